@@ -1,0 +1,1 @@
+"""Why not, and what would help. It asks the engine and repeats none of its rules."""

@@ -1,0 +1,1 @@
+"""Typed Kubernetes objects, quantities, pod arithmetic and the release table."""

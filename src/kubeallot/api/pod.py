@@ -1,0 +1,228 @@
+"""The Pod, cut down to the fields that bear on its resources."""
+
+from kubeallot.api.codec import Model
+from kubeallot.api.meta import Condition, Metadata
+from kubeallot.api.quantity import Quantity
+from kubeallot.api.selectors import NodeSelector, Toleration, has_labels
+
+CPU = "cpu"
+MEMORY = "memory"
+RESIZABLE = (CPU, MEMORY)
+HUGE_PAGES_PREFIX = "hugepages-"
+
+RESIZE_PENDING = "PodResizePending"
+RESIZE_IN_PROGRESS = "PodResizeInProgress"
+DEFERRED = "Deferred"
+INFEASIBLE = "Infeasible"
+
+CRITICAL_PRIORITY = 2_000_000_000
+MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
+SOURCE_ANNOTATION = "kubernetes.io/config.source"
+
+ResourceList = dict[str, Quantity]
+
+
+class ClaimUse(Model, frozen=True):
+    name: str
+    request: str = ""
+
+
+class Resources(Model, frozen=True):
+    # In Kubernetes' field order, which shows in events and checkpoints.
+    limits: ResourceList = {}
+    requests: ResourceList = {}
+    claims: tuple[ClaimUse, ...] = ()
+
+
+NO_RESOURCES = Resources()
+
+
+class ResizePolicy(Model, frozen=True):
+    resource_name: str = ""
+    restart_policy: str = ""
+
+
+class Port(
+    Model,
+    frozen=True,
+    rename={"host_ip": "hostIP", "host_port": "hostPort", "container_port": "containerPort"},
+):
+    container_port: int = 0
+    host_port: int = 0
+    host_ip: str = ""
+    protocol: str = "TCP"
+
+
+class Container(Model, frozen=True):
+    name: str
+    image: str = ""
+    resources: Resources = NO_RESOURCES
+    resize_policy: tuple[ResizePolicy, ...] = ()
+    restart_policy: str = ""
+    ports: tuple[Port, ...] = ()
+
+    @property
+    def is_sidecar(self) -> bool:
+        """Meaningful for an entry of `initContainers` only."""
+        return self.restart_policy == "Always"
+
+    def restarts_to_resize(self, resource: str) -> bool:
+        return any(
+            policy.resource_name == resource and policy.restart_policy == "RestartContainer"
+            for policy in self.resize_policy
+        )
+
+
+class NodeAffinity(Model, frozen=True):
+    required_during_scheduling_ignored_during_execution: NodeSelector | None = None
+
+
+class Present(Model, frozen=True):
+    """A block that is not modelled; only that it is there matters."""
+
+
+class Affinity(Model, frozen=True):
+    node_affinity: NodeAffinity | None = None
+    pod_affinity: Present | None = None
+    pod_anti_affinity: Present | None = None
+
+
+class Volume(Model, frozen=True):
+    name: str = ""
+    persistent_volume_claim: Present | None = None
+    ephemeral: Present | None = None
+
+
+class PodOS(Model, frozen=True):
+    name: str = ""
+
+
+class PodClaim(Model, frozen=True):
+    """An entry of `spec.resourceClaims` or of `status.resourceClaimStatuses`."""
+
+    name: str
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
+class PodSpec(Model, frozen=True):
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Resources | None = None
+    overhead: ResourceList = {}
+    node_name: str = ""
+    priority: int | None = None
+    priority_class_name: str = ""
+    runtime_class_name: str = ""
+    restart_policy: str = "Always"
+    active_deadline_seconds: int | None = None
+    node_selector: dict[str, str] = {}
+    affinity: Affinity | None = None
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[Present, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    os: PodOS | None = None
+    host_network: bool = False
+    resource_claims: tuple[PodClaim, ...] = ()
+
+    @property
+    def all_containers(self) -> tuple[Container, ...]:
+        """In the order in which they start."""
+        return self.init_containers + self.containers
+
+    @property
+    def lasting_containers(self) -> tuple[Container, ...]:
+        """Sidecars, then containers: those that run for the pod's life."""
+        if not self.init_containers:
+            return self.containers
+        return (*(each for each in self.init_containers if each.is_sidecar), *self.containers)
+
+    def selects_node(self, name: str, labels: dict[str, str]) -> bool:
+        """Whether `nodeSelector` and the required node affinity allow the node."""
+        affinity = self.affinity.node_affinity if self.affinity else None
+        required = affinity.required_during_scheduling_ignored_during_execution if affinity else None
+        return has_labels(labels, self.node_selector) and (required is None or required.matches(name, labels))
+
+
+class StateDetail(Model, frozen=True):
+    reason: str = ""
+    exit_code: int | None = None
+    started_at: str | None = None
+    finished_at: str | None = None
+
+
+class ContainerState(Model, frozen=True):
+    running: StateDetail | None = None
+    waiting: StateDetail | None = None
+    terminated: StateDetail | None = None
+
+
+class ContainerStatus(Model, frozen=True):
+    name: str
+    state: ContainerState = ContainerState()
+    restart_count: int = 0
+    allocated_resources: ResourceList = {}
+    resources: Resources | None = None
+
+
+class PodStatus(Model, frozen=True):
+    phase: str = ""
+    reason: str = ""
+    message: str = ""
+    qos_class: str = ""
+    observed_generation: int = 0
+    conditions: tuple[Condition, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    allocated_resources: ResourceList = {}
+    resources: Resources | None = None
+    resource_claim_statuses: tuple[PodClaim, ...] = ()
+
+    @property
+    def all_container_statuses(self) -> tuple[ContainerStatus, ...]:
+        return self.init_container_statuses + self.container_statuses
+
+    def condition(self, kind: str) -> Condition | None:
+        for condition in self.conditions:
+            if condition.type == kind:
+                return condition
+        return None
+
+
+class Pod(Model, frozen=True):
+    metadata: Metadata = Metadata()
+    spec: PodSpec = PodSpec()
+    status: PodStatus = PodStatus()
+
+    @property
+    def uid(self) -> str:
+        return self.metadata.uid
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+    @property
+    def namespace(self) -> str:
+        return self.metadata.namespace or "default"
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.namespace}/{self.metadata.name}"
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def is_mirror(self) -> bool:
+        """The API server's image of a static pod."""
+        return MIRROR_ANNOTATION in self.metadata.annotations
+
+    @property
+    def is_static(self) -> bool:
+        return self.metadata.annotations.get(SOURCE_ANNOTATION, "api") != "api"
+
+    @property
+    def is_critical(self) -> bool:
+        return (self.spec.priority or 0) >= CRITICAL_PRIORITY or self.is_static or self.is_mirror

@@ -1,0 +1,209 @@
+"""The one table of feature gates and of what differs between Kubernetes releases.
+
+Other code asks by name, `release.has(...)` or `release.enabled(...)`, and never compares versions.
+"""
+
+import re
+from collections.abc import Mapping
+from enum import StrEnum, auto
+from functools import lru_cache
+
+from kubeallot.api.errors import InputError
+
+OLDEST = 34
+NEWEST = 37
+DEFAULT = 35
+
+
+class Gate(StrEnum):
+    IN_PLACE_RESIZE = "InPlacePodVerticalScaling"
+    RESIZE_EXCLUSIVE_CPUS = "InPlacePodVerticalScalingExclusiveCPUs"
+    RESIZE_EXCLUSIVE_MEMORY = "InPlacePodVerticalScalingExclusiveMemory"
+    RESIZE_INIT_CONTAINERS = "InPlacePodVerticalScalingInitContainers"
+    RESIZE_SCHEDULER_PREEMPTION = "InPlacePodVerticalScalingSchedulerPreemption"
+    RESIZE_MEMORY_VOLUMES = "InPlacePodVerticalScalingMemoryBackedVolumes"
+    POD_LEVEL_RESOURCES = "PodLevelResources"
+    RESIZE_POD_LEVEL = "InPlacePodLevelResourcesVerticalScaling"
+    POD_LEVEL_MANAGERS = "PodLevelResourceManagers"
+    OBSERVED_GENERATION = "PodObservedGenerationTracking"
+    NODE_DECLARED_FEATURES = "NodeDeclaredFeatures"
+    CPU_ALPHA_OPTIONS = "CPUManagerPolicyAlphaOptions"
+    CPU_BETA_OPTIONS = "CPUManagerPolicyBetaOptions"
+    DRA = "DynamicResourceAllocation"
+    DRA_ADMIN_ACCESS = "DRAAdminAccess"
+    DRA_PRIORITIZED_LIST = "DRAPrioritizedList"
+    DRA_PARTITIONABLE_DEVICES = "DRAPartitionableDevices"
+    DRA_CONSUMABLE_CAPACITY = "DRAConsumableCapacity"
+    DRA_DEVICE_TAINTS = "DRADeviceTaints"
+    DRA_EXTENDED_RESOURCE = "DRAExtendedResource"
+
+
+_ABSENT, _OFF, _ON, _LOCKED = "absent", "off", "on", "locked"
+
+# One entry a release, from OLDEST to NEWEST.
+_GATES = {
+    Gate.IN_PLACE_RESIZE: (_ON, _LOCKED, _LOCKED, _LOCKED),
+    Gate.RESIZE_EXCLUSIVE_CPUS: (_OFF, _OFF, _OFF, _OFF),
+    Gate.RESIZE_EXCLUSIVE_MEMORY: (_OFF, _OFF, _OFF, _OFF),
+    Gate.RESIZE_INIT_CONTAINERS: (_ABSENT, _ABSENT, _ON, _LOCKED),
+    Gate.RESIZE_SCHEDULER_PREEMPTION: (_ABSENT, _ABSENT, _ABSENT, _OFF),
+    Gate.RESIZE_MEMORY_VOLUMES: (_ABSENT, _ABSENT, _ABSENT, _OFF),
+    Gate.POD_LEVEL_RESOURCES: (_ON, _ON, _ON, _ON),
+    Gate.RESIZE_POD_LEVEL: (_ABSENT, _OFF, _ON, _ON),
+    Gate.POD_LEVEL_MANAGERS: (_ABSENT, _ABSENT, _OFF, _OFF),
+    Gate.OBSERVED_GENERATION: (_ON, _LOCKED, _LOCKED, _LOCKED),
+    Gate.NODE_DECLARED_FEATURES: (_ABSENT, _OFF, _ON, _LOCKED),
+    Gate.CPU_ALPHA_OPTIONS: (_OFF, _OFF, _OFF, _OFF),
+    Gate.CPU_BETA_OPTIONS: (_ON, _ON, _ON, _ON),
+    Gate.DRA: (_ON, _LOCKED, _LOCKED, _LOCKED),
+    Gate.DRA_ADMIN_ACCESS: (_ON, _ON, _LOCKED, _LOCKED),
+    Gate.DRA_PRIORITIZED_LIST: (_ON, _ON, _ON, _LOCKED),
+    Gate.DRA_PARTITIONABLE_DEVICES: (_OFF, _OFF, _ON, _ON),
+    Gate.DRA_CONSUMABLE_CAPACITY: (_OFF, _OFF, _ON, _ON),
+    Gate.DRA_DEVICE_TAINTS: (_OFF, _OFF, _ON, _ON),
+    Gate.DRA_EXTENDED_RESOURCE: (_OFF, _OFF, _ON, _LOCKED),
+}
+
+# Gates whose effect is left out, in whole or in part, with what is assumed in its place.
+_NOT_MODELLED = {
+    Gate.RESIZE_EXCLUSIVE_CPUS: "a resize is taken to leave pinned CPUs where they are",
+    Gate.RESIZE_EXCLUSIVE_MEMORY: "a resize is taken to leave pinned memory where it is",
+    Gate.RESIZE_SCHEDULER_PREEMPTION: "the scheduler is taken to preempt nobody for a Deferred resize",
+    Gate.RESIZE_MEMORY_VOLUMES: "memory-backed volumes are taken to keep their size",
+    Gate.POD_LEVEL_MANAGERS: "a pod with pod-level resources is taken to get no pinned CPUs or memory",
+    Gate.DRA_EXTENDED_RESOURCE: "extended resources are taken to come from device plugins, not from DRA",
+}
+
+
+class Behaviour(StrEnum):
+    KUBELET_CHECKS_CAPACITY = auto()
+    KUBELET_REFUSES_STATIC_POD_RESIZE = auto()
+    FRACTIONAL_BYTES_NEVER_COMPLETE = auto()
+    RESIZE_PROGRESS_EVENTS = auto()
+    EVENT_FOR_EVERY_INFEASIBLE_CAUSE = auto()
+    EVENT_NAMES_HANDLER_REASON = auto()
+    RETRY_WHEN_POD_ENDS = auto()
+    NEIGHBOUR_IS_MAXIMUM_OF_SUMS = auto()
+    UNADMITTED_PODS_DO_NOT_COUNT = auto()
+    DEFERRED_DURATION_METRICS = auto()
+    RUNTIME_MAY_REFUSE_POD_RESIZE = auto()
+
+    API_CHECKS_NODE_ON_RESIZE = auto()
+    API_REFUSES_RESIZE_WITH_CLAIMS = auto()
+
+    CHECKPOINT_HAS_POD_LEVEL = auto()
+    CHECKPOINT_HAS_VOLUME_LIMITS = auto()
+    CHECKPOINT_EMBEDS_DATA = auto()
+
+    DRA_IGNORES_DISTINCT_ATTRIBUTE = auto()
+
+
+# The first and the last release that behave so.
+_BEHAVIOURS = {
+    Behaviour.KUBELET_CHECKS_CAPACITY: (34, 35),
+    Behaviour.KUBELET_REFUSES_STATIC_POD_RESIZE: (34, 35),
+    Behaviour.FRACTIONAL_BYTES_NEVER_COMPLETE: (34, 34),
+    Behaviour.RESIZE_PROGRESS_EVENTS: (35, NEWEST),
+    Behaviour.EVENT_FOR_EVERY_INFEASIBLE_CAUSE: (36, NEWEST),
+    Behaviour.EVENT_NAMES_HANDLER_REASON: (36, NEWEST),
+    Behaviour.RETRY_WHEN_POD_ENDS: (36, NEWEST),
+    Behaviour.NEIGHBOUR_IS_MAXIMUM_OF_SUMS: (37, NEWEST),
+    Behaviour.UNADMITTED_PODS_DO_NOT_COUNT: (37, NEWEST),
+    Behaviour.DEFERRED_DURATION_METRICS: (37, NEWEST),
+    Behaviour.RUNTIME_MAY_REFUSE_POD_RESIZE: (36, NEWEST),
+
+    Behaviour.API_CHECKS_NODE_ON_RESIZE: (36, NEWEST),
+    Behaviour.API_REFUSES_RESIZE_WITH_CLAIMS: (34, 36),
+
+    Behaviour.CHECKPOINT_HAS_POD_LEVEL: (35, NEWEST),
+    Behaviour.CHECKPOINT_HAS_VOLUME_LIMITS: (37, NEWEST),
+    Behaviour.CHECKPOINT_EMBEDS_DATA: (37, NEWEST),
+
+    Behaviour.DRA_IGNORES_DISTINCT_ATTRIBUTE: (34, 34),
+}  # fmt: skip
+
+_VERSION = re.compile(r"v?1\.([0-9]{1,3})(?:[.+-].*)?")
+
+
+class Release:
+    """A Kubernetes minor release with its feature gates set. Make one with `Release.of`."""
+
+    __slots__ = ("_behaviours", "_enabled", "minor", "overrides", "warnings")
+
+    def __init__(self, asked_minor: int, overrides: Mapping[str, bool]) -> None:
+        self.minor = min(max(asked_minor, OLDEST), NEWEST)
+        self.overrides = dict(overrides)
+        self._behaviours = frozenset(
+            behaviour for behaviour, (first, last) in _BEHAVIOURS.items() if first <= self.minor <= last
+        )
+        warnings = []
+        if asked_minor != self.minor:
+            warnings.append(
+                f"Kubernetes 1.{asked_minor} is outside the modelled 1.{OLDEST} to 1.{NEWEST}; "
+                f"this is the answer of {self}."
+            )
+        enabled = set()
+        for gate, stages in _GATES.items():
+            stage = stages[self.minor - OLDEST]
+            is_on = stage in (_ON, _LOCKED)
+            if stage in (_ON, _OFF):
+                is_on = overrides.get(gate, is_on)
+            elif overrides.get(gate, is_on) != is_on:
+                state = "is locked on" if is_on else "does not exist"
+                warnings.append(f"The gate {gate} {state} in {self}; its setting has no effect.")
+            if is_on:
+                enabled.add(gate)
+        self._enabled = frozenset(enabled)
+        self.warnings = tuple(warnings)
+
+    @staticmethod
+    def of(version: str | None = None, gates: Mapping[str, bool] | None = None) -> "Release":
+        """The release of `1.35` or `v1.35.2-eks-1a2b3c`; the nearest modelled one if it is not."""
+        return _release(version or f"1.{DEFAULT}", tuple(sorted(gates.items())) if gates else ())
+
+    def has(self, behaviour: Behaviour) -> bool:
+        return behaviour in self._behaviours
+
+    def enabled(self, gate: Gate) -> bool:
+        return gate in self._enabled
+
+    @property
+    def assumptions(self) -> list[str]:
+        """One line for each gate that is set, or on by default, and whose effect is not modelled."""
+        return [
+            *(
+                f"The gate {gate} is on and not modelled: {assumed}."
+                for gate, assumed in _NOT_MODELLED.items()
+                if gate in self._enabled
+            ),
+            *(
+                f"The gate {name} is {'on' if is_on else 'off'} and is taken to change nothing here."
+                for name, is_on in self.overrides.items()
+                if name not in _GATES
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"1.{self.minor}"
+
+    def __repr__(self) -> str:
+        return f"Release.of({str(self)!r}, {self.overrides!r})"
+
+
+@lru_cache(maxsize=256)
+def _release(version: str, gates: tuple[tuple[str, bool], ...]) -> Release:
+    match = _VERSION.fullmatch(version.strip())
+    if not match:
+        raise InputError(f'"{version}" is not a Kubernetes version', hint="write it as 1.35 or v1.35.2")
+    return Release(int(match[1]), dict(gates))
+
+
+def parse_feature_gates(text: str) -> dict[str, bool]:
+    """Read `A=true,B=false`."""
+    gates = {}
+    for setting in filter(str.strip, text.split(",")):
+        name, _, value = (part.strip() for part in setting.partition("="))
+        if not name or value.lower() not in ("true", "false"):
+            raise InputError(f'"{setting}" is not a gate setting', hint="write Name=true or Name=false")
+        gates[name] = value.lower() == "true"
+    return gates

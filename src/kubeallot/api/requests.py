@@ -1,0 +1,122 @@
+"""Pod arithmetic: what a pod asks of its node, and its quality of service."""
+
+from collections.abc import Callable
+
+from kubeallot.api.pod import (
+    CPU,
+    HUGE_PAGES_PREFIX,
+    RESIZABLE,
+    Container,
+    Pod,
+    PodSpec,
+    ResourceList,
+    Resources,
+)
+
+# Resource name to thousandths of a unit. The API server rounds to that, so sums are exact.
+Amounts = dict[str, int]
+
+GUARANTEED = "Guaranteed"
+BURSTABLE = "Burstable"
+BEST_EFFORT = "BestEffort"
+
+
+def amounts(resources: ResourceList) -> Amounts:
+    return {name: quantity.milli for name, quantity in resources.items()}
+
+
+def in_node_units(resource: str, milli: int) -> int:
+    """Millicores for CPU, else whole units rounded up: how a node counts, and prints in messages."""
+    return milli if resource == CPU else -(-milli // 1000)
+
+
+def add_to(total: Amounts, more: Amounts) -> None:
+    for name, amount in more.items():
+        total[name] = total.get(name, 0) + amount
+
+
+def raise_to(total: Amounts, floor: Amounts) -> None:
+    for name, amount in floor.items():
+        if amount > total.get(name, -1):
+            total[name] = amount
+
+
+def peak(spec: PodSpec, amounts_of: Callable[[Container], Amounts]) -> Amounts:
+    """The most that the containers need at once: all lasting ones, or an init one and earlier sidecars."""
+    running: Amounts = {}
+    during_init: Amounts = {}
+    for container in spec.init_containers:
+        if container.is_sidecar:
+            add_to(running, amounts_of(container))
+        else:
+            moment = dict(running)
+            add_to(moment, amounts_of(container))
+            raise_to(during_init, moment)
+    for container in spec.containers:
+        add_to(running, amounts_of(container))
+    raise_to(running, during_init)
+    return running
+
+
+def container_requests(container: Container) -> Amounts:
+    return amounts(container.resources.requests)
+
+
+def container_limits(container: Container) -> Amounts:
+    return amounts(container.resources.limits)
+
+
+def can_be_pod_level(resource: str) -> bool:
+    return resource in RESIZABLE or resource.startswith(HUGE_PAGES_PREFIX)
+
+
+def pod_level(resources: ResourceList) -> Amounts:
+    return {name: quantity.milli for name, quantity in resources.items() if can_be_pod_level(name)}
+
+
+def has_pod_level_resources(spec: PodSpec) -> bool:
+    shared = spec.resources
+    return shared is not None and any(map(can_be_pod_level, (*shared.requests, *shared.limits)))
+
+
+def pod_requests(spec: PodSpec) -> Amounts:
+    """The containers' peak, replaced by a pod-level request where there is one, plus overhead."""
+    total = peak(spec, container_requests)
+    if spec.resources:
+        total.update(pod_level(spec.resources.requests))
+    if spec.overhead:
+        add_to(total, amounts(spec.overhead))
+    return total
+
+
+def pod_limits(spec: PodSpec) -> Amounts:
+    """As `pod_requests`, but overhead is added only to a limit that exists."""
+    total = peak(spec, container_limits)
+    if spec.resources:
+        total.update(pod_level(spec.resources.limits))
+    add_to(total, {name: amount for name, amount in amounts(spec.overhead).items() if total.get(name)})
+    return total
+
+
+def compute_qos(spec: PodSpec) -> str:
+    """The class that this spec earns. A quantity of zero counts as absent."""
+    if spec.resources is not None:
+        judged: list[Resources] = [spec.resources]
+    else:
+        judged = [container.resources for container in spec.all_containers]
+    asks_for_something = False
+    guaranteed = True
+    for resources in judged:
+        for name in RESIZABLE:
+            request, limit = resources.requests.get(name), resources.limits.get(name)
+            if request or limit:
+                asks_for_something = True
+            if not limit or request != limit:
+                guaranteed = False
+    if not asks_for_something:
+        return BEST_EFFORT
+    return GUARANTEED if guaranteed else BURSTABLE
+
+
+def qos_class(pod: Pod) -> str:
+    return pod.status.qos_class or compute_qos(pod.spec)

@@ -1,0 +1,1 @@
+"""The kubelet's state files: formats, checksums and atomic writes."""

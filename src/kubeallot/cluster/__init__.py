@@ -1,0 +1,1 @@
+"""The API server's part over many nodes, what-ifs and replay."""

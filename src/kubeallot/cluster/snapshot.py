@@ -1,0 +1,53 @@
+"""Everything that is known of a cluster at one moment."""
+
+from typing import Any
+
+import msgspec
+
+from kubeallot.api.kubelet_config import KubeletConfig
+from kubeallot.api.node import Node
+from kubeallot.api.pod import Pod
+from kubeallot.api.workload import Workload
+from kubeallot.checkpoint.states import State
+from kubeallot.topology.machine import Machine, PluginDevices
+
+
+class Document(msgspec.Struct, frozen=True):
+    """An object left as plain JSON until a question needs it, with the file to name in errors."""
+
+    kind: str
+    plain: dict[str, Any]
+    file: str = ""
+
+
+class NodeFiles(msgspec.Struct, frozen=True):
+    """What is known of a node beyond its Node object. None means unknown."""
+
+    config: KubeletConfig | None = None
+    machine: Machine | None = None
+    devices: PluginDevices | None = None
+    # From checkpoints; else what podresources or a fleet's annotations say, put in the same form.
+    states: tuple[State, ...] = ()
+    # Bytes in use, by pod UID, then container name.
+    memory_usage: dict[str, dict[str, int]] = {}
+    # The metrics API's working set leaves out page cache, which the kubelet's check counts.
+    usage_is_lower_bound: bool = False
+    assumptions: tuple[str, ...] = ()
+
+
+class Snapshot(msgspec.Struct):
+    nodes: dict[str, Node] = {}
+    # By `namespace/name`. Each has a namespace and a UID.
+    pods: dict[str, Pod] = {}
+    workloads: list[Workload] = []
+    # By kind: LimitRange, ResourceQuota, PriorityClass, RuntimeClass, Namespace, the DRA kinds,
+    # VerticalPodAutoscaler and NodeResourceTopology.
+    documents: dict[str, list[Document]] = {}
+    node_files: dict[str, NodeFiles] = {}
+    # The API server's gitVersion, where known.
+    server_version: str = ""
+    # The namespace of the kubectl context, for a live cluster.
+    default_namespace: str = ""
+    # What reading could not settle, for every answer to list.
+    assumptions: list[str] = []
+    warnings: list[str] = []

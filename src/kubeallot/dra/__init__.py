@@ -1,0 +1,1 @@
+"""Dynamic Resource Allocation: the device tracker, the allocator and CEL selectors."""

@@ -1,0 +1,1 @@
+"""One node: admission, the allocation manager, the resize queue and actuation."""

@@ -1,0 +1,1 @@
+"""The machine, and the CPU, memory, device-plugin and topology managers."""
