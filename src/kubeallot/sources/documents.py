@@ -1,0 +1,114 @@
+"""Reads JSON or YAML into plain values, whichever a file holds."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from kubeallot.api.errors import InputError
+from kubeallot.sources.text import display_name, read_bytes
+
+# Kubernetes objects nest about 15 levels deep, and schemas in custom resource definitions about 50.
+MOST_DEPTH = 100
+
+# What kubectl prints on standard error, and so lands in a file with `2>&1`; and a pasted prompt.
+_CHATTER = re.compile(
+    rb"^(?:Warning: |WARNING: |[IWE][0-9]{4} [0-9:.]{8,} |Flag --|No resources found|Error from server"
+    rb"|error: |Kubeconfig user entry |Unable to connect to the server|The connection to the server "
+    rb"|\$ (?:kubectl|oc) )[^\r\n]*",
+    re.MULTILINE,
+)
+_FAILURES = (b"Error from server", b"error: ", b"Unable to connect", b"The connection to")
+_JSON_START = re.compile(rb'\s*(?:\[\s*)*\{\s*["}]')
+_BYTE_OFFSET = re.compile(r"JSON is malformed: (.*) \(byte ([0-9]+)\)")
+_DECODER = msgspec.json.Decoder()
+
+
+def read_documents(path: str) -> list[Any]:
+    """The values in a file, or in standard input for `-`. Empty documents are left out."""
+    return parse_documents(read_bytes(path), display_name(path))
+
+
+def read_document(path: str) -> Any:
+    """The value in a file that must hold exactly one."""
+    documents = read_documents(path)
+    if len(documents) != 1:
+        problem = f"expected one document, found {len(documents)}" if documents else "the file is empty"
+        raise InputError(problem, file=display_name(path))
+    return documents[0]
+
+
+def parse_documents(data: bytes, file: str) -> list[Any]:
+    """`data` is UTF-8: JSON values one after another, or YAML documents."""
+    data, failures = without_chatter(data)
+    try:
+        documents = _parse_json(data) if looks_like_json(data) else _parse_yaml(data)
+    except InputError as error:
+        raise error.within(file=file) from None
+    if failures and not documents:
+        raise InputError(f"holds an error from kubectl instead of data: {failures[0]}", file=file)
+    return documents
+
+
+def looks_like_json(data: bytes) -> bool:
+    return _JSON_START.match(data) is not None
+
+
+def without_chatter(data: bytes) -> tuple[bytes, list[str]]:
+    """Blank out kubectl's messages, keeping line numbers. Also gives those that report a failure."""
+    failures = [line.decode()[:300] for line in _CHATTER.findall(data) if line.startswith(_FAILURES)]
+    return _CHATTER.sub(b"", data), failures
+
+
+def check_depth(value: Any) -> None:
+    level = [value]
+    for _ in range(MOST_DEPTH + 1):
+        containers = [each for each in level if isinstance(each, dict | list)]
+        if not containers:
+            return
+        level = [item for each in containers for item in (each.values() if isinstance(each, dict) else each)]
+    raise too_deep()
+
+
+def too_deep() -> InputError:
+    return InputError(f"nested more than {MOST_DEPTH} levels deep")
+
+
+def _parse_json(data: bytes) -> list[Any]:
+    try:
+        documents = _DECODER.decode_lines(data)
+    except RecursionError:
+        raise too_deep() from None
+    except msgspec.DecodeError as error:
+        return _parse_loose_json(data, _json_error(error, data))
+    for document in documents:
+        check_depth(document)
+    return [document for document in documents if document is not None]
+
+
+def _parse_loose_json(data: bytes, error: InputError) -> list[Any]:
+    """YAML also reads JSON with a trailing comma, a `#` comment or `---` between values."""
+    # Only files that someone edited have these, and a large one would take long to fail again.
+    if len(data) > 1 << 20 or re.search(rb'(?:^|[\s,{\["])/[/*]', data):
+        raise error
+    try:
+        return _parse_yaml(data)
+    except InputError:
+        raise error from None
+
+
+def _parse_yaml(data: bytes) -> list[Any]:
+    from kubeallot.sources.yaml_values import parse_yaml
+
+    return parse_yaml(data, MOST_DEPTH)
+
+
+def _json_error(error: msgspec.DecodeError, data: bytes) -> InputError:
+    if placed := _BYTE_OFFSET.fullmatch(str(error)):
+        problem, offset = placed[1], int(placed[2])
+    elif isinstance(error, msgspec.ValidationError):
+        return InputError(f"not valid JSON: {error}")
+    else:
+        problem, offset = "the file is cut short", len(data)
+    line, column = data.count(b"\n", 0, offset) + 1, offset - data.rfind(b"\n", 0, offset)
+    return InputError(f"not valid JSON: {problem}", subject=f"line {line}, column {column}")
