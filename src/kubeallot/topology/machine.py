@@ -2,6 +2,9 @@
 
 import msgspec
 
+from kubeallot.api.pod import HUGE_PAGES_PREFIX
+from kubeallot.api.quantity import Quantity
+
 
 class Cpu(msgspec.Struct, frozen=True, gc=False):
     """An online logical CPU. A core is named by its lowest CPU."""
@@ -19,16 +22,23 @@ class NumaNode(msgspec.Struct, frozen=True):
     memory: int | None = None
     # Resource name, such as hugepages-1Gi, to bytes.
     huge_pages: dict[str, int] = {}
+    # To each of the machine's nodes, in their order. Empty where the source does not tell.
     distances: tuple[int, ...] = ()
 
 
 class Machine(msgspec.Struct, frozen=True):
+    """CPUs and NUMA nodes are each in order of id. A node may have memory and no CPU."""
+
     cpus: tuple[Cpu, ...]
     numa_nodes: tuple[NumaNode, ...]
     swap: int = 0
 
+    @property
+    def knows_memory(self) -> bool:
+        return all(node.memory is not None for node in self.numa_nodes)
 
-class PluginDevice(msgspec.Struct, frozen=True):
+
+class PluginDevice(msgspec.Struct, frozen=True, omit_defaults=True):
     """A device that a device plugin offers."""
 
     id: str
@@ -45,3 +55,8 @@ class Pins(msgspec.Struct, frozen=True):
     # Memory type to NUMA nodes.
     memory_nodes: dict[str, tuple[int, ...]] = {}
     devices: PluginDevices = {}
+
+
+def huge_page_resource(page_size: int) -> str:
+    """The resource name for pages of this many bytes."""
+    return f"{HUGE_PAGES_PREFIX}{Quantity.of_bytes(page_size)}"
