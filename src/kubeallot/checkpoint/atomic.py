@@ -1,0 +1,66 @@
+"""Writing a file so that, whatever fails and whenever, the old or the new one is there whole."""
+
+import os
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    """Put `data` at `path`. An existing file's owner and mode stay, and so does a symbolic link to it."""
+    path = Path(os.path.realpath(path))
+    with _staged(data, path) as staged:
+        os.replace(staged, path)
+    _sync_folder(path.parent)
+
+
+def back_up(path: Path, data: bytes) -> Path:
+    """Keep `data`, the content of `path`, beside it under the first free name `NAME.backup-N`."""
+    with _staged(data, path) as staged:
+        for number in count(1):
+            backup = path.with_name(f"{path.name}.backup-{number}")
+            # Unlike a rename, a link never takes the place of another file.
+            with suppress(FileExistsError):
+                os.link(staged, backup)
+                break
+    _sync_folder(path.parent)
+    return backup
+
+
+@contextmanager
+def _staged(data: bytes, original: Path) -> Iterator[str]:
+    """A file on disk with this content, beside `original` and with its owner and mode."""
+    # The kubelet takes a name with a leading dot for a leftover, and passes over it.
+    descriptor, name = tempfile.mkstemp(prefix=f".{original.name}.", dir=original.parent)
+    try:
+        with open(descriptor, "wb") as file:
+            _copy_access(original, descriptor)
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        yield name
+    finally:
+        with suppress(OSError):
+            os.unlink(name)
+
+
+def _copy_access(original: Path, descriptor: int) -> None:
+    try:
+        wanted = original.stat()
+    except FileNotFoundError:
+        return
+    present = os.fstat(descriptor)
+    if (present.st_uid, present.st_gid) != (wanted.st_uid, wanted.st_gid):
+        os.fchown(descriptor, wanted.st_uid, wanted.st_gid)
+    os.fchmod(descriptor, stat.S_IMODE(wanted.st_mode))
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

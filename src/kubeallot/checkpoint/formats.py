@@ -1,0 +1,83 @@
+"""From a state to the bytes of its file and back, in the format of each release."""
+
+from typing import Any, cast
+
+from kubeallot.api.errors import InputError
+from kubeallot.api.release import Behaviour, Gate, Release
+from kubeallot.checkpoint.cpu_file import CpuContent, read_cpus
+from kubeallot.checkpoint.device_file import read_devices, write_devices
+from kubeallot.checkpoint.manager_file import read_manager, write_manager
+from kubeallot.checkpoint.memory_file import MemoryContent
+from kubeallot.checkpoint.records_file import read_records, write_records
+from kubeallot.checkpoint.states import (
+    ActuatedState,
+    AllocatedState,
+    CpuState,
+    DeviceState,
+    MemoryState,
+    State,
+)
+from kubeallot.checkpoint.store import S
+from kubeallot.checkpoint.wire import Format, Reading, parse_object
+
+_VERIFY_HINT = "`kubeallot checkpoint verify` says more, and `repair` can mend it"
+
+
+def decode_state(data: bytes, kind: type[S]) -> S:
+    """Read a file of any supported format. Damage, a wrong checksum included, raises InputError."""
+    reading = read_document(parse_object(data.decode(errors="replace")), kind)
+    if not reading.is_intact and not _waives_checksum(reading):
+        raise InputError(
+            f"it is {reading.stored_checksum}, but the content's is {reading.right_checksum}",
+            field="checksum",
+            hint=_VERIFY_HINT,
+        )
+    return reading.state
+
+
+def encode_state(state: State, release: Release) -> bytes:
+    """The file that this release's kubelet would write."""
+    return encode_as(state, format_written(type(state), release))
+
+
+def read_document(plain: dict[str, Any], kind: type[S]) -> Reading[S]:
+    reading: Reading[State]
+    if issubclass(kind, AllocatedState | ActuatedState):
+        reading = read_records(plain, kind)
+    elif kind is CpuState:
+        reading = read_cpus(plain)
+    elif kind is MemoryState:
+        reading = read_manager(plain, MemoryContent)
+    else:
+        reading = read_devices(plain)
+    return cast(Reading[S], reading)
+
+
+def encode_as(state: State, file_format: Format) -> bytes:
+    match state:
+        case AllocatedState() | ActuatedState():
+            text = write_records(state, file_format)
+        case CpuState():
+            text = write_manager(CpuContent.of(state), file_format)
+        case MemoryState():
+            text = write_manager(MemoryContent.of(state), file_format)
+        case DeviceState():
+            text = write_devices(state)
+    return text.encode()
+
+
+def format_written(kind: type[State], release: Release) -> Format:
+    if kind in (CpuState, MemoryState):
+        if release.has(Behaviour.CHECKPOINT_EMBEDS_DATA):
+            return Format.EXTENDED
+        return Format.POD_LEVEL_PINS if release.enabled(Gate.POD_LEVEL_MANAGERS) else Format.BASIC
+    if kind is DeviceState or not release.has(Behaviour.CHECKPOINT_HAS_POD_LEVEL):
+        return Format.BASIC
+    return (
+        Format.EXTENDED if release.has(Behaviour.CHECKPOINT_HAS_VOLUME_LIMITS) else Format.POD_LEVEL_RECORDS
+    )
+
+
+def _waives_checksum(reading: Reading[State]) -> bool:
+    is_basic_manager = isinstance(reading.state, CpuState | MemoryState) and reading.format is Format.BASIC
+    return is_basic_manager and reading.stored_checksum == 0

@@ -1,0 +1,63 @@
+"""The frame that `cpu_manager_state` and `memory_manager_state` share.
+
+The basic format has the content's fields and a checksum of their printout. The pod-level one adds
+`podEntries` to both. The extended one is a whole basic file, which lets an older kubelet start after a
+downgrade, followed by all of the content as text in `data`, with `dataChecksum`.
+"""
+
+from typing import Any, Protocol, Self, TypeVar
+
+import msgspec
+
+from kubeallot.checkpoint.checksum import checksum_of, checksum_of_text
+from kubeallot.checkpoint.states import CpuState, MemoryState
+from kubeallot.checkpoint.wire import Format, Reading, Unsigned, convert, go_json, parse_object
+
+M_co = TypeVar("M_co", bound=CpuState | MemoryState, covariant=True)
+
+_EXTENSION = ("data", "dataChecksum")
+
+
+class Content(Protocol[M_co]):
+    """A manager's state in the shape of its file."""
+
+    def state(self) -> M_co: ...
+
+    def cut_to(self, file_format: Format) -> Self:
+        """Without the fields that this format lacks."""
+
+    def printout(self, file_format: Format) -> str: ...
+
+
+class _Frame(msgspec.Struct, rename="camel"):
+    checksum: Unsigned = 0
+    data: str = ""
+    data_checksum: Unsigned = 0
+
+
+def read_manager(plain: dict[str, Any], shape: type[Content[M_co]]) -> Reading[M_co]:
+    frame = convert(plain, _Frame)
+    if frame.data or frame.data_checksum:
+        state = convert(parse_object(frame.data, "data"), shape).state()
+        return Reading(state, Format.EXTENDED, frame.data_checksum, checksum_of_text(frame.data))
+    content = convert(plain, shape)
+    # Without pod-level entries the two formats look alike, and only the checksum tells them apart.
+    pod_level = checksum_of(content.printout(Format.POD_LEVEL_PINS))
+    if "podEntries" in plain or frame.checksum == pod_level:
+        return Reading(content.state(), Format.POD_LEVEL_PINS, frame.checksum, pod_level)
+    return Reading(content.state(), Format.BASIC, frame.checksum, checksum_of(content.printout(Format.BASIC)))
+
+
+def without_extension(plain: dict[str, Any]) -> dict[str, Any]:
+    """The basic file within an extended one."""
+    return {key: value for key, value in plain.items() if key not in _EXTENSION}
+
+
+def write_manager(content: Content[M_co], file_format: Format) -> str:
+    outer_format = Format.BASIC if file_format is Format.EXTENDED else file_format
+    outer = content.cut_to(outer_format)
+    fields = msgspec.to_builtins(outer) | {"checksum": checksum_of(outer.printout(outer_format))}
+    if file_format is Format.EXTENDED:
+        data = go_json(content)
+        fields |= {"data": data, "dataChecksum": checksum_of_text(data)}
+    return go_json(fields)
