@@ -1,0 +1,78 @@
+"""What an admit handler is, and those for node pressure, the resource managers and pod features."""
+
+from collections.abc import Callable
+from collections.abc import Container as Collection
+
+import msgspec
+
+from kubeallot.api.errors import Refusal
+from kubeallot.api.node import Node
+from kubeallot.api.pod import Pod
+from kubeallot.api.release import Gate, Release
+from kubeallot.api.requests import BEST_EFFORT, has_pod_level_resources, qos_class
+from kubeallot.api.selectors import Taint, first_untolerated
+from kubeallot.kubelet import events
+from kubeallot.kubelet.events import Event
+from kubeallot.kubelet.ledger import Ledger
+from kubeallot.topology.managers import ResourceManagers
+
+# In the order in which the kubelet's message lists them.
+_PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure")
+_MEMORY_PRESSURE_TAINT = Taint("node.kubernetes.io/memory-pressure", "NoSchedule")
+
+
+class Candidate(msgspec.Struct):
+    """A new pod, or a running one at its desired size, put before the handlers."""
+
+    pod: Pod
+    node: Node
+    release: Release
+    is_resize: bool
+    ledger: Ledger
+    # The pods whose pins must be kept. It holds every UID until the pod sources are ready.
+    active_uids: Collection[str]
+    # A handler may add to these. They take effect even if a later handler refuses.
+    events: list[Event] = []
+    victims: list[Pod] = []
+
+    @property
+    def neighbours(self) -> list[Pod]:
+        """The other active pods, at their allocated sizes."""
+        return list(self.ledger.others(self.pod.uid))
+
+
+AdmitHandler = Callable[[Candidate], Refusal | None]
+
+
+def pressures(node: Node) -> list[str]:
+    present = [each.type for each in node.status.conditions if each.status == "True" and each.type in _PRESSURES]
+    return sorted(present, key=_PRESSURES.index)
+
+
+def admit_under_pressure(candidate: Candidate) -> Refusal | None:
+    pod, present = candidate.pod, pressures(candidate.node)
+    if not present or pod.is_critical:
+        return None
+    if present == ["MemoryPressure"] and (
+        qos_class(pod) != BEST_EFFORT
+        or not first_untolerated([_MEMORY_PRESSURE_TAINT], pod.spec.tolerations, ("NoSchedule",))
+    ):
+        return None
+    listed = " ".join(present)
+    return Refusal("Evicted", f"The node had condition: [{listed}]. ", {"conditions": listed})
+
+
+def admit_to_managers(managers: ResourceManagers) -> AdmitHandler:
+    def admit(candidate: Candidate) -> Refusal | None:
+        admission = managers.admit(candidate.pod, candidate.active_uids)
+        for message in admission.warnings:
+            candidate.events.append(events.warning(candidate.pod, "PodLevelResourcesIncompatible", message))
+        return admission.refusal
+
+    return admit
+
+
+def admit_pod_features(candidate: Candidate) -> Refusal | None:
+    if has_pod_level_resources(candidate.pod.spec) and not candidate.release.enabled(Gate.POD_LEVEL_RESOURCES):
+        return Refusal("PodLevelResourcesNotSupported", "PodLevelResources feature gate is disabled")
+    return None

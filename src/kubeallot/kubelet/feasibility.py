@@ -1,0 +1,131 @@
+"""The causes that make a resize Infeasible, in the order in which the kubelet tests them."""
+
+from enum import StrEnum
+from functools import cached_property
+
+from kubeallot.api.errors import Refusal
+from kubeallot.api.kubelet_config import KubeletConfig
+from kubeallot.api.node import Node
+from kubeallot.api.pod import CPU, INFEASIBLE, MEMORY, RESIZABLE, Container, Pod
+from kubeallot.api.quantity import ZERO, Quantity
+from kubeallot.api.release import Behaviour, Gate, Release
+from kubeallot.api.requests import BURSTABLE, GUARANTEED, amounts, qos_class
+from kubeallot.kubelet.ledger import NodeUnits, demand, node_units
+from kubeallot.topology.allocatable import node_allocatable, resize_ceiling
+
+
+class Cause(StrEnum):
+    """The values of the `reason_detail` metric label."""
+
+    WINDOWS = "windows"
+    STATIC_POD = "static_pod"
+    SWAP = "swap_limitation"
+    POD_LEVEL_GATE_OFF = "plr_feature_gate_off"
+    STATIC_CPU_POLICY = "guaranteed_pod_cpu_manager_static_policy"
+    STATIC_MEMORY_POLICY = "guaranteed_pod_memory_manager_static_policy"
+    CAPACITY = "insufficient_node_allocatable"
+
+
+# Releases without EVENT_FOR_EVERY_INFEASIBLE_CAUSE set the condition for these, and record no event.
+SILENT_CAUSES = (Cause.WINDOWS, Cause.STATIC_POD, Cause.SWAP, Cause.POD_LEVEL_GATE_OFF)
+
+_BESIDE_POLICY = "Resize is infeasible for Guaranteed Pods alongside"
+_MESSAGES = {
+    Cause.WINDOWS: "In-place pod resize is not supported on Windows",
+    Cause.STATIC_POD: "In-place resize of static-pods is not supported",
+    Cause.SWAP: "In-place resize of containers with swap is not supported.",
+    Cause.POD_LEVEL_GATE_OFF: "InPlacePodLevelResourcesVerticalScaling is disabled",
+    Cause.STATIC_CPU_POLICY: f'{_BESIDE_POLICY} CPU Manager policy "static"',
+    Cause.STATIC_MEMORY_POLICY: f'{_BESIDE_POLICY} Memory Manager policy "Static"',
+}
+
+
+class Feasibility:
+    def __init__(self, node: Node, config: KubeletConfig, release: Release) -> None:
+        self._node = node
+        self._config = config
+        self._release = release
+        self._allocatable = node_units(amounts(node.status.allocatable))
+        self._pins_cpus = config.cpu_manager_policy == "static" and not release.enabled(Gate.RESIZE_EXCLUSIVE_CPUS)
+        self._pins_memory = config.memory_manager_policy == "Static" and not release.enabled(
+            Gate.RESIZE_EXCLUSIVE_MEMORY
+        )
+
+    def objection(self, desired: Pod, allocated: Pod) -> Refusal | None:
+        """Why this resize can never be done here. Its `cause` figure is a Cause."""
+        if cause := self._unsupported(desired, allocated):
+            return Refusal(INFEASIBLE, _MESSAGES[cause], {"cause": cause})
+        if self._release.has(Behaviour.KUBELET_CHECKS_CAPACITY):
+            return self._oversize(desired)
+        return None
+
+    def _unsupported(self, desired: Pod, allocated: Pod) -> Cause | None:
+        if self._node.operating_system == "windows":
+            return Cause.WINDOWS
+        if desired.is_static and self._release.has(Behaviour.KUBELET_REFUSES_STATIC_POD_RESIZE):
+            return Cause.STATIC_POD
+        if self._config.memory_swap.swap_behavior == "LimitedSwap" and _moves_swap(desired, allocated):
+            return Cause.SWAP
+        if desired.spec.resources != allocated.spec.resources and not self._release.enabled(Gate.RESIZE_POD_LEVEL):
+            return Cause.POD_LEVEL_GATE_OFF
+        if self._pins_cpus and _moves_guaranteed(desired, allocated, CPU):
+            return Cause.STATIC_CPU_POLICY
+        if self._pins_memory and _moves_guaranteed(desired, allocated, MEMORY):
+            return Cause.STATIC_MEMORY_POLICY
+        return None
+
+    def _oversize(self, desired: Pod) -> Refusal | None:
+        asked = demand(desired)
+        for resource in (MEMORY, CPU):
+            requested = asked.get(resource, 0)
+            if requested > self._allocatable.get(resource, 0) and requested > self.ceiling[resource]:
+                capacity = self.ceiling[resource]
+                return Refusal(
+                    INFEASIBLE,
+                    f"Node didn't have enough capacity: {resource}, requested: {requested}, capacity: {capacity}",
+                    {"cause": Cause.CAPACITY, "resource": resource, "requested": requested, "capacity": capacity},
+                )
+        return None
+
+    @cached_property
+    def ceiling(self) -> NodeUnits:
+        """The capacity check's bound, which is above allocatable by what only allocatable takes off.
+
+        It is measured from the node's own allocatable, so that it holds even where reservations
+        were given as flags, or the configuration is not known.
+        """
+        capacity = {**self._node.status.allocatable, **self._node.status.capacity}
+        whole = node_units(amounts(capacity))
+        upper = node_units(amounts(resize_ceiling(capacity, self._config)))
+        lower = node_units(amounts(node_allocatable(capacity, self._config)))
+        return {
+            name: min(whole.get(name, 0), self._allocatable.get(name, 0) + upper.get(name, 0) - lower.get(name, 0))
+            for name in RESIZABLE
+        }
+
+
+def _request(container: Container, resource: str) -> Quantity:
+    return container.resources.requests.get(resource, ZERO)
+
+
+def _changing(desired: Pod, allocated: Pod, resource: str) -> list[tuple[Container, Container]]:
+    pairs = zip(desired.spec.all_containers, allocated.spec.all_containers, strict=True)
+    return [(new, old) for new, old in pairs if _request(new, resource) != _request(old, resource)]
+
+
+def _moves_guaranteed(desired: Pod, allocated: Pod, resource: str) -> bool:
+    return qos_class(desired) == GUARANTEED and bool(_changing(desired, allocated, resource))
+
+
+def _moves_swap(desired: Pod, allocated: Pod) -> bool:
+    """A container's share of swap follows its memory request, and is set only when it starts."""
+    if qos_class(desired) != BURSTABLE or desired.is_critical:
+        return False
+    return any(
+        not new.restarts_to_resize(MEMORY) and (_gets_swap(new) or _gets_swap(old))
+        for new, old in _changing(desired, allocated, MEMORY)
+    )
+
+
+def _gets_swap(container: Container) -> bool:
+    return _request(container, MEMORY) != container.resources.limits.get(MEMORY, ZERO)

@@ -1,0 +1,61 @@
+"""Which pods the kubelet kills to make room for a critical one."""
+
+from collections.abc import Iterable
+
+from kubeallot.api.errors import Refusal
+from kubeallot.api.pod import CPU, MEMORY, Pod
+from kubeallot.api.requests import BEST_EFFORT, BURSTABLE, GUARANTEED, qos_class
+from kubeallot.kubelet.ledger import PODS, NodeUnits, demand
+
+PREEMPTED = Refusal("Preempting", "Preempted in order to admit critical pod")
+
+
+def choose_victims(critical: Pod, neighbours: list[Pod], missing: NodeUnits) -> tuple[list[Pod], NodeUnits]:
+    """The victims in the order of their killing; or none, and what killing every one would leave missing.
+
+    A class is touched only for what all the lower ones together could not cover.
+    """
+    eligible = [pod for pod in neighbours if _outranks(critical, pod)]
+    if beyond_reach := _left_after(missing, eligible):
+        return [], beyond_reach
+    victims: list[Pod] = []
+    for qos in (GUARANTEED, BURSTABLE, BEST_EFFORT):
+        in_class = [pod for pod in eligible if qos_class(pod) == qos]
+        eligible = [pod for pod in eligible if qos_class(pod) != qos]
+        victims = _closest_cover(in_class, _left_after(missing, eligible + victims)) + victims
+    return victims, {}
+
+
+def _outranks(critical: Pod, other: Pod) -> bool:
+    if not other.is_critical:
+        return True
+    ours, theirs = critical.spec.priority, other.spec.priority
+    return ours is not None and theirs is not None and ours > theirs
+
+
+def _left_after(missing: NodeUnits, gone: Iterable[Pod]) -> NodeUnits:
+    for pod in gone:
+        freed = {PODS: 1, **demand(pod)}
+        missing = {name: left for name, amount in missing.items() if (left := amount - freed.get(name, 0)) > 0}
+    return missing
+
+
+def _closest_cover(pods: list[Pod], missing: NodeUnits) -> list[Pod]:
+    chosen = []
+    while missing:
+        victim = _closest(pods, missing)
+        chosen.append(victim)
+        pods = [pod for pod in pods if pod is not victim]
+        missing = _left_after(missing, [victim])
+    return chosen
+
+
+def _closest(pods: list[Pod], missing: NodeUnits) -> Pod:
+    """The pod that leaves the least missing, then the smallest. Among equals upstream's choice is random."""
+
+    def rank(pod: Pod) -> tuple[float, int, int, str]:
+        distance = sum((left / missing[name]) ** 2 for name, left in _left_after(missing, [pod]).items())
+        size = demand(pod)
+        return distance, size.get(MEMORY, 0), size.get(CPU, 0), pod.full_name
+
+    return min(pods, key=rank)

@@ -1,0 +1,54 @@
+"""The order in which pending resizes are tried, and when."""
+
+import math
+from enum import StrEnum
+
+import msgspec
+
+from kubeallot.api.pod import RESIZABLE, Pod
+from kubeallot.api.requests import GUARANTEED, pod_requests, qos_class
+from kubeallot.kubelet.conditions import Moment
+
+FIRST_RETRY_SECONDS = 30
+RETRY_SECONDS = 180
+
+
+class Trigger(StrEnum):
+    """The values of the `retry_trigger` metric label."""
+
+    PODS_ADDED = "pods_added"
+    POD_UPDATED = "pod_updated"
+    PODS_REMOVED = "pods_removed"
+    POD_RESIZED = "pod_resized"
+    POD_TERMINATED = "pod_terminated"
+    PERIODIC = "periodic_retry"
+
+
+class Waiter(msgspec.Struct, frozen=True):
+    desired: Pod
+    allocated: Pod
+    pending_since: Moment | None
+
+
+def raises_requests(desired: Pod, allocated: Pod) -> bool:
+    """Whether the pod's total CPU or memory request grows. Limits play no part."""
+    new, old = pod_requests(desired.spec), pod_requests(allocated.spec)
+    return any(new.get(resource, 0) > old.get(resource, 0) for resource in RESIZABLE)
+
+
+def in_retry_order(waiters: list[Waiter]) -> list[str]:
+    """UIDs: resizes that raise nothing; then by priority, Guaranteed first, and the longest wait.
+
+    Upstream's comparison has each of the first group precede every other, so that its insertion sort
+    reverses that group each time. Full ties among the rest keep their order.
+    """
+    harmless: list[Waiter] = []
+    raising: list[Waiter] = []
+    for waiter in waiters:
+        (raising if raises_requests(waiter.desired, waiter.allocated) else harmless).append(waiter)
+    return [waiter.desired.uid for waiter in (*reversed(harmless), *sorted(raising, key=_rank))]
+
+
+def _rank(waiter: Waiter) -> tuple[int, bool, Moment]:
+    pod = waiter.desired
+    return -(pod.spec.priority or 0), qos_class(pod) != GUARANTEED, waiter.pending_since or (math.inf, 0)

@@ -1,0 +1,103 @@
+"""A pod's records, and what its runtime holds, worked out from its API status alone."""
+
+import re
+from collections.abc import Callable
+
+from kubeallot.api.pod import (
+    MEMORY,
+    RESIZABLE,
+    RESIZE_IN_PROGRESS,
+    RESIZE_PENDING,
+    ContainerStatus,
+    Pod,
+    ResourceList,
+    Resources,
+)
+from kubeallot.api.quantity import Quantity
+from kubeallot.api.release import Release
+from kubeallot.api.requests import GUARANTEED, qos_class
+from kubeallot.checkpoint.states import PodRecord
+from kubeallot.kubelet.cgroups import Cgroup
+from kubeallot.kubelet.records import record_of
+from kubeallot.kubelet.resize_plan import target
+from kubeallot.kubelet.runtime import ContainerReport, RunState
+
+_REFUSED_LIMIT = re.compile(r'container "([^"]+)" memory limit \(([0-9]+)\) below current usage \(([0-9]+)\)')
+
+
+def allocated_record(pod: Pod, release: Release) -> PodRecord:
+    """Status shows allocated requests, but not limits: those are the spec's unless a resize is pending."""
+    record = record_of(pod, release)
+    pending = pod.status.condition(RESIZE_PENDING) is not None
+    for status in pod.status.all_container_statuses:
+        desired = record.containers.get(status.name)
+        if desired is None or not (status.allocated_resources or status.resources):
+            continue
+        requests = status.allocated_resources or (status.resources.requests if status.resources else {})
+        if pending or requests != desired.requests:
+            record.containers[status.name] = _last_accepted(pod, desired, requests, status)
+    if pending and record.pod_level and pod.status.resources:
+        shown, wanted = pod.status.resources, record.pod_level
+        limits = {name: shown.limits[name] for name in wanted.limits if name in shown.limits}
+        requests = {name: shown.requests[name] for name in wanted.requests if name in shown.requests}
+        return PodRecord(record.containers, Resources(limits, requests))
+    return record
+
+
+def _last_accepted(pod: Pod, desired: Resources, requests: ResourceList, status: ContainerStatus) -> Resources:
+    shown = status.resources or desired
+    # A limit that the spec lacks is the pod's, showing through.
+    limits = {name: limit for name, limit in shown.limits.items() if name in desired.limits}
+    if qos_class(pod) == GUARANTEED and pod.spec.resources is None:
+        limits |= {name: requests[name] for name in RESIZABLE if name in requests}
+    elif (refused := refused_limits(pod).get(status.name)) and MEMORY in limits:
+        limits[MEMORY] = Quantity.of_bytes(refused[0])
+    return Resources(limits, requests, desired.claims)
+
+
+def actuated_record(allocated: Pod, release: Release) -> PodRecord:
+    """Without the InProgress condition, actuated is allocated; with it, it is what status shows."""
+    containers = {each.name: target(allocated, each, release) for each in allocated.spec.all_containers}
+    if allocated.status.condition(RESIZE_IN_PROGRESS):
+        refused = refused_limits(allocated)
+        for status in allocated.status.all_container_statuses:
+            if status.resources and status.name in containers:
+                limits = dict(status.resources.limits)
+                # A first limit that could not be set shows in status all the same.
+                if status.name in refused and MEMORY in limits and limits[MEMORY].value == refused[status.name][0]:
+                    del limits[MEMORY]
+                containers[status.name] = Resources(limits, status.resources.requests, status.resources.claims)
+    return PodRecord(containers, record_of(allocated, release).pod_level)
+
+
+def refused_limits(pod: Pod) -> dict[str, tuple[int, int]]:
+    """By container: the memory limit that its InProgress error names, and the usage printed beside it."""
+    condition = pod.status.condition(RESIZE_IN_PROGRESS)
+    found = _REFUSED_LIMIT.findall(condition.message) if condition else []
+    return {name: (int(limit), int(printed)) for name, limit, printed in found}
+
+
+def least_usage(pod: Pod) -> dict[str, int]:
+    """Bytes that containers are known to use, from a limit that the kubelet could not set."""
+    alone = len(pod.spec.lasting_containers) == 1
+    # The figure printed is the whole pod's.
+    return {name: max(limit, printed if alone else 0) for name, (limit, printed) in refused_limits(pod).items()}
+
+
+def container_reports(pod: Pod, cgroup_of: Callable[[str], Cgroup]) -> dict[str, ContainerReport]:
+    """A running pod whose status lists no containers is taken to have run them all."""
+    statuses = {status.name: status for status in pod.status.all_container_statuses}
+    lasting = {container.name for container in pod.spec.lasting_containers}
+    reports = {}
+    for container in pod.spec.all_containers:
+        name, status = container.name, statuses.get(container.name, ContainerStatus(container.name))
+        ending = status.state.terminated
+        if status.state.waiting:
+            state = RunState.WAITING
+        elif status.state.running or (not ending and name in lasting):
+            state = RunState.RUNNING
+        else:
+            state = RunState.EXITED
+        exit_code = ending.exit_code or 0 if ending else 0
+        reports[name] = ContainerReport(state, cgroup_of(name), status.restart_count, exit_code)
+    return reports

@@ -1,0 +1,115 @@
+"""A runtime that runs nothing, and can be made slow or failing."""
+
+from collections.abc import Callable, Mapping
+
+import msgspec
+from msgspec.structs import replace
+
+from kubeallot.kubelet.cgroups import Cgroup
+from kubeallot.kubelet.runtime import ContainerReport, MemoryUsage, RunState, RuntimeFailure, StillWorking
+
+IDLE_USAGE = 1 << 20
+
+
+class Sandbox(msgspec.Struct):
+    cgroup: Cgroup
+    containers: dict[str, ContainerReport] = {}
+
+
+class Conduct(msgspec.Struct):
+    """How the runtime behaves for one pod. Change its fields at any time."""
+
+    # Bytes by container name. One that is not listed uses IDLE_USAGE.
+    memory_usage: dict[str, int] = {}
+    # Every container update takes this long.
+    update_seconds: float = 0.0
+    # When not empty, every container update fails with this text.
+    update_error: str = ""
+    # When not empty, the runtime objects to a change of the pod's cgroup, where it is asked.
+    pod_update_error: str = ""
+    # When the slow update that is under way returns.
+    busy_until: float | None = None
+
+
+class SimulatedRuntime:
+    """Init containers finish at once, and a container that is told to stop exits with 0."""
+
+    def __init__(self, now: Callable[[], float] = lambda: 0.0) -> None:
+        self._now = now
+        self._sandboxes: dict[str, Sandbox] = {}
+        self._conducts: dict[str, Conduct] = {}
+
+    def conduct(self, uid: str) -> Conduct:
+        if uid not in self._conducts:
+            self._conducts[uid] = Conduct()
+        return self._conducts[uid]
+
+    def adopt(self, uid: str, sandbox: Sandbox) -> None:
+        """Take over a pod that is running already."""
+        self._sandboxes[uid] = sandbox
+
+    def exit_containers(self, uid: str, exit_code: int = 0) -> None:
+        """End every running container, as if its process had."""
+        for name in self.containers(uid):
+            self._exit(uid, name, exit_code)
+
+    def pod_cgroup(self, uid: str) -> Cgroup | None:
+        return self._sandboxes[uid].cgroup if uid in self._sandboxes else None
+
+    def containers(self, uid: str) -> Mapping[str, ContainerReport]:
+        return dict(self._sandboxes[uid].containers) if uid in self._sandboxes else {}
+
+    def memory_usage(self, uid: str) -> MemoryUsage:
+        given = self._conducts[uid].memory_usage if uid in self._conducts else {}
+        used, total = {}, 0
+        for name, report in self._sandboxes[uid].containers.items():
+            if report.state is RunState.RUNNING:
+                used[name] = given.get(name, IDLE_USAGE)
+                # Whatever figure was given, no container adds more than its own limit to the pod's.
+                total += min(used[name], report.cgroup.memory_limit or used[name])
+        return MemoryUsage(total, used)
+
+    def start_pod(self, uid: str, cgroup: Cgroup) -> None:
+        self._sandboxes[uid] = Sandbox(cgroup)
+
+    def update_pod(self, uid: str, cgroup: Cgroup) -> None:
+        self._sandboxes[uid].cgroup = cgroup
+
+    def announce_pod_update(self, uid: str, cgroup: Cgroup) -> None:
+        if uid in self._conducts and self._conducts[uid].pod_update_error:
+            raise RuntimeFailure(self._conducts[uid].pod_update_error)
+
+    def remove_pod(self, uid: str) -> None:
+        self._sandboxes.pop(uid, None)
+        self._conducts.pop(uid, None)
+
+    def start_container(self, uid: str, name: str, cgroup: Cgroup, *, is_init: bool) -> None:
+        containers = self._sandboxes[uid].containers
+        restart_count = containers[name].restart_count + 1 if name in containers else 0
+        containers[name] = ContainerReport(RunState.EXITED if is_init else RunState.RUNNING, cgroup, restart_count)
+
+    def update_container(self, uid: str, name: str, cgroup: Cgroup) -> None:
+        if conduct := self._conducts.get(uid):
+            self._take_time(conduct)
+            if conduct.update_error:
+                raise RuntimeFailure(conduct.update_error)
+        containers = self._sandboxes[uid].containers
+        containers[name] = replace(containers[name], cgroup=cgroup)
+
+    def stop_container(self, uid: str, name: str) -> None:
+        self._exit(uid, name, 0)
+
+    def _exit(self, uid: str, name: str, exit_code: int) -> None:
+        containers = self._sandboxes[uid].containers
+        if containers[name].state is not RunState.EXITED:
+            containers[name] = replace(containers[name], state=RunState.EXITED, exit_code=exit_code)
+
+    def _take_time(self, conduct: Conduct) -> None:
+        if not conduct.update_seconds:
+            conduct.busy_until = None
+            return
+        if conduct.busy_until is None:
+            conduct.busy_until = self._now() + conduct.update_seconds
+        if self._now() < conduct.busy_until:
+            raise StillWorking(conduct.busy_until)
+        conduct.busy_until = None

@@ -1,0 +1,84 @@
+"""A pod's phase and container statuses, from its allocation and the runtime's reports."""
+
+from collections.abc import Mapping
+
+from kubeallot.api.pod import (
+    CPU,
+    MEMORY,
+    Container,
+    ContainerState,
+    ContainerStatus,
+    Pod,
+    Resources,
+    StateDetail,
+)
+from kubeallot.api.quantity import ZERO, Quantity
+from kubeallot.checkpoint.states import PodRecord
+from kubeallot.kubelet.cgroups import FEWEST_SHARES, Cgroup
+from kubeallot.kubelet.runtime import ContainerReport, RunState
+
+# The least limit that a quota can express at the default period, in millicores.
+_LEAST_CPU_LIMIT = 10
+_RUNNING = ContainerState(running=StateDetail())
+_WAITING = ContainerState(waiting=StateDetail("ContainerCreating"))
+
+
+def restarts_after_exit(pod: Pod, report: ContainerReport) -> bool:
+    policy = pod.spec.restart_policy
+    return policy == "Always" or (policy == "OnFailure" and report.exit_code != 0)
+
+
+def phase_of(pod: Pod, reports: Mapping[str, ContainerReport], *, stopping: bool = False) -> str:
+    found = [reports.get(container.name) for container in pod.spec.containers]
+    started = [each for each in found if each and (each.state is not RunState.WAITING or each.restart_count)]
+    if len(started) < len(found) or not found:
+        return "Failed" if stopping else "Pending"
+    if not stopping and any(each.state is not RunState.EXITED or restarts_after_exit(pod, each) for each in started):
+        return "Running"
+    return "Failed" if any(each.exit_code for each in started) else "Succeeded"
+
+
+def container_statuses(
+    containers: tuple[Container, ...], reports: Mapping[str, ContainerReport], actuated: PodRecord
+) -> tuple[ContainerStatus, ...]:
+    return tuple(
+        [_status(each, reports.get(each.name), actuated.containers.get(each.name)) for each in containers]
+    )
+
+
+def _status(container: Container, report: ContainerReport | None, actuated: Resources | None) -> ContainerStatus:
+    if report is None:
+        return ContainerStatus(container.name, _WAITING)
+    allocated = container.resources
+    if report.state is RunState.RUNNING:
+        state, shown = _RUNNING, shown_resources(allocated, report.cgroup, actuated)
+    elif report.state is RunState.WAITING:
+        state, shown = _WAITING, allocated
+    else:
+        ending = StateDetail("Error" if report.exit_code else "Completed", report.exit_code)
+        state, shown = ContainerState(terminated=ending), allocated
+    return ContainerStatus(container.name, state, report.restart_count, allocated.requests, shown)
+
+
+def shown_resources(allocated: Resources, cgroup: Cgroup, actuated: Resources | None) -> Resources:
+    """The allocation, with what the cgroup holds laid over it. The memory request, which no cgroup
+    holds, is the actuated one. CPU below what a cgroup can express is shown as allocated.
+    """
+    limits, requests = allocated.limits, allocated.requests
+    if limits:
+        cpu = limits.get(CPU, ZERO).milli
+        if cgroup.quota and cgroup.cpu_limit != cpu and max(cgroup.cpu_limit, cpu) > _LEAST_CPU_LIMIT:
+            limits = limits | {CPU: Quantity.of_milli(cgroup.cpu_limit)}
+        if cgroup.memory_limit and cgroup.memory_limit * 1000 != limits.get(MEMORY, ZERO).milli:
+            limits = limits | {MEMORY: Quantity.of_bytes(cgroup.memory_limit)}
+    if requests:
+        cpu, actual = requests.get(CPU, ZERO).milli, cgroup.cpu_request
+        if actual != cpu and max(actual, cpu) > FEWEST_SHARES:
+            requests = requests | {CPU: Quantity.of_milli(actual)}
+        if actuated and MEMORY in requests:
+            memory = actuated.requests.get(MEMORY, ZERO)
+            if memory.nano != requests[MEMORY].nano:
+                requests = requests | {MEMORY: memory}
+    if limits is allocated.limits and requests is allocated.requests:
+        return allocated
+    return Resources(limits, requests, allocated.claims)
