@@ -20,6 +20,12 @@ _CHATTER = re.compile(
 )
 _FAILURES = (b"Error from server", b"error: ", b"Unable to connect", b"The connection to")
 _JSON_START = re.compile(rb'\s*(?:\[\s*)*\{\s*["}]')
+_YAML_SEPARATOR = re.compile(rb"^---", re.MULTILINE)
+_STRING = rb'"(?:[^"\\\n]|\\.)*+"?'
+_COMMENT = re.compile(_STRING + rb"|(?://|#)[^\n]*|/\*[\s\S]*?(?:\*/|\Z)")
+_TRAILING_COMMA = re.compile(_STRING + rb'|(?<![\s,\[{])\s*+,(?=\s*+[\]}])')
+# Only a file that someone edited has comments or trailing commas, and a huge one should fail quickly.
+_LARGEST_EDITED = 16 << 20
 _BYTE_OFFSET = re.compile(r"JSON is malformed: (.*) \(byte ([0-9]+)\)")
 _DECODER = msgspec.json.Decoder()
 
@@ -31,10 +37,13 @@ def read_documents(path: str) -> list[Any]:
 
 def read_document(path: str) -> Any:
     """The value in a file that must hold exactly one."""
-    documents = read_documents(path)
+    return only_document(read_documents(path), display_name(path))
+
+
+def only_document(documents: list[Any], file: str = "") -> Any:
     if len(documents) != 1:
         problem = f"expected one document, found {len(documents)}" if documents else "the file is empty"
-        raise InputError(problem, file=display_name(path))
+        raise InputError(problem, file=file)
     return documents[0]
 
 
@@ -80,21 +89,24 @@ def _parse_json(data: bytes) -> list[Any]:
     except RecursionError:
         raise too_deep() from None
     except msgspec.DecodeError as error:
-        return _parse_loose_json(data, _json_error(error, data))
+        if len(data) <= _LARGEST_EDITED:
+            if _YAML_SEPARATOR.search(data):
+                return _parse_yaml(data)
+            if (strict := _without_edits(data)) != data:
+                return _parse_json(strict)
+        raise _json_error(error, data) from None
     for document in documents:
         check_depth(document)
     return [document for document in documents if document is not None]
 
 
-def _parse_loose_json(data: bytes, error: InputError) -> list[Any]:
-    """YAML also reads JSON with a trailing comma, a `#` comment or `---` between values."""
-    # Only files that someone edited have these, and a large one would take long to fail again.
-    if len(data) > 1 << 20 or re.search(rb'(?:^|[\s,{\["])/[/*]', data):
-        raise error
-    try:
-        return _parse_yaml(data)
-    except InputError:
-        raise error from None
+def _without_edits(data: bytes) -> bytes:
+    """Blank out comments, then trailing commas, keeping every other byte in its place."""
+
+    def blank(match: re.Match[bytes]) -> bytes:
+        return match[0] if match[0].startswith(b'"') else re.sub(rb"[^\n]", b" ", match[0])
+
+    return _TRAILING_COMMA.sub(blank, _COMMENT.sub(blank, data))
 
 
 def _parse_yaml(data: bytes) -> list[Any]:

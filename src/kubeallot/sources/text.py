@@ -57,6 +57,14 @@ def read_unchanged(path: str) -> bytes:
         raise error.within(file=display_name(path)) from None
 
 
+def list_folder(path: str) -> list[str]:
+    """Sorted names, without hidden ones such as editors and macOS leave behind."""
+    try:
+        return sorted(name for name in os.listdir(path) if not name.startswith("."))
+    except OSError as error:
+        raise file_error(error, path) from None
+
+
 def file_error(error: OSError, path: str) -> InputError:
     return InputError((error.strerror or str(error)).lower(), file=path)
 

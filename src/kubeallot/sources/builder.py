@@ -1,0 +1,128 @@
+"""Gathers objects from any number of files or replies into one Snapshot."""
+
+import hashlib
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from kubeallot.api.errors import InputError
+from kubeallot.api.meta import Metadata
+from kubeallot.api.node import Node
+from kubeallot.api.pod import Pod
+from kubeallot.api.workload import Workload
+from kubeallot.cluster.snapshot import Document, Snapshot
+from kubeallot.sources.kinds import KINDS
+
+_MOST_NAMED = 3
+
+
+class _Held(msgspec.Struct):
+    metadata: Metadata
+    document: Document
+
+
+class SnapshotBuilder:
+    """An object that comes twice is kept once: see `_supersedes`."""
+
+    def __init__(self, namespace: str = "default") -> None:
+        self.snapshot = Snapshot()
+        # Objects seen, of whatever kind.
+        self.count = 0
+        self._namespace = namespace
+        self._workloads: dict[str, Workload] = {}
+        self._documents: dict[str, _Held] = {}
+        self._conflicts: list[str] = []
+        self._generated = 0
+
+    def add_node(self, node: Node) -> None:
+        name = self._completed(node.metadata, namespaced=False).name
+        held = self.snapshot.nodes.get(name)
+        if held is None or (held != node and self._supersedes(node.metadata, held.metadata, f"Node {name}")):
+            self.snapshot.nodes[name] = node
+
+    def add_pod(self, pod: Pod) -> None:
+        metadata = pod.metadata
+        if not (metadata.uid and metadata.namespace and metadata.name):
+            metadata = self._completed(metadata)
+            metadata = replace(metadata, uid=metadata.uid or _stable_uid(metadata))
+            pod = replace(pod, metadata=metadata)
+        if not pod.spec.containers:
+            raise InputError("a pod needs at least one container", field="spec.containers")
+        key = f"{metadata.namespace}/{metadata.name}"
+        held = self.snapshot.pods.setdefault(key, pod)
+        if held is not pod and held != pod and self._supersedes(metadata, held.metadata, f"Pod {key}"):
+            self.snapshot.pods[key] = pod
+
+    def add_workload(self, workload: Workload) -> None:
+        metadata = self._completed(workload.metadata)
+        workload = replace(workload, metadata=metadata)
+        key = describe(workload.kind, metadata.namespace, metadata.name)
+        held = self._workloads.get(key)
+        if held is None or (held != workload and self._supersedes(metadata, held.metadata, key)):
+            self._workloads[key] = workload
+
+    def add_document(self, kind: str, metadata: Metadata, plain: dict[str, Any], file: str) -> None:
+        metadata = self._completed(metadata, namespaced=KINDS[kind].namespaced)
+        names = {"name": metadata.name} | ({"namespace": metadata.namespace} if metadata.namespace else {})
+        plain = plain | {"kind": kind, "metadata": plain["metadata"] | names}
+        key = describe(kind, metadata.namespace, metadata.name)
+        held = self._documents.get(key)
+        if held is None or (held.document.plain != plain and self._supersedes(metadata, held.metadata, key)):
+            self._documents[key] = _Held(metadata, Document(kind, plain, file))
+
+    def assume(self, assumption: str) -> None:
+        if assumption not in self.snapshot.assumptions:
+            self.snapshot.assumptions.append(assumption)
+
+    def finish(self) -> Snapshot:
+        """The snapshot so far. More may be added afterwards."""
+        snapshot = self.snapshot
+        snapshot.workloads = list(self._workloads.values())
+        snapshot.documents = {}
+        for held in self._documents.values():
+            snapshot.documents.setdefault(held.document.kind, []).append(held.document)
+        if self._conflicts:
+            snapshot.warnings.append(
+                f"The input has differing copies of {name_some(self._conflicts)}. "
+                "The cluster's newest is used, or else the last one read."
+            )
+            self._conflicts = []
+        return snapshot
+
+    def _completed(self, metadata: Metadata, *, namespaced: bool = True) -> Metadata:
+        if not metadata.name:
+            if not (metadata.generate_name and namespaced):
+                raise InputError("a name is required", field="metadata.name")
+            self._generated += 1
+            metadata = replace(metadata, name=f"{metadata.generate_name}{self._generated:05}")
+        if namespaced and not metadata.namespace:
+            return replace(metadata, namespace=self._namespace)
+        return metadata
+
+    def _supersedes(self, later: Metadata, earlier: Metadata, subject: str) -> bool:
+        """The higher resourceVersion wins, so a dumped object also beats its manifest; then the later."""
+        later_version, earlier_version = _version(later), _version(earlier)
+        if later_version == earlier_version or not (later_version and earlier_version):
+            self._conflicts.append(subject)
+        return later_version >= earlier_version
+
+
+def describe(kind: str, namespace: str, name: str) -> str:
+    return f"{kind} {namespace}/{name}" if namespace else f"{kind} {name}".rstrip()
+
+
+def name_some(names: list[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    more = len(distinct) - _MOST_NAMED
+    return ", ".join(distinct[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+
+
+def _version(metadata: Metadata) -> int:
+    text = metadata.resource_version
+    return int(text) if text.isdecimal() and len(text) <= 40 else 0
+
+
+def _stable_uid(metadata: Metadata) -> str:
+    digits = hashlib.sha256(f"{metadata.namespace}/{metadata.name}".encode()).hexdigest()
+    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:32]}"

@@ -1,0 +1,62 @@
+"""Notices when a dump leaves out pods, whose requests would count against their nodes."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from kubeallot.api.pod import MIRROR_ANNOTATION, Pod
+from kubeallot.checkpoint.states import AllocatedState, CpuState, DeviceState, MemoryState, State
+from kubeallot.cluster.snapshot import Snapshot
+
+
+def kubelet_uid(pod: Pod) -> str:
+    """The kubelet knows a static pod by another UID than its mirror has."""
+    return pod.metadata.annotations.get(MIRROR_ANNOTATION) or pod.uid
+
+
+def pods_in(states: Iterable[State]) -> set[str]:
+    """The UIDs that the checkpoints mention."""
+    uids: set[str] = set()
+    for state in states:
+        if isinstance(state, CpuState | MemoryState):
+            uids.update(state.assignments, state.pod_assignments)
+        elif isinstance(state, DeviceState):
+            uids.update(each.pod_uid for each in state.assignments)
+        else:
+            uids.update(state.pods)
+    return uids
+
+
+def note_hidden_pods(snapshot: Snapshot) -> None:
+    """A node's checkpoint settles whether pods are missing. Otherwise only a lone namespace hints at it."""
+    settled = _compare_with_checkpoints(snapshot)
+    if snapshot.nodes.keys() <= settled:
+        return
+    namespaces = {pod.metadata.namespace for pod in snapshot.pods.values() if pod.status.phase}
+    if len(namespaces) == 1:
+        snapshot.assumptions.append(
+            f"The input has pods of namespace {namespaces.pop()} only, so no other namespace is taken to "
+            "use room on the nodes. `kubectl get nodes,pods -A -o json` lists them all."
+        )
+    elif not snapshot.pods and any(node.metadata.resource_version for node in snapshot.nodes.values()):
+        snapshot.assumptions.append("The input has no pods, so the nodes are taken to be empty.")
+
+
+def _compare_with_checkpoints(snapshot: Snapshot) -> set[str]:
+    """Gives the nodes that have a record of every pod."""
+    recorded = {
+        name: state.pods.keys()
+        for name, files in snapshot.node_files.items()
+        for state in files.states
+        if isinstance(state, AllocatedState)
+    }
+    known = {kubelet_uid(pod) for pod in snapshot.pods.values()} if recorded else set()
+    for name, uids in recorded.items():
+        if missing := sum(uid not in known for uid in uids):
+            files = snapshot.node_files[name]
+            assumption = (
+                f"The checkpoint of node {name} records {missing} pod{'s' * (missing > 1)} that the input "
+                "lacks, taken to be deleted. If the input covers only some namespaces, there is less room."
+            )
+            snapshot.node_files[name] = replace(files, assumptions=(*files.assumptions, assumption))
+    return set(recorded)

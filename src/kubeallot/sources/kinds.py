@@ -1,0 +1,67 @@
+"""The kinds of object that bear on an answer, and where the API serves them."""
+
+import msgspec
+
+
+class Kind(msgspec.Struct, frozen=True):
+    name: str
+    group: str
+    plural: str
+    namespaced: bool = True
+    version: str = "v1"
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}" if self.group else self.version
+
+    def path(self, namespace: str | None = None) -> str:
+        """The collection's URL path, in one namespace or in all."""
+        scope = f"/namespaces/{namespace}" if namespace and self.namespaced else ""
+        return f"/{'apis' if self.group else 'api'}/{self.api_version}{scope}/{self.plural}"
+
+
+NODE = Kind("Node", "", "nodes", namespaced=False)
+POD = Kind("Pod", "", "pods")
+POD_METRICS = Kind("PodMetrics", "metrics.k8s.io", "pods", version="v1beta1")
+NAMESPACE = Kind("Namespace", "", "namespaces", namespaced=False)
+AUTOSCALER = Kind("VerticalPodAutoscaler", "autoscaling.k8s.io", "verticalpodautoscalers")
+
+WORKLOADS = (
+    Kind("Deployment", "apps", "deployments"),
+    Kind("ReplicaSet", "apps", "replicasets"),
+    Kind("StatefulSet", "apps", "statefulsets"),
+    Kind("DaemonSet", "apps", "daemonsets"),
+    Kind("Job", "batch", "jobs"),
+    Kind("CronJob", "batch", "cronjobs"),
+    Kind("ReplicationController", "", "replicationcontrollers"),
+)
+POLICIES = (Kind("LimitRange", "", "limitranges"), Kind("ResourceQuota", "", "resourcequotas"))
+PLACEMENT = (
+    NAMESPACE,
+    Kind("PriorityClass", "scheduling.k8s.io", "priorityclasses", namespaced=False),
+    Kind("RuntimeClass", "node.k8s.io", "runtimeclasses", namespaced=False),
+    Kind("DeviceClass", "resource.k8s.io", "deviceclasses", namespaced=False),
+    Kind("ResourceSlice", "resource.k8s.io", "resourceslices", namespaced=False),
+    Kind("ResourceClaim", "resource.k8s.io", "resourceclaims"),
+    Kind("ResourceClaimTemplate", "resource.k8s.io", "resourceclaimtemplates"),
+    Kind("DeviceTaintRule", "resource.k8s.io", "devicetaintrules", namespaced=False, version="v1alpha3"),
+    Kind(
+        "NodeResourceTopology",
+        "topology.node.k8s.io",
+        "noderesourcetopologies",
+        namespaced=False,
+        version="v1alpha2",
+    ),
+)
+# Those that a Snapshot keeps as plain JSON.
+DOCUMENTS = (*POLICIES, *PLACEMENT, AUTOSCALER, POD_METRICS)
+
+KINDS = {kind.name: kind for kind in (NODE, POD, *WORKLOADS, *DOCUMENTS)}
+
+
+def known_kind(name: str, api_version: str) -> Kind | None:
+    """None also for a namesake from another group, such as Longhorn's Node."""
+    kind = KINDS.get(name)
+    group = api_version.rpartition("/")[0]
+    # A group without a dot is built in: it is an older home of the kind, or a slip.
+    return kind if kind and (group == kind.group or "." not in group) else None
