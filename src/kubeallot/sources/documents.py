@@ -23,7 +23,7 @@ _JSON_START = re.compile(rb'\s*(?:\[\s*)*\{\s*["}]')
 _YAML_SEPARATOR = re.compile(rb"^---", re.MULTILINE)
 _STRING = rb'"(?:[^"\\\n]|\\.)*+"?'
 _COMMENT = re.compile(_STRING + rb"|(?://|#)[^\n]*|/\*[\s\S]*?(?:\*/|\Z)")
-_TRAILING_COMMA = re.compile(_STRING + rb'|(?<![\s,\[{])\s*+,(?=\s*+[\]}])')
+_TRAILING_COMMA = re.compile(_STRING + rb"|(?<![\s,\[{])\s*+,(?=\s*+[\]}])")
 # Only a file that someone edited has comments or trailing commas, and a huge one should fail quickly.
 _LARGEST_EDITED = 16 << 20
 _BYTE_OFFSET = re.compile(r"JSON is malformed: (.*) \(byte ([0-9]+)\)")

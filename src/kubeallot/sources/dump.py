@@ -26,7 +26,9 @@ Progress = Callable[[int, int], None]
 
 _BATCH = 2000
 # kubectl sorts keys, which puts these two first. The API server puts `kind` first.
-_HEAD = re.compile(rb'\{\s*"(apiVersion|kind)":\s*"([\w./-]*)",\s*"(?!\1)(?:apiVersion|kind)":\s*"([\w./-]*)"')
+_HEAD = re.compile(
+    rb'\{\s*"(apiVersion|kind)":\s*"([\w./-]*)",\s*"(?!\1)(?:apiVersion|kind)":\s*"([\w./-]*)"'
+)
 _WITH_LABEL_SELECTOR = frozenset(kind.name for kind in kinds.WORKLOADS if kind.group)
 
 

@@ -38,5 +38,7 @@ def _with_text(plain: Any, shape: inspect.Type) -> Any:
             return [_with_text(item, item_shape) for item in plain]
         case inspect.StructType(fields=fields), dict():
             known = (field for field in fields if field.encode_name in plain)
-            return plain | {each.encode_name: _with_text(plain[each.encode_name], each.type) for each in known}
+            return plain | {
+                each.encode_name: _with_text(plain[each.encode_name], each.type) for each in known
+            }
     return plain

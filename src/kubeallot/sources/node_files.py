@@ -81,7 +81,9 @@ def _no_node(snapshot: Snapshot, argument: _Argument) -> InputError:
     if argument.names_node:
         error = not_found("node", argument.scope, snapshot.nodes)
     else:
-        error = InputError(f"no node has the label {argument.scope}" if argument.scope else "there are no nodes")
+        error = InputError(
+            f"no node has the label {argument.scope}" if argument.scope else "there are no nodes"
+        )
     return error.within(file="--node-files")
 
 

@@ -11,7 +11,14 @@ from kubeallot.api.codec import from_plain
 from kubeallot.api.errors import InputError
 from kubeallot.api.kubelet_config import KubeletConfig
 from kubeallot.checkpoint.formats import decode_state
-from kubeallot.checkpoint.states import ActuatedState, AllocatedState, CpuState, DeviceState, MemoryState, State
+from kubeallot.checkpoint.states import (
+    ActuatedState,
+    AllocatedState,
+    CpuState,
+    DeviceState,
+    MemoryState,
+    State,
+)
 from kubeallot.cluster.snapshot import NodeFiles
 from kubeallot.sources.documents import only_document, parse_documents
 from kubeallot.sources.lenient import from_typed
@@ -50,12 +57,15 @@ def read_node_folder(path: str) -> NodeFolder:
         config, machine, devices = block.config, block.machine, block.devices
     else:
         config = folder.document(parse_kubelet_config, CONFIGZ, "config.yaml", "config.yml", "config.json")
-        machine = folder.document(parse_machine_info, MACHINE) or folder.read(_lscpu, "lscpu.txt", "lscpu.json")
+        machine = folder.document(parse_machine_info, MACHINE) or folder.read(
+            _lscpu, "lscpu.txt", "lscpu.json"
+        )
         devices = None
     summary = folder.document(lambda plain: from_plain(plain, Summary), SUMMARY)
     states = tuple(state for kind in STATE_KINDS if (state := folder.state(kind)))
     files = NodeFiles(config, machine, devices, states, summary.usage if summary else {})
-    return NodeFolder(path, files, folder.document(parse_pod_resources, "podresources.json"))
+    listed = folder.read(lambda data: parse_pod_resources(parse_documents(data, "")), "podresources.json")
+    return NodeFolder(path, files, listed)
 
 
 def parse_kubelet_config(plain: Any) -> KubeletConfig:
