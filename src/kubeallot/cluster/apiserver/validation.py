@@ -1,0 +1,171 @@
+"""Validation of a whole pod, as far as its names, resources and host ports go."""
+
+from collections.abc import Collection, Iterator
+
+from kubeallot.api.meta import Metadata
+from kubeallot.api.pod import RESIZABLE, Container, PodSpec, Resources
+from kubeallot.api.release import Gate, Release
+from kubeallot.cluster.apiserver import names
+from kubeallot.cluster.apiserver.refusals import (
+    Cause,
+    Fault,
+    duplicate,
+    fault,
+    forbidden_field,
+    invalid_value,
+    quoted,
+    required,
+    unsupported,
+)
+from kubeallot.cluster.apiserver.resource_validation import pod_level_faults, resource_faults
+
+_RESIZE_POLICIES = ("NotRequired", "RestartContainer")
+_RESTART_POLICIES = ("Always", "OnFailure", "Never")
+_PROTOCOLS = ("SCTP", "TCP", "UDP")
+
+
+def metadata_faults(metadata: Metadata) -> Iterator[Fault]:
+    if not metadata.name and not metadata.generate_name:
+        yield required("metadata.name", "name or generateName is required")
+    elif metadata.name:
+        for complaint in names.subdomain_complaints(metadata.name):
+            yield invalid_value("metadata.name", metadata.name, complaint)
+
+
+def spec_faults(spec: PodSpec, release: Release, need_image: Collection[str] = ()) -> Iterator[Fault]:
+    """In the API server's order. Only the containers named in `need_image` must have one."""
+    for index, claim in enumerate(spec.resource_claims):
+        if bool(claim.resource_claim_name) == bool(claim.resource_claim_template_name):
+            yield _claim_source_fault(spec, index)
+    if not spec.containers:
+        yield required("spec.containers")
+    taken: set[str] = set()
+    for field, containers in (("containers", spec.containers), ("initContainers", spec.init_containers)):
+        for index, container in enumerate(containers):
+            path = f"spec.{field}[{index}]"
+            yield from _name_faults(container.name, f"{path}.name")
+            if not container.image and container.name in need_image:
+                yield required(f"{path}.image")
+            yield from _container_faults(container, path, spec)
+            if container.name in taken:
+                yield duplicate(f"{path}.name", container.name)
+            if container.name:
+                taken.add(container.name)
+            if field == "initContainers":
+                yield from _host_port_clashes((container,), field)
+                yield from _init_policy_faults(container, path, release)
+        if field == "containers":
+            yield from _host_port_clashes(containers, field)
+    yield from pod_level_faults(spec)
+    if spec.host_network:
+        yield from _host_network_faults(spec)
+    if spec.restart_policy not in _RESTART_POLICIES:
+        yield unsupported("spec.restartPolicy", spec.restart_policy, _RESTART_POLICIES)
+    yield from resource_faults(Resources(limits=spec.overhead), "spec.overhead", "")
+    if spec.os and spec.os.name not in ("linux", "windows"):
+        name = spec.os.name
+        yield unsupported("spec.os", name, ("linux", "windows")) if name else required("spec.os.name")
+
+
+def _claim_source_fault(spec: PodSpec, index: int) -> Fault:
+    claim = spec.resource_claims[index]
+    value = {
+        "Name": claim.name,
+        "ResourceClaimName": claim.resource_claim_name or None,
+        "ResourceClaimTemplateName": claim.resource_claim_template_name or None,
+    }
+    detail = (
+        "at most one of `resourceClaimName` or `resourceClaimTemplateName` may be specified"
+        if claim.resource_claim_name
+        else "must specify one of: `resourceClaimName`, `resourceClaimTemplateName`"
+    )
+    return invalid_value(f"spec.resourceClaims[{index}]", value, detail)
+
+
+def _name_faults(name: str, path: str) -> list[Fault]:
+    if not name:
+        return [required(path)]
+    return [invalid_value(path, name, complaint) for complaint in names.label_complaints(name)]
+
+
+def _container_faults(container: Container, path: str, spec: PodSpec) -> Iterator[Fault]:
+    yield from _port_faults(container, path)
+    yield from resource_faults(container.resources, f"{path}.resources", container.name)
+    yield from _claim_faults(container, f"{path}.resources.claims", spec)
+    yield from _resize_policy_faults(container, f"{path}.resizePolicy", spec.restart_policy)
+
+
+def _port_faults(container: Container, path: str) -> Iterator[Fault]:
+    for index, port in enumerate(container.ports):
+        if not port.container_port:
+            yield required(f"{path}.ports[{index}].containerPort")
+        for field, number in (("containerPort", port.container_port), ("hostPort", port.host_port)):
+            if not 0 <= number <= 65535:
+                detail = "must be between 1 and 65535, inclusive"
+                yield invalid_value(f"{path}.ports[{index}].{field}", number, detail)
+        if port.protocol not in _PROTOCOLS:
+            yield unsupported(f"{path}.ports[{index}].protocol", port.protocol, _PROTOCOLS)
+
+
+def _host_port_clashes(containers: tuple[Container, ...], field: str) -> Iterator[Fault]:
+    """Init containers run one at a time, so each is checked alone, and then reported as number 0."""
+    taken = set()
+    for position, container in enumerate(containers):
+        for index, port in enumerate(container.ports):
+            address = f"{port.host_ip}/{port.protocol}/{port.host_port}"
+            if port.host_port and address in taken:
+                yield duplicate(f"spec.{field}[{position}].ports[{index}].hostPort", address)
+            taken.add(address)
+
+
+def _host_network_faults(spec: PodSpec) -> Iterator[Fault]:
+    for position, container in enumerate(spec.containers):
+        for index, port in enumerate(container.ports):
+            if port.host_port != port.container_port:
+                path = f"spec.containers[{position}].ports[{index}].hostPort"
+                yield invalid_value(
+                    path, port.host_port, "must match `containerPort` when `hostNetwork` is true"
+                )
+
+
+def _claim_faults(container: Container, path: str, spec: PodSpec) -> Iterator[Fault]:
+    declared = sorted({claim.name for claim in spec.resource_claims})
+    known = f": {', '.join(declared)}" if declared else " which is empty"
+    used: list[tuple[str, str]] = []
+    for index, use in enumerate(container.resources.claims):
+        place = f"{path}[{index}]"
+        if not use.name:
+            yield required(place)
+            continue
+        if (use.name, "") in used or (not use.request and any(name == use.name for name, _ in used)):
+            yield duplicate(place, use.name)
+        elif (use.name, use.request) in used:
+            yield duplicate(place, f"{use.name}/{use.request}")
+        used.append((use.name, use.request))
+        if use.name not in declared:
+            detail = f"must be one of the names in pod.spec.resourceClaims{known}"
+            yield fault(f"{place}: Not found: {quoted(use.name)}: {detail}")
+
+
+def _resize_policy_faults(container: Container, path: str, restart_policy: str) -> Iterator[Fault]:
+    seen = set()
+    for index, policy in enumerate(container.resize_policy):
+        if policy.resource_name in seen:
+            yield duplicate(f"{path}[{index}]", policy.resource_name)
+        seen.add(policy.resource_name)
+        for value, choices in ((policy.resource_name, RESIZABLE), (policy.restart_policy, _RESIZE_POLICIES)):
+            if value not in choices:
+                yield unsupported(path, value, choices) if value else required(path)
+        if restart_policy == "Never" and policy.restart_policy != "NotRequired":
+            detail = "must be 'NotRequired' when `restartPolicy` is 'Never'"
+            yield invalid_value(path, policy.restart_policy, detail)
+
+
+def _init_policy_faults(container: Container, path: str, release: Release) -> Iterator[Fault]:
+    if release.enabled(Gate.RESIZE_INIT_CONTAINERS) and not container.is_sidecar:
+        for index, policy in enumerate(container.resize_policy):
+            if policy.restart_policy == "RestartContainer":
+                detail = "must not be set to 'RestartContainer' for non-sidecar initContainers"
+                yield forbidden_field(
+                    f"{path}.resizePolicy[{index}].restartPolicy", detail, Cause.INIT_CONTAINER
+                )
