@@ -1,12 +1,10 @@
 """Carrying out a resize plan against the runtime, in the kubelet's order."""
 
-from collections.abc import Callable
-
 from msgspec.structs import replace
 
 from kubeallot.api.pod import CPU, MEMORY, NO_RESOURCES, Container, Pod, Resources
 from kubeallot.api.quantity import Quantity
-from kubeallot.api.release import Behaviour, Gate, Release
+from kubeallot.api.release import Behaviour, Gate
 from kubeallot.kubelet.cgroups import Cgroup, CgroupMaker
 from kubeallot.kubelet.manager import AllocationManager
 from kubeallot.kubelet.resize_plan import ResizePlan, size_of, target
@@ -21,19 +19,14 @@ _POD_FIELDS = {MEMORY: ("memory_limit",), CPU: ("quota", "shares")}
 class Actuator:
     """Works on allocated pods only, and records each success as actuated."""
 
-    def __init__(
-        self,
-        manager: AllocationManager,
-        runtime: Runtime,
-        cgroups: CgroupMaker,
-        release: Release,
-        pinned_containers: Callable[[str], list[str]],
-    ) -> None:
+    def __init__(self, manager: AllocationManager, runtime: Runtime, cgroups: CgroupMaker) -> None:
         self._manager = manager
         self._runtime = runtime
         self._cgroups = cgroups
-        self._release = release
-        self._pinned_containers = pinned_containers
+        self._release = manager.release
+
+    def _pinned_containers(self, uid: str) -> list[str]:
+        return [name for name, pins in self._manager.pins(uid).items() if pins.cpus]
 
     def pod_cgroup(self, pod: Pod) -> Cgroup:
         return self._cgroups.for_pod(pod, pinned=bool(self._pinned_containers(pod.uid)))
@@ -48,6 +41,7 @@ class Actuator:
     def start_container(self, pod: Pod, container: Container, *, is_init: bool) -> None:
         cgroup = self.container_cgroup(pod, container.name, container.resources)
         self._runtime.start_container(pod.uid, container.name, cgroup, is_init=is_init)
+        self._manager.container_started(pod.uid, container.name)
         self._manager.set_actuated(pod.uid, container.name, target(pod, container, self._release))
 
     def resize(self, pod: Pod, plan: ResizePlan) -> None:
@@ -102,7 +96,9 @@ class Actuator:
             {CPU: Quantity.of_milli(cpu_request), MEMORY: Quantity.of_bytes(memory_request)},
             new.claims,
         )
-        self._runtime.update_container(pod.uid, container.name, self.container_cgroup(pod, container.name, sent))
+        self._runtime.update_container(
+            pod.uid, container.name, self.container_cgroup(pod, container.name, sent)
+        )
         self._manager.set_actuated(pod.uid, container.name, sent)
 
     def _actuated(self, pod: Pod, container: Container) -> Resources:
@@ -129,7 +125,9 @@ class Actuator:
         faults = [_usage_fault("pod", wanted.memory_limit, usage.pod, usage.pod)] if pod_falls else []
         # The kubelet tests a container's own usage, but prints the pod's.
         faults += [
-            _usage_fault(f'container "{each.name}"', falling[each.name], usage.containers.get(each.name), usage.pod)
+            _usage_fault(
+                f'container "{each.name}"', falling[each.name], usage.containers.get(each.name), usage.pod
+            )
             for each in pod.spec.all_containers
             if each.name in falling
         ]

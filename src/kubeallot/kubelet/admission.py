@@ -45,7 +45,9 @@ AdmitHandler = Callable[[Candidate], Refusal | None]
 
 
 def pressures(node: Node) -> list[str]:
-    present = [each.type for each in node.status.conditions if each.status == "True" and each.type in _PRESSURES]
+    present = [
+        each.type for each in node.status.conditions if each.status == "True" and each.type in _PRESSURES
+    ]
     return sorted(present, key=_PRESSURES.index)
 
 
@@ -65,7 +67,7 @@ def admit_under_pressure(candidate: Candidate) -> Refusal | None:
 def admit_to_managers(managers: ResourceManagers) -> AdmitHandler:
     def admit(candidate: Candidate) -> Refusal | None:
         admission = managers.admit(candidate.pod, candidate.active_uids)
-        for message in admission.warnings:
+        for message in () if candidate.is_resize else admission.warnings:
             candidate.events.append(events.warning(candidate.pod, "PodLevelResourcesIncompatible", message))
         return admission.refusal
 
@@ -73,6 +75,8 @@ def admit_to_managers(managers: ResourceManagers) -> AdmitHandler:
 
 
 def admit_pod_features(candidate: Candidate) -> Refusal | None:
-    if has_pod_level_resources(candidate.pod.spec) and not candidate.release.enabled(Gate.POD_LEVEL_RESOURCES):
+    if has_pod_level_resources(candidate.pod.spec) and not candidate.release.enabled(
+        Gate.POD_LEVEL_RESOURCES
+    ):
         return Refusal("PodLevelResourcesNotSupported", "PodLevelResources feature gate is disabled")
     return None

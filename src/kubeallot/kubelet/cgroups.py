@@ -45,7 +45,9 @@ class CgroupMaker:
         limits = effective_limits(pod, resources)
         cpu_limit = limits[CPU].milli if CPU in limits else 0
         cpu_request = resources.requests[CPU].milli if CPU in resources.requests else cpu_limit
-        return self._make(cpu_request, 0 if pinned else cpu_limit, limits[MEMORY].value if MEMORY in limits else 0)
+        return self._make(
+            cpu_request, 0 if pinned else cpu_limit, limits[MEMORY].value if MEMORY in limits else 0
+        )
 
     def for_pod(self, pod: Pod, *, pinned: bool) -> Cgroup:
         limits = pod_limits(pod.spec)
@@ -65,7 +67,9 @@ def effective_limits(pod: Pod, resources: Resources) -> ResourceList:
     if pod.spec.resources is None:
         return resources.limits
     shared = {name: limit for name, limit in pod.spec.resources.limits.items() if name in (CPU, MEMORY)}
-    return resources.limits | {name: limit for name, limit in shared.items() if not resources.limits.get(name)}
+    return resources.limits | {
+        name: limit for name, limit in shared.items() if not resources.limits.get(name)
+    }
 
 
 def _is_limited(pod: Pod, resource: str) -> bool:

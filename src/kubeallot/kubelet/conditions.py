@@ -43,6 +43,13 @@ class ResizeConditions:
     def is_deferred(self, uid: str) -> bool:
         return uid in self._pending and self._pending[uid].condition.reason == DEFERRED
 
+    def is_infeasible(self, pod: Pod) -> bool:
+        """Whether this very generation was ruled out. A later one has yet to be judged."""
+        pending = self._pending.get(pod.uid)
+        if pending is None or pending.condition.reason == DEFERRED:
+            return False
+        return pending.condition.observed_generation in (0, pod.metadata.generation)
+
     def set_pending(self, pod: Pod, reason: str, message: str) -> bool:
         """Say whether it is news: a new condition, reason or generation, but not a new message."""
         old = self._pending.get(pod.uid)
@@ -50,7 +57,10 @@ class ResizeConditions:
         # Keeping the time keeps a Deferred pod's place in the queue when its target changes.
         since = old.since if old and old.condition.reason == reason else (self._now(), next(self._serial))
         self._put_pending(pod, reason, message, generation, since)
-        return old is None or (old.condition.reason, old.condition.observed_generation) != (reason, generation)
+        return old is None or (old.condition.reason, old.condition.observed_generation) != (
+            reason,
+            generation,
+        )
 
     def _put_pending(self, pod: Pod, reason: str, message: str, generation: int, since: Moment) -> None:
         if old := self._pending.get(pod.uid):

@@ -46,7 +46,9 @@ class Feasibility:
         self._config = config
         self._release = release
         self._allocatable = node_units(amounts(node.status.allocatable))
-        self._pins_cpus = config.cpu_manager_policy == "static" and not release.enabled(Gate.RESIZE_EXCLUSIVE_CPUS)
+        self._pins_cpus = config.cpu_manager_policy == "static" and not release.enabled(
+            Gate.RESIZE_EXCLUSIVE_CPUS
+        )
         self._pins_memory = config.memory_manager_policy == "Static" and not release.enabled(
             Gate.RESIZE_EXCLUSIVE_MEMORY
         )
@@ -66,7 +68,9 @@ class Feasibility:
             return Cause.STATIC_POD
         if self._config.memory_swap.swap_behavior == "LimitedSwap" and _moves_swap(desired, allocated):
             return Cause.SWAP
-        if desired.spec.resources != allocated.spec.resources and not self._release.enabled(Gate.RESIZE_POD_LEVEL):
+        if desired.spec.resources != allocated.spec.resources and not self._release.enabled(
+            Gate.RESIZE_POD_LEVEL
+        ):
             return Cause.POD_LEVEL_GATE_OFF
         if self._pins_cpus and _moves_guaranteed(desired, allocated, CPU):
             return Cause.STATIC_CPU_POLICY
@@ -83,7 +87,12 @@ class Feasibility:
                 return Refusal(
                     INFEASIBLE,
                     f"Node didn't have enough capacity: {resource}, requested: {requested}, capacity: {capacity}",
-                    {"cause": Cause.CAPACITY, "resource": resource, "requested": requested, "capacity": capacity},
+                    {
+                        "cause": Cause.CAPACITY,
+                        "resource": resource,
+                        "requested": requested,
+                        "capacity": capacity,
+                    },
                 )
         return None
 
@@ -99,7 +108,9 @@ class Feasibility:
         upper = node_units(amounts(resize_ceiling(capacity, self._config)))
         lower = node_units(amounts(node_allocatable(capacity, self._config)))
         return {
-            name: min(whole.get(name, 0), self._allocatable.get(name, 0) + upper.get(name, 0) - lower.get(name, 0))
+            name: min(
+                whole.get(name, 0), self._allocatable.get(name, 0) + upper.get(name, 0) - lower.get(name, 0)
+            )
             for name in RESIZABLE
         }
 

@@ -42,7 +42,9 @@ def footprint(allocated: Pod, release: Release) -> NodeUnits:
     spec_counts = pending is None or pending.reason != INFEASIBLE
     reported = {each.name: each for each in status.all_container_statuses if each.resources is not None}
     if not release.enabled(Gate.RESIZE_INIT_CONTAINERS):
-        reported = {each.name: reported[each.name] for each in spec.lasting_containers if each.name in reported}
+        reported = {
+            each.name: reported[each.name] for each in spec.lasting_containers if each.name in reported
+        }
     views: list[Callable[[Container], Amounts]] = [_view(reported, _actual), _view(reported, _allocated)]
     if spec_counts:
         views.append(container_requests)
@@ -68,7 +70,9 @@ def _status_agrees(pod: Pod) -> bool:
         return False
     requests = {container.name: container.resources.requests for container in spec.all_containers}
     for each in status.all_container_statuses:
-        if each.resources and not each.resources.requests == each.allocated_resources == requests.get(each.name):
+        if each.resources and not each.resources.requests == each.allocated_resources == requests.get(
+            each.name
+        ):
             return False
     return True
 

@@ -103,7 +103,9 @@ def _changes(before: Resources, after: Resources) -> list[Labels]:
             if was != now:
                 direction = "increase" if now > was else "decrease"
                 operation = "add" if not was else "remove" if not now else direction
-                changes.append((("operation", operation), ("requirement", requirement), ("resource", resource)))
+                changes.append(
+                    (("operation", operation), ("requirement", requirement), ("resource", resource))
+                )
     return changes
 
 

@@ -89,10 +89,14 @@ def _failed_predicate(candidate: Candidate) -> Refusal | None:
         for neighbour in candidate.neighbours:
             if any(_collide(port, taken) for taken in _host_ports(neighbour)):
                 figures: dict[str, int | str] = {"port": port.host_port, "holder": neighbour.full_name}
-                return _predicate("NodePorts", "node(s) didn't have free ports for the requested pod ports", figures)
+                return _predicate(
+                    "NodePorts", "node(s) didn't have free ports for the requested pod ports", figures
+                )
     taint = first_untolerated(node.spec.taints, pod.spec.tolerations, ("NoExecute",))
     if taint and not pod.is_static:
-        return _predicate("TaintToleration", "node(s) had taints that the pod didn't tolerate", {"taint": taint.key})
+        return _predicate(
+            "TaintToleration", "node(s) had taints that the pod didn't tolerate", {"taint": taint.key}
+        )
     return None
 
 
@@ -101,7 +105,9 @@ def _predicate(name: str, text: str, figures: dict[str, int | str]) -> Refusal:
 
 
 def _host_ports(pod: Pod) -> Iterator[Port]:
-    return (port for container in pod.spec.lasting_containers for port in container.ports if port.host_port > 0)
+    return (
+        port for container in pod.spec.lasting_containers for port in container.ports if port.host_port > 0
+    )
 
 
 def _collide(one: Port, other: Port) -> bool:

@@ -36,7 +36,9 @@ def _outranks(critical: Pod, other: Pod) -> bool:
 def _left_after(missing: NodeUnits, gone: Iterable[Pod]) -> NodeUnits:
     for pod in gone:
         freed = {PODS: 1, **demand(pod)}
-        missing = {name: left for name, amount in missing.items() if (left := amount - freed.get(name, 0)) > 0}
+        missing = {
+            name: left for name, amount in missing.items() if (left := amount - freed.get(name, 0)) > 0
+        }
     return missing
 
 

@@ -48,7 +48,11 @@ def overlay(pod: Pod, record: PodRecord | None) -> Pod:
     containers = _overlay_containers(spec.containers, record.containers)
     init_containers = _overlay_containers(spec.init_containers, record.containers)
     pod_level = record.pod_level or spec.resources
-    if containers is spec.containers and init_containers is spec.init_containers and pod_level == spec.resources:
+    if (
+        containers is spec.containers
+        and init_containers is spec.init_containers
+        and pod_level == spec.resources
+    ):
         return pod
     return replace(
         pod, spec=replace(spec, containers=containers, init_containers=init_containers, resources=pod_level)
@@ -61,5 +65,9 @@ def _overlay_containers(
     for index, container in enumerate(containers):
         resources = recorded.get(container.name)
         if resources is not None and resources != container.resources:
-            containers = (*containers[:index], replace(container, resources=resources), *containers[index + 1 :])
+            containers = (
+                *containers[:index],
+                replace(container, resources=resources),
+                *containers[index + 1 :],
+            )
     return containers

@@ -18,7 +18,7 @@ from kubeallot.api.release import Release
 from kubeallot.api.requests import GUARANTEED, qos_class
 from kubeallot.checkpoint.states import PodRecord
 from kubeallot.kubelet.cgroups import Cgroup
-from kubeallot.kubelet.records import record_of
+from kubeallot.kubelet.records import overlay, record_of
 from kubeallot.kubelet.resize_plan import target
 from kubeallot.kubelet.runtime import ContainerReport, RunState
 
@@ -44,7 +44,9 @@ def allocated_record(pod: Pod, release: Release) -> PodRecord:
     return record
 
 
-def _last_accepted(pod: Pod, desired: Resources, requests: ResourceList, status: ContainerStatus) -> Resources:
+def _last_accepted(
+    pod: Pod, desired: Resources, requests: ResourceList, status: ContainerStatus
+) -> Resources:
     shown = status.resources or desired
     # A limit that the spec lacks is the pod's, showing through.
     limits = {name: limit for name, limit in shown.limits.items() if name in desired.limits}
@@ -64,10 +66,27 @@ def actuated_record(allocated: Pod, release: Release) -> PodRecord:
             if status.resources and status.name in containers:
                 limits = dict(status.resources.limits)
                 # A first limit that could not be set shows in status all the same.
-                if status.name in refused and MEMORY in limits and limits[MEMORY].value == refused[status.name][0]:
+                if (
+                    status.name in refused
+                    and MEMORY in limits
+                    and limits[MEMORY].value == refused[status.name][0]
+                ):
                     del limits[MEMORY]
-                containers[status.name] = Resources(limits, status.resources.requests, status.resources.claims)
+                containers[status.name] = Resources(
+                    limits, status.resources.requests, status.resources.claims
+                )
     return PodRecord(containers, record_of(allocated, release).pod_level)
+
+
+def as_actuated(allocated: Pod, actuated: PodRecord) -> Pod:
+    """The pod whose sizes its own cgroup holds."""
+    return overlay(allocated, actuated) if allocated.status.condition(RESIZE_IN_PROGRESS) else allocated
+
+
+def has_containers(pod: Pod) -> bool:
+    """Whether the status shows a container that the runtime knows."""
+    statuses = pod.status.all_container_statuses
+    return any(each.state.running or each.state.terminated or each.restart_count for each in statuses)
 
 
 def refused_limits(pod: Pod) -> dict[str, tuple[int, int]]:
@@ -81,7 +100,9 @@ def least_usage(pod: Pod) -> dict[str, int]:
     """Bytes that containers are known to use, from a limit that the kubelet could not set."""
     alone = len(pod.spec.lasting_containers) == 1
     # The figure printed is the whole pod's.
-    return {name: max(limit, printed if alone else 0) for name, (limit, printed) in refused_limits(pod).items()}
+    return {
+        name: max(limit, printed if alone else 0) for name, (limit, printed) in refused_limits(pod).items()
+    }
 
 
 def container_reports(pod: Pod, cgroup_of: Callable[[str], Cgroup]) -> dict[str, ContainerReport]:

@@ -73,11 +73,15 @@ def is_in_progress(
 
 
 def _running(containers: tuple[Container, ...], reports: Mapping[str, ContainerReport]) -> list[Container]:
-    return [each for each in containers if each.name in reports and reports[each.name].state is RunState.RUNNING]
+    return [
+        each for each in containers if each.name in reports and reports[each.name].state is RunState.RUNNING
+    ]
 
 
 def _pod_level_differs(pod: Pod, actuated: PodRecord) -> bool:
-    return bool(pod.spec.resources and actuated.pod_level and _differs(pod.spec.resources, actuated.pod_level))
+    return bool(
+        pod.spec.resources and actuated.pod_level and _differs(pod.spec.resources, actuated.pod_level)
+    )
 
 
 def _differs(one: Resources, other: Resources) -> bool:

@@ -54,6 +54,9 @@ class Runtime(Protocol):
 
     def start_pod(self, uid: str, cgroup: Cgroup) -> None: ...
 
+    def adopt_pod(self, uid: str, cgroup: Cgroup, containers: dict[str, ContainerReport]) -> None:
+        """The pod's API status says that this runs already. A runtime that knows the pod ignores it."""
+
     def update_pod(self, uid: str, cgroup: Cgroup) -> None: ...
 
     def announce_pod_update(self, uid: str, cgroup: Cgroup) -> None:

@@ -11,7 +11,7 @@ from kubeallot.kubelet.runtime import ContainerReport, MemoryUsage, RunState, Ru
 IDLE_USAGE = 1 << 20
 
 
-class Sandbox(msgspec.Struct):
+class _Sandbox(msgspec.Struct):
     cgroup: Cgroup
     containers: dict[str, ContainerReport] = {}
 
@@ -36,17 +36,13 @@ class SimulatedRuntime:
 
     def __init__(self, now: Callable[[], float] = lambda: 0.0) -> None:
         self._now = now
-        self._sandboxes: dict[str, Sandbox] = {}
+        self._sandboxes: dict[str, _Sandbox] = {}
         self._conducts: dict[str, Conduct] = {}
 
     def conduct(self, uid: str) -> Conduct:
         if uid not in self._conducts:
             self._conducts[uid] = Conduct()
         return self._conducts[uid]
-
-    def adopt(self, uid: str, sandbox: Sandbox) -> None:
-        """Take over a pod that is running already."""
-        self._sandboxes[uid] = sandbox
 
     def exit_containers(self, uid: str, exit_code: int = 0) -> None:
         """End every running container, as if its process had."""
@@ -70,7 +66,10 @@ class SimulatedRuntime:
         return MemoryUsage(total, used)
 
     def start_pod(self, uid: str, cgroup: Cgroup) -> None:
-        self._sandboxes[uid] = Sandbox(cgroup)
+        self._sandboxes[uid] = _Sandbox(cgroup)
+
+    def adopt_pod(self, uid: str, cgroup: Cgroup, containers: dict[str, ContainerReport]) -> None:
+        self._sandboxes.setdefault(uid, _Sandbox(cgroup, containers))
 
     def update_pod(self, uid: str, cgroup: Cgroup) -> None:
         self._sandboxes[uid].cgroup = cgroup
@@ -86,7 +85,9 @@ class SimulatedRuntime:
     def start_container(self, uid: str, name: str, cgroup: Cgroup, *, is_init: bool) -> None:
         containers = self._sandboxes[uid].containers
         restart_count = containers[name].restart_count + 1 if name in containers else 0
-        containers[name] = ContainerReport(RunState.EXITED if is_init else RunState.RUNNING, cgroup, restart_count)
+        containers[name] = ContainerReport(
+            RunState.EXITED if is_init else RunState.RUNNING, cgroup, restart_count
+        )
 
     def update_container(self, uid: str, name: str, cgroup: Cgroup) -> None:
         if conduct := self._conducts.get(uid):

@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
+from kubeallot.api.meta import Condition
 from kubeallot.api.pod import (
     CPU,
     MEMORY,
@@ -9,10 +12,13 @@ from kubeallot.api.pod import (
     ContainerState,
     ContainerStatus,
     Pod,
+    PodStatus,
     Resources,
     StateDetail,
 )
 from kubeallot.api.quantity import ZERO, Quantity
+from kubeallot.api.release import Gate, Release
+from kubeallot.api.requests import qos_class
 from kubeallot.checkpoint.states import PodRecord
 from kubeallot.kubelet.cgroups import FEWEST_SHARES, Cgroup
 from kubeallot.kubelet.runtime import ContainerReport, RunState
@@ -33,12 +39,48 @@ def phase_of(pod: Pod, reports: Mapping[str, ContainerReport], *, stopping: bool
     started = [each for each in found if each and (each.state is not RunState.WAITING or each.restart_count)]
     if len(started) < len(found) or not found:
         return "Failed" if stopping else "Pending"
-    if not stopping and any(each.state is not RunState.EXITED or restarts_after_exit(pod, each) for each in started):
+    if not stopping and any(
+        each.state is not RunState.EXITED or restarts_after_exit(pod, each) for each in started
+    ):
         return "Running"
     return "Failed" if any(each.exit_code for each in started) else "Succeeded"
 
 
-def container_statuses(
+def pod_status(
+    pod: Pod,
+    phase: str,
+    conditions: tuple[Condition, ...],
+    reports: Mapping[str, ContainerReport],
+    actuated: PodRecord,
+    release: Release,
+) -> PodStatus:
+    spec = pod.spec
+    init_statuses = _statuses(spec.init_containers, reports, actuated)
+    statuses = _statuses(spec.containers, reports, actuated)
+    if not release.enabled(Gate.IN_PLACE_RESIZE):
+        init_statuses, statuses = _without_sizes(init_statuses), _without_sizes(statuses)
+    status = PodStatus(
+        phase, "", "", qos_class(pod), _observed(pod, release), conditions, init_statuses, statuses
+    )
+    if spec.resources and release.enabled(Gate.RESIZE_POD_LEVEL):
+        shown = actuated.pod_level or spec.resources
+        return replace(status, allocated_resources=spec.resources.requests, resources=shown)
+    return status
+
+
+def rejected_status(pod: Pod, reason: str, message: str, release: Release) -> PodStatus:
+    return PodStatus("Failed", reason, message, qos_class(pod), _observed(pod, release))
+
+
+def _observed(pod: Pod, release: Release) -> int:
+    return pod.metadata.generation if release.enabled(Gate.OBSERVED_GENERATION) else 0
+
+
+def _without_sizes(statuses: tuple[ContainerStatus, ...]) -> tuple[ContainerStatus, ...]:
+    return tuple(ContainerStatus(each.name, each.state, each.restart_count) for each in statuses)
+
+
+def _statuses(
     containers: tuple[Container, ...], reports: Mapping[str, ContainerReport], actuated: PodRecord
 ) -> tuple[ContainerStatus, ...]:
     return tuple(
@@ -46,7 +88,9 @@ def container_statuses(
     )
 
 
-def _status(container: Container, report: ContainerReport | None, actuated: Resources | None) -> ContainerStatus:
+def _status(
+    container: Container, report: ContainerReport | None, actuated: Resources | None
+) -> ContainerStatus:
     if report is None:
         return ContainerStatus(container.name, _WAITING)
     allocated = container.resources

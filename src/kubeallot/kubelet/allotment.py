@@ -1,0 +1,104 @@
+"""Which pods a node holds and at what size: the state that the allocation manager's lock guards."""
+
+from collections.abc import Container as Collection
+
+from kubeallot.api.errors import Refusal
+from kubeallot.api.node import Node
+from kubeallot.api.pod import Pod
+from kubeallot.api.release import Gate, Release
+from kubeallot.checkpoint.states import AllocatedState
+from kubeallot.checkpoint.store import Store, StoreError
+from kubeallot.kubelet import events
+from kubeallot.kubelet.admission import AdmitHandler, Candidate
+from kubeallot.kubelet.guard import Guard
+from kubeallot.kubelet.hooks import Hooks
+from kubeallot.kubelet.ledger import Ledger
+from kubeallot.kubelet.preemption import PREEMPTED
+from kubeallot.kubelet.records import Records, overlay, record_of
+
+
+class _Everything:
+    def __contains__(self, uid: object) -> bool:
+        return True
+
+
+class _ActiveAndOne:
+    def __init__(self, ledger: Ledger, uid: str) -> None:
+        self._ledger = ledger
+        self._uid = uid
+
+    def __contains__(self, uid: object) -> bool:
+        return uid == self._uid or uid in self._ledger
+
+
+class Allotment:
+    def __init__(self, node: Node, release: Release, store: Store, hooks: Hooks, guard: Guard) -> None:
+        self.node = node
+        self.release = release
+        self.sources_ready = True
+        self.handlers: list[AdmitHandler] = []
+        # Every known pod as the API server has it, ended ones too.
+        self.desired: dict[str, Pod] = {}
+        self.records = Records(AllocatedState, store)
+        # The active pods: a subset of `desired`, each at its recorded size.
+        self.ledger = Ledger(release)
+        # Why a pod was rejected or preempted.
+        self.dismissals: dict[str, Refusal] = {}
+        self._hooks = hooks
+        self._guard = guard
+
+    def allocated(self, desired: Pod) -> Pod:
+        return overlay(desired, self.records.by_uid.get(desired.metadata.uid))
+
+    def judge(self, pod: Pod, *, is_resize: bool) -> Refusal | None:
+        """Put the pod before the handlers; the first refusal wins. Victims of preemption leave at once."""
+        active: Collection[str] = _ActiveAndOne(self.ledger, pod.uid) if self.sources_ready else _Everything()
+        candidate = Candidate(pod, self.node, self.release, is_resize, self.ledger, active)
+        refusal = None
+        for handler in self.handlers:
+            if refusal := handler(candidate):
+                break
+        for event in candidate.events:
+            self.announce(event)
+        for victim in candidate.victims:
+            self.announce(events.warning(victim, PREEMPTED.reason, PREEMPTED.message))
+            self.dismiss(victim.uid, PREEMPTED)
+        return refusal
+
+    def dismiss(self, uid: str, why: Refusal) -> None:
+        self.ledger.drop(uid)
+        self.dismissals[uid] = why
+        self.request_sync(uid)
+
+    def record_admission(self, allocated: Pod) -> None:
+        """A failed write does not undo an admission: the next write catches up."""
+        self.ledger.put(allocated)
+        if self.release.enabled(Gate.IN_PLACE_RESIZE):
+            self.records.by_uid[allocated.uid] = record_of(allocated, self.release)
+            self.save(self.records)
+
+    def record_resize(self, desired: Pod) -> bool:
+        """All or nothing: a size that a restart would forget must not be actuated."""
+        uid = desired.metadata.uid
+        old = self.records.by_uid[uid]
+        self.records.by_uid[uid] = record_of(desired, self.release)
+        if not self.save(self.records):
+            self.records.by_uid[uid] = old
+            return False
+        if uid in self.ledger:
+            self.ledger.put(desired)
+        return True
+
+    def save(self, records: Records) -> bool:
+        try:
+            records.save()
+        except StoreError as fault:
+            self._guard.afterwards(self._hooks.report_fault, fault)
+            return False
+        return True
+
+    def announce(self, event: events.Event) -> None:
+        self._guard.afterwards(self._hooks.record_event, event)
+
+    def request_sync(self, uid: str) -> None:
+        self._guard.afterwards(self._hooks.request_sync, uid)

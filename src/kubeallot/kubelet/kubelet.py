@@ -1,0 +1,113 @@
+"""A whole node without I/O: pods go in, statuses and events come out through the hooks."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from kubeallot.api.kubelet_config import KubeletConfig
+from kubeallot.api.node import Node
+from kubeallot.api.pod import Pod
+from kubeallot.api.release import Release
+from kubeallot.checkpoint.store import Store
+from kubeallot.kubelet.hooks import Hooks
+from kubeallot.kubelet.manager import AllocationManager
+from kubeallot.kubelet.metrics import Metrics
+from kubeallot.kubelet.pod_sync import PodSync
+from kubeallot.kubelet.runtime import Runtime
+from kubeallot.topology.managers import ResourceManagers
+
+
+class Kubelet:
+    """Its driver passes on what the API server says, then calls `work`, and again at `next_wake`.
+
+    Decisions are made in those calls; only `work` touches containers. One thread drives it.
+    A pod with a deletion timestamp is stopped; deleting it once it has ended is the driver's part.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        config: KubeletConfig,
+        release: Release,
+        runtime: Runtime,
+        *,
+        store: Store | None = None,
+        hooks: Hooks | None = None,
+        managers: ResourceManagers | None = None,
+        metrics: Metrics | None = None,
+        sources_ready: bool = True,
+    ) -> None:
+        self._hooks = hooks or Hooks()
+        self._runtime = runtime
+        # UIDs in the order asked for; a dict keeps them unique.
+        self._due: dict[str, None] = {}
+        self._later: dict[str, float] = {}
+        self.manager = AllocationManager(
+            node,
+            config,
+            release,
+            store=store,
+            hooks=replace(self._hooks, request_sync=self.request_sync),
+            managers=managers,
+            metrics=metrics,
+            sources_ready=sources_ready,
+        )
+        self._sync = PodSync(self.manager, runtime, self._hooks)
+
+    def add_pods(self, pods: Iterable[Pod]) -> None:
+        """New pods, or after a restart all of them in one batch."""
+        self.manager.add_pods(pods)
+
+    def resume_pods(self, pods: Iterable[Pod]) -> None:
+        """Take over pods that a kubelet has admitted, from their status. None is synced until asked."""
+        self._sync.resume(self.manager.resume_pods(pods))
+
+    def update_pod(self, pod: Pod) -> None:
+        old = self.manager.allocated_pod(pod.metadata.uid)
+        if old is None:
+            self.add_pods([pod])
+            return
+        self.manager.update_pod(pod)
+        was, now = old.metadata, pod.metadata
+        if was.generation != now.generation or was.deletion_timestamp != now.deletion_timestamp:
+            self.request_sync(now.uid)
+
+    def remove_pods(self, uids: Iterable[str]) -> None:
+        gone = list(uids)
+        for uid in gone:
+            self._due.pop(uid, None)
+            self._later.pop(uid, None)
+            self._sync.forget(uid)
+            self._runtime.remove_pod(uid)
+        self.manager.remove_pods(gone)
+
+    def mark_sources_ready(self) -> None:
+        self.manager.mark_sources_ready()
+        self.manager.remove_orphans()
+
+    def request_sync(self, uid: str) -> None:
+        """Also for the driver, when the runtime's containers have changed."""
+        self._due[uid] = None
+        self._hooks.request_sync(uid)
+
+    def work(self) -> None:
+        """Do everything that is due at this moment."""
+        now = self._hooks.now()
+        if self.manager.next_retry <= now:
+            self.manager.retry()
+        for uid in [uid for uid, when in self._later.items() if when <= now]:
+            self._due[uid] = None
+        while self._due:
+            uid = next(iter(self._due))
+            del self._due[uid]
+            self._later.pop(uid, None)
+            again = self._sync.run(uid)
+            if again is not None and again > now:
+                self._later[uid] = again
+            elif again is not None:
+                self._due[uid] = None
+
+    @property
+    def next_wake(self) -> float:
+        """The time at which `work` next has something to do."""
+        return self._hooks.now() if self._due else min([self.manager.next_retry, *self._later.values()])

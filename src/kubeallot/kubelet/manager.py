@@ -1,0 +1,308 @@
+"""The allocation manager: the one part of the kubelet that sees desired pods."""
+
+from collections.abc import Container as Collection
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from kubeallot.api.errors import Refusal
+from kubeallot.api.kubelet_config import KubeletConfig
+from kubeallot.api.meta import Condition, parse_time
+from kubeallot.api.node import Node
+from kubeallot.api.pod import RESIZABLE, Pod, Resources
+from kubeallot.api.release import Behaviour, Gate, Release
+from kubeallot.checkpoint.states import ActuatedState, PodRecord
+from kubeallot.checkpoint.store import MemoryStore, NullStore, Store
+from kubeallot.kubelet import events
+from kubeallot.kubelet.admission import (
+    AdmitHandler,
+    admit_pod_features,
+    admit_to_managers,
+    admit_under_pressure,
+)
+from kubeallot.kubelet.allotment import Allotment
+from kubeallot.kubelet.conditions import ResizeConditions
+from kubeallot.kubelet.feasibility import Feasibility
+from kubeallot.kubelet.guard import Guard
+from kubeallot.kubelet.hooks import Hooks
+from kubeallot.kubelet.ledger import NodeUnits
+from kubeallot.kubelet.metrics import Metrics
+from kubeallot.kubelet.predicates import admit_by_predicates
+from kubeallot.kubelet.queue import Trigger
+from kubeallot.kubelet.records import Records
+from kubeallot.kubelet.recovery import allocated_record
+from kubeallot.kubelet.resizer import Resizer
+from kubeallot.topology.machine import Pins
+from kubeallot.topology.managers import ResourceManagers
+
+_NOTHING_ACTUATED = PodRecord({})
+
+
+class AllocationManager:
+    """Admits pods and decides resizes. Every method is safe to call from any thread."""
+
+    def __init__(
+        self,
+        node: Node,
+        config: KubeletConfig | None = None,
+        release: Release | None = None,
+        *,
+        store: Store | None = None,
+        hooks: Hooks | None = None,
+        managers: ResourceManagers | None = None,
+        metrics: Metrics | None = None,
+        sources_ready: bool = True,
+    ) -> None:
+        self.config = config or KubeletConfig()
+        self.release = release or Release.of(node.status.node_info.kubelet_version, self.config.feature_gates)
+        self.metrics = metrics or Metrics()
+        hooks = hooks or Hooks()
+        self._resizes = self.release.enabled(Gate.IN_PLACE_RESIZE)
+        store = (store or MemoryStore()) if self._resizes else NullStore()
+        self._guard = Guard()
+        self._managers = managers
+        self._actuated = Records(ActuatedState, store)
+        self._conditions = ResizeConditions(self.release, hooks.now, self.metrics)
+        self._pods = Allotment(node, self.release, store, hooks, self._guard)
+        self._pods.sources_ready = sources_ready
+        pinning = [admit_to_managers(managers)] if managers else []
+        self._pods.handlers = [admit_under_pressure, *pinning, admit_by_predicates, admit_pod_features]
+        feasibility = Feasibility(node, self.config, self.release)
+        self._resizer = Resizer(self._pods, feasibility, self._conditions, self.metrics, hooks.now)
+
+    def add_handler(self, handler: AdmitHandler) -> None:
+        """It runs after the kubelet's own, for new pods and for resizes."""
+        with self._guard:
+            self._pods.handlers.append(handler)
+
+    def update_node(self, node: Node) -> None:
+        with self._guard:
+            self._pods.node = node
+            self._resizer.feasibility = Feasibility(node, self.config, self.release)
+
+    def mark_sources_ready(self) -> None:
+        """All pods have been seen: from now on, resizes are decided and unknown pods' pins are stale."""
+        with self._guard:
+            self._pods.sources_ready = True
+
+    def add_pod(self, pod: Pod) -> Refusal | None:
+        return self.add_pods([pod]).get(pod.uid)
+
+    def add_pods(self, pods: Iterable[Pod]) -> dict[str, Refusal]:
+        """Admit a batch, oldest first, each at its recorded size. It returns the refusals by UID."""
+        batch = sorted(pods, key=lambda pod: parse_time(pod.metadata.creation_timestamp))
+        with self._guard:
+            refusals = {pod.uid: refusal for pod in batch if (refusal := self._admit(pod))}
+            admitted = [pod for pod in batch if pod.uid in self._pods.ledger and self._resizes]
+            for pod in admitted:
+                self._conditions.restore(pod, keep_seniority=False)
+            resized = [pod for pod in admitted if self._pods.allocated(pod) is not pod]
+            for pod in resized:
+                self._resizer.push(pod.uid)
+            if resized:
+                self._resizer.retry(Trigger.PODS_ADDED)
+            return refusals
+
+    def _admit(self, desired: Pod) -> Refusal | None:
+        pods, uid = self._pods, desired.uid
+        pods.desired[uid] = desired
+        if desired.is_mirror or desired.has_ended:
+            return None
+        allocated = pods.allocated(desired)
+        if desired.metadata.deletion_timestamp:
+            if uid in pods.records.by_uid or not self.release.has(Behaviour.UNADMITTED_PODS_DO_NOT_COUNT):
+                pods.ledger.put(allocated)
+        elif refusal := pods.judge(allocated, is_resize=False):
+            pods.dismiss(uid, refusal)
+            return refusal
+        else:
+            pods.dismissals.pop(uid, None)
+            pods.record_admission(allocated)
+        pods.request_sync(uid)
+        return None
+
+    def resume_pods(self, pods: Iterable[Pod]) -> list[Pod]:
+        """Carry on where a running kubelet stands: no admission and no pass. It returns the allocated pods.
+
+        A pod with no record gets one from its status, and a mirror pod stands for its static pod.
+        """
+        with self._guard:
+            resumed, waiting = [], []
+            for desired in pods:
+                self._pods.desired[desired.metadata.uid] = desired
+                if desired.has_ended:
+                    continue
+                allocated = self._resume(desired)
+                resumed.append(allocated)
+                if allocated is not desired and not self._conditions.is_infeasible(desired):
+                    waiting.append(desired.uid)
+            for uid in waiting:
+                self._resizer.push(uid)
+            return resumed
+
+    def _resume(self, desired: Pod) -> Pod:
+        records, uid = self._pods.records.by_uid, desired.metadata.uid
+        if self._resizes and uid not in records:
+            records[uid] = allocated_record(desired, self.release)
+        allocated = self._pods.allocated(desired)
+        self._pods.ledger.put(allocated)
+        self._conditions.restore(desired, keep_seniority=True)
+        return allocated
+
+    def update_pod(self, pod: Pod) -> None:
+        """Take a new version of a known pod, be it a change of spec or a status that came back."""
+        with self._guard:
+            pods, uid = self._pods, pod.metadata.uid
+            old, pods.desired[uid] = pods.desired[uid], pod
+            allocated = pods.allocated(pod)
+            freed_room = self._recount(allocated)
+            if pod.spec is not old.spec and self._resizes and self._is_resize(old, pod):
+                if allocated is not pod:
+                    self._resizer.push(uid)
+                    self._resizer.retry(Trigger.POD_UPDATED)
+                    return
+                self._resizer.withdraw(pod, "reverted")
+                pods.request_sync(uid)
+            if not self._resizer.queue:
+                return
+            if pod.has_ended and not old.has_ended and self.release.has(Behaviour.RETRY_WHEN_POD_ENDS):
+                self._resizer.retry(Trigger.POD_TERMINATED)
+            elif freed_room:
+                self._resizer.retry(Trigger.POD_RESIZED)
+
+    def _is_resize(self, old: Pod, new: Pod) -> bool:
+        return self.metrics.count_requested_changes(old, new) or old.spec.resources != new.spec.resources
+
+    def _recount(self, allocated: Pod) -> bool:
+        """Say whether the pod's CPU or memory footprint fell."""
+        ledger, uid = self._pods.ledger, allocated.metadata.uid
+        if uid not in ledger:
+            return False
+        before, after = ledger.footprint(uid), ledger.put(allocated)
+        if allocated.has_ended:
+            ledger.drop(uid)
+        return before != after and any(after.get(name, 0) < before.get(name, 0) for name in RESIZABLE)
+
+    def end_pod(self, uid: str) -> None:
+        """Its containers have stopped for good. That frees its room, but starts no pass."""
+        with self._guard:
+            self._pods.ledger.drop(uid)
+
+    def remove_pods(self, uids: Iterable[str]) -> None:
+        with self._guard:
+            for uid in uids:
+                if pod := self._pods.desired.pop(uid, None):
+                    self._resizer.withdraw(pod, "terminated")
+                self._conditions.clear_in_progress(uid)
+                self._pods.ledger.drop(uid)
+                self._pods.dismissals.pop(uid, None)
+                self._pods.records.by_uid.pop(uid, None)
+                self._actuated.by_uid.pop(uid, None)
+                if self._managers:
+                    self._managers.release_pod(uid)
+            self._resizer.retry(Trigger.PODS_REMOVED)
+
+    def remove_orphans(self, remaining: Collection[str] | None = None) -> None:
+        """Drop the records of all but these pods, by default the known ones, once the sources are ready."""
+        with self._guard:
+            if self._pods.sources_ready:
+                for records in (self._pods.records, self._actuated):
+                    records.keep_only(self._pods.desired if remaining is None else remaining)
+
+    def retry(self, trigger: Trigger = Trigger.PERIODIC) -> list[Pod]:
+        """Run a pass over the pending resizes, and return the pods that it accepted."""
+        with self._guard:
+            return self._resizer.retry(trigger)
+
+    @property
+    def next_retry(self) -> float:
+        """When the caller's timer should call `retry`. Every pass moves it."""
+        return self._resizer.next_retry
+
+    @property
+    def pending(self) -> list[str]:
+        """The UIDs in the queue, in the order of the next pass."""
+        with self._guard:
+            return list(self._resizer.queue)
+
+    def as_allocated(self, pod: Pod) -> Pod:
+        """The pod with its allocation laid over it: the same object when nothing differs."""
+        with self._guard:
+            return self._pods.allocated(pod)
+
+    def allocated_pod(self, uid: str) -> Pod | None:
+        with self._guard:
+            desired = self._pods.desired.get(uid)
+            return desired and self._pods.allocated(desired)
+
+    def allocation(self, uid: str) -> PodRecord | None:
+        with self._guard:
+            return self._pods.records.by_uid.get(uid)
+
+    def dismissal(self, uid: str) -> Refusal | None:
+        """Why the pod was rejected or preempted."""
+        return self._pods.dismissals.get(uid)
+
+    def resize_refusal(self, uid: str) -> Refusal | None:
+        """The figures behind PodResizePending, once a pass here has judged the resize."""
+        return self._resizer.refusals.get(uid)
+
+    def conditions(self, uid: str) -> tuple[Condition, ...]:
+        with self._guard:
+            return self._conditions.of(uid)
+
+    def footprint(self, uid: str) -> NodeUnits:
+        """What the pod counts for against others; empty unless it is active."""
+        with self._guard:
+            return dict(self._pods.ledger.footprint(uid))
+
+    def used(self) -> NodeUnits:
+        with self._guard:
+            return dict(self._pods.ledger.totals)
+
+    def pins(self, uid: str) -> dict[str, Pins]:
+        if self._managers is None:
+            return {}
+        with self._guard:
+            return self._managers.pins(uid)
+
+    def container_started(self, uid: str, name: str) -> None:
+        if self._managers:
+            with self._guard:
+                self._managers.container_started(uid, name)
+
+    def actuated(self, uid: str) -> PodRecord:
+        return self._actuated.by_uid.get(uid, _NOTHING_ACTUATED)
+
+    def set_actuated(self, uid: str, name: str, resources: Resources) -> None:
+        with self._guard:
+            old = self.actuated(uid)
+            self._save_actuated(uid, replace(old, containers={**old.containers, name: resources}))
+
+    def set_actuated_pod_level(self, uid: str, resources: Resources) -> None:
+        with self._guard:
+            self._save_actuated(uid, replace(self.actuated(uid), pod_level=resources))
+
+    def resume_actuated(self, uid: str, record: PodRecord) -> None:
+        """Supply a record that the store lacked."""
+        with self._guard:
+            self._actuated.by_uid.setdefault(uid, record)
+
+    def _save_actuated(self, uid: str, record: PodRecord) -> None:
+        if self._resizes and uid in self._pods.desired:
+            self._actuated.by_uid[uid] = record
+            self._pods.save(self._actuated)
+
+    def report_progress(self, allocated: Pod, *, is_done: bool, error: str = "") -> None:
+        """Take what a sync found. If the allocation has moved since, that sync speaks of the past."""
+        with self._guard:
+            pods, uid = self._pods, allocated.metadata.uid
+            if uid not in pods.desired or pods.allocated(allocated) is not allocated:
+                return
+            if is_done:
+                if old := self._conditions.clear_in_progress(uid):
+                    pods.announce(events.resize_completed(allocated, old.observed_generation, self.release))
+                return
+            new = self._conditions.set_in_progress(uid, allocated.metadata.generation, error)
+            if new and error and self.release.has(Behaviour.RESIZE_PROGRESS_EVENTS):
+                pods.announce(events.resize_error(allocated, new.observed_generation, error))

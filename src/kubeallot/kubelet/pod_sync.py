@@ -1,0 +1,152 @@
+"""One sync of one pod: report where it stands, then move its containers towards its allocation."""
+
+from collections.abc import Iterable, Mapping
+
+from kubeallot.api.pod import NO_RESOURCES, Container, Pod, PodStatus
+from kubeallot.api.release import Gate
+from kubeallot.kubelet import events, metrics, recovery
+from kubeallot.kubelet.actuation import Actuator
+from kubeallot.kubelet.cgroups import Cgroup, CgroupMaker
+from kubeallot.kubelet.hooks import Hooks
+from kubeallot.kubelet.manager import AllocationManager
+from kubeallot.kubelet.preemption import PREEMPTED
+from kubeallot.kubelet.resize_plan import ResizePlan, is_in_progress, plan_resize
+from kubeallot.kubelet.runtime import ContainerReport, RunState, Runtime, RuntimeFailure, StillWorking
+from kubeallot.kubelet.status import phase_of, pod_status, rejected_status, restarts_after_exit
+
+FAILED_SYNC_RETRY_SECONDS = 10
+_AT_ONCE = float("-inf")
+
+
+class PodSync:
+    """It sees allocated pods only."""
+
+    def __init__(self, manager: AllocationManager, runtime: Runtime, hooks: Hooks) -> None:
+        self._manager = manager
+        self._runtime = runtime
+        self._hooks = hooks
+        self._release = manager.release
+        self._resizes = self._release.enabled(Gate.IN_PLACE_RESIZE)
+        self._actuator = Actuator(manager, runtime, CgroupMaker(manager.config))
+        self._published: dict[str, PodStatus] = {}
+        self._ended: set[str] = set()
+        # When each actuation that a slow runtime holds up began.
+        self._attempt_began: dict[str, float] = {}
+        # Resumed pods as they stood. Most are never synced, so their containers are worked out on demand.
+        self._unopened: dict[str, Pod] = {}
+
+    def resume(self, allocated: Iterable[Pod]) -> None:
+        self._unopened.update({pod.metadata.uid: pod for pod in allocated})
+
+    def forget(self, uid: str) -> None:
+        self._ended.discard(uid)
+        for kept in (self._published, self._attempt_began, self._unopened):
+            kept.pop(uid, None)
+
+    def run(self, uid: str) -> float | None:
+        """Return the time at which the pod needs its next sync, if it does."""
+        pod = self._manager.allocated_pod(uid)
+        if pod is None or pod.is_mirror or pod.has_ended or uid in self._ended:
+            return None
+        if uid in self._unopened:
+            self._open(self._unopened.pop(uid))
+        reports = self._runtime.containers(uid)
+        phase = phase_of(pod, reports)
+        if (
+            pod.metadata.deletion_timestamp
+            or self._manager.dismissal(uid)
+            or phase in ("Succeeded", "Failed")
+        ):
+            self._stop(pod, reports)
+            return None
+        actuated = self._manager.actuated(uid)
+        if self._resizes:
+            self._manager.report_progress(
+                pod, is_done=not is_in_progress(pod, actuated, reports, self._release)
+            )
+        self._publish(pod, phase, reports)
+        plan = plan_resize(pod, actuated, reports, self._release) if self._resizes else ResizePlan()
+        return self._converge(pod, plan, reports)
+
+    def _open(self, pod: Pod) -> None:
+        if pod.status.phase != "Running" and not recovery.has_containers(pod):
+            return
+        self._manager.resume_actuated(pod.uid, recovery.actuated_record(pod, self._release))
+        actuated = self._manager.actuated(pod.uid)
+
+        def cgroup_of(name: str) -> Cgroup:
+            return self._actuator.container_cgroup(pod, name, actuated.containers.get(name, NO_RESOURCES))
+
+        pod_cgroup = self._actuator.pod_cgroup(recovery.as_actuated(pod, actuated))
+        self._runtime.adopt_pod(pod.uid, pod_cgroup, recovery.container_reports(pod, cgroup_of))
+
+    def _converge(self, pod: Pod, plan: ResizePlan, reports: Mapping[str, ContainerReport]) -> float | None:
+        """Containers that restart stop first, and start again whether or not the rest succeeded."""
+        uid = pod.metadata.uid
+        if not reports and self._runtime.pod_cgroup(uid) is None:
+            self._actuator.start_pod(pod)
+        for container in plan.restarts:
+            self._hooks.record_event(events.restarting_for_resize(pod, container.name))
+            self._runtime.stop_container(uid, container.name)
+
+        def must_start(container: Container, *, once: bool = False) -> bool:
+            report = reports.get(container.name)
+            if report is None or container in plan.restarts:
+                return True
+            lasts = container.is_sidecar or restarts_after_exit(pod, report)
+            return report.state is RunState.EXITED and lasts and not once
+
+        first = [each for each in pod.spec.init_containers if must_start(each, once=not each.is_sidecar)]
+        for container in first:
+            self._actuator.start_container(pod, container, is_init=not container.is_sidecar)
+        again = self._resize(pod, plan) if plan else None
+        then = [each for each in pod.spec.containers if must_start(each)]
+        for container in then:
+            self._actuator.start_container(pod, container, is_init=False)
+        return _AT_ONCE if first or then else again
+
+    def _resize(self, pod: Pod, plan: ResizePlan) -> float:
+        uid, now = pod.metadata.uid, self._hooks.now()
+        began = self._attempt_began.pop(uid, now)
+        try:
+            self._actuator.resize(pod, plan)
+        except StillWorking as slow:
+            self._attempt_began[uid] = began
+            return slow.until
+        except RuntimeFailure as failure:
+            self._time_attempt(began, "false")
+            self._manager.report_progress(pod, is_done=False, error=str(failure))
+            reports = self._runtime.containers(uid)
+            self._publish(pod, phase_of(pod, reports), reports)
+            return now + FAILED_SYNC_RETRY_SECONDS
+        self._time_attempt(began, "true")
+        return _AT_ONCE
+
+    def _time_attempt(self, began: float, success: str) -> None:
+        milliseconds = (self._hooks.now() - began) * 1000
+        self._manager.metrics.observe(metrics.DURATION, (("success", success),), milliseconds)
+
+    def _stop(self, pod: Pod, reports: Mapping[str, ContainerReport]) -> None:
+        """A pod that ran ends as its containers exit, even if it was preempted or refused."""
+        uid = pod.uid
+        for name in reports:
+            self._runtime.stop_container(uid, name)
+        self._manager.end_pod(uid)
+        self._ended.add(uid)
+        dismissal = self._manager.dismissal(uid)
+        if dismissal and not reports:
+            prefix = "" if dismissal is PREEMPTED else "Pod was rejected: "
+            self._send(uid, rejected_status(pod, dismissal.reason, prefix + dismissal.message, self._release))
+        else:
+            reports = self._runtime.containers(uid)
+            self._publish(pod, phase_of(pod, reports, stopping=True), reports)
+
+    def _publish(self, pod: Pod, phase: str, reports: Mapping[str, ContainerReport]) -> None:
+        uid = pod.metadata.uid
+        conditions, actuated = self._manager.conditions(uid), self._manager.actuated(uid)
+        self._send(uid, pod_status(pod, phase, conditions, reports, actuated, self._release))
+
+    def _send(self, uid: str, status: PodStatus) -> None:
+        if self._published.get(uid) != status:
+            self._published[uid] = status
+            self._hooks.publish_status(uid, status)

@@ -1,0 +1,102 @@
+"""The pending resizes of a node, and the decision on each."""
+
+from collections.abc import Callable
+
+from kubeallot.api.errors import Refusal
+from kubeallot.api.pod import DEFERRED, INFEASIBLE, Pod
+from kubeallot.api.release import Behaviour
+from kubeallot.kubelet import events, metrics
+from kubeallot.kubelet.allotment import Allotment
+from kubeallot.kubelet.conditions import ResizeConditions
+from kubeallot.kubelet.feasibility import SILENT_CAUSES, Feasibility
+from kubeallot.kubelet.metrics import Metrics
+from kubeallot.kubelet.queue import FIRST_RETRY_SECONDS, RETRY_SECONDS, Trigger, Waiter, in_retry_order
+
+
+class Resizer:
+    def __init__(
+        self,
+        allotment: Allotment,
+        feasibility: Feasibility,
+        conditions: ResizeConditions,
+        sink: Metrics,
+        now: Callable[[], float],
+    ) -> None:
+        self.feasibility = feasibility
+        # UIDs, without duplicates. Only `push` sorts them.
+        self.queue: list[str] = []
+        self.next_retry = now() + FIRST_RETRY_SECONDS
+        # The figures behind each PodResizePending condition that this kubelet has set.
+        self.refusals: dict[str, Refusal] = {}
+        self._allotment = allotment
+        self._conditions = conditions
+        self._metrics = sink
+        self._now = now
+
+    def push(self, uid: str) -> None:
+        if uid in self.queue:
+            return
+        self.queue.append(uid)
+        if len(self.queue) > 1:
+            known = filter(None, map(self._allotment.desired.get, self.queue))
+            self.queue = in_retry_order([self._waiter(pod) for pod in known])
+
+    def _waiter(self, desired: Pod) -> Waiter:
+        since = self._conditions.pending_since(desired.uid)
+        return Waiter(desired, self._allotment.allocated(desired), since)
+
+    def retry(self, trigger: Trigger) -> list[Pod]:
+        """One pass over the whole queue. It returns the pods whose resize it accepted."""
+        if not self._allotment.sources_ready:
+            self.next_retry = self._now() + FIRST_RETRY_SECONDS
+            return []
+        self.next_retry = self._now() + RETRY_SECONDS
+        accepted, still_waiting = [], []
+        for desired in filter(None, map(self._allotment.desired.get, self.queue)):
+            uid, allocated = desired.metadata.uid, self._allotment.allocated(desired)
+            before = self._conditions.of(uid)
+            if allocated is desired:
+                self.withdraw(desired, "reverted")
+            elif objection := self.feasibility.objection(desired, allocated):
+                self._rule_out(desired, objection)
+            elif refusal := self._allotment.judge(desired, is_resize=True):
+                self._hold(desired, DEFERRED, refusal)
+                still_waiting.append(uid)
+            elif self._allotment.record_resize(desired):
+                self._accept(desired, trigger)
+                accepted.append(desired)
+                continue
+            else:
+                still_waiting.append(uid)
+            if self._conditions.of(uid) != before:
+                self._allotment.request_sync(uid)
+        self.queue = still_waiting
+        return accepted
+
+    def withdraw(self, pod: Pod, resolution: str) -> None:
+        self.refusals.pop(pod.metadata.uid, None)
+        self._conditions.clear_pending(pod, resolution)
+
+    def _rule_out(self, desired: Pod, objection: Refusal) -> None:
+        cause, release = str(objection.figures["cause"]), self._allotment.release
+        self._metrics.add(metrics.INFEASIBLE, (("reason_detail", cause),))
+        silently = cause in SILENT_CAUSES and not release.has(Behaviour.EVENT_FOR_EVERY_INFEASIBLE_CAUSE)
+        self._hold(desired, INFEASIBLE, objection, silently=silently)
+
+    def _hold(self, desired: Pod, verdict: str, refusal: Refusal, *, silently: bool = False) -> None:
+        release = self._allotment.release
+        self.refusals[desired.uid] = refusal
+        is_news = self._conditions.set_pending(desired, verdict, refusal.message)
+        if is_news and not silently and release.has(Behaviour.RESIZE_PROGRESS_EVENTS):
+            self._allotment.announce(events.resize_pending(desired, verdict, refusal, release))
+
+    def _accept(self, desired: Pod, trigger: Trigger) -> None:
+        uid = desired.metadata.uid
+        if self._conditions.is_deferred(uid):
+            self._metrics.add(metrics.DEFERRED_ACCEPTED, (("retry_trigger", trigger.value),))
+        self.withdraw(desired, "accepted")
+        self._conditions.clear_in_progress(uid)
+        self._conditions.set_in_progress(uid, desired.metadata.generation)
+        if self._allotment.release.has(Behaviour.RESIZE_PROGRESS_EVENTS):
+            self._allotment.announce(events.resize_started(desired))
+        self._allotment.request_sync(uid)
