@@ -1,0 +1,65 @@
+"""Adds what the lab recorded to a file of tests/recordings. Needs neither root nor the lab."""
+
+import argparse
+import gzip
+import json
+import sys
+from pathlib import Path
+
+import yaml
+
+from kubeallot.checkpoint.atomic import replace_file
+
+
+def agreed_steps(runs):
+    """How many steps, from the first, settled and came out alike in every run."""
+    count = 0
+    for results in zip(*(run["steps"] for run in runs), strict=False):
+        # The scheduler words its refusals in no fixed order.
+        first, *others = ({**result, "message": None} for result in results)
+        if first.get("stuck") or any(other != first for other in others):
+            break
+        count += 1
+    return count
+
+
+def case_of(path, folders):
+    scenario = yaml.safe_load(path.read_text())
+    runs = [json.loads((folder / f"{path.stem}.json").read_text()) for folder in folders]
+    if any(len(run["steps"]) != len(scenario["steps"]) for run in runs):
+        raise ValueError(f"{path} has changed since it was recorded")
+    kept = agreed_steps(runs)
+    if not kept:
+        raise ValueError(f"{path}: the first step did not settle alike in every run")
+    print(f"{path.stem}: {kept} of {len(scenario['steps'])} steps")
+    return {
+        "name": path.stem,
+        "scenario": scenario | {"steps": scenario["steps"][:kept]},
+        "recorded": runs[0] | {"steps": runs[0]["steps"][:kept]},
+    }
+
+
+def add_cases(recordings, cases):
+    """A case takes the place of one with its name. The same cases always give the same bytes."""
+    lines = gzip.decompress(recordings.read_bytes()).splitlines() if recordings.exists() else []
+    by_name = {json.loads(line)["name"]: line for line in lines}
+    by_name |= {case["name"]: json.dumps(case, separators=(",", ":")).encode() for case in cases}
+    replace_file(recordings, gzip.compress(b"".join(line + b"\n" for line in by_name.values()), mtime=0))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scenarios", nargs="+", type=Path)
+    parser.add_argument("--runs", nargs="+", type=Path, required=True, help="the --out folder of each run")
+    parser.add_argument(
+        "--into", type=Path, required=True, help="such as tests/recordings/resize-lab.jsonl.gz"
+    )
+    options = parser.parse_args()
+    try:
+        add_cases(options.into, [case_of(path, options.runs) for path in options.scenarios])
+    except (OSError, ValueError, yaml.YAMLError) as error:
+        sys.exit(f"pack: {error}")
+
+
+if __name__ == "__main__":
+    main()
