@@ -1,0 +1,66 @@
+"""The topology manager's policies: from the resources' hints to one affinity, or to none."""
+
+from collections.abc import Collection, Sequence
+
+from kubeallot.api.errors import InputError
+from kubeallot.api.kubelet_config import KubeletConfig
+from kubeallot.topology.hints import Affinity, Hints, Mask, check_node_count, mask_of, nodes_of, of_width
+from kubeallot.topology.machine import Machine
+from kubeallot.topology.merge import merge_preferred, merge_unpreferred
+from kubeallot.topology.options import parse_topology_options
+
+BEST_EFFORT, RESTRICTED, SINGLE_NUMA_NODE = "best-effort", "restricted", "single-numa-node"
+POLICIES = ("none", BEST_EFFORT, RESTRICTED, SINGLE_NUMA_NODE)
+SCOPES = ("container", "pod")
+
+
+class Alignment:
+    """Any policy but `none`, with its scope and options, on one machine."""
+
+    def __init__(self, machine: Machine, config: KubeletConfig) -> None:
+        options = parse_topology_options(config.topology_manager_policy_options)
+        self._nodes = [node.id for node in machine.numa_nodes]
+        if len(self._nodes) > options.max_allowable_numa_nodes:
+            raise InputError(
+                f"unsupported on machines with more than {options.max_allowable_numa_nodes} NUMA Nodes",
+                field="topologyManagerPolicy",
+                hint="raise the option max-allowable-numa-nodes",
+            )
+        check_node_count(self._nodes, "topologyManagerPolicy")
+        self._policy = _one_of(POLICIES, config.topology_manager_policy, "policy")
+        self.is_per_pod = _one_of(SCOPES, config.topology_manager_scope or "container", "scope") == "pod"
+        by_distance = options.prefer_closest_numa_nodes and self._policy != SINGLE_NUMA_NODE
+        self.lacks_distances = by_distance and not all(node.distances for node in machine.numa_nodes)
+        self._distances: dict[int, dict[int, int]] = {}
+        if by_distance and not self.lacks_distances:
+            for node in machine.numa_nodes:
+                self._distances[node.id] = dict(zip(self._nodes, node.distances, strict=True))
+
+    def decide(self, lists: Sequence[Hints]) -> Affinity | None:
+        """Where to allocate; None if the policy turns the pod away."""
+        if self._policy == SINGLE_NUMA_NODE:
+            return self._single_node(lists)
+        affinity = merge_preferred(lists, self._nodes, self._tie_break)
+        if affinity is None and self._policy == BEST_EFFORT:
+            return merge_unpreferred(lists, self._nodes, self._tie_break)
+        return affinity
+
+    def _single_node(self, lists: Sequence[Hints]) -> Affinity | None:
+        narrowed = [Hints(hints.resource, hints.masks, of_width(hints.preferred, 1)) for hints in lists]
+        affinity = merge_preferred(narrowed, self._nodes, min)
+        return Affinity(preferred=True) if affinity and affinity.mask == mask_of(self._nodes) else affinity
+
+    def _tie_break(self, masks: Collection[Mask]) -> Mask:
+        # The masks are equally wide, so their total distances rank as their mean distances do.
+        return min(sorted(masks), key=self._total_distance) if self._distances else min(masks)
+
+    def _total_distance(self, mask: Mask) -> int:
+        nodes = nodes_of(mask)
+        return sum(self._distances[one][other] for one in nodes for other in nodes)
+
+
+def _one_of(known: Sequence[str], written: str, what: str) -> str:
+    if written not in known:
+        field = f"topologyManager{what.title()}"
+        raise InputError(f'unknown {what}: "{written}"', field=field, hint=f"known: {', '.join(known)}")
+    return written

@@ -1,0 +1,249 @@
+"""The kubelet's topology, device, CPU and memory managers as one admit handler."""
+
+import copy
+from collections.abc import Callable, Iterable
+from collections.abc import Container as Collection
+
+from kubeallot.api.errors import InputError, Refusal
+from kubeallot.api.kubelet_config import KubeletConfig
+from kubeallot.api.pod import CPU, Container, Pod
+from kubeallot.api.release import Release
+from kubeallot.checkpoint.states import CpuState, DeviceState, MemoryState, State
+from kubeallot.checkpoint.store import MemoryStore, NullStore, Store, StoreError
+from kubeallot.topology import startup
+from kubeallot.topology.alignment import Alignment
+from kubeallot.topology.cpu_manager import CpuManager
+from kubeallot.topology.cpu_policy import cpu_policy
+from kubeallot.topology.device_manager import DeviceManager
+from kubeallot.topology.hints import Affinity, HintProvider, nodes_of
+from kubeallot.topology.machine import Machine, Pins, PluginDevices
+from kubeallot.topology.memory_manager import MemoryManager
+from kubeallot.topology.outcome import (
+    POD_LEVEL_RESOURCES_INCOMPATIBLE,
+    TOPOLOGY_AFFINITY_ERROR,
+    Admission,
+    Facts,
+)
+from kubeallot.topology.pinning import IsStale, Manager, init_container_names, uses_pod_level_resources
+from kubeallot.topology.startup import FaultKind, StateFault
+
+_ADMITTED = Admission()
+_MISALIGNED = Refusal(TOPOLOGY_AFFINITY_ERROR, "Resources cannot be allocated with Topology locality")
+# The kubelet's own quirks lead to these, and it runs on with them until it is restarted.
+_FAULTS_OF_A_RUNNING_KUBELET = (
+    FaultKind.NO_SHARED_CPUS,
+    FaultKind.RESERVED_CPUS_NOT_SHARED,
+    FaultKind.RESERVED_CPUS_SHARED,
+    FaultKind.PINNED_CPUS_SHARED,
+    FaultKind.UNBALANCED_MEMORY,
+)
+
+
+class ResourceManagers:
+    """Raises InputError for a configuration or a stored state with which the kubelet would not start.
+
+    With `is_running`, the store is a snapshot of a live kubelet, and a fault that such a kubelet can
+    bring upon itself is kept as it is.
+    """
+
+    def __init__(
+        self,
+        machine: Machine,
+        config: KubeletConfig,
+        release: Release,
+        devices: PluginDevices | None = None,
+        *,
+        store: Store | None = None,
+        on_fault: Callable[[Exception], None] | None = None,
+        is_running: bool = False,
+    ) -> None:
+        self._release = release
+        self._store = store or NullStore()
+        self._on_fault = on_fault
+        self._is_running = is_running
+        cpus, memory, assigned = (
+            self._store.load(CpuState),
+            self._store.load(MemoryState),
+            self._store.load(DeviceState),
+        )
+        self._saved: list[State | None] = [cpus, memory, assigned]
+        is_aligned = config.topology_manager_policy not in ("", "none")
+        self._alignment = Alignment(machine, config) if is_aligned else None
+        self._cpu = self._restore_cpus(machine, config, cpus)
+        self._memory = self._restore_memory(machine, config, memory)
+        has_devices = devices or (assigned and (assigned.registered or assigned.assignments))
+        self._devices = (
+            DeviceManager(machine, devices or {}, assigned or DeviceState()) if has_devices else None
+        )
+        self._added_providers: tuple[HintProvider, ...] = ()
+        # By pod UID, the names of the init containers of pods that were put forward.
+        self._init_containers: dict[str, list[str]] = {}
+        self._save()
+
+    def add_hint_provider(self, provider: HintProvider) -> None:
+        """It is asked after the built-in ones. Copies share it."""
+        self._added_providers += (provider,)
+
+    def admit(self, pod: Pod, active_uids: Collection[str]) -> Admission:
+        """Drop what inactive pods hold, then allocate for this one. A pod keeps what it already holds.
+
+        What a rejected pod was given stays until it is released or found inactive, as in the kubelet.
+        """
+        if not (self._managers or self._added_providers):
+            return _ADMITTED
+        names = {container.name for container in pod.spec.all_containers}
+        self._drop(lambda uid, name: name not in names if uid == pod.uid else uid not in active_uids)
+        if self._cpu and pod.spec.init_containers:
+            known = {uid: each for uid, each in self._init_containers.items() if self._cpu.held(uid)}
+            self._init_containers = {**known, pod.uid: init_container_names(pod)}
+        admission = self._allocate_pod(pod)
+        self._save()
+        return admission
+
+    def container_started(self, pod_uid: str, container_name: str) -> None:
+        """The init containers before it have finished, so their memory is released. Their CPUs are not."""
+        if self._memory:
+            self._memory.container_started(pod_uid, container_name)
+            self._save()
+
+    def release_pod(self, uid: str) -> None:
+        if self._managers:
+            self._drop(lambda holder, _: holder == uid)
+            self._save()
+
+    def pins(self, uid: str) -> dict[str, Pins]:
+        """By container, for those that hold anything. That includes init containers."""
+        cpus = self._cpu.held(uid) if self._cpu else {}
+        memory = self._memory.held(uid) if self._memory else {}
+        devices = self._devices.held(uid) if self._devices else {}
+        return {
+            name: Pins(
+                cpus.get(name, frozenset()),
+                {block.resource: block.numa_nodes for block in memory.get(name, ())},
+                devices.get(name, {}),
+            )
+            for name in {**cpus, **memory, **devices}
+        }
+
+    def states(self) -> tuple[State, ...]:
+        """The CPU, memory and device states. They never change once returned."""
+        return (
+            self._cpu.state if self._cpu else CpuState("none"),
+            self._memory.state if self._memory else MemoryState("None"),
+            self._devices.state if self._devices else DeviceState(),
+        )
+
+    def copy(self) -> "ResourceManagers":
+        """An independent twin that writes to a store of its own, in memory."""
+        twin = copy.copy(self)
+        twin._cpu, twin._memory = copy.copy(self._cpu), copy.copy(self._memory)
+        twin._devices = copy.copy(self._devices)
+        twin._store, twin._saved = MemoryStore(self.states()), list(self.states())
+        return twin
+
+    @property
+    def _managers(self) -> list[Manager]:
+        """In the order in which they allocate."""
+        return [manager for manager in (self._devices, self._cpu, self._memory) if manager]
+
+    @property
+    def _providers(self) -> list[HintProvider]:
+        return [*self._managers, *self._added_providers]
+
+    def _restore_cpus(
+        self, machine: Machine, config: KubeletConfig, state: CpuState | None
+    ) -> CpuManager | None:
+        policy = cpu_policy(machine, config, self._release)
+        if state:
+            self._check(state, startup.cpu_state_faults(state, machine, config, self._release))
+        if policy is None:
+            return None
+        if state is None or not (state.shared_cpus or state.assignments):
+            state = CpuState("static", policy.idle_shared_cpus)
+        return CpuManager(policy, self._release, state)
+
+    def _restore_memory(
+        self, machine: Machine, config: KubeletConfig, state: MemoryState | None
+    ) -> MemoryManager | None:
+        empty = startup.empty_memory_state(machine, config, state)
+        if state:
+            self._check(state, startup.memory_state_faults(state, machine, config))
+        if not empty.numa_nodes:
+            return None
+        return MemoryManager(self._release, state if state and state.numa_nodes else empty)
+
+    def _check(self, state: State, faults: Iterable[StateFault]) -> None:
+        for fault in faults:
+            if not (self._is_running and fault.kind in _FAULTS_OF_A_RUNNING_KUBELET):
+                raise InputError(fault.message, subject=state.file_name)
+
+    def _save(self) -> None:
+        for index, state in enumerate(self.states()):
+            if state == self._saved[index]:
+                continue
+            try:
+                self._store.save(state)
+                self._saved[index] = state
+            except StoreError as error:
+                if self._on_fault:
+                    self._on_fault(error)
+
+    def _drop(self, is_stale: IsStale) -> None:
+        for manager in self._managers:
+            manager.release(is_stale)
+
+    def _allocate_pod(self, pod: Pod) -> Admission:
+        is_per_pod = self._alignment is not None and self._alignment.is_per_pod
+        pod_affinity = self._align(pod, None) if is_per_pod else None
+        if is_per_pod and pod_affinity is None:
+            return Admission(_MISALIGNED, facts=self._rejection_facts(pod, None, Affinity()))
+        warnings: dict[str, None] = {}
+        for container in pod.spec.all_containers:
+            affinity = pod_affinity or self._align(pod, container)
+            errors = self._allocate_container(pod, container, affinity) if affinity else [_MISALIGNED]
+            for error in errors:
+                if error.reason != POD_LEVEL_RESOURCES_INCOMPATIBLE:
+                    return Admission(
+                        error, facts=self._rejection_facts(pod, container, affinity or Affinity())
+                    )
+                warnings[error.message] = None
+        return Admission(warnings=tuple(warnings), facts=self._admission_facts(pod))
+
+    def _align(self, pod: Pod, container: Container | None) -> Affinity | None:
+        if self._alignment is None:
+            return Affinity()
+        return self._alignment.decide([each for one in self._providers for each in one.hints(pod, container)])
+
+    def _allocate_container(self, pod: Pod, container: Container, affinity: Affinity) -> list[Refusal]:
+        """For a pod with pod-level resources every provider has its say; else the first error ends it."""
+        errors = []
+        for provider in self._providers:
+            if error := provider.allocate(pod, container, affinity):
+                errors.append(error)
+                if not uses_pod_level_resources(pod, self._release):
+                    break
+        return errors
+
+    def _rejection_facts(self, pod: Pod, container: Container | None, affinity: Affinity) -> Facts:
+        demands = tuple(demand for manager in self._managers for demand in manager.demands(pod, container))
+        cpus = sum(demand.amount for demand in demands if demand.resource == CPU)
+        return Facts(
+            container=container.name if container else "",
+            demands=demands,
+            chosen_nodes=nodes_of(affinity.mask or 0),
+            leaked_cpus={
+                uid: leaked
+                for uid, names in self._init_containers.items()
+                if self._cpu and uid != pod.uid and (leaked := self._cpu.held_only_by(uid, names))
+            },
+            memory_groups=self._memory.groups() if self._memory else {},
+            missed_multiple=self._cpu.missed_multiple(cpus) if self._cpu and container else None,
+        )
+
+    def _admission_facts(self, pod: Pod) -> Facts:
+        if not (self._cpu and self._cpu.held(pod.uid)):
+            return Facts()
+        return Facts(
+            reserved_cpus_taken=self._cpu.policy.reserved & self._cpu.all_held(pod.uid),
+            assigned_cpus_taken=self._cpu.doubly_assigned(pod),
+        )

@@ -1,0 +1,53 @@
+"""Finds the winner among all combinations of hints without visiting them."""
+
+from collections.abc import Callable, Collection, Sequence
+from operator import add, mul, sub
+
+from kubeallot.topology.hints import Affinity, Hints, Mask, all_masks, mask_of, of_width
+
+# Chooses among masks of one width.
+TieBreak = Callable[[Collection[Mask]], Mask]
+
+
+def merge_preferred(lists: Sequence[Hints], nodes: Sequence[int], tie_break: TieBreak) -> Affinity | None:
+    """The narrowest mask that every resource prefers, if there is one."""
+    if not lists:
+        return Affinity(mask_of(nodes), preferred=True)
+    agreed = frozenset.intersection(*(hints.preferred for hints in lists))
+    if not agreed:
+        return None
+    return Affinity(tie_break(of_width(agreed, min(map(int.bit_count, agreed)))), preferred=True)
+
+
+def merge_unpreferred(lists: Sequence[Hints], nodes: Sequence[int], tie_break: TieBreak) -> Affinity:
+    """The intersection nearest in width to what the most demanding resource needs, narrower ones first."""
+    offers = [hints.masks for hints in lists if hints.masks]
+    reachable = _intersections(offers, nodes) if offers else []
+    if not reachable:
+        return Affinity(mask_of(nodes))
+    target = max(min(map(int.bit_count, masks)) for masks in offers)
+    widths = set(map(int.bit_count, reachable))
+    width = max((width for width in widths if width <= target), default=min(widths))
+    return Affinity(tie_break(of_width(reachable, width)))
+
+
+def _intersections(offers: Sequence[Collection[Mask]], nodes: Sequence[int]) -> list[Mask]:
+    """Every non-empty intersection of one mask from each offer.
+
+    The combinations whose intersection includes a set are as many as the product, over the offers, of the
+    masks that include it. Inclusion and exclusion turns that into the number that give exactly that set.
+    """
+    masks = all_masks(nodes)
+    including = [1] * len(masks)
+    for offer in offers:
+        including = list(map(mul, including, _over_supersets([mask in offer for mask in masks], add)))
+    return [mask for mask, ways in zip(masks, _over_supersets(including, sub), strict=True) if mask and ways]
+
+
+def _over_supersets(values: Sequence[int], combine: Callable[[int, int], int]) -> Sequence[int]:
+    """With `add`, each set gets the sum over its supersets; `sub` undoes that."""
+    # A round deals with the lowest bit of the index and rotates it to the top, so the order comes back.
+    for _ in range(len(values).bit_length() - 1):
+        lacking, having = values[::2], values[1::2]
+        values = [*map(combine, lacking, having), *having]
+    return values
