@@ -1,20 +1,30 @@
 """Gathers objects from any number of files or replies into one Snapshot."""
 
 import hashlib
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 from msgspec.structs import replace
 
+from kubeallot.api.codec import Model
 from kubeallot.api.errors import InputError
 from kubeallot.api.meta import Metadata
 from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
 from kubeallot.api.workload import Workload
-from kubeallot.cluster.snapshot import Document, Snapshot
+from kubeallot.cluster.snapshot import Document, NodeFiles, Snapshot
 from kubeallot.sources.kinds import KINDS
 
 _MOST_NAMED = 3
+
+
+class Notes(Model, frozen=True):
+    """What `collect` knew beyond the objects, which it saves as one more object."""
+
+    KIND: ClassVar[str] = "KubeallotNotes"
+    server_version: str = ""
+    assumptions: tuple[str, ...] = ()
+    node_assumptions: dict[str, tuple[str, ...]] = {}
 
 
 class _Held(msgspec.Struct):
@@ -29,11 +39,23 @@ class SnapshotBuilder:
         self.snapshot = Snapshot()
         # Objects seen, of whatever kind.
         self.count = 0
+        # Those with a list that goes on elsewhere.
+        self.paged_files: list[str] = []
+        # Whether there were Notes, which say what is missing, so that nobody need guess it.
+        self.was_collected = False
         self._namespace = namespace
         self._workloads: dict[str, Workload] = {}
         self._documents: dict[str, _Held] = {}
         self._conflicts: list[str] = []
         self._generated = 0
+        self._node_assumptions: dict[str, tuple[str, ...]] = {}
+
+    @property
+    def workloads(self) -> list[Workload]:
+        return list(self._workloads.values())
+
+    def documents(self, kind: str) -> list[Document]:
+        return [held.document for held in self._documents.values() if held.document.kind == kind]
 
     def add_node(self, node: Node) -> None:
         name = self._completed(node.metadata, namespaced=False).name
@@ -71,15 +93,20 @@ class SnapshotBuilder:
         if held is None or (held.document.plain != plain and self._supersedes(metadata, held.metadata, key)):
             self._documents[key] = _Held(metadata, Document(kind, plain, file))
 
+    def add_notes(self, notes: Notes) -> None:
+        self.was_collected = True
+        self.snapshot.server_version = notes.server_version
+        for assumption in notes.assumptions:
+            self.assume(assumption)
+        self._node_assumptions |= notes.node_assumptions
+
     def assume(self, assumption: str) -> None:
         if assumption not in self.snapshot.assumptions:
             self.snapshot.assumptions.append(assumption)
 
     def finish(self) -> Snapshot:
-        """The snapshot so far. More may be added afterwards."""
         snapshot = self.snapshot
-        snapshot.workloads = list(self._workloads.values())
-        snapshot.documents = {}
+        snapshot.workloads = self.workloads
         for held in self._documents.values():
             snapshot.documents.setdefault(held.document.kind, []).append(held.document)
         if self._conflicts:
@@ -87,7 +114,9 @@ class SnapshotBuilder:
                 f"The input has differing copies of {name_some(self._conflicts)}. "
                 "The cluster's newest is used, or else the last one read."
             )
-            self._conflicts = []
+        for name, assumptions in self._node_assumptions.items():
+            files = snapshot.node_files.get(name, NodeFiles())
+            snapshot.node_files[name] = replace(files, assumptions=assumptions)
         return snapshot
 
     def _completed(self, metadata: Metadata, *, namespaced: bool = True) -> Metadata:

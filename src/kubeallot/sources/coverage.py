@@ -29,7 +29,7 @@ def pods_in(states: Iterable[State]) -> set[str]:
 
 def note_hidden_pods(snapshot: Snapshot) -> None:
     """A node's checkpoint settles whether pods are missing. Otherwise only a lone namespace hints at it."""
-    settled = _compare_with_checkpoints(snapshot)
+    settled = compare_with_checkpoints(snapshot)
     if snapshot.nodes.keys() <= settled:
         return
     namespaces = {pod.metadata.namespace for pod in snapshot.pods.values() if pod.status.phase}
@@ -42,7 +42,7 @@ def note_hidden_pods(snapshot: Snapshot) -> None:
         snapshot.assumptions.append("The input has no pods, so the nodes are taken to be empty.")
 
 
-def _compare_with_checkpoints(snapshot: Snapshot) -> set[str]:
+def compare_with_checkpoints(snapshot: Snapshot) -> set[str]:
     """Gives the nodes that have a record of every pod."""
     recorded = {
         name: state.pods.keys()

@@ -17,7 +17,7 @@ from kubeallot.api.pod import Pod
 from kubeallot.sources import kinds
 from kubeallot.sources.builder import SnapshotBuilder
 from kubeallot.sources.documents import check_depth, looks_like_json, parse_documents, without_chatter
-from kubeallot.sources.objects import add_controller, add_plain, note_partial_list
+from kubeallot.sources.objects import add_controller, add_plain
 from kubeallot.sources.text import Buffer, as_utf8, display_name, map_json, read_bytes
 from kubeallot.sources.workloads import Controller
 
@@ -90,7 +90,7 @@ def _add_json(builder: SnapshotBuilder, data: Buffer, file: str, progress: Progr
     for each in lists:
         builder.count += bool(each.kind)
         if each.metadata and each.metadata.token:
-            note_partial_list(builder, file)
+            builder.paged_files.append(file)
     return True
 
 

@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from kubeallot.api.errors import InputError
 from kubeallot.cluster.snapshot import Snapshot
 from kubeallot.sources.builder import SnapshotBuilder
-from kubeallot.sources.coverage import note_hidden_pods
+from kubeallot.sources.coverage import compare_with_checkpoints, note_hidden_pods
 from kubeallot.sources.dump import Progress, add_file
+from kubeallot.sources.kinds import POD_METRICS
 from kubeallot.sources.text import STANDARD_INPUT, display_name, list_folder
 from kubeallot.sources.usage import add_metrics
 
@@ -46,8 +47,12 @@ def read_snapshot(
 
             add_own_folders(snapshot, node_folders)
             add_node_files(snapshot, node_files)
-        add_metrics(snapshot)
-        note_hidden_pods(snapshot)
+        add_metrics(snapshot, snapshot.documents.pop(POD_METRICS.name, ()))
+        snapshot.assumptions += (
+            f"{file} is one page of a longer list; the objects on other pages are taken not to exist."
+            for file in dict.fromkeys(builder.paged_files)
+        )
+        (compare_with_checkpoints if builder.was_collected else note_hidden_pods)(snapshot)
     return snapshot
 
 

@@ -2,6 +2,8 @@
 
 import msgspec
 
+_OPTIONAL_GROUPS = ("resource.k8s.io", "topology.node.k8s.io", "autoscaling.k8s.io", "metrics.k8s.io")
+
 
 class Kind(msgspec.Struct, frozen=True):
     name: str
@@ -13,6 +15,11 @@ class Kind(msgspec.Struct, frozen=True):
     @property
     def api_version(self) -> str:
         return f"{self.group}/{self.version}" if self.group else self.version
+
+    @property
+    def is_optional(self) -> bool:
+        """A cluster may lack it, or serve it under another version."""
+        return self.group in _OPTIONAL_GROUPS
 
     def path(self, namespace: str | None = None) -> str:
         """The collection's URL path, in one namespace or in all."""

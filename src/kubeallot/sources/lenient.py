@@ -1,6 +1,5 @@
 """Converts plain values that people typed, where YAML took text for a number or a boolean."""
 
-from functools import cache
 from typing import Any, TypeVar
 
 from msgspec import inspect
@@ -16,12 +15,7 @@ def from_typed(plain: object, kind: type[T]) -> T:
     try:
         return from_plain(plain, kind)
     except InputError:
-        return from_plain(_with_text(plain, _shape(kind)), kind)
-
-
-@cache
-def _shape(kind: type) -> inspect.Type:
-    return inspect.type_info(kind)
+        return from_plain(_with_text(plain, inspect.type_info(kind)), kind)
 
 
 def _with_text(plain: Any, shape: inspect.Type) -> Any:

@@ -14,7 +14,7 @@ from kubeallot.api.pod import CPU
 from kubeallot.cluster.snapshot import NodeFiles, Snapshot
 from kubeallot.sources.builder import name_some
 from kubeallot.sources.coverage import kubelet_uid, pods_in
-from kubeallot.sources.node_folder import NodeFolder, read_node_folder
+from kubeallot.sources.node_folder import NodeFolder, read_node_folder, without_lapsed
 from kubeallot.sources.podresources import with_pod_resources
 
 
@@ -154,12 +154,13 @@ def _merged(first: NodeFiles, second: NodeFiles) -> NodeFiles:
     """Everything of the first, and of the second what the first lacks."""
     kinds = {type(state) for state in first.states}
     measured = first if first.memory_usage else second
+    config = first.config or second.config
     return NodeFiles(
-        config=first.config or second.config,
+        config=config,
         machine=first.machine or second.machine,
         devices=second.devices if first.devices is None else first.devices,
         states=first.states + tuple(state for state in second.states if type(state) not in kinds),
         memory_usage=measured.memory_usage,
         usage_is_lower_bound=measured.usage_is_lower_bound,
-        assumptions=first.assumptions + second.assumptions,
+        assumptions=without_lapsed(first.assumptions + second.assumptions, config),
     )

@@ -32,9 +32,11 @@ from kubeallot.topology.node_block import parse_node_block
 
 T = TypeVar("T")
 
+CONFIG = "config.yaml"
 CONFIGZ = "configz.json"
 MACHINE = "machine.json"
 SUMMARY = "summary.json"
+_UNREAD = "The kubelet configuration of node "
 STATE_KINDS: tuple[type[State], ...] = (AllocatedState, ActuatedState, CpuState, MemoryState, DeviceState)
 
 
@@ -53,10 +55,12 @@ def read_node_folder(path: str) -> NodeFolder:
     """Of files that tell the same, the fuller wins: node.json, then configz.json and machine.json."""
     folder = _Folder(path)
     block = folder.document(parse_node_block, "node.json", "node.yaml", "node.yml")
+    config: KubeletConfig | None
+    machine: Machine | None
     if block:
         config, machine, devices = block.config, block.machine, block.devices
     else:
-        config = folder.document(parse_kubelet_config, CONFIGZ, "config.yaml", "config.yml", "config.json")
+        config = folder.document(parse_kubelet_config, CONFIGZ, CONFIG, "config.yml", "config.json")
         machine = folder.document(parse_machine_info, MACHINE) or folder.read(
             _lscpu, "lscpu.txt", "lscpu.json"
         )
@@ -76,6 +80,15 @@ def parse_kubelet_config(plain: Any) -> KubeletConfig:
         hint = str(plain.get("message", ""))
         raise InputError(f"expected a KubeletConfiguration, found a {plain['kind']}", hint=hint)
     return from_typed(plain, KubeletConfig)
+
+
+def configuration_unread(node: str, why: str) -> str:
+    """The assumption for a kubelet whose configz failed. It lapses once a folder gives the configuration."""
+    return f"{_UNREAD}{node} could not be read ({why}), so it is taken to be the default one."
+
+
+def without_lapsed(assumptions: tuple[str, ...], config: KubeletConfig | None) -> tuple[str, ...]:
+    return tuple(each for each in dict.fromkeys(assumptions) if not (config and each.startswith(_UNREAD)))
 
 
 # The nodes of a pool have the same hardware, and so share one Machine.

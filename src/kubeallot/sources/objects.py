@@ -8,7 +8,7 @@ from kubeallot.api.meta import Metadata
 from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
 from kubeallot.sources import kinds
-from kubeallot.sources.builder import SnapshotBuilder, describe
+from kubeallot.sources.builder import Notes, SnapshotBuilder, describe
 from kubeallot.sources.lenient import from_typed
 from kubeallot.sources.workloads import Controller, controller_from_plain
 
@@ -40,10 +40,6 @@ def add_plain(builder: SnapshotBuilder, plain: Any, file: str, kind: str = "", a
         raise error.within(file=file, subject=_subject(kind, plain)) from None
 
 
-def note_partial_list(builder: SnapshotBuilder, file: str) -> None:
-    builder.assume(f"{file} is one page of a longer list; the objects on other pages are taken not to exist.")
-
-
 def add_controller(builder: SnapshotBuilder, controller: Controller, kind: str) -> None:
     workload = controller.as_workload(kind)
     if workload is None:
@@ -60,7 +56,7 @@ def _add_list(builder: SnapshotBuilder, plain: dict[str, Any], file: str, kind: 
         return
     builder.count += bool(kind)
     if isinstance(metadata, dict) and metadata.get("continue"):
-        note_partial_list(builder, file)
+        builder.paged_files.append(file)
     add_plain(builder, items, file, kind.removesuffix("List"), version)
 
 
@@ -74,6 +70,8 @@ def _add_object(builder: SnapshotBuilder, plain: dict[str, Any], file: str, name
         add_controller(builder, controller_from_plain(plain), name)
     elif kind:
         builder.add_document(name, from_typed(plain, _Named).metadata, plain, file)
+    elif name == Notes.KIND:
+        builder.add_notes(from_typed(plain, Notes))
     elif name == "Status" and plain.get("status") == "Failure":
         raise InputError(f"holds an error from the API server instead of data: {plain.get('message')}")
     elif (meant := _BY_LOWER_CASE.get(name.lower(), name)) != name:

@@ -1,13 +1,14 @@
 """Reads containers' memory usage from the kubelet's stats/summary or from the metrics API."""
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
 from kubeallot.api.codec import Model, from_plain
 from kubeallot.api.errors import InputError
 from kubeallot.api.meta import Metadata
 from kubeallot.api.pod import MEMORY, ResourceList
-from kubeallot.cluster.snapshot import NodeFiles, Snapshot
-from kubeallot.sources.kinds import POD_METRICS
+from kubeallot.cluster.snapshot import Document, NodeFiles, Snapshot
 
 # Bytes by pod UID, then container name.
 Usage = dict[str, dict[str, int]]
@@ -38,7 +39,7 @@ class Summary(Model, frozen=True):
 
     @property
     def usage(self) -> Usage:
-        return {
+        by_pod = {
             pod.pod_ref.uid: {
                 container.name: container.memory.usage_bytes
                 for container in pod.containers
@@ -46,6 +47,7 @@ class Summary(Model, frozen=True):
             }
             for pod in self.pods
         }
+        return {uid: containers for uid, containers in by_pod.items() if containers}
 
 
 class _ContainerMetrics(Model, frozen=True):
@@ -58,10 +60,10 @@ class _PodMetrics(Model, frozen=True):
     containers: tuple[_ContainerMetrics, ...] = ()
 
 
-def add_metrics(snapshot: Snapshot) -> None:
-    """Turn the snapshot's PodMetrics into usage, on nodes whose kubelet gave none."""
+def add_metrics(snapshot: Snapshot, documents: Iterable[Document]) -> None:
+    """Turn PodMetrics into usage, on nodes whose kubelet gave none."""
     by_node: dict[str, Usage] = {}
-    for document in snapshot.documents.pop(POD_METRICS.name, ()):
+    for document in documents:
         try:
             metrics = from_plain(document.plain, _PodMetrics)
         except InputError as error:

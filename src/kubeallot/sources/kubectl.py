@@ -1,0 +1,174 @@
+"""The one module that runs kubectl, which brings the user's contexts, credentials and login plugins."""
+
+import os
+import re
+import subprocess
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, TypeVar
+from urllib.parse import quote, urlencode, urlsplit
+
+import msgspec
+
+from kubeallot.api.codec import from_plain, to_json
+from kubeallot.api.errors import InputError
+from kubeallot.api.pod import Pod
+
+T = TypeVar("T")
+
+PAGE_SIZE = 2000
+_SECONDS = 120.0
+_SERVICE_ACCOUNT_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_OR_FILES = "or read a saved cluster with -f"
+_FROM_SERVER = re.compile(r"^Error from server(?: \((\w+)\))?: (.*)", re.MULTILINE | re.DOTALL)
+_INVALID = re.compile(r"^The (\w+ .*is invalid.*)", re.MULTILINE | re.DOTALL)
+_LOG_LINE = re.compile(r"^(?:[IWE][0-9]{4} |Warning: ).*\n?", re.MULTILINE)
+_UNREACHABLE = ("Unable to connect", "The connection to the server")
+
+
+class KubectlError(InputError):
+    """No answer came: kubectl is missing, has no context, or did not reach the cluster."""
+
+
+class ServerError(InputError):
+    """The API server's no. `reason` is its own, such as Forbidden, NotFound, Conflict or Invalid."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class _Entry(msgspec.Struct):
+    namespace: str = ""
+    server: str = ""
+
+
+class _Named(msgspec.Struct):
+    context: _Entry = msgspec.field(default_factory=_Entry)
+    cluster: _Entry = msgspec.field(default_factory=_Entry)
+
+
+class _Config(msgspec.Struct):
+    contexts: list[_Named]
+    clusters: list[_Named]
+
+
+class _Page(msgspec.Struct):
+    metadata: dict[str, str | int] = {}
+
+
+class Kubectl:
+    """A cluster as kubectl reaches it. Several threads may share one.
+
+    Every value is passed as `--flag=value` or after `--`, so no name can act as a flag.
+    """
+
+    def __init__(self, context: str | None = None, kubeconfig: str | None = None) -> None:
+        given = {"context": context, "kubeconfig": kubeconfig and os.path.expanduser(kubeconfig)}
+        self._flags = [f"--{flag}={value}" for flag, value in given.items() if value]
+
+    @property
+    def namespace(self) -> str:
+        """That of the context."""
+        return self._context.namespace or "default"
+
+    def get(self, path: str, *, seconds: float = _SECONDS, **query: str) -> bytes:
+        """The reply to a GET. Names in `path` must have gone through `path_segment`."""
+        # Unlike its other commands, `get --raw` drops the path in a server's address, as Rancher's has.
+        path = urlsplit(self._context.server).path.rstrip("/") + path
+        return self._run("get", f"--raw={path}{'?' * bool(query)}{urlencode(query)}", seconds=seconds)
+
+    def pages(self, path: str, **query: str) -> Iterator[bytes]:
+        """A collection, as one list or several."""
+        query["limit"] = str(PAGE_SIZE)
+        while True:
+            page = self.get(path, seconds=_SECONDS, **query)
+            token = decode_reply(page, _Page).metadata.get("continue")
+            yield page
+            if not token:
+                return
+            query["continue"] = str(token)
+
+    def get_pod(self, namespace: str, name: str) -> Pod | None:
+        """None if there is no such pod."""
+        try:
+            return _pod(self.get(f"/api/v1/namespaces/{path_segment(namespace)}/pods/{path_segment(name)}"))
+        except ServerError as error:
+            if error.reason == "NotFound":
+                return None
+            raise
+
+    def resize_pod(
+        self, namespace: str, name: str, patch: object, kind: Literal["strategic", "json"] = "strategic"
+    ) -> Pod:
+        """Patch `pods/resize`, and give the pod as stored. A refusal is a ServerError.
+
+        With `metadata.resourceVersion` in the patch, a pod that has changed gives the reason Conflict.
+        """
+        flags = ["--subresource=resize", f"--type={kind}", f"--patch={to_json(patch).decode()}"]
+        place = [f"--namespace={path_segment(namespace)}", "--output=json", "--", path_segment(name)]
+        # Without a context, kubectl would try localhost:8080.
+        _ = self._context
+        return _pod(self._run("patch", "pods", *flags, *place))
+
+    @cached_property
+    def _context(self) -> _Entry:
+        try:
+            config = decode_reply(self._run("config", "view", "--minify", "--output=json"), _Config)
+        except KubectlError as error:
+            if "current-context must exist" not in error.problem:
+                raise
+            if "KUBERNETES_SERVICE_HOST" in os.environ and _SERVICE_ACCOUNT_NAMESPACE.exists():
+                return _Entry(_SERVICE_ACCOUNT_NAMESPACE.read_text().strip())
+            hint = f"choose one with --context or --kubeconfig, {_OR_FILES}"
+            raise KubectlError("kubectl has no current context", hint=hint) from None
+        return _Entry(config.contexts[0].context.namespace, config.clusters[0].cluster.server)
+
+    def _run(self, *arguments: str, seconds: float = _SECONDS) -> bytes:
+        # Our own timeout, since `--request-timeout` makes kubectl overlook a pod's service account.
+        command = ["kubectl", *self._flags, *arguments]
+        try:
+            done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=seconds)
+        except FileNotFoundError:
+            raise KubectlError("kubectl is not on PATH", hint=f"install it, {_OR_FILES}") from None
+        except OSError as error:
+            raise KubectlError(f"kubectl cannot be run: {error.strerror}") from None
+        except subprocess.TimeoutExpired as error:
+            raise KubectlError(f"kubectl got no answer in {seconds:g} s", hint=_said(error.stderr)) from None
+        if done.returncode:
+            raise _failure(_said(done.stderr) or f"exit status {done.returncode}")
+        return done.stdout
+
+
+def path_segment(name: str) -> str:
+    """A name for a URL's path. One that could lead elsewhere is refused, as the API server refuses it."""
+    if name in ("", ".", "..") or re.search(r"[/%,\s]", name) or not name.isprintable():
+        raise InputError(f'"{name[:80]}" is not a valid name')
+    return quote(name, safe=":")
+
+
+def decode_reply(reply: bytes, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(reply, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        hint = "check the context's server address, and any proxy before it"
+        raise KubectlError(f"kubectl's reply is not what Kubernetes sends: {error}", hint=hint) from None
+
+
+def _pod(reply: bytes) -> Pod:
+    return from_plain(decode_reply(reply, dict), Pod)
+
+
+def _said(stderr: bytes | None) -> str:
+    return _LOG_LINE.sub("", (stderr or b"").decode(errors="replace")).strip()[:4000]
+
+
+def _failure(said: str) -> InputError:
+    if answer := _FROM_SERVER.search(said):
+        return ServerError(answer[1] or "Unknown", answer[2])
+    if answer := _INVALID.search(said):
+        return ServerError("Invalid", answer[1])
+    if any(words in said for words in _UNREACHABLE):
+        return KubectlError(f"the cluster cannot be reached: {said}", hint=f"check the context, {_OR_FILES}")
+    return KubectlError(f"kubectl failed: {said.removeprefix('error: ')}")

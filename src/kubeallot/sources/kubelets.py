@@ -1,0 +1,71 @@
+"""Asks each node's kubelet, through the API server, for its configuration and its containers' usage."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from kubeallot.api.codec import from_plain
+from kubeallot.api.errors import InputError
+from kubeallot.api.node import Node
+from kubeallot.cluster.snapshot import NodeFiles, Snapshot
+from kubeallot.sources.dump import Progress
+from kubeallot.sources.kubectl import Kubectl, ServerError, decode_reply, path_segment
+from kubeallot.sources.listing import AT_ONCE, in_parallel
+from kubeallot.sources.node_folder import configuration_unread, parse_kubelet_config
+from kubeallot.sources.usage import Summary
+
+T = TypeVar("T")
+
+_SECONDS = 20.0
+
+
+def ask_kubelets(kubectl: Kubectl, snapshot: Snapshot, *, usage: bool, progress: Progress | None) -> None:
+    """Gives every node its NodeFiles. A node that has them already is simulated, and has no kubelet."""
+    nodes = [node for node in snapshot.nodes.values() if node.name not in snapshot.node_files]
+    configz = _Endpoint(kubectl, "configz")
+    stats = _Endpoint(kubectl, "stats/summary", only_cpu_and_memory="true")
+
+    def ask(node: Node) -> NodeFiles:
+        config, why = configz.ask(node, parse_kubelet_config)
+        assumptions = [configuration_unread(node.name, why)] if why else []
+        summary, why = stats.ask(node, lambda plain: from_plain(plain, Summary)) if usage else (None, "")
+        if why:
+            assumptions.append(
+                f"The kubelet of node {node.name} did not give its containers' memory usage ({why}), "
+                "so no more than a lower bound is known."
+            )
+        return NodeFiles(
+            config, memory_usage=summary.usage if summary else {}, assumptions=tuple(assumptions)
+        )
+
+    for done, (node, files) in enumerate(zip(nodes, in_parallel(ask, nodes), strict=True), start=1):
+        snapshot.node_files[node.name] = files
+        if progress:
+            progress(done, len(nodes))
+
+
+class _Endpoint:
+    """Gives up when it has only ever failed, since each try may take many seconds, on thousands of nodes."""
+
+    def __init__(self, kubectl: Kubectl, path: str, **query: str) -> None:
+        self._kubectl = kubectl
+        self._path = path
+        self._query = query
+        self._has_answered = False
+        self._failures: list[str] = []
+
+    def ask(self, node: Node, parse: Callable[[object], T]) -> tuple[T | None, str]:
+        """The answer, or why there is none."""
+        if any(each.type == "Ready" and each.status == "Unknown" for each in node.status.conditions):
+            return None, "the node has stopped reporting"
+        if not self._has_answered and len(self._failures) >= 2 * AT_ONCE:
+            return None, f"not tried, after {2 * AT_ONCE} other nodes failed: {self._failures[0]}"
+        try:
+            path = f"/api/v1/nodes/{path_segment(node.name)}/proxy/{self._path}"
+            answer = parse(decode_reply(self._kubectl.get(path, seconds=_SECONDS, **self._query), dict))
+        except InputError as error:
+            forbidden = isinstance(error, ServerError) and error.reason == "Forbidden"
+            why = "the role forbids nodes/proxy" if forbidden else error.problem[:200]
+            self._failures.append(why)
+            return None, why
+        self._has_answered = True
+        return answer, ""
