@@ -30,10 +30,10 @@ os._exit(0)
 
 
 def measure(statements: tuple[str, str], dump: Path) -> tuple[float, float]:
-    """CPU seconds and peak bytes, in a process of their own."""
+    """CPU seconds and peak megabytes, in a process of their own."""
     output = subprocess.check_output([sys.executable, "-c", _PROGRAM.format(*statements), dump])
     seconds, peak = map(float, output.split())
-    return seconds, peak
+    return seconds, peak / 1e6
 
 
 def main(nodes: int) -> int:
@@ -45,9 +45,7 @@ def main(nodes: int) -> int:
         seconds, peak = measure(_OURS, dump)
     cpu, memory = seconds / base_seconds, peak / base_peak
     print(f"CPU: {seconds:.2f} s, {cpu:.2f} of json.load's {base_seconds:.2f} s (target {MOST_CPU_RATIO})")
-    print(
-        f"Peak: {peak / 1e6:,.0f} MB, {memory:.2f} of its {base_peak / 1e6:,.0f} MB (target {MOST_MEMORY_RATIO})"
-    )
+    print(f"Peak: {peak:,.0f} MB, {memory:.2f} of its {base_peak:,.0f} MB (target {MOST_MEMORY_RATIO})")
     return int(cpu > MOST_CPU_RATIO or memory > MOST_MEMORY_RATIO)
 
 

@@ -7,6 +7,7 @@ such as one with a null, takes the slower way through plain values, which also w
 import mmap
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 
 import msgspec
 
@@ -46,12 +47,14 @@ class _List(_Head):
     metadata: _Page | None = None
 
 
+# A dump has a million quantities in a few hundred spellings, and a hit in this cache runs no Python.
+_quantity = lru_cache(maxsize=1 << 14, typed=True)(decode_quantity)
 _HEADS = msgspec.json.Decoder(_Head)
 _LISTS = msgspec.json.Decoder(_List)
 _VALUES = msgspec.json.Decoder(msgspec.Raw)
-_PODS = msgspec.json.Decoder(Pod, dec_hook=decode_quantity)
-_NODES = msgspec.json.Decoder(Node, dec_hook=decode_quantity)
-_CONTROLLERS = msgspec.json.Decoder(Controller, dec_hook=decode_quantity)
+_PODS = msgspec.json.Decoder(Pod, dec_hook=_quantity)
+_NODES = msgspec.json.Decoder(Node, dec_hook=_quantity)
+_CONTROLLERS = msgspec.json.Decoder(Controller, dec_hook=_quantity)
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 

@@ -65,6 +65,10 @@ def collector_paused() -> Iterator[None]:
         yield
     finally:
         if was_enabled:
+            if not gc.get_freeze_count():
+                # This makes the new objects old, which spares them the two collections of their youth.
+                gc.freeze()
+                gc.unfreeze()
             gc.enable()
 
 
