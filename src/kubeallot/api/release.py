@@ -36,6 +36,8 @@ class Gate(StrEnum):
     DRA_CONSUMABLE_CAPACITY = "DRAConsumableCapacity"
     DRA_DEVICE_TAINTS = "DRADeviceTaints"
     DRA_EXTENDED_RESOURCE = "DRAExtendedResource"
+    DRA_BINDING_CONDITIONS = "DRADeviceBindingConditions"
+    DRA_LIST_ATTRIBUTES = "DRAListTypeAttributes"
 
 
 _ABSENT, _OFF, _ON, _LOCKED = "absent", "off", "on", "locked"
@@ -62,6 +64,8 @@ _GATES = {
     Gate.DRA_CONSUMABLE_CAPACITY: (_OFF, _OFF, _ON, _ON),
     Gate.DRA_DEVICE_TAINTS: (_OFF, _OFF, _ON, _ON),
     Gate.DRA_EXTENDED_RESOURCE: (_OFF, _OFF, _ON, _LOCKED),
+    Gate.DRA_BINDING_CONDITIONS: (_OFF, _OFF, _ON, _ON),
+    Gate.DRA_LIST_ATTRIBUTES: (_ABSENT, _ABSENT, _OFF, _OFF),
 }
 
 # Gates whose effect is left out, in whole or in part, with what is assumed in its place.
@@ -72,6 +76,7 @@ _NOT_MODELLED = {
     Gate.RESIZE_MEMORY_VOLUMES: "memory-backed volumes are taken to keep their size",
     Gate.POD_LEVEL_MANAGERS: "a pod with pod-level resources is taken to get no pinned CPUs or memory",
     Gate.DRA_EXTENDED_RESOURCE: "extended resources are taken to come from device plugins, not from DRA",
+    Gate.DRA_LIST_ATTRIBUTES: "a device attribute is taken to have one value, never a list",
 }
 
 
@@ -99,6 +104,19 @@ class Behaviour(StrEnum):
     CACHE_ALIGNMENT_IS_BETA = auto()
 
     DRA_IGNORES_DISTINCT_ATTRIBUTE = auto()
+    DRA_CHECKS_CAPACITY_BY_POSITION = auto()
+    DRA_RESTARTS_FOR_EACH_DEVICE = auto()
+    DRA_MIXES_UP_ALL_IN_SUBREQUESTS = auto()
+    DRA_POOLS_SPAN_NODES = auto()
+    DRA_SKIPS_UNUSABLE_POOLS = auto()
+    DRA_COUNTERS_SPAN_POOL = auto()
+    DRA_COUNTER_SLICES_REACH_EVERY_NODE = auto()
+    DRA_SHARED_DEVICE_DRAWS_COUNTERS_ONCE = auto()
+    DRA_HELD_SHARES_DRAW_COUNTERS = auto()
+    DRA_TAINT_EFFECT_NONE = auto()
+    DRA_SCORES_SUBREQUESTS = auto()
+    DRA_SELECTOR_ERROR_NAMES_DEVICE = auto()
+    SCHEDULER_HIDES_TAINT = auto()
 
 
 # The first and the last release that behave so.
@@ -126,6 +144,19 @@ _BEHAVIOURS = {
     Behaviour.CACHE_ALIGNMENT_IS_BETA: (34, 35),
 
     Behaviour.DRA_IGNORES_DISTINCT_ATTRIBUTE: (34, 34),
+    Behaviour.DRA_CHECKS_CAPACITY_BY_POSITION: (34, 34),
+    Behaviour.DRA_RESTARTS_FOR_EACH_DEVICE: (34, 35),
+    Behaviour.DRA_MIXES_UP_ALL_IN_SUBREQUESTS: (34, 35),
+    Behaviour.DRA_POOLS_SPAN_NODES: (35, NEWEST),
+    Behaviour.DRA_SKIPS_UNUSABLE_POOLS: (35, NEWEST),
+    Behaviour.DRA_COUNTERS_SPAN_POOL: (35, NEWEST),
+    Behaviour.DRA_COUNTER_SLICES_REACH_EVERY_NODE: (35, 36),
+    Behaviour.DRA_SHARED_DEVICE_DRAWS_COUNTERS_ONCE: (35, NEWEST),
+    Behaviour.DRA_HELD_SHARES_DRAW_COUNTERS: (36, NEWEST),
+    Behaviour.DRA_TAINT_EFFECT_NONE: (35, NEWEST),
+    Behaviour.DRA_SCORES_SUBREQUESTS: (35, NEWEST),
+    Behaviour.DRA_SELECTOR_ERROR_NAMES_DEVICE: (37, NEWEST),
+    Behaviour.SCHEDULER_HIDES_TAINT: (35, NEWEST),
 }  # fmt: skip
 
 _VERSION = re.compile(r"v?1\.([0-9]{1,3})(?:[.+-].*)?")
