@@ -1,0 +1,183 @@
+"""The cluster's classes and slices, and the pools that they make as seen from one node."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from kubeallot.api.node import Node
+from kubeallot.api.release import Behaviour, Gate, Release
+from kubeallot.dra.objects import DeviceClass, DeviceTaintRule, PoolId, ResourceSlice, TaintSelector
+from kubeallot.dra.offers import CounterKey, Offer, counter_scope
+
+
+class Pool(msgspec.Struct, frozen=True):
+    """The newest generation of a pool."""
+
+    id: PoolId
+    generation: int
+    slices_seen: int
+    slices_declared: int
+    # Those in slices that reach the node: slices by name, then as listed. That is the order of the search.
+    offers: list[Offer]
+    # Those that draw on `counters`, whichever node they serve.
+    drawing: list[Offer]
+    counters: dict[CounterKey, int]
+    # Why the pool is invalid, if it is.
+    fault: str
+
+    @property
+    def is_complete(self) -> bool:
+        return self.slices_seen == self.slices_declared
+
+
+class Inventory:
+    def __init__(self, release: Release) -> None:
+        self.release = release
+        self.classes: dict[str, DeviceClass] = {}
+        self.slices: dict[str, ResourceSlice] = {}
+        self.taint_rules: dict[str, DeviceTaintRule] = {}
+        # Slices by name, under their node's name; under "" if they are not tied to one.
+        self._by_node: dict[str, dict[str, ResourceSlice]] = {}
+        self._by_pool: dict[PoolId, dict[str, ResourceSlice]] = {}
+        self._offers: dict[str, list[Offer]] = {}
+        self._views: dict[str, tuple[Node, list[Pool]]] = {}
+        self._broken_counter_pools: list[Pool] | None = None
+
+    def put(self, item: DeviceClass | ResourceSlice | DeviceTaintRule) -> None:
+        self._views.clear()
+        self._broken_counter_pools = None
+        if isinstance(item, ResourceSlice):
+            self._put_slice(item)
+            return
+        if isinstance(item, DeviceClass):
+            self.classes[item.name] = item
+        else:
+            self.taint_rules[item.name] = item
+        if self.taint_rules:
+            self._offers.clear()
+
+    def _put_slice(self, item: ResourceSlice) -> None:
+        if old := self.slices.get(item.name):
+            del self._by_node[old.spec.node_name][old.name], self._by_pool[old.pool_id][old.name]
+            self._offers.pop(old.name, None)
+        self.slices[item.name] = item
+        self._by_node.setdefault(item.spec.node_name, {})[item.name] = item
+        self._by_pool.setdefault(item.pool_id, {})[item.name] = item
+
+    def all_pools(self) -> list[Pool]:
+        """Whole pools, whichever nodes they serve."""
+        groups = (_newest(slices.values()) for _, slices in sorted(self._by_pool.items()) if slices)
+        return [self._pool(slices, slices) for slices in groups]
+
+    def pools_on(self, node: Node) -> list[Pool]:
+        """In the order of the search: by name, with those that have binding conditions last."""
+        view = self._views.get(node.name)
+        if view is None or view[0] is not node:
+            pools = {pool.id: pool for pool in self._gather(node)}
+            if self.release.has(Behaviour.DRA_COUNTER_SLICES_REACH_EVERY_NODE):
+                pools = {pool.id: pool for pool in self._broken_with_counters()} | pools
+            ordered = sorted(pools.values(), key=lambda pool: (_has_binding_conditions(pool), pool.id))
+            view = self._views[node.name] = node, ordered
+        return view[1]
+
+    def _gather(self, node: Node) -> Iterator[Pool]:
+        by_pool: dict[PoolId, list[ResourceSlice]] = {}
+        for group in {node.name, ""}:
+            for each in self._by_node.get(group, {}).values():
+                if self._reaches(each, node):
+                    by_pool.setdefault(each.pool_id, []).append(each)
+        for pool_id, slices in by_pool.items():
+            local = whole = _newest(slices)
+            declared = local[0].spec.pool
+            if len(local) != declared.resource_slice_count and self.release.has(Behaviour.DRA_POOLS_SPAN_NODES):
+                whole = _newest(self._by_pool[pool_id].values())
+            if whole[0].spec.pool.generation == declared.generation:
+                yield self._pool(local, whole)
+
+    def _reaches(self, each: ResourceSlice, node: Node) -> bool:
+        spec = each.spec
+        is_counter_slice = bool(spec.shared_counters) and self.release.has(Behaviour.DRA_COUNTERS_SPAN_POOL)
+        needs_gate = spec.per_device_node_selection or is_counter_slice
+        if needs_gate and not self.release.enabled(Gate.DRA_PARTITIONABLE_DEVICES):
+            return False
+        if spec.per_device_node_selection:
+            return any(device.reaches(node) for device in spec.devices)
+        return spec.reaches(node)
+
+    def _broken_with_counters(self) -> list[Pool]:
+        """Seen from another node they offer nothing, and still stop a request for all devices."""
+        if self._broken_counter_pools is None:
+            pools = self.all_pools() if self.release.enabled(Gate.DRA_PARTITIONABLE_DEVICES) else []
+            self._broken_counter_pools = [
+                msgspec.structs.replace(pool, offers=[], drawing=[])
+                for pool in pools
+                if pool.counters and (pool.fault or not pool.is_complete)
+            ]
+        return self._broken_counter_pools
+
+    def _pool(self, local: list[ResourceSlice], whole: list[ResourceSlice]) -> Pool:
+        declared = local[0].spec.pool
+        offers = [offer for each in local for offer in self._offers_of(each)]
+        drawing = [offer for each in whole for offer in self._offers_of(each) if offer.counters]
+        counters = {
+            CounterKey(counter_scope(each, self.release), counter_set.name, name): counter.value.nano
+            for each in whole
+            for counter_set in each.spec.shared_counters
+            for name, counter in counter_set.counters.items()
+        }
+        fault = _repeated("device name", (offer.id.device for offer in offers))
+        pooled = self.release.has(Behaviour.DRA_COUNTERS_SPAN_POOL)
+        if pooled and len(whole) != declared.resource_slice_count:
+            fault = ""  # An incomplete pool is not judged.
+        elif pooled and self.release.enabled(Gate.DRA_PARTITIONABLE_DEVICES):
+            fault = fault or _counter_fault(whole, drawing, counters)
+        seen = len(whole), declared.resource_slice_count
+        return Pool(local[0].pool_id, declared.generation, *seen, offers, drawing, counters, fault)
+
+    def _offers_of(self, source: ResourceSlice) -> list[Offer]:
+        if source.name not in self._offers:
+            offers = [Offer(source, device, self.release) for device in source.spec.devices]
+            for rule in self.taint_rules.values():
+                for offer in offers:
+                    if self._selects(rule.spec.device_selector, offer):
+                        offer.taints += (rule.spec.taint,)
+            self._offers[source.name] = offers
+        return self._offers[source.name]
+
+    def _selects(self, selector: TaintSelector | None, offer: Offer) -> bool:
+        """A rule with no selector taints nothing, and so does one whose selector fails."""
+        if selector is None:
+            return False
+        named = (selector.driver, selector.pool, selector.device)
+        if any(wanted not in ("", actual) for wanted, actual in zip(named, offer.id, strict=True)):
+            return False
+        selectors = selector.selectors
+        if selector.device_class_name:
+            if selector.device_class_name not in self.classes:
+                return False
+            selectors += self.classes[selector.device_class_name].spec.selectors
+        return all(offer.verdict(each.cel.expression) is True for each in selectors)
+
+
+def _newest(slices: Iterable[ResourceSlice]) -> list[ResourceSlice]:
+    by_name = sorted(slices, key=lambda each: each.name)
+    generation = max(each.spec.pool.generation for each in by_name)
+    return [each for each in by_name if each.spec.pool.generation == generation]
+
+
+def _has_binding_conditions(pool: Pool) -> bool:
+    return any(offer.device.binding_conditions for offer in pool.offers)
+
+
+def _repeated(what: str, names: Iterable[str]) -> str:
+    return next((f"duplicate {what} {name}" for name, count in Counter(names).items() if count > 1), "")
+
+
+def _counter_fault(slices: list[ResourceSlice], drawing: list[Offer], counters: dict[CounterKey, int]) -> str:
+    sets = [counter_set.name for each in slices for counter_set in each.spec.shared_counters]
+    for key in (key for offer in drawing for key in offer.counters if key not in counters):
+        if key.counter_set in sets:
+            return f"counter {key.counter} not found in counter set {key.counter_set}"
+        return f"counter set {key.counter_set} not found"
+    return _repeated("counter set name", sets)
