@@ -2,12 +2,14 @@
 
 import functools
 from pathlib import PurePosixPath
-from typing import get_args
 
-from kubeallot.checkpoint.states import State
+import pytest
+
+from kubeallot.checkpoint.recognition import base_name
+from kubeallot.checkpoint.states import KINDS
 from tests.recorded import load
 
-KINDS = {PurePosixPath(kind.file_name).name: kind for kind in get_args(State)}
+each_kind = pytest.mark.parametrize("kind", KINDS, ids=base_name)
 
 
 @functools.cache
@@ -17,7 +19,12 @@ def real_files(kind):
         text.encode()
         for case in load("snapshots")
         for name, text in case["files"].items()
-        if KINDS.get(PurePosixPath(name).name) is kind
+        if PurePosixPath(name).name == base_name(kind)
     }
     assert found, kind
     return sorted(found, key=lambda data: (len(data), data))
+
+
+def busy_file(kind):
+    """One with several entries."""
+    return real_files(kind)[len(real_files(kind)) * 3 // 4]

@@ -6,7 +6,7 @@ from kubeallot.api.errors import InputError
 from kubeallot.api.release import Behaviour, Gate, Release
 from kubeallot.checkpoint.cpu_file import CpuContent, read_cpus
 from kubeallot.checkpoint.device_file import read_devices, write_devices
-from kubeallot.checkpoint.manager_file import read_manager, write_manager
+from kubeallot.checkpoint.manager_file import read_manager, respelled, write_manager
 from kubeallot.checkpoint.memory_file import MemoryContent
 from kubeallot.checkpoint.records_file import read_records, write_records
 from kubeallot.checkpoint.states import (
@@ -26,7 +26,7 @@ _VERIFY_HINT = "`kubeallot checkpoint verify` says more, and `repair` can mend i
 def decode_state(data: bytes, kind: type[S]) -> S:
     """Read a file of any supported format. Damage, a wrong checksum included, raises InputError."""
     reading = read_document(parse_object(data.decode(errors="replace")), kind)
-    if not reading.is_intact and not _waives_checksum(reading):
+    if not reading.is_intact and not waives_checksum(reading):
         raise InputError(
             f"it is {reading.stored_checksum}, but the content's is {reading.right_checksum}",
             field="checksum",
@@ -45,9 +45,9 @@ def read_document(plain: dict[str, Any], kind: type[S]) -> Reading[S]:
     if issubclass(kind, AllocatedState | ActuatedState):
         reading = read_records(plain, kind)
     elif kind is CpuState:
-        reading = read_cpus(plain)
+        reading = read_cpus(respelled(plain))
     elif kind is MemoryState:
-        reading = read_manager(plain, MemoryContent)
+        reading = read_manager(respelled(plain), MemoryContent)
     else:
         reading = read_devices(plain)
     return cast(Reading[S], reading)
@@ -78,6 +78,10 @@ def format_written(kind: type[State], release: Release) -> Format:
     )
 
 
-def _waives_checksum(reading: Reading[State]) -> bool:
-    is_basic_manager = isinstance(reading.state, CpuState | MemoryState) and reading.format is Format.BASIC
-    return is_basic_manager and reading.stored_checksum == 0
+def waives_checksum(reading: Reading[State], release: Release | None = None) -> bool:
+    """Whether this release, or else any, takes a checksum of 0 to mean that there is none to check."""
+    if reading.stored_checksum or reading.format is not Format.BASIC:
+        return False
+    if isinstance(reading.state, MemoryState):
+        return release is None or release.has(Behaviour.CHECKPOINT_OF_MEMORY_MAY_LACK_CHECKSUM)
+    return isinstance(reading.state, CpuState)

@@ -15,7 +15,10 @@ from kubeallot.checkpoint.wire import Format, Reading, Unsigned, convert, go_jso
 
 M_co = TypeVar("M_co", bound=CpuState | MemoryState, covariant=True)
 
+WHOLE_FIELDS = ("policyName", "defaultCpuSet", "machineState")
+FIELDS_BY_POD = ("entries", "podEntries", "baselines")
 _EXTENSION = ("data", "dataChecksum")
+_SPELLINGS = {name.lower(): name for name in (*WHOLE_FIELDS, *FIELDS_BY_POD, *_EXTENSION, "checksum")}
 
 
 class Content(Protocol[M_co]):
@@ -35,10 +38,19 @@ class _Frame(msgspec.Struct, rename="camel"):
     data_checksum: Unsigned = 0
 
 
+def field_name(key: str) -> str:
+    """Go matches a key to a field in any case, and `defaultCPUSet` is a common spelling."""
+    return _SPELLINGS.get(key.lower(), key)
+
+
+def respelled(plain: dict[str, Any]) -> dict[str, Any]:
+    return {field_name(key): value for key, value in plain.items()}
+
+
 def read_manager(plain: dict[str, Any], shape: type[Content[M_co]]) -> Reading[M_co]:
     frame = convert(plain, _Frame)
     if frame.data or frame.data_checksum:
-        state = convert(parse_object(frame.data, "data"), shape).state()
+        state = convert(respelled(parse_object(frame.data, "data")), shape).state()
         return Reading(state, Format.EXTENDED, frame.data_checksum, checksum_of_text(frame.data))
     content = convert(plain, shape)
     # Without pod-level entries the two formats look alike, and only the checksum tells them apart.
@@ -50,7 +62,7 @@ def read_manager(plain: dict[str, Any], shape: type[Content[M_co]]) -> Reading[M
 
 def without_extension(plain: dict[str, Any]) -> dict[str, Any]:
     """The basic file within an extended one."""
-    return {key: value for key, value in plain.items() if key not in _EXTENSION}
+    return {key: value for key, value in plain.items() if field_name(key) not in _EXTENSION}
 
 
 def write_manager(content: Content[M_co], file_format: Format) -> str:

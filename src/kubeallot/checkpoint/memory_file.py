@@ -17,6 +17,10 @@ class _Table(msgspec.Struct, rename="camel"):
     reserved: Unsigned
     free: Unsigned
 
+    def __post_init__(self) -> None:
+        if max(msgspec.structs.astuple(self)) >> 64:
+            raise ValueError("A figure does not fit 64 bits")
+
     def __str__(self) -> str:
         return (
             f"<*>{{TotalMemSize:(uint64){self.total} SystemReserved:(uint64){self.system_reserved} "
@@ -54,6 +58,10 @@ class _Block(msgspec.Struct, rename="camel"):
     numa_affinity: tuple[int, ...] | None
     type: str
     size: Unsigned
+
+    def __post_init__(self) -> None:
+        if self.size >> 64:
+            raise ValueError("The size does not fit 64 bits")
 
     def __str__(self) -> str:
         return (

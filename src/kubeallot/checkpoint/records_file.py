@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from kubeallot.api.codec import without_nulls
+from kubeallot.api.errors import InputError
 from kubeallot.api.pod import ResourceList, Resources
 from kubeallot.checkpoint.checksum import checksum_of_text
 from kubeallot.checkpoint.states import ActuatedState, AllocatedState, PodRecord
@@ -21,7 +22,7 @@ from kubeallot.checkpoint.wire import (
 
 R = TypeVar("R", bound=AllocatedState | ActuatedState)
 
-OLDER_KEYS = frozenset({"allocationEntries", "resizeStatusEntries"})
+_OLDER_KEYS = frozenset({"allocationEntries", "resizeStatusEntries"})
 
 
 class _File(msgspec.Struct):
@@ -44,15 +45,22 @@ def read_records(plain: dict[str, Any], kind: type[R]) -> Reading[R]:
     file = convert(plain, _File)
     data = parse_object(file.data, "data")
     _refuse_older(data)
-    pods = {
+    return Reading(kind(records_in(data)), _format_of(data), file.checksum, checksum_of_text(file.data))
+
+
+def records_in(data: dict[str, Any]) -> dict[str, PodRecord]:
+    try:
+        entries = convert(without_nulls(data), _Data).entries
+    except RecursionError:
+        raise InputError("it is nested too deeply", field="data") from None
+    return {
         uid: PodRecord(entry.container_resources, entry.pod_level_resources, entry.empty_dir_volume_limits)
-        for uid, entry in convert(without_nulls(data), _Data).entries.items()
+        for uid, entry in entries.items()
     }
-    return Reading(kind(pods), _format_of(data), file.checksum, checksum_of_text(file.data))
 
 
 def _refuse_older(plain: dict[str, Any]) -> None:
-    if not OLDER_KEYS.isdisjoint(plain):
+    if not _OLDER_KEYS.isdisjoint(plain):
         raise OlderFormatError("a pod_status_manager_state")
 
 

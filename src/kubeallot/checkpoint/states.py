@@ -1,6 +1,6 @@
 """What the kubelet's five state files hold, apart from how a release spells it."""
 
-from typing import ClassVar
+from typing import ClassVar, get_args
 
 import msgspec
 
@@ -82,3 +82,4 @@ class DeviceState(msgspec.Struct, frozen=True):
 
 
 State = AllocatedState | ActuatedState | CpuState | MemoryState | DeviceState
+KINDS: tuple[type[State], ...] = get_args(State)
