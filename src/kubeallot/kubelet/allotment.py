@@ -51,19 +51,22 @@ class Allotment:
         return overlay(desired, self.records.by_uid.get(desired.metadata.uid))
 
     def judge(self, pod: Pod, *, is_resize: bool) -> Refusal | None:
-        """Put the pod before the handlers; the first refusal wins. Victims of preemption leave at once."""
-        active: Collection[str] = _ActiveAndOne(self.ledger, pod.uid) if self.sources_ready else _Everything()
-        candidate = Candidate(pod, self.node, self.release, is_resize, self.ledger, active)
-        refusal = None
-        for handler in self.handlers:
-            if refusal := handler(candidate):
-                break
+        """The handlers' answer, with its effects: victims of preemption leave at once."""
+        refusal, candidate = self.ask_handlers(pod, is_resize=is_resize)
         for event in candidate.events:
             self.announce(event)
         for victim in candidate.victims:
             self.announce(events.warning(victim, PREEMPTED.reason, PREEMPTED.message))
             self.dismiss(victim.uid, PREEMPTED)
         return refusal
+
+    def ask_handlers(self, pod: Pod, *, is_resize: bool) -> tuple[Refusal | None, Candidate]:
+        active: Collection[str] = _ActiveAndOne(self.ledger, pod.uid) if self.sources_ready else _Everything()
+        candidate = Candidate(pod, self.node, self.release, is_resize, self.ledger, active)
+        for handler in self.handlers:
+            if refusal := handler(candidate):
+                return refusal, candidate
+        return None, candidate
 
     def dismiss(self, uid: str, why: Refusal) -> None:
         self.ledger.drop(uid)

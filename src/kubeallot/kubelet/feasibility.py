@@ -86,7 +86,8 @@ class Feasibility:
                 capacity = self.ceiling[resource]
                 return Refusal(
                     INFEASIBLE,
-                    f"Node didn't have enough capacity: {resource}, requested: {requested}, capacity: {capacity}",
+                    f"Node didn't have enough capacity: {resource}, "
+                    f"requested: {requested}, capacity: {capacity}",
                     {
                         "cause": Cause.CAPACITY,
                         "resource": resource,

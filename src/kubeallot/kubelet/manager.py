@@ -27,7 +27,7 @@ from kubeallot.kubelet.guard import Guard
 from kubeallot.kubelet.hooks import Hooks
 from kubeallot.kubelet.ledger import NodeUnits
 from kubeallot.kubelet.metrics import Metrics
-from kubeallot.kubelet.predicates import admit_by_predicates
+from kubeallot.kubelet.predicates import Shortage, admit_by_predicates, shortages
 from kubeallot.kubelet.queue import Trigger
 from kubeallot.kubelet.records import Records
 from kubeallot.kubelet.recovery import allocated_record
@@ -161,7 +161,7 @@ class AllocationManager:
                     self._resizer.push(uid)
                     self._resizer.retry(Trigger.POD_UPDATED)
                     return
-                self._resizer.withdraw(pod, "reverted")
+                self._conditions.clear_pending(pod, "reverted")
                 pods.request_sync(uid)
             if not self._resizer.queue:
                 return
@@ -192,7 +192,7 @@ class AllocationManager:
         with self._guard:
             for uid in uids:
                 if pod := self._pods.desired.pop(uid, None):
-                    self._resizer.withdraw(pod, "terminated")
+                    self._conditions.clear_pending(pod, "terminated")
                 self._conditions.clear_in_progress(uid)
                 self._pods.ledger.drop(uid)
                 self._pods.dismissals.pop(uid, None)
@@ -243,9 +243,19 @@ class AllocationManager:
         """Why the pod was rejected or preempted."""
         return self._pods.dismissals.get(uid)
 
-    def resize_refusal(self, uid: str) -> Refusal | None:
-        """The figures behind PodResizePending, once a pass here has judged the resize."""
-        return self._resizer.refusals.get(uid)
+    def preview(self, desired: Pod) -> Refusal | None:
+        """What would hold this resize back in a pass now. Nothing is allocated, and nobody preempted."""
+        with self._guard:
+            allocated = self._pods.allocated(desired)
+            if allocated is desired:
+                return None
+            objection = self._resizer.feasibility.objection(desired, allocated)
+            return objection or self._pods.ask_handlers(desired, is_resize=True)[0]
+
+    def shortages(self, pod: Pod) -> list[Shortage]:
+        """Every resource that the pod, at the size in its spec, finds too little of."""
+        with self._guard:
+            return shortages(pod, self._pods.node, self._pods.ledger)
 
     def conditions(self, uid: str) -> tuple[Condition, ...]:
         with self._guard:

@@ -16,7 +16,7 @@ class Records:
     def __init__(self, kind: type[AllocatedState] | type[ActuatedState], store: Store) -> None:
         self._kind = kind
         self._store = store
-        stored: AllocatedState | ActuatedState | None = store.load(kind)  # type: ignore[assignment]
+        stored: AllocatedState | ActuatedState | None = store.load(kind)
         self.by_uid: dict[str, PodRecord] = dict(stored.pods) if stored else {}
 
     def save(self) -> None:

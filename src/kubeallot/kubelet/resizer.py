@@ -26,8 +26,6 @@ class Resizer:
         # UIDs, without duplicates. Only `push` sorts them.
         self.queue: list[str] = []
         self.next_retry = now() + FIRST_RETRY_SECONDS
-        # The figures behind each PodResizePending condition that this kubelet has set.
-        self.refusals: dict[str, Refusal] = {}
         self._allotment = allotment
         self._conditions = conditions
         self._metrics = sink
@@ -56,7 +54,7 @@ class Resizer:
             uid, allocated = desired.metadata.uid, self._allotment.allocated(desired)
             before = self._conditions.of(uid)
             if allocated is desired:
-                self.withdraw(desired, "reverted")
+                self._conditions.clear_pending(desired, "reverted")
             elif objection := self.feasibility.objection(desired, allocated):
                 self._rule_out(desired, objection)
             elif refusal := self._allotment.judge(desired, is_resize=True):
@@ -73,10 +71,6 @@ class Resizer:
         self.queue = still_waiting
         return accepted
 
-    def withdraw(self, pod: Pod, resolution: str) -> None:
-        self.refusals.pop(pod.metadata.uid, None)
-        self._conditions.clear_pending(pod, resolution)
-
     def _rule_out(self, desired: Pod, objection: Refusal) -> None:
         cause, release = str(objection.figures["cause"]), self._allotment.release
         self._metrics.add(metrics.INFEASIBLE, (("reason_detail", cause),))
@@ -85,7 +79,6 @@ class Resizer:
 
     def _hold(self, desired: Pod, verdict: str, refusal: Refusal, *, silently: bool = False) -> None:
         release = self._allotment.release
-        self.refusals[desired.uid] = refusal
         is_news = self._conditions.set_pending(desired, verdict, refusal.message)
         if is_news and not silently and release.has(Behaviour.RESIZE_PROGRESS_EVENTS):
             self._allotment.announce(events.resize_pending(desired, verdict, refusal, release))
@@ -94,7 +87,7 @@ class Resizer:
         uid = desired.metadata.uid
         if self._conditions.is_deferred(uid):
             self._metrics.add(metrics.DEFERRED_ACCEPTED, (("retry_trigger", trigger.value),))
-        self.withdraw(desired, "accepted")
+        self._conditions.clear_pending(desired, "accepted")
         self._conditions.clear_in_progress(uid)
         self._conditions.set_in_progress(uid, desired.metadata.generation)
         if self._allotment.release.has(Behaviour.RESIZE_PROGRESS_EVENTS):

@@ -1,0 +1,3 @@
+from kubeallot.cli.main import run
+
+run()

@@ -1,0 +1,89 @@
+"""The command table, and how each way of ending becomes an exit status."""
+
+import importlib
+import io
+import os
+import sys
+
+import click
+
+from kubeallot import __version__
+from kubeallot.api.errors import InputError
+from kubeallot.report.text import printable
+
+BAD_INPUT = 2
+# 128 plus the signal's number, as a shell reports them.
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+# Each is the module kubeallot.cli.NAME, imported only when it runs so that the others start quickly.
+COMMANDS = {
+    "resize": "What happens to this resize?",
+    "status": "How much room has each node, and which resizes wait?",
+    "fit": "Will the kubelet admit this pod, and on which CPUs?",
+    "plan": "Which of these changes go through in place, in what order?",
+    "replay": "What happens over this timeline?",
+    "checkpoint": "Why won't this kubelet start, and can its state be saved?",
+    "collect": "Save a cluster, or this node's own files, as a snapshot.",
+    "fleet": "Run simulated nodes on an API server.",
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"kubeallot.cli.{cmd_name}").command
+        command.name = cmd_name
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(
+    cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(__version__, prog_name="kubeallot", message="%(prog)s %(version)s")
+def kubeallot() -> None:
+    """Learn how the kubelet will allot a node's CPU, memory and devices, before it does.
+
+    Commands read the current cluster through kubectl, or a snapshot given with -f. They exit with 0 when
+    everything goes through, 1 when something does not, and 2 on bad input.
+
+    \b
+    Example:
+      kubeallot resize deploy/web -n shop --cpu 2
+    """
+
+
+def main(arguments: list[str] | None = None, program: str = "kubeallot") -> int:
+    try:
+        status = kubeallot.main(arguments, program, "_KUBEALLOT_COMPLETE", standalone_mode=False)
+        sys.stdout.flush()
+    except click.ClickException as error:
+        error.show()
+        return BAD_INPUT
+    except InputError as error:
+        click.echo("error: " + "\n".join(map(printable, str(error).split("\n"))), err=True)
+        return BAD_INPUT
+    except (click.Abort, KeyboardInterrupt):
+        return INTERRUPTED
+    return int(status or 0)
+
+
+def run() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    is_plugin = os.path.basename(sys.argv[0]).startswith("kubectl-")
+    try:
+        sys.exit(main(program="kubectl allot" if is_plugin else "kubeallot"))
+    except BrokenPipeError:
+        # Python flushes once more on its way out, and would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(PIPE_CLOSED)

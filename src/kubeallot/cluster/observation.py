@@ -1,0 +1,87 @@
+"""A simulated node's pods and events, in the form in which the lab records a real one's."""
+
+from typing import Any
+
+from kubeallot.api.codec import to_plain
+from kubeallot.api.cpuset import format_cpus
+from kubeallot.api.meta import Condition
+from kubeallot.api.pod import NO_RESOURCES, RESIZE_IN_PROGRESS, ContainerStatus, Pod
+from kubeallot.cluster.simulation import SimulatedNode
+from kubeallot.kubelet.events import KILLING
+from kubeallot.topology.machine import Pins
+
+Plain = dict[str, Any]
+
+
+class Observer:
+    def __init__(self, node: SimulatedNode) -> None:
+        self._node = node
+        self._events_read = 0
+        self._seen: set[tuple[str, str, str]] = set()
+
+    def observe(self) -> Plain:
+        """Every pod, and the events since the last call."""
+        pods = sorted(self._node.pods.values(), key=lambda pod: pod.name)
+        observed: Plain = {"pods": {pod.name: self._pod(pod) for pod in pods}, "events": self._new_events()}
+        return {**observed, "stuck": True} if any(map(_never_settles, pods)) else observed
+
+    def _pod(self, pod: Pod) -> Plain:
+        status = pod.status
+        view: Plain = _present(phase=status.phase, reason=status.reason, message=status.message)
+        if status.phase != "Running":
+            return view
+        pins = self._node.manager.pins(pod.uid)
+        running = [each for each in status.all_container_statuses if each.state.running]
+        return view | {
+            "qosClass": status.qos_class,
+            "generation": pod.metadata.generation,
+            "conditions": [_condition(each) for each in status.conditions],
+            "containers": {each.name: _container(each, pins.get(each.name, Pins())) for each in running},
+        }
+
+    def _new_events(self) -> list[Plain]:
+        """A repeat is not new: Kubernetes folds it into the first one's count."""
+        fresh = []
+        for event in self._node.events[self._events_read :]:
+            key = event.pod.uid, event.reason, event.message
+            if event.reason != KILLING and key not in self._seen:
+                self._seen.add(key)
+                fresh.append({"pod": event.pod.name, "type": event.type, "reason": key[1], "message": key[2]})
+        self._events_read = len(self._node.events)
+        return sorted(fresh, key=lambda event: event["pod"])
+
+
+def pins_view(pins: Pins) -> Plain:
+    device_nodes = {
+        resource: sorted(-1 if device.numa is None else device.numa for device in devices)
+        for resource, devices in pins.devices.items()
+    }
+    memory_nodes = {kind: list(nodes) for kind, nodes in pins.memory_nodes.items()}
+    return _present(cpus=format_cpus(pins.cpus), memoryNodes=memory_nodes, deviceNodes=device_nodes)
+
+
+def _container(status: ContainerStatus, pins: Pins) -> Plain:
+    return {
+        "allocatedResources": to_plain(status.allocated_resources),
+        "resources": to_plain(status.resources or NO_RESOURCES),
+        "restartCount": status.restart_count,
+        **pins_view(pins),
+    }
+
+
+def _condition(condition: Condition) -> Plain:
+    return _present(
+        type=condition.type,
+        reason=condition.reason,
+        message=condition.message,
+        observedGeneration=condition.observed_generation,
+    )
+
+
+def _never_settles(pod: Pod) -> bool:
+    in_progress = pod.status.condition(RESIZE_IN_PROGRESS)
+    return pod.status.phase == "Running" and in_progress is not None and not in_progress.reason
+
+
+def _present(**fields: object) -> Plain:
+    return {name: value for name, value in fields.items() if value}

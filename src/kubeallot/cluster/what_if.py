@@ -1,0 +1,154 @@
+"""Tries resizes and deletions on engines of its own, and reads off how they end."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+
+import msgspec
+
+from kubeallot.api.errors import Refusal
+from kubeallot.api.pod import RESIZE_IN_PROGRESS, RESIZE_PENDING, Pod, Resources
+from kubeallot.api.release import Release
+from kubeallot.cluster.apiserver.rules import PodRules
+from kubeallot.cluster.cluster import Cluster
+from kubeallot.cluster.simulation import SimulatedNode
+from kubeallot.kubelet.events import KILLING
+from kubeallot.kubelet.preemption import PREEMPTED
+
+
+class Verdict(StrEnum):
+    ACCEPTED = "Accepted"
+    UNCHANGED = "Unchanged"
+    DEFERRED = "Deferred"
+    INFEASIBLE = "Infeasible"
+    STUCK = "Stuck"
+    REFUSED = "Refused"
+    ADMITTED = "Admitted"
+    REJECTED = "Rejected"
+
+    @property
+    def is_yes(self) -> bool:
+        return self in (Verdict.ACCEPTED, Verdict.UNCHANGED, Verdict.ADMITTED)
+
+
+class Sizes(msgspec.Struct, frozen=True):
+    """Requests and limits to set. Whatever is left out keeps its value."""
+
+    containers: dict[str, Resources] = {}
+    pod_level: Resources | None = None
+
+
+class Patch(msgspec.Struct, frozen=True):
+    """A strategic merge patch, or as a list a JSON patch, to be taken to the letter."""
+
+    body: object
+
+
+class Outcome(msgspec.Struct, frozen=True):
+    verdict: Verdict
+    # As the API server holds it in the end.
+    pod: Pod
+    reason: str = ""
+    message: str = ""
+    restarts: tuple[str, ...] = ()
+    # The pods that the kubelet killed to make room for it.
+    victims: tuple[Pod, ...] = ()
+    # The API server's refusal, with its figures.
+    refusal: Refusal | None = None
+
+
+class WhatIf:
+    """Requests add up: each meets the nodes and quotas as the earlier ones left them."""
+
+    def __init__(self, cluster: Cluster, usage: Mapping[str, Mapping[str, int]] | None = None) -> None:
+        self.cluster = cluster
+        # Bytes by pod UID, then container name. It stands above what the snapshot knows.
+        self.usage = usage or {}
+        self._nodes: dict[str, SimulatedNode] = {}
+        self._rules: dict[Release, PodRules] = {}
+        # Accepted resizes in their order, each as the pod before and after.
+        self._history: list[tuple[Pod, Pod]] = []
+        self._latest: dict[str, Pod] = {}
+        self._refusals: dict[str, Refusal] = {}
+        self._victims: dict[str, tuple[Pod, ...]] = {}
+
+    def node(self, name: str) -> SimulatedNode:
+        if name not in self._nodes:
+            node = self._nodes[name] = self.cluster.restore(name)
+            for uid in self.usage.keys() & node.pods.keys() if self.usage else ():
+                node.runtime.conduct(uid).memory_usage.update(self.usage[uid])
+        return self._nodes[name]
+
+    def rules(self, node: str) -> PodRules:
+        release = self.cluster.api_release(node)
+        if release not in self._rules:
+            rules = self._rules[release] = self.cluster.rules(release)
+            for before, after in self._history:
+                rules.charge(before, after)
+        return self._rules[release]
+
+    def current(self, pod: Pod) -> Pod:
+        uid, node = pod.metadata.uid, pod.spec.node_name
+        return self.node(node).pods[uid] if node else self._latest.get(uid, pod)
+
+    def validate(self, pod: Pod, change: Sizes | Patch) -> Pod | Refusal:
+        """What the API server would make of the change. Nothing is stored."""
+        rules, current = self.rules(pod.spec.node_name), self.current(pod)
+        if isinstance(change, Patch):
+            return rules.patch_resize(current, change.body)
+        return rules.resize(current, change.containers, change.pod_level)
+
+    def resize(self, pod: Pod, change: Sizes | Patch) -> None:
+        before, after = self.current(pod), self.validate(pod, change)
+        if isinstance(after, Refusal):
+            self._refusals[pod.uid] = after
+            return
+        self._refusals.pop(pod.uid, None)
+        if after is not before:
+            self._store(before, after)
+        elif pod.spec.node_name and not pod.metadata.deletion_timestamp:
+            self.node(pod.spec.node_name).catch_up(pod.uid)
+
+    def _store(self, before: Pod, after: Pod) -> None:
+        self._book(before, after)
+        self._latest[after.uid] = after
+        if name := after.spec.node_name:
+            node = self.node(name)
+            seen = len(node.events)
+            node.update(after)
+            if victims := [event.pod for event in node.events[seen:] if event.reason == PREEMPTED.reason]:
+                self._victims[after.uid] = (*self._victims.get(after.uid, ()), *victims)
+
+    def _book(self, before: Pod, after: Pod) -> None:
+        self._history.append((before, after))
+        for rules in self._rules.values():
+            rules.charge(before, after)
+
+    def delete(self, pod: Pod) -> None:
+        self.node(pod.spec.node_name).delete(pod.uid)
+
+    def without(self, pod: Pod) -> "WhatIf":
+        """A fresh start for questions about this pod: all other resizes are sent, and none of its own."""
+        fork = WhatIf(self.cluster, self.usage)
+        for before, after in self._history:
+            if after.uid != pod.uid:
+                shares_node = after.spec.node_name == pod.spec.node_name
+                (fork._store if shares_node else fork._book)(before, after)
+        return fork
+
+    def outcome(self, pod: Pod) -> Outcome:
+        """How the pod stands now, which later requests may have changed."""
+        uid, current = pod.metadata.uid, self.current(pod)
+        if refusal := self._refusals.get(uid):
+            return Outcome(Verdict.REFUSED, current, refusal.reason, refusal.message, refusal=refusal)
+        verdict = Verdict.ACCEPTED if uid in self._latest else Verdict.UNCHANGED
+        if not pod.spec.node_name or current.has_ended:
+            return Outcome(verdict, current)
+        events = self.node(pod.spec.node_name).events
+        restarts = tuple(each.container for each in events if each.reason == KILLING and each.pod.uid == uid)
+        victims = self._victims.get(uid, ())
+        if pending := current.status.condition(RESIZE_PENDING):
+            verdict = Verdict.DEFERRED if pending.reason == Verdict.DEFERRED else Verdict.INFEASIBLE
+            return Outcome(verdict, current, pending.reason, pending.message, restarts, victims)
+        if stuck := current.status.condition(RESIZE_IN_PROGRESS):
+            return Outcome(Verdict.STUCK, current, stuck.reason, stuck.message, restarts, victims)
+        return Outcome(verdict, current, restarts=restarts, victims=victims)
