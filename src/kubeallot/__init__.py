@@ -1,3 +1,76 @@
-"""Predicts how the kubelet allots a node's CPU, memory and devices."""
+"""Predicts how Kubernetes allots a node's CPU, memory and devices.
+
+The names here are the public library, and stay supported. Each is imported on first use, so that the
+command line starts quickly.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from kubeallot.advice.replay import replay as replay
+    from kubeallot.advice.resize import resize as resize
+    from kubeallot.advice.results import Result as Result
+    from kubeallot.advice.status import status as status
+    from kubeallot.api.codec import from_plain as from_plain
+    from kubeallot.api.codec import to_plain as to_plain
+    from kubeallot.api.errors import InputError as InputError
+    from kubeallot.api.errors import Refusal as Refusal
+    from kubeallot.api.kubelet_config import KubeletConfig as KubeletConfig
+    from kubeallot.api.node import Node as Node
+    from kubeallot.api.pod import Pod as Pod
+    from kubeallot.api.quantity import Quantity as Quantity
+    from kubeallot.api.release import Release as Release
+    from kubeallot.checkpoint.directory import DirectoryStore as DirectoryStore
+    from kubeallot.checkpoint.store import MemoryStore as MemoryStore
+    from kubeallot.checkpoint.store import NullStore as NullStore
+    from kubeallot.cluster.cluster import Cluster as Cluster
+    from kubeallot.cluster.what_if import Verdict as Verdict
+    from kubeallot.kubelet.admission import Candidate as Candidate
+    from kubeallot.kubelet.hooks import Hooks as Hooks
+    from kubeallot.kubelet.kubelet import Kubelet as Kubelet
+    from kubeallot.kubelet.manager import AllocationManager as AllocationManager
+    from kubeallot.kubelet.simulated_runtime import SimulatedRuntime as SimulatedRuntime
+    from kubeallot.sources.load import load as load
+    from kubeallot.topology.managers import ResourceManagers as ResourceManagers
+
+_MODULE_OF = {
+    "AllocationManager": "kubelet.manager",
+    "Candidate": "kubelet.admission",
+    "Cluster": "cluster.cluster",
+    "DirectoryStore": "checkpoint.directory",
+    "Hooks": "kubelet.hooks",
+    "InputError": "api.errors",
+    "Kubelet": "kubelet.kubelet",
+    "KubeletConfig": "api.kubelet_config",
+    "MemoryStore": "checkpoint.store",
+    "Node": "api.node",
+    "NullStore": "checkpoint.store",
+    "Pod": "api.pod",
+    "Quantity": "api.quantity",
+    "Refusal": "api.errors",
+    "Release": "api.release",
+    "ResourceManagers": "topology.managers",
+    "Result": "advice.results",
+    "SimulatedRuntime": "kubelet.simulated_runtime",
+    "Verdict": "cluster.what_if",
+    "from_plain": "api.codec",
+    "load": "sources.load",
+    "replay": "advice.replay",
+    "resize": "advice.resize",
+    "status": "advice.status",
+    "to_plain": "api.codec",
+}
+
+if not TYPE_CHECKING:
+    __all__ = list(_MODULE_OF)
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*_MODULE_OF, "__version__"]

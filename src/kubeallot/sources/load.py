@@ -1,0 +1,26 @@
+"""The library's way in: a Cluster from files, or from the current kubectl context."""
+
+import os
+from collections.abc import Mapping, Sequence
+
+from kubeallot.cluster.cluster import Cluster
+from kubeallot.sources.files import read_snapshot
+from kubeallot.sources.live import read_cluster
+from kubeallot.sources.question import Question
+
+
+def load(
+    *paths: str | os.PathLike[str],
+    node_files: Sequence[str] = (),
+    version: str | None = None,
+    gates: Mapping[str, bool] | None = None,
+    context: str | None = None,
+    kubeconfig: str | None = None,
+) -> Cluster:
+    """Read files and snapshot folders as `-f` does; without any, the whole live cluster."""
+    if paths:
+        snapshot = read_snapshot([os.fspath(path) for path in paths], node_files)
+    else:
+        everything = Question(all_namespaces=True, whole_cluster=True, usage=True, devices=True, autoscalers=True)
+        snapshot = read_cluster(everything, context=context, kubeconfig=kubeconfig, node_files=node_files)
+    return Cluster(snapshot, version=version, gates=gates)
