@@ -34,6 +34,9 @@ class NodeFiles(msgspec.Struct, frozen=True):
     usage_is_lower_bound: bool = False
     assumptions: tuple[str, ...] = ()
 
+    def assuming(self, *assumptions: str) -> "NodeFiles":
+        return msgspec.structs.replace(self, assumptions=self.assumptions + assumptions)
+
 
 class Snapshot(msgspec.Struct):
     nodes: dict[str, Node] = {}
