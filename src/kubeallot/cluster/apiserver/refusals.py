@@ -32,11 +32,21 @@ class Cause(StrEnum):
     LIMIT_RANGE = auto()
     QUOTA = auto()
     QUOTA_NEEDS_VALUE = auto()
+    QUOTA_USE_UNKNOWN = auto()
     PRIORITY_CLASS = auto()
     RUNTIME_CLASS = auto()
     INVALID = auto()
     BAD_MANIFEST = auto()
     BAD_PATCH = auto()
+
+
+class PatchError(Exception):
+    """A patch that cannot be applied. `detail` says why, where the API server's `message` does not."""
+
+    def __init__(self, message: str, detail: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.detail = detail or message
 
 
 class Fault(NamedTuple):
@@ -79,23 +89,21 @@ def unsupported(path: str, value: str, supported: Iterable[str]) -> Fault:
 
 def invalid_pod(pod: Pod, faults: list[Fault]) -> Refusal:
     """HTTP 422, from validation."""
-    return _refusal("Invalid", f"Pod {quoted(pod.name)} is invalid: ", faults)
+    return refusal("Invalid", faults, f"Pod {quoted(_shown_name(pod))} is invalid: ")
 
 
 def forbidden_pod(pod: Pod, faults: list[Fault]) -> Refusal:
     """HTTP 403, from an admission plugin."""
-    name = pod.name or pod.metadata.generate_name
-    return _refusal("Forbidden", f"pods {quoted(name)} is forbidden: ", faults)
+    return refusal("Forbidden", faults, f"pods {quoted(_shown_name(pod))} is forbidden: ")
 
 
-def _refusal(reason: str, opening: str, faults: list[Fault]) -> Refusal:
+def _shown_name(pod: Pod) -> str:
+    return pod.name or pod.metadata.generate_name
+
+
+def refusal(reason: str, faults: list[Fault], opening: str = "") -> Refusal:
     """The figures are those of the first fault; `causes` names them all."""
     texts = list(dict.fromkeys(each.text for each in faults))
     causes = ",".join(dict.fromkeys(str(each.figures["cause"]) for each in faults))
     listed = texts[0] if len(texts) == 1 else f"[{', '.join(texts)}]"
     return Refusal(reason, opening + listed, {**faults[0].figures, "causes": causes})
-
-
-def bad_request(message: str, cause: Cause, reason: str = "BadRequest") -> Refusal:
-    """A request that never got as far as validation."""
-    return _refusal(reason, "", [fault(message, cause)])

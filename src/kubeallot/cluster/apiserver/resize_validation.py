@@ -1,18 +1,93 @@
-"""What a resize may change, given that the new spec is valid in itself."""
+"""Validation of a resize: what may change, and what may not."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from kubeallot.api.pod import RESIZABLE, Container, Pod, PodSpec, ResourceList, Resources
+from kubeallot.api.pod import NO_RESOURCES, RESIZABLE, Container, Pod, PodSpec, ResourceList, Resources
 from kubeallot.api.release import Behaviour, Gate, Release
-from kubeallot.api.requests import compute_qos, qos_class
+from kubeallot.cluster.apiserver.defaults import earned_class
 from kubeallot.cluster.apiserver.refusals import Cause, Fault, Figures, forbidden_field, invalid_value
+from kubeallot.cluster.apiserver.resource_validation import pod_level_faults
+from kubeallot.cluster.apiserver.validation import container_faults, init_policy_faults, spec_faults
 
 _WHOLE_POD = "[]"
+_ONLY_CPU_AND_MEMORY = "only cpu and memory resources are mutable"
 
 
-def unresizable_fault(old: Pod, new: PodSpec, release: Release) -> Fault | None:
+class _Change(NamedTuple):
+    path: str
+    is_init: bool
+    was: Container
+    now: Container
+
+
+def resize_faults(old: Pod, new: PodSpec, release: Release) -> list[Fault]:
+    """In the API server's order. The old pod is valid, so containers that stay the same are passed over."""
+    pod_level = _is_set(old.spec.resources) or _is_set(new.resources)
+    if alone := _unresizable(old, pod_level, release):
+        return [alone]
+    changes = _changes(old.spec, new)
+    faults: list[Fault] = []
+    if changes is None:
+        imageless = {each.name for each in old.spec.all_containers if not each.image}
+        faults += spec_faults(new, release, {each.name for each in new.all_containers} - imageless)
+    else:
+        for path, is_init, was, now in changes:
+            faults += container_faults(now, path, new)
+            if is_init and was.resize_policy != now.resize_policy:
+                faults += init_policy_faults(now, path, release)
+        if new.resources is not None:
+            faults += pod_level_faults(new)
+    faults += _pod_faults(old, new, release)
+    if pod_level and not release.enabled(Gate.RESIZE_POD_LEVEL):
+        detail = (
+            "resize of pods with pod-level resources is forbidden when "
+            "InPlacePodLevelResourcesVerticalScalingEnabled feature gate is disabled"
+        )
+        return [*faults, forbidden_field(_WHOLE_POD, detail, Cause.POD_LEVEL)]
+    if pod_level:
+        faults += _pod_level_change_faults(old.spec.resources or NO_RESOURCES, new.resources)
+    faults += _list_faults(old.spec, new) if changes is None else _change_faults(changes, release)
+    return faults
+
+
+def has_same_names(before: tuple[Container, ...], after: tuple[Container, ...]) -> bool:
+    return [each.name for each in before] == [each.name for each in after]
+
+
+def _changes(old: PodSpec, new: PodSpec) -> list[_Change] | None:
+    """None when the two do not list the same containers."""
+    changes = []
+    for field, before, after in _lists(old, new):
+        if len(before) != len(after):
+            return None
+        for index, was in enumerate(before):
+            now = after[index]
+            # Claims can stand in the way even in a container that stays as it is.
+            if was is not now or was.resources.claims:
+                if was.name != now.name:
+                    return None
+                changes.append(_Change(f"spec.{field}[{index}]", field != "containers", was, now))
+    return changes
+
+
+def _lists(
+    old: PodSpec, new: PodSpec
+) -> tuple[tuple[str, tuple[Container, ...], tuple[Container, ...]], ...]:
+    return ("containers", old.containers, new.containers), (
+        "initContainers",
+        old.init_containers,
+        new.init_containers,
+    )
+
+
+def _is_set(shared: Resources | None) -> bool:
+    return shared is not None and bool(shared.requests or shared.limits)
+
+
+def _unresizable(old: Pod, pod_level: bool, release: Release) -> Fault | None:
     """A fault of the kind that is reported alone."""
-    if not release.enabled(Gate.RESIZE_POD_LEVEL) and (_is_set(old.spec.resources) or _is_set(new.resources)):
+    if pod_level and release.has(Behaviour.API_POD_LEVEL_REFUSAL_STANDS_ALONE):
         return forbidden_field(_WHOLE_POD, "pods with pod-level resources cannot be resized", Cause.POD_LEVEL)
     if old.is_mirror:
         return forbidden_field(_WHOLE_POD, "static pods cannot be resized", Cause.STATIC_POD)
@@ -21,15 +96,11 @@ def unresizable_fault(old: Pod, new: PodSpec, release: Release) -> Fault | None:
     return None
 
 
-def _is_set(shared: Resources | None) -> bool:
-    return shared is not None and bool(shared.requests or shared.limits)
-
-
-def pod_faults(old: Pod, new: PodSpec, shown_class: str) -> Iterator[Fault]:
-    before, after = qos_class(old), compute_qos(new)
+def _pod_faults(old: Pod, new: PodSpec, release: Release) -> Iterator[Fault]:
+    before, after = old.status.qos_class or earned_class(old.spec, release), earned_class(new, release)
     if before != after:
         detail = "Pod QOS Class may not change as a result of resizing"
-        yield invalid_value("spec", shown_class, detail, Cause.QOS_CHANGE, before=before, after=after)
+        yield invalid_value("spec", before, detail, Cause.QOS_CHANGE, before=before, after=after)
     for status in old.status.container_statuses:
         if status.state.running is not None:
             if status.resources is None:
@@ -38,12 +109,19 @@ def pod_faults(old: Pod, new: PodSpec, shown_class: str) -> Iterator[Fault]:
             break
 
 
-def container_list_faults(old: PodSpec, new: PodSpec) -> Iterator[Fault]:
-    lists = (
-        ("containers", old.containers, new.containers),
-        ("initContainers", old.init_containers, new.init_containers),
-    )
-    for field, before, after in lists:
+def _pod_level_change_faults(before: Resources, after: Resources | None) -> Iterator[Fault]:
+    if after is None:
+        yield forbidden_field(
+            "spec.resources", "pod-level resources cannot be removed", Cause.REMOVAL, container=""
+        )
+        return
+    yield from _removals(before, after, "spec", "")
+    if change := _other_resource_change(before, after, ""):
+        yield Fault(f"spec: Forbidden: {_ONLY_CPU_AND_MEMORY} at pod-level", change)
+
+
+def _list_faults(old: PodSpec, new: PodSpec) -> Iterator[Fault]:
+    for field, before, after in _lists(old, new):
         if len(before) != len(after):
             detail = f"{field} may not be added or removed on resize"
             yield forbidden_field(f"spec.{field}", detail, Cause.CONTAINER_LIST)
@@ -54,59 +132,71 @@ def container_list_faults(old: PodSpec, new: PodSpec) -> Iterator[Fault]:
                 yield forbidden_field(f"spec.{field}[{index}].name", detail, Cause.CONTAINER_LIST)
 
 
-def change_faults(old: PodSpec, new: PodSpec, release: Release) -> Iterator[Fault]:
-    """For two specs with the same containers in the same order."""
-    init = list(enumerate(zip(old.init_containers, new.init_containers, strict=True)))
-    main = list(enumerate(zip(old.containers, new.containers, strict=True)))
-    for index, (was, now) in init:
-        if was.is_sidecar:
-            yield from _removals(was, now, f"spec.initContainers[{index}].resources")
-    for index, (was, now) in main:
-        yield from _removals(was, now, f"spec.containers[{index}].resources")
-    for _, (was, now) in main:
-        if change := _other_change(was, now, release):
-            yield Fault("spec: Forbidden: only cpu and memory resources are mutable", change)
-    for _, (was, now) in init:
-        if not now.is_sidecar:
-            if was != now:
-                detail = "resources for non-sidecar init containers are immutable"
-                yield forbidden_field("spec", detail, Cause.INIT_CONTAINER, container=now.name)
+def _change_faults(changes: list[_Change], release: Release) -> Iterator[Fault]:
+    """Removals come first, and among them those of init containers."""
+    for path, is_init, was, now in sorted(changes, key=lambda each: not each.is_init):
+        if not is_init or was.is_sidecar or release.enabled(Gate.RESIZE_INIT_CONTAINERS):
+            yield from _removals(was.resources, now.resources, path, was.name)
+    for path, is_init, was, now in changes:
+        if is_init:
+            yield from _init_change_faults(was, now, path, release)
         elif change := _other_change(was, now, release):
-            yield Fault(
-                "spec: Forbidden: only cpu and memory resources for sidecar containers are mutable", change
-            )
+            yield Fault(f"spec: Forbidden: {_ONLY_CPU_AND_MEMORY}", change)
 
 
-def _removals(was: Container, now: Container, path: str) -> Iterator[Fault]:
-    before, after = was.resources, now.resources
+def _init_change_faults(was: Container, now: Container, path: str, release: Release) -> Iterator[Fault]:
+    if not was.is_sidecar and not release.enabled(Gate.RESIZE_INIT_CONTAINERS):
+        if was != now:
+            detail = "resources for non-sidecar init containers are immutable"
+            yield forbidden_field("spec", detail, Cause.INIT_CONTAINER, container=was.name)
+        return
+    if change := _other_change(was, now, release):
+        named = release.has(Behaviour.API_ERROR_NAMES_INIT_CONTAINER)
+        place, kinds = (path, "init or sidecar") if named else ("spec", "sidecar")
+        yield Fault(
+            f"{place}: Forbidden: only cpu and memory resources for {kinds} containers are mutable", change
+        )
+    if not was.is_sidecar and was != now and any(map(now.restarts_to_resize, RESIZABLE)):
+        detail = "non-sidecar init containers with a resize policy of RestartContainer cannot be resized"
+        yield forbidden_field(path, detail, Cause.INIT_CONTAINER, container=was.name)
+
+
+def _removals(before: Resources, after: Resources, path: str, container: str) -> Iterator[Fault]:
     for side, had, has in (
         ("requests", before.requests, after.requests),
         ("limits", before.limits, after.limits),
     ):
-        if gone := had.keys() - has.keys():
-            detail = f"resource {side} cannot be removed"
+        if not had.keys() <= has.keys():
             yield forbidden_field(
-                f"{path}.{side}", detail, Cause.REMOVAL, container=was.name, side=side, resource=min(gone)
+                f"{path}.resources.{side}",
+                f"{'resource' if container else 'pod-level resource'} {side} cannot be removed",
+                Cause.REMOVAL,
+                container=container,
+                side=side,
+                resource=min(had.keys() - has.keys()),
             )
 
 
 def _other_change(was: Container, now: Container, release: Release) -> Figures | None:
     """The figures of what differs besides CPU and memory."""
-    before, after = was.resources, now.resources
-    if name := _other_resource(before.limits, after.limits) or _other_resource(
-        before.requests, after.requests
-    ):
-        return {"cause": Cause.NOT_RESIZABLE, "container": was.name, "resource": name}
+    if change := _other_resource_change(was.resources, now.resources, was.name):
+        return change
     if was.resize_policy != now.resize_policy:
         return {"cause": Cause.RESIZE_POLICY, "container": was.name}
-    # Some releases lose the new claims before comparing, so that having any is a change.
-    if before.claims != (() if release.has(Behaviour.API_REFUSES_RESIZE_WITH_CLAIMS) else after.claims):
+    # Some releases lose the new claims before they compare, so that having any is a change.
+    loses_claims = release.has(Behaviour.API_REFUSES_RESIZE_WITH_CLAIMS)
+    if was.resources.claims != (() if loses_claims else now.resources.claims):
         return {"cause": Cause.CLAIMS, "container": was.name}
     return None
 
 
+def _other_resource_change(before: Resources, after: Resources, container: str) -> Figures | None:
+    name = _other_resource(before.limits, after.limits) or _other_resource(before.requests, after.requests)
+    return {"cause": Cause.NOT_RESIZABLE, "container": container, "resource": name} if name else None
+
+
 def _other_resource(before: ResourceList, after: ResourceList) -> str:
-    for name in (*before, *after):
+    for name in before | after:
         if name not in RESIZABLE and before.get(name) != after.get(name):
             return name
     return ""

@@ -32,10 +32,11 @@ _OTHER_RESOURCES = (
 def resource_faults(resources: Resources, path: str, container: str | None) -> Iterator[Fault]:
     """`container` is None for the pod's own block."""
     limits, requests = resources.limits, resources.requests
-    for name, limit in limits.items():
+    # The API server's order is random, but most often this one.
+    for name, limit in sorted(limits.items()):
         if name not in RESIZABLE or limit.nano < 0:
             yield from _entry_faults(name, limit, f"{path}.limits[{name}]", container is None)
-    for name, request in requests.items():
+    for name, request in sorted(requests.items()):
         if name not in RESIZABLE or request.nano < 0:
             yield from _entry_faults(name, request, f"{path}.requests[{name}]", container is None)
         if name not in RESIZABLE or (name in limits and request.nano > limits[name].nano):

@@ -1,100 +1,201 @@
-"""The API server's decision on a new pod or a resize."""
+"""The API server's decision on a new pod or a resize, step by step in its order."""
 
+import copy
 from collections.abc import Mapping
+from types import MappingProxyType
 
 from msgspec.structs import replace
 
-from kubeallot.api.codec import from_plain, to_plain
-from kubeallot.api.errors import InputError, Refusal, not_found
+from kubeallot.api.errors import Refusal, not_found
 from kubeallot.api.node import Node
 from kubeallot.api.pod import NO_RESOURCES, Container, Pod, PodSpec, PodStatus, Resources
-from kubeallot.api.quantity import QuantityError
-from kubeallot.api.release import Release
-from kubeallot.api.requests import compute_qos, qos_class
-from kubeallot.cluster.apiserver import defaults, resize_validation, validation
-from kubeallot.cluster.apiserver.refusals import Cause as Cause
-from kubeallot.cluster.apiserver.refusals import bad_request, invalid_pod
-from kubeallot.cluster.apiserver.strategic_patch import strategic_merge
+from kubeallot.api.release import Gate, Release
+from kubeallot.cluster.apiserver import classes, defaults
+from kubeallot.cluster.apiserver.assumptions import Assumptions
+from kubeallot.cluster.apiserver.decoding import apply_patch, decode_manifest
+from kubeallot.cluster.apiserver.documents import Catalogue
+from kubeallot.cluster.apiserver.limit_range import LimitRange, range_faults, with_range_defaults
+from kubeallot.cluster.apiserver.node_checks import node_faults
+from kubeallot.cluster.apiserver.quota import Quotas, ResourceQuota
+from kubeallot.cluster.apiserver.refusals import Cause, Fault, fault, forbidden_pod, invalid_pod, refusal
+from kubeallot.cluster.apiserver.resize_validation import has_same_names, resize_faults
+from kubeallot.cluster.apiserver.validation import metadata_faults, spec_faults
 from kubeallot.cluster.snapshot import Document
+
+__all__ = ["Cause", "PodRules"]
+
+_NO_SUBRESOURCE = refusal(
+    "NotFound", [fault("the server could not find the requested resource", Cause.GATE_OFF)]
+)
 
 
 class PodRules:
+    """Answers as an API server of `release` would. It stores no pods; only `charge` changes later answers."""
+
     def __init__(
-        self, release: Release, nodes: Mapping[str, Node] = {}, documents: Mapping[str, list[Document]] = {}
+        self,
+        release: Release,
+        nodes: Mapping[str, Node] = MappingProxyType({}),
+        documents: Mapping[str, list[Document]] = MappingProxyType({}),
     ) -> None:
         self.release = release
-        self.assumptions: list[str] = []
+        # What the answers so far had to assume.
+        self.assumptions = Assumptions()
+        self._nodes = nodes
+        self._priorities = Catalogue(classes.PriorityClass, documents, namespaced=False)
+        self._runtimes = Catalogue(classes.RuntimeClass, documents, namespaced=False)
+        self._ranges = Catalogue(LimitRange, documents, namespaced=True)
+        self._quotas = Quotas(Catalogue(ResourceQuota, documents, namespaced=True), release, self.assumptions)
 
     def copy(self) -> "PodRules":
-        return PodRules(self.release)
+        """Rules with their own quota books and assumptions, for a what-if."""
+        twin = copy.copy(self)
+        twin.assumptions = Assumptions(self.assumptions)
+        twin._quotas = self._quotas.copy(twin.assumptions)
+        return twin
 
     def charge(self, old: Pod | None, new: Pod | None) -> None:
-        """Book a change against the namespace's quotas."""
+        """Book a pod's creation, change or deletion against its quotas. A change of status counts too."""
+        self._quotas.charge(old, new)
 
     def defaulted(self, pod: Pod) -> Pod:
-        return replace(pod, spec=defaults.default_spec(pod.spec, self.release))
+        """The pod with the defaults that depend on nothing but itself."""
+        spec = defaults.on_decoding(pod.spec, self.release)
+        return replace(pod, spec=defaults.before_validation(spec, self.release))
 
     def create(self, manifest: object) -> Pod | Refusal:
-        try:
-            pod = manifest if isinstance(manifest, Pod) else from_plain(manifest, Pod)
-        except InputError as error:
-            return bad_request(
-                f'Pod in version "v1" cannot be handled as a Pod: {_problem(error)}', Cause.BAD_MANIFEST
-            )
-        spec = defaults.with_default_tolerations(defaults.default_spec(pod.spec, self.release))
-        if faults := [*validation.metadata_faults(pod.metadata), *validation.spec_faults(spec, self.release)]:
-            return invalid_pod(pod, faults)
-        return Pod(
-            replace(pod.metadata, generation=1), spec, PodStatus("Pending", qos_class=compute_qos(spec))
+        """The pod as it would be stored, from plain JSON or a Pod, without UID, node and timestamps."""
+        asked = manifest if isinstance(manifest, Pod) else decode_manifest(manifest)
+        if isinstance(asked, Refusal):
+            return asked
+        spec = self._completed(asked)
+        if isinstance(spec, Fault):
+            return forbidden_pod(asked, [spec])
+        pod = Pod(
+            replace(asked.metadata, generation=1),
+            spec,
+            PodStatus("Pending", qos_class=defaults.earned_class(spec, self.release)),
         )
+        if faults := [*metadata_faults(pod.metadata), *spec_faults(spec, self.release)]:
+            return invalid_pod(pod, faults)
+        faults = (
+            self._range_faults(pod)
+            or classes.overhead_faults(spec, self._runtimes)
+            or self._quotas.faults(None, pod)
+        )
+        return forbidden_pod(pod, faults) if faults else pod
 
     def patch_resize(self, pod: Pod, patch: object) -> Pod | Refusal:
-        if not isinstance(patch, dict):
-            return bad_request("a patch must be an object", Cause.BAD_PATCH)
-        try:
-            spec = self.defaulted(from_plain(strategic_merge(to_plain(pod), patch), Pod)).spec
-        except InputError as error:
-            return bad_request(f' "" is invalid: patch: {_problem(error)}', Cause.BAD_PATCH)
-        if not any(resize_validation.container_list_faults(pod.spec, spec)):
-            asked = {each.name: each for each in spec.all_containers}
-            spec = defaults.with_containers(
-                pod.spec,
-                lambda each: replace(
-                    each, resources=asked[each.name].resources, resize_policy=asked[each.name].resize_policy
-                ),
-            )
-        return self._update(pod, spec)
+        """A dict is a strategic merge patch on `pods/resize`, a list a JSON patch."""
+        patched = apply_patch(pod, patch, self.assumptions)
+        if isinstance(patched, Refusal):
+            return patched
+        asked = defaults.on_decoding(patched.spec, self.release)
+        return self._update(pod, _within_subresource(pod.spec, asked, self.release))
 
     def resize(
         self, pod: Pod, containers: Mapping[str, Resources], pod_level: Resources | None = None
     ) -> Pod | Refusal:
+        """As a patch that sets these requests and limits. An unknown container is an InputError."""
+        spec = pod.spec
+        found = []
+
         def resized(container: Container) -> Container:
-            asked, had = containers.get(container.name, NO_RESOURCES), container.resources
-            merged = Resources(had.limits | asked.limits, had.requests | asked.requests, had.claims)
+            if container.name not in containers:
+                return container
+            found.append(container.name)
+            merged = _merged(container.resources, containers[container.name])
             return replace(container, resources=defaults.default_resources(merged))
 
-        known = [each.name for each in pod.spec.all_containers]
-        for name in containers.keys() - known:
-            raise not_found("container", name, known)
-        return self._update(pod, defaults.with_containers(pod.spec, resized))
+        spec = defaults.with_containers(spec, resized)
+        if len(found) < len(containers):
+            raise not_found(
+                "container", min(containers.keys() - found), (each.name for each in spec.all_containers)
+            )
+        if pod_level is not None and self.release.enabled(Gate.RESIZE_POD_LEVEL):
+            spec = replace(spec, resources=_merged(spec.resources or NO_RESOURCES, pod_level))
+        if spec.resources is not None:
+            spec = _within_subresource(pod.spec, defaults.on_decoding(spec, self.release), self.release)
+        return self._update(pod, spec)
 
-    def _update(self, pod: Pod, spec: PodSpec) -> Pod | Refusal:
-        if alone := resize_validation.unresizable_fault(pod, spec, self.release):
-            return invalid_pod(pod, [alone])
-        added = {each.name for each in spec.all_containers} - {each.name for each in pod.spec.all_containers}
-        faults = [
-            *validation.spec_faults(spec, self.release, added),
-            *resize_validation.pod_faults(pod, spec, qos_class(pod)),
-        ]
-        faults += list(
-            resize_validation.container_list_faults(pod.spec, spec)
-        ) or resize_validation.change_faults(pod.spec, spec, self.release)
-        if faults:
-            return invalid_pod(pod, faults)
-        if spec == pod.spec:
-            return pod
-        return Pod(replace(pod.metadata, generation=pod.metadata.generation + 1), spec, pod.status)
+    def _completed(self, pod: Pod) -> PodSpec | Fault:
+        """A new pod's spec after defaulting and the admission plugins that add to it."""
+        spec = self._with_range_defaults(pod, defaults.on_decoding(pod.spec, self.release))
+        completed = classes.with_priority(spec, self._priorities, self.assumptions)
+        if not isinstance(completed, Fault):
+            spec = defaults.with_default_tolerations(completed)
+            completed = classes.with_runtime(spec, self._runtimes, self.assumptions)
+        return (
+            completed if isinstance(completed, Fault) else defaults.before_validation(completed, self.release)
+        )
+
+    def _update(self, old: Pod, spec: PodSpec) -> Pod | Refusal:
+        if not self.release.enabled(Gate.IN_PLACE_RESIZE):
+            return _NO_SUBRESOURCE
+        spec = self._with_range_defaults(old, spec)
+        if old.spec.resources is not None or spec.resources is not None:
+            spec = defaults.before_validation(spec, self.release, old.spec)
+        if faults := resize_faults(old, spec, self.release):
+            return invalid_pod(old, faults)
+        if changes := spec != old.spec:
+            new = Pod(replace(old.metadata, generation=old.metadata.generation + 1), spec, old.status)
+        else:
+            new = old
+        faults = self._range_faults(new)
+        if changes and not faults:
+            faults = node_faults(old, spec, self._nodes, self.release, self.assumptions)
+        faults = faults or self._quotas.faults(old, new)
+        return forbidden_pod(old, faults) if faults else new
+
+    def _ranges_for(self, pod: Pod) -> list[LimitRange]:
+        """A pod that is being deleted is exempt."""
+        return [] if pod.metadata.deletion_timestamp else self._ranges.of(pod.namespace)
+
+    def _with_range_defaults(self, pod: Pod, spec: PodSpec) -> PodSpec:
+        ranges = self._ranges_for(pod)
+        if not ranges:
+            return spec
+        filled = _with_defaults_of(ranges, spec)
+        if len(ranges) > 1 and filled != _with_defaults_of(ranges[::-1], spec):
+            self.assumptions.note(
+                f"The LimitRanges of namespace {pod.namespace} give different defaults, and the API server "
+                "takes them in no fixed order; here the first by name wins."
+            )
+        return filled
+
+    def _range_faults(self, pod: Pod) -> list[Fault]:
+        for limit_range in self._ranges_for(pod):
+            if faults := range_faults(pod.spec, limit_range):
+                return faults
+        return []
 
 
-def _problem(error: InputError) -> str:
-    return error.api_message if isinstance(error, QuantityError) else str(error)
+def _with_defaults_of(ranges: list[LimitRange], spec: PodSpec) -> PodSpec:
+    for limit_range in ranges:
+        spec = with_range_defaults(spec, limit_range.defaults)
+    return spec
+
+
+def _merged(held: Resources, asked: Resources) -> Resources:
+    return Resources(held.limits | asked.limits, held.requests | asked.requests, held.claims)
+
+
+def _within_subresource(old: PodSpec, asked: PodSpec, release: Release) -> PodSpec:
+    """Put back all that a resize cannot change. Other container lists are left for validation to refuse."""
+    if len(old.containers) != len(asked.containers) or len(old.init_containers) != len(asked.init_containers):
+        return asked
+    return replace(
+        old,
+        containers=_with_sizes(old.containers, asked.containers),
+        init_containers=_with_sizes(old.init_containers, asked.init_containers),
+        resources=asked.resources if release.enabled(Gate.RESIZE_POD_LEVEL) else old.resources,
+    )
+
+
+def _with_sizes(old: tuple[Container, ...], asked: tuple[Container, ...]) -> tuple[Container, ...]:
+    if not has_same_names(old, asked):
+        return asked
+    return tuple(
+        replace(was, resources=now.resources, resize_policy=now.resize_policy)
+        for was, now in zip(old, asked, strict=True)
+    )

@@ -4,14 +4,12 @@ from collections.abc import Collection, Iterator
 
 from kubeallot.api.meta import Metadata
 from kubeallot.api.pod import RESIZABLE, Container, PodSpec, Resources
-from kubeallot.api.release import Gate, Release
+from kubeallot.api.release import Behaviour, Release
 from kubeallot.cluster.apiserver import names
 from kubeallot.cluster.apiserver.refusals import (
-    Cause,
     Fault,
     duplicate,
     fault,
-    forbidden_field,
     invalid_value,
     quoted,
     required,
@@ -46,14 +44,14 @@ def spec_faults(spec: PodSpec, release: Release, need_image: Collection[str] = (
             yield from _name_faults(container.name, f"{path}.name")
             if not container.image and container.name in need_image:
                 yield required(f"{path}.image")
-            yield from _container_faults(container, path, spec)
+            yield from container_faults(container, path, spec)
             if container.name in taken:
                 yield duplicate(f"{path}.name", container.name)
             if container.name:
                 taken.add(container.name)
             if field == "initContainers":
                 yield from _host_port_clashes((container,), field)
-                yield from _init_policy_faults(container, path, release)
+                yield from init_policy_faults(container, path, release)
         if field == "containers":
             yield from _host_port_clashes(containers, field)
     yield from pod_level_faults(spec)
@@ -88,11 +86,14 @@ def _name_faults(name: str, path: str) -> list[Fault]:
     return [invalid_value(path, name, complaint) for complaint in names.label_complaints(name)]
 
 
-def _container_faults(container: Container, path: str, spec: PodSpec) -> Iterator[Fault]:
-    yield from _port_faults(container, path)
+def container_faults(container: Container, path: str, spec: PodSpec) -> Iterator[Fault]:
+    if container.ports:
+        yield from _port_faults(container, path)
     yield from resource_faults(container.resources, f"{path}.resources", container.name)
-    yield from _claim_faults(container, f"{path}.resources.claims", spec)
-    yield from _resize_policy_faults(container, f"{path}.resizePolicy", spec.restart_policy)
+    if container.resources.claims:
+        yield from _claim_faults(container, f"{path}.resources.claims", spec)
+    if container.resize_policy:
+        yield from _resize_policy_faults(container, f"{path}.resizePolicy", spec.restart_policy)
 
 
 def _port_faults(container: Container, path: str) -> Iterator[Fault]:
@@ -161,11 +162,12 @@ def _resize_policy_faults(container: Container, path: str, restart_policy: str) 
             yield invalid_value(path, policy.restart_policy, detail)
 
 
-def _init_policy_faults(container: Container, path: str, release: Release) -> Iterator[Fault]:
-    if release.enabled(Gate.RESIZE_INIT_CONTAINERS) and not container.is_sidecar:
+def init_policy_faults(container: Container, path: str, release: Release) -> Iterator[Fault]:
+    if release.has(Behaviour.API_REFUSES_INIT_RESTART_POLICY) and not container.is_sidecar:
         for index, policy in enumerate(container.resize_policy):
             if policy.restart_policy == "RestartContainer":
-                detail = "must not be set to 'RestartContainer' for non-sidecar initContainers"
-                yield forbidden_field(
-                    f"{path}.resizePolicy[{index}].restartPolicy", detail, Cause.INIT_CONTAINER
+                yield invalid_value(
+                    f"{path}.resizePolicy[{index}].restartPolicy",
+                    policy.restart_policy,
+                    "must not be set to 'RestartContainer' for non-sidecar initContainers",
                 )
