@@ -45,9 +45,12 @@ class CpuManager:
     def all_held(self, pod_uid: str) -> frozenset[int]:
         return _NO_CPUS.union(*self.held(pod_uid).values())
 
-    def held_only_by(self, pod_uid: str, containers: list[str]) -> frozenset[int]:
-        others = (cpus for name, cpus in self.held(pod_uid).items() if name not in containers)
-        return self.all_held(pod_uid).difference(*others)
+    def leaked(self, pod: Pod) -> frozenset[int]:
+        """The CPUs that the pod's init containers hold and no other has reused."""
+        held = self.held(pod.uid)
+        return self.all_held(pod.uid).difference(
+            *(held.get(each.name, ()) for each in pod.spec.lasting_containers)
+        )
 
     def doubly_assigned(self, pod: Pod) -> frozenset[int]:
         """The pod's CPUs that another pod holds too, or two of its own running containers."""

@@ -57,8 +57,9 @@ class StaticCpuPolicy:
         try:
             return self.choose(self.layout.cpus, count)
         except AllocationError:
+            problem = f"unable to reserve the required amount of CPUs (size of  did not equal {count})"
             raise InputError(
-                f"[cpumanager] unable to reserve the required amount of CPUs (size of  did not equal {count})",
+                f"[cpumanager] {problem}",
                 field="kubeReserved",
                 hint=f"the machine has {len(self.layout.cpus)} CPUs",
             ) from None

@@ -30,6 +30,12 @@ class DeviceManager:
         # By pod UID, but only for the pod that was last allocated; then by resource.
         self._reusable: dict[str, dict[str, set[str]]] = {}
 
+    @property
+    def unplaced_resources(self) -> list[str]:
+        """Those that are known from the checkpoint alone, although their devices lie on NUMA nodes."""
+        placed = {entry.resource for entry in self.state.assignments if entry.devices.keys() - {NO_NODE}}
+        return sorted(resource for resource in placed if not self._has_nodes(resource))
+
     def held(self, pod_uid: str) -> dict[str, PluginDevices]:
         held: dict[str, PluginDevices] = {}
         for entry in self.state.assignments:
@@ -45,7 +51,7 @@ class DeviceManager:
         return [
             self._hints(pod, container, resource, need)
             for resource, need in asked(pod, container, self._limits).items()
-            if any(node != NO_NODE for node in self._node_of[resource].values())
+            if self._has_nodes(resource)
         ]
 
     def allocate(self, pod: Pod, container: Container, affinity: Affinity) -> Refusal | None:
@@ -73,14 +79,14 @@ class DeviceManager:
         demands = []
         for resource, need in asked(pod, container, self._limits).items():
             reusable = self._reusable_ids(pod, resource)
-            usable = self._free(resource) | reusable | self._own(pod, container and container.name, resource)
+            usable = self._free(resource) | reusable | self._own(pod, container, resource)
             free = self._count(resource, usable)
             if nowhere := len(usable) - sum(free.values()):
                 free[NO_NODE] = nowhere
             tied_by = {
-                name: nodes
-                for name in init_container_names(pod)
-                if (nodes := self._nodes(resource, self._own(pod, name, resource) & reusable))
+                init.name: nodes
+                for init in pod.spec.init_containers
+                if (nodes := self._nodes(resource, self._own(pod, init, resource) & reusable))
             }
             width = fewest_nodes(need, self._count(resource, self._node_of[resource]))
             demands.append(Demand(resource, need, free, width, tied_by))
@@ -90,14 +96,15 @@ class DeviceManager:
         limits = container.resources.limits
         return {resource: limits[resource].value for resource in sorted(limits.keys() & self._node_of.keys())}
 
+    def _has_nodes(self, resource: str) -> bool:
+        return any(node != NO_NODE for node in self._node_of.get(resource, {}).values())
+
     def _free(self, resource: str) -> set[str]:
         return self._node_of[resource].keys() - _ids(self.state.assignments, resource)
 
-    def _own(self, pod: Pod, container: str | None, resource: str) -> set[str]:
-        entries = self.state.assignments
-        return _ids(
-            (e for e in entries if e.pod_uid == pod.uid and container in (None, e.container)), resource
-        )
+    def _own(self, pod: Pod, container: Container | None, resource: str) -> set[str]:
+        entries = [entry for entry in self.state.assignments if entry.pod_uid == pod.uid]
+        return _ids((each for each in entries if not container or each.container == container.name), resource)
 
     def _reusable_ids(self, pod: Pod, resource: str) -> set[str]:
         return self._reusable.get(pod.uid, {}).get(resource, set())
@@ -110,7 +117,7 @@ class DeviceManager:
         return tuple(node for node, count in self._count(resource, ids).items() if count)
 
     def _hints(self, pod: Pod, container: Container | None, resource: str, need: int) -> Hints:
-        own = self._own(pod, container and container.name, resource)
+        own = self._own(pod, container, resource)
         if own and len(own) != need:
             return Hints(resource)
         reusable = set() if own else self._reusable_ids(pod, resource)
@@ -121,7 +128,7 @@ class DeviceManager:
     def _assign(
         self, pod: Pod, container: Container, resource: str, need: int, mask: Mask | None
     ) -> set[str]:
-        own = self._own(pod, container.name, resource)
+        own = self._own(pod, container, resource)
         if own and len(own) != need:
             who = f'pod "{pod.uid}" container "{container.name}"'
             cause = f'{who} changed request for resource "{resource}" from {len(own)} to {need}'

@@ -76,9 +76,28 @@ class ResourceManagers:
             DeviceManager(machine, devices or {}, assigned or DeviceState()) if has_devices else None
         )
         self._added_providers: tuple[HintProvider, ...] = ()
-        # By pod UID, the names of the init containers of pods that were put forward.
-        self._init_containers: dict[str, list[str]] = {}
+        # By UID, the pods that have init containers. The states do not tell those from other containers.
+        self._with_init: dict[str, Pod] = {}
         self._save()
+
+    @property
+    def assumptions(self) -> list[str]:
+        """What the hardware's description leaves open, and what is taken in its place."""
+        assumed = [
+            f"The NUMA nodes of free {resource} devices are unknown; they are taken not to affect alignment."
+            for resource in (self._devices.unplaced_resources if self._devices else ())
+        ]
+        if self._alignment and self._alignment.lacks_distances:
+            assumed.append("The distances between NUMA nodes are unknown; they are taken to be equal.")
+        return assumed
+
+    def resume(self, pods: Iterable[Pod]) -> None:
+        """Introduce pods whose pins came from the store, without admitting them again.
+
+        Their leaked CPUs can then be told, and their init containers' memory released.
+        """
+        if with_init := {pod.uid: pod for pod in pods if init_container_names(pod)}:
+            self._with_init = self._with_init | with_init
 
     def add_hint_provider(self, provider: HintProvider) -> None:
         """It is asked after the built-in ones. Copies share it."""
@@ -93,21 +112,19 @@ class ResourceManagers:
             return _ADMITTED
         names = {container.name for container in pod.spec.all_containers}
         self._drop(lambda uid, name: name not in names if uid == pod.uid else uid not in active_uids)
-        if self._cpu and pod.spec.init_containers:
-            known = {uid: each for uid, each in self._init_containers.items() if self._cpu.held(uid)}
-            self._init_containers = {**known, pod.uid: init_container_names(pod)}
+        self.resume([pod])
         admission = self._allocate_pod(pod)
         self._save()
         return admission
 
     def container_started(self, pod_uid: str, container_name: str) -> None:
         """The init containers before it have finished, so their memory is released. Their CPUs are not."""
-        if self._memory:
-            self._memory.container_started(pod_uid, container_name)
+        if self._memory and pod_uid in self._with_init:
+            self._memory.container_started(self._with_init[pod_uid], container_name)
             self._save()
 
     def release_pod(self, uid: str) -> None:
-        if self._managers:
+        if self._managers or self._with_init:
             self._drop(lambda holder, _: holder == uid)
             self._save()
 
@@ -191,6 +208,11 @@ class ResourceManagers:
     def _drop(self, is_stale: IsStale) -> None:
         for manager in self._managers:
             manager.release(is_stale)
+        self._with_init = {
+            uid: pod
+            for uid, pod in self._with_init.items()
+            if not is_stale(uid, pod.spec.init_containers[0].name)
+        }
 
     def _allocate_pod(self, pod: Pod) -> Admission:
         is_per_pod = self._alignment is not None and self._alignment.is_per_pod
@@ -233,8 +255,8 @@ class ResourceManagers:
             chosen_nodes=nodes_of(affinity.mask or 0),
             leaked_cpus={
                 uid: leaked
-                for uid, names in self._init_containers.items()
-                if self._cpu and uid != pod.uid and (leaked := self._cpu.held_only_by(uid, names))
+                for uid, other in self._with_init.items()
+                if self._cpu and uid != pod.uid and (leaked := self._cpu.leaked(other))
             },
             memory_groups=self._memory.groups() if self._memory else {},
             missed_multiple=self._cpu.missed_multiple(cpus) if self._cpu and container else None,

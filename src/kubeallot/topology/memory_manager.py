@@ -34,8 +34,6 @@ class MemoryManager:
         self._release = release
         # By pod UID, but only for the pod that was last allocated.
         self._reusable: dict[str, _Reusable] = {}
-        # The pods that have init containers, whose memory is released as later containers start.
-        self._with_init: dict[str, Pod] = {}
 
     def held(self, pod_uid: str) -> dict[str, _Blocks]:
         return self.state.assignments.get(pod_uid, {})
@@ -68,14 +66,11 @@ class MemoryManager:
             blocks = tuple(MemoryBlock(nodes, resource, size) for resource, size in need.items())
             self._record(pod, container.name, blocks)
         self._update_reusable(pod, container.name, blocks)
-        if init_container_names(pod):
-            self._with_init = {**self._with_init, pod.uid: pod}
         return None
 
-    def container_started(self, pod_uid: str, container: str) -> None:
-        if pod := self._with_init.get(pod_uid):
-            finished = _init_containers_before(pod, container)
-            self.release(lambda uid, name: uid == pod_uid and name in finished)
+    def container_started(self, pod: Pod, container: str) -> None:
+        finished = _init_containers_before(pod, container)
+        self.release(lambda uid, name: uid == pod.uid and name in finished)
 
     def release(self, is_stale: IsStale) -> None:
         kept, dropped = without_stale(self.state.assignments, is_stale)
@@ -87,7 +82,6 @@ class MemoryManager:
                 accounts = refunded(accounts, block)
         self.state = replace(self.state, numa_nodes=accounts, assignments=kept)
         self._reusable = {uid: amounts for uid, amounts in self._reusable.items() if uid in kept}
-        self._with_init = {uid: pod for uid, pod in self._with_init.items() if uid in kept}
 
     def demands(self, pod: Pod, container: Container | None) -> list[Demand]:
         need = self._need(pod, container)
