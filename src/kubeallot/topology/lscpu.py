@@ -1,5 +1,6 @@
 """Reads the per-CPU forms of lscpu: `-p`, `-e` and `-e -J`."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 import msgspec
@@ -19,7 +20,7 @@ def parse_lscpu(text: str) -> Machine:
     """The online CPUs and their NUMA nodes. lscpu tells nothing of memory or distances."""
     text = text.removeprefix("\ufeff").strip()
     rows = _json_rows(text) if text.startswith("{") else _table_rows(text)
-    cpus = _online_cpus(rows)
+    cpus = _with_kubelet_caches(_online_cpus(rows))
     return Machine(cpus, tuple(NumaNode(node) for node in sorted({cpu.numa_node for cpu in cpus})))
 
 
@@ -101,6 +102,22 @@ def _online_cpus(rows: dict[str, _Row]) -> tuple[Cpu, ...]:
     return tuple(
         msgspec.structs.replace(cpu, core=lowest.setdefault((cpu.socket, cpu.numa_node, cpu.core), cpu.id))
         for _, cpu in sorted(listed.items())
+    )
+
+
+def _with_kubelet_caches(cpus: tuple[Cpu, ...]) -> tuple[Cpu, ...]:
+    """cAdvisor files a cache as large as its NUMA node under the node, where the kubelet does not look.
+
+    The socket then stands for it. A node's size is reckoned as if all its cores were like the one at hand.
+    """
+    threads = Counter(cpu.core for cpu in cpus)
+    cores = Counter(cpu.numa_node for cpu in cpus if cpu.id == cpu.core)
+    sharing = Counter(cpu.cache for cpu in cpus)
+    return tuple(
+        msgspec.structs.replace(cpu, cache=cpu.socket)
+        if sharing[cpu.cache] == cores[cpu.numa_node] * threads[cpu.core]
+        else cpu
+        for cpu in cpus
     )
 
 
