@@ -52,6 +52,12 @@ class Port(
     host_ip: str = ""
     protocol: str = "TCP"
 
+    def collides_with(self, other: "Port") -> bool:
+        """Whether the two cannot both be bound on one host."""
+        addresses = {self.host_ip, other.host_ip}
+        overlap = len(addresses) == 1 or not addresses.isdisjoint(("", "0.0.0.0"))
+        return overlap and (self.host_port, self.protocol) == (other.host_port, other.protocol)
+
 
 class Container(Model, frozen=True):
     name: str
@@ -136,6 +142,10 @@ class PodSpec(Model, frozen=True):
         if not self.init_containers:
             return self.containers
         return (*(each for each in self.init_containers if each.is_sidecar), *self.containers)
+
+    @property
+    def host_ports(self) -> list[Port]:
+        return [port for each in self.lasting_containers for port in each.ports if port.host_port > 0]
 
     def selects_node(self, name: str, labels: dict[str, str]) -> bool:
         """Whether `nodeSelector` and the required node affinity allow the node."""

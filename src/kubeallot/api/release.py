@@ -122,7 +122,6 @@ class Behaviour(StrEnum):
     DRA_TAINT_EFFECT_NONE = auto()
     DRA_SCORES_SUBREQUESTS = auto()
     DRA_SELECTOR_ERROR_NAMES_DEVICE = auto()
-    SCHEDULER_HIDES_TAINT = auto()
 
 
 # The first and the last release that behave so.
@@ -168,7 +167,6 @@ _BEHAVIOURS = {
     Behaviour.DRA_TAINT_EFFECT_NONE: (35, NEWEST),
     Behaviour.DRA_SCORES_SUBREQUESTS: (35, NEWEST),
     Behaviour.DRA_SELECTOR_ERROR_NAMES_DEVICE: (37, NEWEST),
-    Behaviour.SCHEDULER_HIDES_TAINT: (35, NEWEST),
 }  # fmt: skip
 
 _VERSION = re.compile(r"v?1\.([0-9]{1,3})(?:[.+-].*)?")
