@@ -121,6 +121,7 @@ class Behaviour(StrEnum):
     DRA_HELD_SHARES_DRAW_COUNTERS = auto()
     DRA_TAINT_EFFECT_NONE = auto()
     DRA_SCORES_SUBREQUESTS = auto()
+    DRA_SORTS_POOLS = auto()
     DRA_SELECTOR_ERROR_NAMES_DEVICE = auto()
 
 
@@ -166,6 +167,7 @@ _BEHAVIOURS = {
     Behaviour.DRA_HELD_SHARES_DRAW_COUNTERS: (36, NEWEST),
     Behaviour.DRA_TAINT_EFFECT_NONE: (35, NEWEST),
     Behaviour.DRA_SCORES_SUBREQUESTS: (35, NEWEST),
+    Behaviour.DRA_SORTS_POOLS: (36, NEWEST),
     Behaviour.DRA_SELECTOR_ERROR_NAMES_DEVICE: (37, NEWEST),
 }  # fmt: skip
 
