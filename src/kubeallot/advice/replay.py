@@ -40,9 +40,9 @@ def _play(scenario: NodeScenario, store: Store | None) -> Plain:
     observer = Observer(node)
     for step in scenario.steps:
         before, seen = dict(node.pods), len(node.events)
-        error = timeline.play(step)
+        refusal = timeline.play(step)
         warnings = step_warnings(node, before, node.events[seen:])
-        steps.append({"error": error, **observer.observe(), "warnings": warnings})
+        steps.append({"error": refusal, **observer.observe(), "warnings": warnings})
     faults = list(dict.fromkeys(map(str, node.faults)))
     return {
         "allocatable": to_plain(scenario.setup.node.status.allocatable),

@@ -67,8 +67,8 @@ def taken_room_warnings(node: SimulatedNode, taker: Pod, taken: NodeUnits) -> It
         if wanted:
             missing = listing(amount(each.resource, each.missing) for each in shortages)
             yield (
-                f"{taker.name} takes {listing(wanted)} that the Deferred resize of {waiter.full_name} waits for. "
-                f"The kubelet holds no room for it, and it now lacks {missing}."
+                f"{taker.name} takes {listing(wanted)} that the Deferred resize of {waiter.full_name} "
+                f"waits for. The kubelet holds no room for it, and it now lacks {missing}."
             )
 
 

@@ -1,5 +1,6 @@
 """A kubelet with a simulated runtime, a clock of its own, and its pods as an API server would hold them."""
 
+from collections import deque
 from collections.abc import Iterable
 
 import msgspec
@@ -42,8 +43,8 @@ class SimulatedNode:
         self.faults: list[Exception] = []
         self.runtime = SimulatedRuntime(self._clock)
         self._store = store or MemoryStore()
-        # The latest status of each pod that has yet to come back to the kubelet.
-        self._in_flight: dict[str, PodStatus] = {}
+        # Statuses that have yet to come back to the kubelet, each with its pod's UID.
+        self._in_flight: deque[tuple[str, PodStatus]] = deque()
         self.managers, self._kubelet = self._start(sources_ready=True)
 
     @property
@@ -68,7 +69,7 @@ class SimulatedNode:
             now=self._clock,
             record_event=self.events.append,
             report_fault=self.faults.append,
-            publish_status=self._in_flight.__setitem__,
+            publish_status=lambda uid, status: self._in_flight.append((uid, status)),
         )
         return managers, Kubelet(
             setup.node,
@@ -146,8 +147,11 @@ class SimulatedNode:
     def _settle(self) -> None:
         self._kubelet.work()
         while self._in_flight:
-            uid = next(iter(self._in_flight))
+            uid, status = self._in_flight.popleft()
+            # A status that the next one replaces matters only if it can start a pass.
+            if self._in_flight and self._in_flight[0][0] == uid and not self.manager.pending:
+                continue
             pod = self.pods[uid]
-            pod = self.pods[uid] = Pod(pod.metadata, pod.spec, self._in_flight.pop(uid))
+            pod = self.pods[uid] = Pod(pod.metadata, pod.spec, status)
             self._kubelet.manager.update_pod(pod)
             self._kubelet.work()

@@ -54,7 +54,7 @@ class Timeline:
             "complete": lambda name: self.node.complete(self._pod(name).uid),
             "delete": self._delete,
             "restart": self._restart,
-            "wait": lambda seconds: self.node.wait(from_plain(seconds, _Seconds)),  # type: ignore[arg-type]
+            "wait": lambda seconds: self.node.wait(from_plain(seconds, _Seconds)),
         }
         self.node.manager.remove_orphans()
         self.node.forget_earlier_pods(map(_uid, range(len(scenario.steps))))

@@ -8,6 +8,7 @@ import msgspec
 from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import RESIZE_IN_PROGRESS, RESIZE_PENDING, Pod, Resources
 from kubeallot.api.release import Release
+from kubeallot.api.selectors import first_untolerated
 from kubeallot.cluster.apiserver.rules import PodRules
 from kubeallot.cluster.cluster import Cluster
 from kubeallot.cluster.simulation import SimulatedNode
@@ -105,7 +106,12 @@ class WhatIf:
         self._refusals.pop(pod.uid, None)
         if after is not before:
             self._store(before, after)
-        elif pod.spec.node_name and not pod.metadata.deletion_timestamp:
+        else:
+            self.catch_up(pod)
+
+    def catch_up(self, pod: Pod) -> None:
+        """Let a resize that the snapshot caught under way run to its end."""
+        if pod.spec.node_name and not pod.metadata.deletion_timestamp:
             self.node(pod.spec.node_name).catch_up(pod.uid)
 
     def _store(self, before: Pod, after: Pod) -> None:
@@ -125,6 +131,15 @@ class WhatIf:
 
     def delete(self, pod: Pod) -> None:
         self.node(pod.spec.node_name).delete(pod.uid)
+
+    def has_room(self, name: str, new: Pod) -> bool:
+        """Whether a new pod could be put on the node, by its labels, its taints and what is free there."""
+        node = self.cluster.node(name)
+        if node.spec.unschedulable or not new.spec.selects_node(name, node.metadata.labels):
+            return False
+        if first_untolerated(node.spec.taints, new.spec.tolerations, ("NoSchedule", "NoExecute")):
+            return False
+        return not self.node(name).manager.shortages(new)
 
     def without(self, pod: Pod) -> "WhatIf":
         """A fresh start for questions about this pod: all other resizes are sent, and none of its own."""

@@ -1,0 +1,139 @@
+"""What an answer about a resize had to assume, where that could change it."""
+
+from collections.abc import Iterator
+
+from kubeallot.advice.words import figure, listing
+from kubeallot.api.pod import CPU, MEMORY, RESIZE_IN_PROGRESS, Pod
+from kubeallot.api.quantity import ZERO
+from kubeallot.api.release import Behaviour
+from kubeallot.api.requests import BURSTABLE, GUARANTEED, qos_class
+from kubeallot.checkpoint.states import AllocatedState, CpuState, MemoryState
+from kubeallot.cluster.cluster import Cluster
+from kubeallot.cluster.what_if import Outcome, Verdict, WhatIf
+from kubeallot.kubelet.actuation import BELOW_USAGE, limit_falls
+from kubeallot.kubelet.ledger import demand
+
+_POLICIES = {
+    CPU: (CpuState, "CPU manager policy", "static"),
+    MEMORY: (MemoryState, "memory manager policy", "Static"),
+}
+
+
+def node_assumptions(cluster: Cluster, name: str) -> list[str]:
+    """Those that hold for every answer about the node."""
+    node, release = cluster.node(name), cluster.release(name)
+    found = [*cluster.files(name).assumptions, *release.assumptions]
+    if not (cluster.version or node.status.node_info.kubelet_version):
+        found.append(f"{name} states no kubeletVersion, and is taken to run {release}.")
+    if "pods" not in node.status.allocatable:
+        most = cluster.setup(name).node.status.allocatable["pods"]
+        found.append(f"{name} states no allocatable pod count, and is taken to have room for {most}.")
+    return found
+
+
+def node_warnings(cluster: Cluster, name: str) -> list[str]:
+    found = list(dict.fromkeys((*cluster.release(name).warnings, *cluster.api_release(name).warnings)))
+    for state in cluster.files(name).states:
+        if isinstance(state, AllocatedState):
+            stale = [pod.full_name for pod in cluster.pods_on(name) if _contradicts(state, pod)]
+            text = (
+                f"{state.file_name} and the status of {listing(stale)} disagree; the checkpoint is followed."
+            )
+            found += [text] if stale else []
+    return found
+
+
+def _contradicts(state: AllocatedState, pod: Pod) -> bool:
+    record = state.pods.get(pod.uid)
+    return record is not None and any(
+        record.containers[each.name].requests != each.allocated_resources
+        for each in pod.status.all_container_statuses
+        if each.allocated_resources and each.name in record.containers
+    )
+
+
+def resize_assumptions(what_if: WhatIf, allocated: Pod, outcome: Outcome) -> list[str]:
+    """`allocated` is the pod at the size that it held before. Those of its node are not among these."""
+    if outcome.verdict is Verdict.REFUSED or not allocated.spec.node_name or allocated.has_ended:
+        return []
+    cluster = what_if.cluster
+    found = list(_usage(what_if, allocated, outcome))
+    if cluster.files(allocated.spec.node_name).config is None:
+        found += _configuration(cluster, allocated, outcome)
+    if outcome.verdict is Verdict.DEFERRED or outcome.victims:
+        found += _unfinished_neighbours(what_if, outcome.pod)
+    if outcome.verdict is Verdict.STUCK and outcome.message and not outcome.message.startswith(BELOW_USAGE):
+        found.append("The runtime is taken to keep failing as the pod's status shows.")
+    return found
+
+
+def _requests_move(before: Pod, after: Pod, resource: str) -> bool:
+    return any(
+        old.resources.requests.get(resource) != new.resources.requests.get(resource)
+        for old, new in zip(before.spec.all_containers, after.spec.all_containers, strict=False)
+    )
+
+
+def _configuration(cluster: Cluster, allocated: Pod, outcome: Outcome) -> Iterator[str]:
+    pod, name = outcome.pod, outcome.pod.spec.node_name
+    node, kinds = cluster.node(name), {type(state) for state in cluster.files(name).states}
+    unknown = f"The kubelet configuration of {name} is not known"
+    if qos_class(pod) == GUARANTEED:
+        for resource, (kind, setting, pinning) in _POLICIES.items():
+            if kind not in kinds and _requests_move(allocated, pod, resource):
+                yield f"{unknown}; its {setting} is taken to be none. Under {pinning} this resize is Infeasible."
+    swap = node.status.node_info.swap
+    if swap and swap.capacity and qos_class(pod) == BURSTABLE and _requests_move(allocated, pod, MEMORY):
+        yield f"{unknown}; pods are taken to get none of its swap. Under LimitedSwap this resize may be Infeasible."
+    if not outcome.verdict.is_yes and cluster.release(name).has(Behaviour.KUBELET_CHECKS_CAPACITY):
+        asked = demand(pod).get(MEMORY, 0)
+        if asked > node.status.allocatable.get(MEMORY, ZERO).value > 0:
+            yield (
+                f"{unknown}; its memory eviction threshold is taken to be the default. That sets the size above "
+                "which a resize is Infeasible rather than Deferred."
+            )
+
+
+def _usage(what_if: WhatIf, allocated: Pod, outcome: Outcome) -> Iterator[str]:
+    if outcome.verdict not in (Verdict.ACCEPTED, Verdict.STUCK):
+        return
+    pod, files = outcome.pod, what_if.cluster.files(allocated.spec.node_name)
+    given, measured = what_if.usage.get(pod.uid, {}), files.memory_usage.get(pod.uid, {})
+    was_stuck = allocated.status.condition(RESIZE_IN_PROGRESS) is not None
+    shown = {each.name: each.resources for each in allocated.status.all_container_statuses if was_stuck}
+    for old, new in zip(allocated.spec.all_containers, pod.spec.all_containers, strict=False):
+        name, limit = new.name, new.resources.limits.get(MEMORY, ZERO).value
+        in_force = (shown.get(name) or old.resources).limits.get(MEMORY, ZERO).value
+        if not limit_falls(in_force, limit) or name in given or name in outcome.restarts:
+            continue
+        if name in measured and not files.usage_is_lower_bound:
+            continue
+        if f'container "{name}"' in outcome.message:
+            yield from (
+                ()
+                if name in measured
+                else (f"{name} is taken to use as much memory as when it last failed.",)
+            )
+            continue
+        known = (
+            f"at least {figure(MEMORY, measured[name])} without page cache"
+            if name in measured
+            else "not known"
+        )
+        yield (
+            f"The memory usage of {name} is {known}, and is taken to be below its new limit of "
+            f"{figure(MEMORY, limit)}. Otherwise the resize is Stuck; resize --memory-usage gives the figure."
+        )
+
+
+def _unfinished_neighbours(what_if: WhatIf, pod: Pod) -> Iterator[str]:
+    neighbours = [each for each in what_if.node(pod.spec.node_name).pods.values() if not each.has_ended]
+    if leaving := [each.full_name for each in neighbours if each.metadata.deletion_timestamp]:
+        yield f"Terminating pods are taken to hold their room until they are gone: {listing(leaving)}."
+    resizing = [
+        each.full_name
+        for each in neighbours
+        if each.uid != pod.uid and each.status.condition(RESIZE_IN_PROGRESS)
+    ]
+    if resizing:
+        yield f"Pods with a resize in progress are taken to hold the larger of their sizes: {listing(resizing)}."

@@ -1,0 +1,144 @@
+"""Remedies that change only the pod's own resize."""
+
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+
+from kubeallot.advice.actions import resize_action
+from kubeallot.advice.remedies.trial import Trial
+from kubeallot.advice.results import Remedy
+from kubeallot.advice.sizes import LIMITS, REQUESTS, Field, Values, described, differing, rises, sizes_of
+from kubeallot.advice.surprises import is_fractional, whole_mebibytes
+from kubeallot.advice.words import MEBIBYTE, quantity
+from kubeallot.api.pod import CPU, MEMORY, RESIZABLE
+from kubeallot.api.quantity import ZERO, Quantity
+
+# Suggested sizes are whole numbers of these.
+GRAIN = {CPU: 1, MEMORY: MEBIBYTE}
+
+
+def units(field: Field, values: Values) -> int:
+    amount = values.get(field, ZERO)
+    return amount.milli if field.resource == CPU else amount.value
+
+
+def other_size(trial: Trial, kind: str, opening: str, values: Values) -> Iterator[Remedy]:
+    """The remedy of asking for these values instead, if they are something new and go through."""
+    changed = differing(values, trial.held)
+    if changed and values != trial.wanted and trial.goes_through(values):
+        yield Remedy(kind=kind, text=f"{opening}: {described(changed)}.", actions=[trial.action(values)])
+
+
+def largest_size(trial: Trial) -> Iterator[Remedy]:
+    """The limits asked for are kept where they can be; a quota or LimitRange may need them cut too."""
+    for cuts_limits in (False, True):
+        remedies = list(
+            other_size(trial, "size", "The largest size that goes through now", _largest(trial, cuts_limits))
+        )
+        if remedies:
+            yield from remedies
+            return
+
+
+def _largest(trial: Trial, cuts_limits: bool) -> Values:
+    wanted, held = trial.wanted, trial.held
+    rising = [
+        field
+        for field in wanted
+        if rises(field, wanted, held)
+        and (field.requirement == REQUESTS or cuts_limits or wanted[field] == wanted.get(field.request))
+    ]
+    values = wanted | {field: held.get(field, ZERO) for field in rising}
+    for resource in RESIZABLE:
+        values = _raised(trial, values, [field for field in rising if field.resource == resource])
+    return {field: amount for field, amount in values.items() if amount or field in held}
+
+
+def _raised(trial: Trial, values: Values, fields: list[Field]) -> Values:
+    """Raise one resource's fields together, each by the same share of its rise, as far as is allowed."""
+    whole = values | {field: trial.wanted[field] for field in fields}
+    if not fields or trial.is_allowed(whole):
+        return whole
+    grain = GRAIN[fields[0].resource]
+    spans = {field: (units(field, trial.held), units(field, trial.wanted)) for field in fields}
+    steps = sum(-(-(high - low) // grain) for low, high in spans.values())
+
+    def at(step: int) -> Values:
+        sizes = {
+            field: int(low + (high - low) * Fraction(step, steps)) for field, (low, high) in spans.items()
+        }
+        rounded = {field: size // grain * grain for field, size in sizes.items()}
+        return values | {
+            field: quantity(field.resource, size) for field, size in rounded.items() if size > spans[field][0]
+        }
+
+    return at(_last_allowed(steps, lambda step: trial.is_allowed(at(step))))
+
+
+def _last_allowed(refused: int, is_allowed: Callable[[int], bool]) -> int:
+    allowed = 0
+    while refused - allowed > 1:
+        middle = (allowed + refused) // 2
+        allowed, refused = (middle, refused) if is_allowed(middle) else (allowed, middle)
+    return allowed
+
+
+def one_resource(trial: Trial) -> Iterator[Remedy]:
+    """Where a rule forbids moving one resource at all, the other may still move."""
+    for kept in RESIZABLE:
+        values = {field: amount for field, amount in trial.wanted.items() if field.resource != kept}
+        values |= {field: amount for field, amount in trial.held.items() if field.resource == kept}
+        yield from other_size(trial, "size", "This part alone goes through", values)
+
+
+def matching_limits(trial: Trial) -> Iterator[Remedy]:
+    """For a request above its limit, or a Guaranteed pod whose request and limit would part."""
+    asked = differing(trial.wanted, trial.in_spec)
+    values = dict(trial.wanted)
+    for field, amount in asked.items():
+        request, limit = trial.wanted.get(field.request), trial.wanted.get(field.limit)
+        were_equal = trial.in_spec.get(field.request) == trial.in_spec.get(field.limit)
+        if request is not None and limit is not None and (request > limit or were_equal):
+            leading = request if field.request in asked else amount
+            values[field.request] = values[field.limit] = leading
+    yield from other_size(trial, "size", "Move request and limit together", values)
+
+
+def whole_bytes(trial: Trial) -> Iterator[Remedy]:
+    fractions = {
+        field: whole_mebibytes(amount)
+        for field, amount in trial.wanted.items()
+        if field.resource == MEMORY and is_fractional(amount)
+    }
+    yield from other_size(trial, "size", "Ask for whole bytes", trial.wanted | fractions)
+
+
+def limit_above_usage(trial: Trial) -> Iterator[Remedy]:
+    values = dict(trial.wanted)
+    for name, used in trial.node.runtime.conduct(trial.pod.uid).memory_usage.items():
+        limit = Field(name, LIMITS, MEMORY)
+        if limit in values and values[limit].value <= used:
+            least = Quantity.of_bytes((used // MEBIBYTE + 1) * MEBIBYTE)
+            if values.get(limit.request) == values[limit] and trial.held.get(limit.request) == trial.held.get(
+                limit
+            ):
+                values[limit.request] = least
+            values[limit] = least
+    yield from other_size(trial, "size", "The lowest limit that is above usage", values)
+
+
+def shrink_first(trial: Trial) -> Iterator[Remedy]:
+    """A resize is judged whole, so one that waits also keeps the room that it would give up."""
+    wanted, held = trial.wanted, trial.held
+    first = wanted | {
+        field: held[field] for field in held if rises(field.request, wanted, held) and field in wanted
+    }
+    if not differing(first, held) or first == wanted:
+        return
+    what_if = trial.start()
+    if trial.send(what_if, first).verdict.is_yes and trial.send(what_if, wanted).verdict.is_yes:
+        text = (
+            f"Shrink first, to {described(differing(first, held))}. That lets a resize through that this one "
+            "waits for, and the rest then goes through."
+        )
+        rest = resize_action(trial.pod, sizes_of(differing(wanted, first)))
+        yield Remedy(kind="split", text=text, actions=[trial.action(first), rest])

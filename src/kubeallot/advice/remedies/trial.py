@@ -1,0 +1,71 @@
+"""A resize that did not go through, and the means to try something else in its place."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from kubeallot.advice.actions import resize_action
+from kubeallot.advice.results import Action
+from kubeallot.advice.sizes import Values, differing, sizes_of, values_of
+from kubeallot.api.errors import Refusal
+from kubeallot.api.pod import Container, Pod
+from kubeallot.cluster.simulation import SimulatedNode
+from kubeallot.cluster.what_if import Outcome, WhatIf
+
+
+class Trial:
+    def __init__(self, what_if: WhatIf, pod: Pod, asked: Values) -> None:
+        """`pod` is as the snapshot has it, and `asked` holds the values that the resize sets."""
+        self.pod = pod
+        self._what_if = what_if
+        # As things stand before the resize is sent. It answers quick questions, and is never changed.
+        self.before = what_if.without(pod)
+        self.in_spec = values_of(pod)
+        self.wanted = self.in_spec | asked
+        self.held = values_of(self.node.manager.as_allocated(pod)) if pod.spec.node_name else self.in_spec
+
+    @property
+    def node(self) -> SimulatedNode:
+        return self.before.node(self.pod.spec.node_name)
+
+    def start(self) -> WhatIf:
+        return self._what_if.without(self.pod)
+
+    def send(self, what_if: WhatIf, values: Values) -> Outcome:
+        what_if.resize(self.pod, sizes_of(differing(values, values_of(what_if.current(self.pod)))))
+        return what_if.outcome(self.pod)
+
+    def goes_through(self, values: Values) -> bool:
+        outcome = self.send(self.start(), values)
+        return outcome.verdict.is_yes and not outcome.victims
+
+    def is_allowed(self, values: Values, pod: Pod | None = None) -> bool:
+        """Whether the API server and the allocation manager would say yes: quick, but short of actuation."""
+        resized = self.before.validate(pod or self.pod, sizes_of(values))
+        if isinstance(resized, Refusal):
+            return False
+        if not resized.spec.node_name:
+            return True
+        return self.node.manager.preview(resized) is None and not self.node.manager.shortages(resized)
+
+    def action(self, values: Values) -> Action:
+        """The patch also sets what was asked for, so that it does the same before and after that is sent."""
+        stated = {field: values[field] for field in differing(self.wanted, self.in_spec) if field in values}
+        return resize_action(self.pod, sizes_of(stated | differing(values, self.in_spec)))
+
+    def as_new_pod(self, values: Values) -> Pod:
+        sizes, spec = sizes_of(values), self.pod.spec
+
+        def resized(containers: Iterable[Container]) -> tuple[Container, ...]:
+            return tuple(
+                replace(each, resources=sizes.containers.get(each.name, each.resources))
+                for each in containers
+            )
+
+        spec = replace(
+            spec,
+            containers=resized(spec.containers),
+            init_containers=resized(spec.init_containers),
+            resources=sizes.pod_level,
+        )
+        return Pod(replace(self.pod.metadata, uid=f"{self.pod.uid}-new"), spec)

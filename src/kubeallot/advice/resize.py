@@ -1,0 +1,137 @@
+"""What happens to a resize, why, and what would help."""
+
+from collections.abc import Iterator, Sequence
+
+from kubeallot.advice import surprises
+from kubeallot.advice.assumptions import node_assumptions, node_warnings, resize_assumptions
+from kubeallot.advice.explain import explain
+from kubeallot.advice.remedies.choose import remedies_for
+from kubeallot.advice.request import Amount, Request, patch_values
+from kubeallot.advice.results import Result
+from kubeallot.advice.sizes import Values, differing, flattened, value_changes, values_of
+from kubeallot.api.pod import CPU, MEMORY, Pod
+from kubeallot.api.selector_syntax import parse_label_selector
+from kubeallot.cluster.cluster import Cluster
+from kubeallot.cluster.observation import pins_view
+from kubeallot.cluster.targets import Target, find_pods
+from kubeallot.cluster.what_if import Outcome, Patch, Sizes, Verdict, WhatIf
+from kubeallot.kubelet.ledger import demand
+from kubeallot.topology.machine import Pins
+
+# Remedies cost many runs of the engine, so in a long answer only the first few pods get them.
+MOST_WITH_REMEDIES = 25
+
+
+def resize(
+    cluster: Cluster,
+    target: str | None,
+    *,
+    namespace: str | None = "default",
+    selector: str | None = None,
+    container: str | None = None,
+    cpu: Amount | None = None,
+    memory: Amount | None = None,
+    cpu_limit: Amount | None = None,
+    memory_limit: Amount | None = None,
+    patch: object = None,
+    memory_usage: Amount | None = None,
+) -> list[Result]:
+    """One result for each pod of `target`, such as `web-0` or `deploy/web`. No namespace means all."""
+    requests, limits = {CPU: cpu, MEMORY: memory}, {CPU: cpu_limit, MEMORY: memory_limit}
+    request = Request.of(container, requests, limits, patch, memory_usage)
+    labels = parse_label_selector(selector) if selector else None
+    pods = find_pods(cluster.snapshot, Target.parse(target) if target else None, namespace, labels)
+    return resize_pods(cluster, pods, request)
+
+
+def resize_pods(cluster: Cluster, pods: Sequence[Pod], request: Request) -> list[Result]:
+    """The pods are resized one after another, so those on one node compete."""
+    what_if = WhatIf(cluster, {pod.uid: usage for pod in pods if (usage := request.usage_for(pod))})
+    allocated = {pod.uid: held_by(what_if, pod) for pod in pods}
+    changes = {pod.uid: request.change_for(pod) for pod in pods}
+    for pod in pods:
+        what_if.resize(pod, changes[pod.uid][0])
+    results, remedied = [], 0
+    for pod in pods:
+        (change, warnings, assumptions), outcome = changes[pod.uid], what_if.outcome(pod)
+        asked = _asked(pod, change, outcome)
+        result = result_of(what_if, allocated[pod.uid], asked, outcome)
+        if remedied < MOST_WITH_REMEDIES:
+            result.remedies = remedies_for(what_if, pod, asked, outcome)
+            remedied += not outcome.verdict.is_yes
+        result.warnings[:0] = warnings
+        result.assumptions[:0] = assumptions
+        add_node_notes(what_if, result)
+        results.append(result)
+    return results
+
+
+def held_by(what_if: WhatIf, pod: Pod) -> Pod:
+    """The pod at the size that its kubelet has allocated."""
+    return what_if.node(pod.spec.node_name).manager.as_allocated(pod) if pod.spec.node_name else pod
+
+
+def _asked(pod: Pod, change: Sizes | Patch, outcome: Outcome) -> Values:
+    if outcome.verdict is not Verdict.REFUSED:
+        return differing(values_of(outcome.pod), values_of(pod))
+    values = patch_values(change) if isinstance(change, Patch) else flattened(change)
+    names = {"", *(container.name for container in pod.spec.all_containers)}
+    return {field: amount for field, amount in values.items() if field.container in names}
+
+
+def result_of(what_if: WhatIf, allocated: Pod, asked: Values, outcome: Outcome) -> Result:
+    """Without remedies, and without the notes that hold for the whole node."""
+    pod, node = outcome.pod, outcome.pod.spec.node_name
+    pins = what_if.node(node).manager.pins(pod.uid) if node else {}
+    cluster = what_if.cluster
+    return Result(
+        namespace=pod.namespace,
+        pod=pod.name,
+        node=node,
+        verdict=outcome.verdict,
+        reason=outcome.reason,
+        message=outcome.message,
+        explanation=explain(what_if, outcome),
+        release=str(cluster.release(node) if node else cluster.api_release(node)),
+        changes=list(value_changes(values_of(allocated), values_of(pod) | asked)),
+        restarts=list(outcome.restarts),
+        preempts=[victim.full_name for victim in outcome.victims],
+        containers={
+            each.name: pins_view(pins.get(each.name, Pins())) for each in pod.spec.lasting_containers
+        },
+        warnings=list(_warnings(what_if, allocated, outcome)),
+        assumptions=resize_assumptions(what_if, allocated, outcome),
+    )
+
+
+def add_node_notes(what_if: WhatIf, result: Result) -> None:
+    cluster, node = what_if.cluster, result.node
+    result.warnings += node_warnings(cluster, node) if node else cluster.api_release(node).warnings
+    result.assumptions += [
+        *(node_assumptions(cluster, node) if node else ()),
+        *what_if.rules(node).assumptions,
+        *cluster.snapshot.assumptions,
+    ]
+
+
+def _warnings(what_if: WhatIf, allocated: Pod, outcome: Outcome) -> Iterator[str]:
+    pod = outcome.pod
+    if outcome.verdict is Verdict.REFUSED:
+        return
+    if not pod.spec.node_name:
+        yield "The pod is on no node yet, so no kubelet decides; the scheduler will place it at its new size."
+        return
+    if pod.has_ended or pod.metadata.deletion_timestamp:
+        yield f"The pod {'has ended' if pod.has_ended else 'is terminating'}, so only its spec changes."
+        return
+    node = what_if.node(pod.spec.node_name)
+    if outcome.restarts:
+        yield surprises.restart_warning(pod, outcome.restarts)
+    if outcome.victims:
+        yield surprises.preemption_warning(outcome.victims)
+    if outcome.verdict in (Verdict.STUCK, Verdict.DEFERRED):
+        yield from surprises.fractional_warnings(pod)
+    if outcome.verdict is Verdict.DEFERRED:
+        yield from surprises.endless_wait_warnings(node, pod)
+    elif outcome.verdict is not Verdict.INFEASIBLE and node.manager.pending:
+        yield from surprises.taken_room_warnings(node, pod, surprises.growth(demand(allocated), demand(pod)))

@@ -1,0 +1,132 @@
+"""How much room each node has, which resizes wait there, and for what."""
+
+from collections.abc import Sequence
+
+from kubeallot.advice.assumptions import node_assumptions, node_warnings
+from kubeallot.advice.remedies.choose import remedies_for
+from kubeallot.advice.resize import MOST_WITH_REMEDIES, held_by, result_of
+from kubeallot.advice.results import Answer, Result
+from kubeallot.advice.words import quantity
+from kubeallot.api.pod import RESIZE_IN_PROGRESS, RESIZE_PENDING, Pod
+from kubeallot.api.requests import amounts
+from kubeallot.api.selectors import LabelSelector
+from kubeallot.cluster.cluster import Cluster
+from kubeallot.cluster.simulation import SimulatedNode
+from kubeallot.cluster.what_if import WhatIf
+from kubeallot.kubelet.admission import pressures
+from kubeallot.kubelet.ledger import node_units
+
+IN_PROGRESS = "InProgress"
+
+
+class Room(Answer, kw_only=True):
+    """Quantities by resource. `used` is as the kubelet counts it when it judges a resize."""
+
+    allocatable: dict[str, str]
+    used: dict[str, str]
+    free: dict[str, str]
+
+
+class OpenResize(Result, kw_only=True):
+    """`state` is what the pod's status shows now, and `verdict` how that ends if nothing else happens."""
+
+    state: str
+    since: str | None = None
+    # From 1, in the order of the kubelet's next pass.
+    queue_position: int | None = None
+    # By resource, what a Deferred resize lacks.
+    missing: dict[str, str] = {}
+
+
+class NodeState(Room, kw_only=True):
+    name: str
+    release: str
+    pressures: list[str] = []
+    resizes: list[OpenResize] = []
+    warnings: list[str] = []
+    assumptions: list[str] = []
+
+
+class Status(Answer, kw_only=True):
+    nodes: list[NodeState]
+    assumptions: list[str] = []
+
+
+def status(
+    cluster: Cluster,
+    nodes: Sequence[str] = (),
+    *,
+    namespace: str | None = None,
+    selector: LabelSelector | None = None,
+) -> Status:
+    """Of the nodes named, else of all that the selector picks. A namespace narrows only the resizes shown."""
+    picked = [cluster.node(name) for name in dict.fromkeys(nodes) or sorted(cluster.snapshot.nodes)]
+    names = [node.name for node in picked if selector is None or selector.matches(node.metadata.labels)]
+    states, remedies_left = [], MOST_WITH_REMEDIES
+    for name in names:
+        state = _node_state(cluster, name, namespace, with_remedies=remedies_left > 0)
+        remedies_left -= len(state.resizes)
+        states.append(state)
+    return Status(nodes=states, assumptions=list(cluster.snapshot.assumptions))
+
+
+def room_of(node: SimulatedNode) -> Room:
+    allocatable = {
+        name: size for name, size in node_units(amounts(node.setup.node.status.allocatable)).items() if size
+    }
+    used = node.manager.used()
+    return Room(
+        allocatable={name: str(quantity(name, size)) for name, size in allocatable.items()},
+        used={name: str(quantity(name, used.get(name, 0))) for name in allocatable},
+        free={name: str(quantity(name, size - used.get(name, 0))) for name, size in allocatable.items()},
+    )
+
+
+def _node_state(cluster: Cluster, name: str, namespace: str | None, *, with_remedies: bool) -> NodeState:
+    what_if = WhatIf(cluster)
+    node = what_if.node(name)
+    room, queue = room_of(node), node.manager.pending
+    unsettled = [
+        pod for pod in cluster.pods_on(name) if _state(pod, queue) and namespace in (None, pod.namespace)
+    ]
+    unsettled.sort(key=lambda pod: (queue.index(pod.uid) if pod.uid in queue else len(queue), pod.full_name))
+    return NodeState(
+        name=name,
+        release=str(node.setup.release),
+        allocatable=room.allocatable,
+        used=room.used,
+        free=room.free,
+        pressures=pressures(node.setup.node),
+        resizes=[_open_resize(cluster, pod, queue, with_remedies=with_remedies) for pod in unsettled],
+        warnings=node_warnings(cluster, name),
+        assumptions=node_assumptions(cluster, name),
+    )
+
+
+def _state(pod: Pod, queue: list[str]) -> str:
+    if pod.has_ended:
+        return ""
+    if pending := pod.status.condition(RESIZE_PENDING):
+        return pending.reason
+    if in_progress := pod.status.condition(RESIZE_IN_PROGRESS):
+        return in_progress.reason or IN_PROGRESS
+    return "Unseen" if pod.uid in queue else ""
+
+
+def _open_resize(cluster: Cluster, pod: Pod, queue: list[str], *, with_remedies: bool) -> OpenResize:
+    what_if = WhatIf(cluster)
+    node, allocated = what_if.node(pod.spec.node_name), held_by(what_if, pod)
+    shortages = node.manager.shortages(pod) if pod.uid in queue else []
+    what_if.catch_up(pod)
+    outcome = what_if.outcome(pod)
+    result = result_of(what_if, allocated, {}, outcome)
+    if with_remedies:
+        result.remedies = remedies_for(what_if, pod, {}, outcome)
+    condition = pod.status.condition(RESIZE_PENDING) or pod.status.condition(RESIZE_IN_PROGRESS)
+    return OpenResize(
+        **{name: getattr(result, name) for name in result.__struct_fields__},
+        state=_state(pod, queue),
+        since=condition.last_transition_time if condition else None,
+        queue_position=queue.index(pod.uid) + 1 if pod.uid in queue else None,
+        missing={each.resource: str(quantity(each.resource, each.missing)) for each in shortages},
+    )

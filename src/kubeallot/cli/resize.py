@@ -1,0 +1,71 @@
+"""`kubeallot resize`."""
+
+from functools import partial
+
+import click
+
+from kubeallot.advice.request import Request, parse_amount, parse_patch
+from kubeallot.advice.resize import resize_pods
+from kubeallot.api.pod import CPU, MEMORY
+from kubeallot.api.quantity import Quantity
+from kubeallot.cli.options import Decorator, Source, checked, output_option, source_options
+from kubeallot.cli.output import STRUCTURED, write_structured, write_text
+from kubeallot.cluster.targets import Target, find_pods
+from kubeallot.report.results import results_text
+from kubeallot.sources.question import Question
+
+
+def _amount_option(flag: str, resource: str, text: str) -> Decorator:
+    return click.option(flag, metavar="Q", callback=checked(partial(parse_amount, resource)), help=text)
+
+
+@click.command()
+@click.argument("words", metavar="TARGET", nargs=-1)
+@click.option("-c", "--container", metavar="NAME", help="The container to resize; by default the first.")
+@_amount_option("--cpu", CPU, "The new CPU request.")
+@_amount_option("--memory", MEMORY, "The new memory request.")
+@_amount_option("--cpu-limit", CPU, "The new CPU limit.")
+@_amount_option("--memory-limit", MEMORY, "The new memory limit.")
+@click.option(
+    "-p", "--patch", metavar="JSON", callback=checked(parse_patch), help="A strategic or JSON patch."
+)
+@_amount_option("--memory-usage", MEMORY, "What the container uses now, page cache included.")
+@source_options
+@output_option()
+def command(
+    words: tuple[str, ...],
+    container: str | None,
+    cpu: Quantity | None,
+    memory: Quantity | None,
+    cpu_limit: Quantity | None,
+    memory_limit: Quantity | None,
+    patch: object,
+    memory_usage: Quantity | None,
+    source: Source,
+    output: str,
+) -> int:
+    """Say what would happen to an in-place resize, why, and what would help. Nothing is changed.
+
+    TARGET is NAME, pod/NAME, deploy/NAME, sts/NAME or ds/NAME; -l picks pods without one. In a Guaranteed
+    pod, --cpu and --memory move the limit too.
+
+    \b
+    Example:
+      kubeallot resize deploy/web -n shop --cpu 2 --memory 1Gi
+    """
+    if len(words) > 2 or not (words or source.selector):
+        raise click.UsageError("Give one TARGET, or a selector with -l.")
+    target = Target.parse("/".join(words)) if words else None
+    requests, limits = {CPU: cpu, MEMORY: memory}, {CPU: cpu_limit, MEMORY: memory_limit}
+    request = Request.of(container, requests, limits, patch, memory_usage)
+    labels = source.label_selector()
+    targets = ((target.kind, target.name),) if target else ()
+    cluster = source.read(Question(targets=targets, selector=source.selector or "", usage=True))
+    results = resize_pods(
+        cluster, find_pods(cluster.snapshot, target, source.scope(cluster), labels), request
+    )
+    if output in STRUCTURED:
+        write_structured({"results": results}, output)
+    else:
+        write_text(results_text(results, wide=output == "wide"))
+    return 0 if all(result.verdict.is_yes for result in results) else 1

@@ -1,0 +1,38 @@
+"""`kubeallot status`."""
+
+import click
+
+from kubeallot.advice.status import status
+from kubeallot.api.errors import InputError
+from kubeallot.cli.options import Source, output_option, source_options
+from kubeallot.cli.output import STRUCTURED, write_structured, write_text
+from kubeallot.report.status import status_text
+from kubeallot.sources.question import Question
+
+
+@click.command()
+@click.argument("nodes", metavar="[NODE]...", nargs=-1)
+@source_options
+@output_option()
+def command(nodes: tuple[str, ...], source: Source, output: str) -> int:
+    """Show each node's room as its kubelet counts it, which resizes wait, and for what.
+
+    Here -l picks nodes, and -n narrows the resizes shown; room always counts every namespace.
+
+    \b
+    Example:
+      kubeallot status node-1
+    """
+    names = tuple(name.removeprefix("node/") for name in nodes)
+    labels = source.label_selector()
+    cluster = source.read(Question(nodes=names, whole_cluster=not names, usage=True, devices=True))
+    if not cluster.snapshot.nodes:
+        raise InputError("the input holds no nodes", hint="dump them too: kubectl get nodes,pods -A -o json")
+    report = status(
+        cluster, names, namespace=None if source.all_namespaces else source.namespace, selector=labels
+    )
+    if output in STRUCTURED:
+        write_structured(report, output)
+    else:
+        write_text(status_text(report, wide=output == "wide"))
+    return 0

@@ -1,0 +1,83 @@
+"""Answers about resizes as text: a table, then for each pod why, and what would help."""
+
+from collections.abc import Iterator, Sequence
+
+from kubeallot.advice.results import Result, ValueChange
+from kubeallot.report.text import paragraph, printable, table
+
+_LABEL_WIDTH = 14
+
+
+def results_text(results: Sequence[Result], *, wide: bool = False) -> str:
+    header = [
+        "NAMESPACE",
+        "POD",
+        "NODE",
+        "VERDICT",
+        "CHANGE",
+        "RESTARTS",
+        *(("RELEASE", "MESSAGE") if wide else ()),
+    ]
+    rows = (
+        [
+            *(each.namespace, each.pod, each.node or "<none>", each.verdict),
+            changes_text(each.changes, named=len(each.containers) > 1),
+            ",".join(each.restarts) or "-",
+            *((each.release, each.message) if wide else ()),
+        ]
+        for each in results
+    )
+    return "\n\n".join([table(header, rows), *details(results)])
+
+
+def changes_text(changes: Sequence[ValueChange], *, named: bool) -> str:
+    """A limit that moves as its request does is left out."""
+    requests = {
+        (each.container, each.resource, each.before, each.after)
+        for each in changes
+        if each.requirement == "requests"
+    }
+    parts = []
+    for each in changes:
+        is_limit = each.requirement == "limits"
+        if not (is_limit and (each.container, each.resource, each.before, each.after) in requests):
+            owner = f"{each.container or 'pod'} " if named or not each.container else ""
+            parts.append(
+                f"{owner}{each.resource}{' limit' * is_limit} {each.before or 'none'} -> {each.after or 'none'}"
+            )
+    return ", ".join(parts) or "-"
+
+
+def details(results: Sequence[Result]) -> Iterator[str]:
+    """A block for each result that has more to say. Notes that all of them share come once, at the end."""
+    notes = [_notes(each) for each in results]
+    shared = [note for note in notes[0] if all(note in own for own in notes)] if len(results) > 1 else []
+    for result, own in zip(results, notes, strict=True):
+        lines = [*_reasons(result), *(labelled(*note) for note in own if note not in shared)]
+        if lines:
+            title = printable(f"{result.namespace}/{result.pod}: {result.verdict}")
+            yield "\n".join([title, *lines])
+    if shared:
+        yield "\n".join(["For all of these:", *(labelled(*note) for note in shared)])
+
+
+def labelled(label: str, text: str) -> str:
+    return paragraph(text, f"  {label + ':' if label else '':<{_LABEL_WIDTH - 2}}")
+
+
+def _notes(result: Result) -> list[tuple[str, str]]:
+    return [
+        *(("Warning", each) for each in result.warnings),
+        *(("Assumed", each) for each in result.assumptions),
+    ]
+
+
+def _reasons(result: Result) -> Iterator[str]:
+    if result.message:
+        # On one line, so that it can be searched for.
+        yield f"  {'Message:':<{_LABEL_WIDTH - 2}}{printable(result.message)}"
+    if result.explanation:
+        yield labelled("Why", result.explanation)
+    for number, remedy in enumerate(result.remedies, 1):
+        yield labelled(f"Remedy {number}" if len(result.remedies) > 1 else "Remedy", remedy.text)
+        yield from (" " * (_LABEL_WIDTH + 2) + printable(action.command) for action in remedy.actions)

@@ -1,0 +1,62 @@
+"""The nodes' room and their open resizes, as text."""
+
+from collections.abc import Iterator
+
+from kubeallot.advice.status import NodeState, OpenResize, Status
+from kubeallot.advice.words import figure
+from kubeallot.api.pod import CPU, MEMORY
+from kubeallot.api.quantity import Quantity
+from kubeallot.report.results import changes_text, details
+from kubeallot.report.text import paragraph, table
+
+_MAIN = (CPU, MEMORY, "pods")
+
+
+def status_text(status: Status, *, wide: bool = False) -> str:
+    header = ["NODE", "RELEASE", "CPU USED", "CPU FREE", "MEMORY USED", "MEMORY FREE", "PODS", "RESIZES"]
+    parts = [table([*header, "OTHER"] if wide else header, (_node_row(node, wide) for node in status.nodes))]
+    if resizes := [each for node in status.nodes for each in node.resizes]:
+        header = ["NODE", "QUEUE", "NAMESPACE", "POD", "STATE", "SINCE", "CHANGE", "MISSING"]
+        parts += [table(header, map(_resize_row, resizes)), *details(resizes)]
+    if notes := list(_notes(status)):
+        parts.append("\n".join(notes))
+    return "\n\n".join(parts)
+
+
+def readable(resource: str, written: str) -> str:
+    amount = Quantity.parse(written)
+    return figure(resource, amount.milli if resource == CPU else amount.value)
+
+
+def _share(node: NodeState, resource: str) -> str:
+    sizes = (node.used.get(resource, "0"), node.allocatable.get(resource, "0"))
+    return "/".join(readable(resource, size) for size in sizes)
+
+
+def _node_row(node: NodeState, wide: bool) -> list[str]:
+    row = [node.name, node.release]
+    for resource in (CPU, MEMORY):
+        row += [_share(node, resource), readable(resource, node.free.get(resource, "0"))]
+    row += [_share(node, "pods"), str(len(node.resizes) or "-")]
+    other = [f"{resource} {_share(node, resource)}" for resource in node.allocatable if resource not in _MAIN]
+    return [*row, ", ".join([*other, *node.pressures]) or "-"] if wide else row
+
+
+def _resize_row(resize: OpenResize) -> list[str]:
+    missing = ", ".join(f"{resource} {readable(resource, size)}" for resource, size in resize.missing.items())
+    return [
+        *(resize.node, str(resize.queue_position or "-"), resize.namespace, resize.pod, resize.state),
+        resize.since or "-",
+        changes_text(resize.changes, named=len(resize.containers) > 1),
+        missing or "-",
+    ]
+
+
+def _notes(status: Status) -> Iterator[str]:
+    pressed = [
+        f"{node.name} is under {', '.join(node.pressures)}." for node in status.nodes if node.pressures
+    ]
+    warnings = [*pressed, *(each for node in status.nodes for each in node.warnings)]
+    assumptions = [*(each for node in status.nodes for each in node.assumptions), *status.assumptions]
+    yield from (paragraph(each, "Warning: ") for each in dict.fromkeys(warnings))
+    yield from (paragraph(each, "Assumed: ") for each in dict.fromkeys(assumptions))
