@@ -12,6 +12,7 @@ from kubeallot.api.pod import (
     ResourceList,
     Resources,
 )
+from kubeallot.api.quantity import ZERO
 
 # Resource name to thousandths of a unit. The API server rounds to that, so sums are exact.
 Amounts = dict[str, int]
@@ -99,20 +100,27 @@ def pod_limits(spec: PodSpec) -> Amounts:
 
 
 def compute_qos(spec: PodSpec) -> str:
-    """The class that this spec earns. A quantity of zero counts as absent."""
+    """The class that this spec earns. Only amounts above zero count; requests and limits compare as sums."""
     if spec.resources is not None:
         judged: list[Resources] = [spec.resources]
     else:
         judged = [container.resources for container in spec.all_containers]
     asks_for_something = False
     guaranteed = True
-    for resources in judged:
-        for name in RESIZABLE:
-            request, limit = resources.requests.get(name), resources.limits.get(name)
-            if request or limit:
+    for name in RESIZABLE:
+        headroom = 0
+        for resources in judged:
+            request, limit = resources.requests.get(name, ZERO).nano, resources.limits.get(name, ZERO).nano
+            if request > 0:
+                headroom -= request
                 asks_for_something = True
-            if not limit or request != limit:
+            if limit > 0:
+                headroom += limit
+                asks_for_something = True
+            else:
                 guaranteed = False
+        if headroom:
+            guaranteed = False
     if not asks_for_something:
         return BEST_EFFORT
     return GUARANTEED if guaranteed else BURSTABLE

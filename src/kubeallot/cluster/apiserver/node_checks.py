@@ -11,23 +11,46 @@ from kubeallot.cluster.apiserver.assumptions import Assumptions
 from kubeallot.cluster.apiserver.refusals import Cause, Fault, fault, quoted
 
 
-def node_faults(
-    old: Pod, new: PodSpec, nodes: Mapping[str, Node], release: Release, assumptions: Assumptions
-) -> list[Fault]:
-    features = _needed_features(old, new, release) if release.enabled(Gate.NODE_DECLARED_FEATURES) else []
-    checks_size = release.has(Behaviour.API_CHECKS_NODE_ON_RESIZE)
-    if not new.node_name or not (features or checks_size):
-        return []
-    node = nodes.get(new.node_name)
-    if node is None:
-        assumptions.note(
-            f"The node {new.node_name} is not in the input, so the API server's checks of it are left out."
-        )
-        return []
-    objection = _undeclared(node, features, release, assumptions) if features else None
-    if checks_size:
-        objection = objection or _not_linux(node) or _too_small(node, new)
-    return [objection] if objection else []
+class NodeChecks:
+    def __init__(self, nodes: Mapping[str, Node], release: Release, trust_versions: bool) -> None:
+        self._nodes = nodes
+        self._release = release
+        self._trust_versions = trust_versions
+        self._checks_features = release.enabled(Gate.NODE_DECLARED_FEATURES)
+        self._checks_size = release.has(Behaviour.API_CHECKS_NODE_ON_RESIZE)
+
+    def faults(self, old: Pod, new: PodSpec, assumptions: Assumptions) -> list[Fault]:
+        features = _needed_features(old, new, self._release) if self._checks_features else []
+        if not new.node_name or not (features or self._checks_size):
+            return []
+        node = self._nodes.get(new.node_name)
+        if node is None:
+            assumptions.note(f"The node {new.node_name} is not in the input; the API server would check it.")
+            return []
+        objection = self._undeclared(node, features, assumptions) if features else None
+        if self._checks_size:
+            objection = objection or _not_linux(node) or _too_small(node, new)
+        return [objection] if objection else []
+
+    def _undeclared(self, node: Node, needed: list[str], assumptions: Assumptions) -> Fault | None:
+        declared = node.status.declared_features
+        missing = ", ".join(name for name in needed if name not in declared)
+        if not missing:
+            return None
+        if not declared and self._would_declare(node):
+            assumptions.note(
+                f"The node {node.name} lists no declared features; it is taken to have {missing}."
+            )
+            return None
+        text = f"pod update requires features {missing} which are not available on node {quoted(node.name)}"
+        return fault(text, Cause.NODE_SUPPORT, node=node.name, features=missing)
+
+    def _would_declare(self, node: Node) -> bool:
+        """If so, a Node without any feature was written by hand, or stands for a later release."""
+        version = node.status.node_info.kubelet_version
+        if not (self._trust_versions and version):
+            return True
+        return Release.of(version, self._release.overrides).enabled(Gate.NODE_DECLARED_FEATURES)
 
 
 def _needed_features(old: Pod, new: PodSpec, release: Release) -> list[str]:
@@ -43,22 +66,6 @@ def _needed_features(old: Pod, new: PodSpec, release: Release) -> list[str]:
         if not was.is_sidecar and was.resources != now.resources:
             return [*needed, Gate.RESIZE_INIT_CONTAINERS]
     return needed
-
-
-def _undeclared(node: Node, needed: list[str], release: Release, assumptions: Assumptions) -> Fault | None:
-    declared = node.status.declared_features
-    version = node.status.node_info.kubelet_version
-    if not declared and (
-        not version or Release.of(version, release.overrides).enabled(Gate.NODE_DECLARED_FEATURES)
-    ):
-        # Such a kubelet always declares something, so this Node was written by hand or cut down.
-        assumptions.note(
-            f"The node {node.name} lists no declared features; it is taken to have {', '.join(needed)}."
-        )
-        return None
-    missing = ", ".join(name for name in needed if name not in declared)
-    text = f"pod update requires features {missing} which are not available on node {quoted(node.name)}"
-    return fault(text, Cause.NODE_SUPPORT, node=node.name, features=missing) if missing else None
 
 
 def _not_linux(node: Node) -> Fault | None:

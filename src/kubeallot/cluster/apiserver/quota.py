@@ -79,7 +79,7 @@ class Quotas:
                 return [objection]
         before = pod_usage(old, self._release) if old else {}
         growth = {
-            key: amount - before.get(key, ZERO)
+            key: amount - before[key] if key in before else amount
             for key, amount in pod_usage(new, self._release).items()
             if amount.nano > before.get(key, ZERO).nano
         }

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from kubeallot.api.pod import NO_RESOURCES, RESIZABLE, Container, Pod, PodSpec, ResourceList, Resources
+from kubeallot.api.pod import NO_RESOURCES, RESIZABLE, Container, Pod, PodSpec, Resources
 from kubeallot.api.release import Behaviour, Gate, Release
 from kubeallot.cluster.apiserver.defaults import earned_class
 from kubeallot.cluster.apiserver.refusals import Cause, Fault, Figures, forbidden_field, invalid_value
@@ -46,7 +46,7 @@ def resize_faults(old: Pod, new: PodSpec, release: Release) -> list[Fault]:
         )
         return [*faults, forbidden_field(_WHOLE_POD, detail, Cause.POD_LEVEL)]
     if pod_level:
-        faults += _pod_level_change_faults(old.spec.resources or NO_RESOURCES, new.resources)
+        faults += _pod_level_change_faults(old.spec.resources or NO_RESOURCES, new.resources, release)
     faults += _list_faults(old.spec, new) if changes is None else _change_faults(changes, release)
     return faults
 
@@ -109,14 +109,14 @@ def _pod_faults(old: Pod, new: PodSpec, release: Release) -> Iterator[Fault]:
             break
 
 
-def _pod_level_change_faults(before: Resources, after: Resources | None) -> Iterator[Fault]:
+def _pod_level_change_faults(before: Resources, after: Resources | None, release: Release) -> Iterator[Fault]:
     if after is None:
         yield forbidden_field(
             "spec.resources", "pod-level resources cannot be removed", Cause.REMOVAL, container=""
         )
         return
     yield from _removals(before, after, "spec", "")
-    if change := _other_resource_change(before, after, ""):
+    if change := _other_resource_change(before, after, "", release):
         yield Fault(f"spec: Forbidden: {_ONLY_CPU_AND_MEMORY} at pod-level", change)
 
 
@@ -179,7 +179,7 @@ def _removals(before: Resources, after: Resources, path: str, container: str) ->
 
 def _other_change(was: Container, now: Container, release: Release) -> Figures | None:
     """The figures of what differs besides CPU and memory."""
-    if change := _other_resource_change(was.resources, now.resources, was.name):
+    if change := _other_resource_change(was.resources, now.resources, was.name, release):
         return change
     if was.resize_policy != now.resize_policy:
         return {"cause": Cause.RESIZE_POLICY, "container": was.name}
@@ -190,13 +190,13 @@ def _other_change(was: Container, now: Container, release: Release) -> Figures |
     return None
 
 
-def _other_resource_change(before: Resources, after: Resources, container: str) -> Figures | None:
-    name = _other_resource(before.limits, after.limits) or _other_resource(before.requests, after.requests)
-    return {"cause": Cause.NOT_RESIZABLE, "container": container, "resource": name} if name else None
-
-
-def _other_resource(before: ResourceList, after: ResourceList) -> str:
-    for name in before | after:
-        if name not in RESIZABLE and before.get(name) != after.get(name):
-            return name
-    return ""
+def _other_resource_change(
+    before: Resources, after: Resources, container: str, release: Release
+) -> Figures | None:
+    for had, has in ((before.limits, after.limits), (before.requests, after.requests)):
+        # Some releases do not look at a list that was empty, and so let any resource into it.
+        if had or not release.has(Behaviour.API_OVERLOOKS_FIRST_RESOURCES):
+            for name in had | has:
+                if name not in RESIZABLE and had.get(name) != has.get(name):
+                    return {"cause": Cause.NOT_RESIZABLE, "container": container, "resource": name}
+    return None

@@ -15,7 +15,7 @@ from kubeallot.cluster.apiserver.assumptions import Assumptions
 from kubeallot.cluster.apiserver.decoding import apply_patch, decode_manifest
 from kubeallot.cluster.apiserver.documents import Catalogue
 from kubeallot.cluster.apiserver.limit_range import LimitRange, range_faults, with_range_defaults
-from kubeallot.cluster.apiserver.node_checks import node_faults
+from kubeallot.cluster.apiserver.node_checks import NodeChecks
 from kubeallot.cluster.apiserver.quota import Quotas, ResourceQuota
 from kubeallot.cluster.apiserver.refusals import Cause, Fault, fault, forbidden_pod, invalid_pod, refusal
 from kubeallot.cluster.apiserver.resize_validation import has_same_names, resize_faults
@@ -37,11 +37,14 @@ class PodRules:
         release: Release,
         nodes: Mapping[str, Node] = MappingProxyType({}),
         documents: Mapping[str, list[Document]] = MappingProxyType({}),
+        *,
+        trust_node_versions: bool = False,
     ) -> None:
+        """With `trust_node_versions` a node runs the release that it states; without, that of the API server."""
         self.release = release
         # What the answers so far had to assume.
         self.assumptions = Assumptions()
-        self._nodes = nodes
+        self._node_checks = NodeChecks(nodes, release, trust_node_versions)
         self._priorities = Catalogue(classes.PriorityClass, documents, namespaced=False)
         self._runtimes = Catalogue(classes.RuntimeClass, documents, namespaced=False)
         self._ranges = Catalogue(LimitRange, documents, namespaced=True)
@@ -71,11 +74,8 @@ class PodRules:
         spec = self._completed(asked)
         if isinstance(spec, Fault):
             return forbidden_pod(asked, [spec])
-        pod = Pod(
-            replace(asked.metadata, generation=1),
-            spec,
-            PodStatus("Pending", qos_class=defaults.earned_class(spec, self.release)),
-        )
+        status = PodStatus("Pending", qos_class=defaults.earned_class(spec, self.release))
+        pod = Pod(replace(asked.metadata, generation=1), spec, status)
         if faults := [*metadata_faults(pod.metadata), *spec_faults(spec, self.release)]:
             return invalid_pod(pod, faults)
         faults = (
@@ -85,13 +85,19 @@ class PodRules:
         )
         return forbidden_pod(pod, faults) if faults else pod
 
-    def patch_resize(self, pod: Pod, patch: object) -> Pod | Refusal:
-        """A dict is a strategic merge patch on `pods/resize`, a list a JSON patch."""
+    def patch_resize(self, pod: Pod, patch: object, *, respell: bool = False) -> Pod | Refusal:
+        """A dict is a strategic merge patch on `pods/resize`, a list a JSON patch.
+
+        When no amount changes, `pod` itself comes back. The API server still stores a new notation, which
+        shows in later messages; with `respell`, so does this, under the same generation.
+        """
         patched = apply_patch(pod, patch, self.assumptions)
         if isinstance(patched, Refusal):
             return patched
-        asked = defaults.on_decoding(patched.spec, self.release)
-        return self._update(pod, _within_subresource(pod.spec, asked, self.release))
+        spec = _within_subresource(pod.spec, defaults.on_decoding(patched.spec, self.release), self.release)
+        answer = self._update(pod, spec)
+        # A spec that equals the old one only thanks to later defaults is not what gets stored.
+        return replace(pod, spec=spec) if respell and answer is pod and spec == pod.spec else answer
 
     def resize(
         self, pod: Pod, containers: Mapping[str, Resources], pod_level: Resources | None = None
@@ -143,7 +149,7 @@ class PodRules:
             new = old
         faults = self._range_faults(new)
         if changes and not faults:
-            faults = node_faults(old, spec, self._nodes, self.release, self.assumptions)
+            faults = self._node_checks.faults(old, spec, self.assumptions)
         faults = faults or self._quotas.faults(old, new)
         return forbidden_pod(old, faults) if faults else new
 

@@ -18,6 +18,14 @@ _MERGE_KEYS = {
     "volumes": "name",
     "ports": "containerPort",
 }
+_GO_TYPES = {
+    type(None): "%!s(<nil>)",
+    bool: "bool",
+    int: "int64",
+    float: "float64",
+    str: "string",
+    dict: "map[string]interface {}",
+}
 
 
 def strategic_merge(original: Object, patch: Object) -> Object:
@@ -26,6 +34,9 @@ def strategic_merge(original: Object, patch: Object) -> Object:
             return {}
         return {key: value for key, value in patch.items() if key != _DIRECTIVE}
     merged = _retained(original, patch)
+    orders = {name: patch[f"{_ORDER}/{name}"] for name in _MERGE_KEYS if f"{_ORDER}/{name}" in patch}
+    for name, order in orders.items():
+        _check_order(patch.get(name, []), order, _MERGE_KEYS[name])
     for key, value in patch.items():
         held = merged.get(key)
         if key.startswith((_RETAIN, _ORDER, _DELETE_FROM)):
@@ -38,11 +49,8 @@ def strategic_merge(original: Object, patch: Object) -> Object:
             merged[key] = _content(value)
         else:
             merged.pop(key, None)
-    for key, order in patch.items():
-        name = key.removeprefix(f"{_ORDER}/")
-        if name != key and name in _MERGE_KEYS and isinstance(merged.get(name), list):
-            _check_order(patch.get(name) or [], order, _MERGE_KEYS[name])
-            merged[name] = _arranged(merged[name], order, original.get(name, []), _MERGE_KEYS[name])
+    for name in orders.keys() & merged.keys():
+        merged[name] = _arranged(merged[name], orders[name], original.get(name, []), _MERGE_KEYS[name])
     return merged
 
 
@@ -119,9 +127,10 @@ def _merge_list(original: list[Object], patch: list[Any], key: str) -> list[Obje
     return _arranged(merged, changes, original, key)
 
 
-def _check_order(patch: list[Any], order: object, key: str) -> None:
-    if not isinstance(order, list):
-        raise PatchError("invalid patch format of setElementOrder list")
+def _check_order(patch: object, order: object, key: str) -> None:
+    if not isinstance(order, list) or not isinstance(patch, list):
+        wrong = patch if isinstance(order, list) else order
+        raise PatchError(f"expected a []interface {{}}, but received a {_GO_TYPES.get(type(wrong))}")
     remaining = iter([_key_of(item, key) for item in order])
     if order and not all(_key_of(item, key) in remaining for item in patch if _is_content(item)):
         lists = f"{go_format(patch)}\n doesn't match {_ORDER} list:\n{go_format(order)}"

@@ -113,7 +113,7 @@ def _host_port_clashes(containers: tuple[Container, ...], field: str) -> Iterato
     taken = set()
     for position, container in enumerate(containers):
         for index, port in enumerate(container.ports):
-            address = f"{port.host_ip}/{port.protocol}/{port.host_port}"
+            address = f"{port.protocol}/{port.host_ip}/{port.host_port}"
             if port.host_port and address in taken:
                 yield duplicate(f"spec.{field}[{position}].ports[{index}].hostPort", address)
             taken.add(address)
