@@ -13,6 +13,7 @@ from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
 from kubeallot.api.workload import Workload
 from kubeallot.cluster.snapshot import Document, NodeFiles, Snapshot
+from kubeallot.sources.annotations import add_fleet_nodes
 from kubeallot.sources.kinds import KINDS
 
 _MOST_NAMED = 3
@@ -114,9 +115,9 @@ class SnapshotBuilder:
                 f"The input has differing copies of {name_some(self._conflicts)}. "
                 "The cluster's newest is used, or else the last one read."
             )
+        add_fleet_nodes(snapshot)
         for name, assumptions in self._node_assumptions.items():
-            files = snapshot.node_files.get(name, NodeFiles())
-            snapshot.node_files[name] = replace(files, assumptions=assumptions)
+            snapshot.node_files[name] = snapshot.node_files.get(name, NodeFiles()).assuming(*assumptions)
         return snapshot
 
     def _completed(self, metadata: Metadata, *, namespaced: bool = True) -> Metadata:
