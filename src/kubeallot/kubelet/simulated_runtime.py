@@ -47,7 +47,7 @@ class SimulatedRuntime:
     def exit_containers(self, uid: str, exit_code: int = 0) -> None:
         """End every running container, as if its process had."""
         for name in self.containers(uid):
-            self._exit(uid, name, exit_code)
+            self.exit_container(uid, name, exit_code)
 
     def pod_cgroup(self, uid: str) -> Cgroup | None:
         return self._sandboxes[uid].cgroup if uid in self._sandboxes else None
@@ -98,9 +98,9 @@ class SimulatedRuntime:
         containers[name] = replace(containers[name], cgroup=cgroup)
 
     def stop_container(self, uid: str, name: str) -> None:
-        self._exit(uid, name, 0)
+        self.exit_container(uid, name, 0)
 
-    def _exit(self, uid: str, name: str, exit_code: int) -> None:
+    def exit_container(self, uid: str, name: str, exit_code: int) -> None:
         containers = self._sandboxes[uid].containers
         if containers[name].state is not RunState.EXITED:
             containers[name] = replace(containers[name], state=RunState.EXITED, exit_code=exit_code)
