@@ -55,7 +55,9 @@ def _bytes(text: str) -> int:
 
 def add_fleet_nodes(snapshot: Snapshot) -> None:
     """Give each simulated node what a folder of node files would. A damaged annotation is a warning."""
-    pods: dict[str, list[Pod]] = {name: [] for name, node in snapshot.nodes.items() if NODE_BLOCK in node.metadata.annotations}
+    pods: dict[str, list[Pod]] = {
+        name: [] for name, node in snapshot.nodes.items() if NODE_BLOCK in node.metadata.annotations
+    }
     for pod in snapshot.pods.values() if pods else ():
         if pod.spec.node_name in pods and not pod.has_ended:
             pods[pod.spec.node_name].append(pod)
@@ -72,7 +74,9 @@ def _node_files(node: Node, pods: list[Pod]) -> NodeFiles:
     block = _node_block(node.metadata.annotations[NODE_BLOCK])
     release = Release.of(node.status.node_info.kubelet_version, block.config.feature_gates)
     usage = {pod.uid: _simulated_usage(pod) for pod in pods}
-    return NodeFiles(block.config, block.machine, block.devices, states_from_pins(pods, block, release), usage)
+    return NodeFiles(
+        block.config, block.machine, block.devices, states_from_pins(pods, block, release), usage
+    )
 
 
 def _simulated_usage(pod: Pod) -> dict[str, int]:

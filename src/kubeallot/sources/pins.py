@@ -11,7 +11,14 @@ from kubeallot.api.errors import InputError
 from kubeallot.api.meta import parse_time
 from kubeallot.api.pod import Pod
 from kubeallot.api.release import Release
-from kubeallot.checkpoint.states import CpuState, DeviceAssignment, DeviceState, MemoryBlock, MemoryState, State
+from kubeallot.checkpoint.states import (
+    CpuState,
+    DeviceAssignment,
+    DeviceState,
+    MemoryBlock,
+    MemoryState,
+    State,
+)
 from kubeallot.kubelet.recovery import has_containers
 from kubeallot.sources.annotations import PINS
 from kubeallot.topology.cpu_policy import cpu_policy

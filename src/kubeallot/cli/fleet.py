@@ -1,0 +1,160 @@
+"""`kubeallot fleet`."""
+
+import importlib.util
+import logging
+import re
+import shlex
+import signal
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from kubeallot.api.errors import InputError
+from kubeallot.cli.options import checked, kubectl_options, release_options
+from kubeallot.cli.output import warn
+from kubeallot.fleet.fleet_file import Shard, read_fleet_file
+from kubeallot.report.text import printable
+
+if TYPE_CHECKING:
+    from kubeallot.fleet.process import Settings
+
+_LIBRARIES = ("aiohttp", "kubernetes_asyncio", "uvloop")
+_ADDRESS = re.compile(r"(?:(?:\[([^\]]+)\]|([^:]*)):)?([0-9]{1,5})")
+
+
+def _address(text: str) -> tuple[str, int]:
+    match = _ADDRESS.fullmatch(text)
+    if not match or int(match[3]) > 65535:
+        raise InputError(f'"{text}" is not an address', hint="write 9090 or 0.0.0.0:9090")
+    return match[1] or match[2] or "127.0.0.1", int(match[3])
+
+
+@click.command()
+@click.argument("file", type=click.Path(allow_dash=True, readable=False))
+@kubectl_options
+@click.option("--start-cluster", is_flag=True, help="Start a private control plane, and stop it on exit.")
+@click.option("--cleanup", is_flag=True, help="Remove the fleet's nodes from the cluster, and exit.")
+@click.option(
+    "--state-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Keep each node's checkpoints in DIR/NODE.",
+)
+@click.option(
+    "--shard", metavar="I/N", callback=checked(Shard.parse), help="Run share I of N, counting from 0."
+)
+@click.option(
+    "--listen",
+    metavar="[HOST:]PORT",
+    default="0",
+    callback=checked(_address),
+    help="Where to serve /metrics and /healthz. By default a free port on 127.0.0.1.",
+)
+@release_options
+def command(
+    file: str,
+    context: str | None,
+    kubeconfig: str | None,
+    start_cluster: bool,
+    cleanup: bool,
+    state_dir: Path | None,
+    shard: Shard | None,
+    listen: tuple[str, int],
+    version: str | None,
+    gates: dict[str, bool] | None,
+) -> int:
+    """Run simulated nodes on an API server, until interrupted.
+
+    They admit, pin and resize pods as kubelets do, and run nothing. FILE describes them.
+
+    \b
+    Example:
+      kubeallot fleet examples/fleet.yaml --start-cluster
+    """
+    if start_cluster and (kubeconfig or context or cleanup):
+        raise click.UsageError("--start-cluster excludes --kubeconfig, --context and --cleanup.")
+    if cleanup and shard:
+        raise click.UsageError("--cleanup removes every shard's nodes, so it excludes --shard.")
+    if not all(map(importlib.util.find_spec, _LIBRARIES)):
+        raise InputError("the fleet needs more libraries", hint="pip install 'kubeallot[fleet]'")
+    fleet = read_fleet_file(file, version or "", gates)
+    warn(
+        *dict.fromkeys(
+            line for each in fleet.groups for line in (*each.release.warnings, *each.release.assumptions)
+        )
+    )
+
+    from kubeallot.fleet.process import Settings
+
+    settings = Settings(
+        file=fleet,
+        kubeconfig=kubeconfig,
+        context=context,
+        shard=shard or Shard(),
+        state_dir=state_dir,
+        listen=listen,
+        is_own_cluster=start_cluster,
+    )
+    _log_to_standard_error()
+    return _clean_up(settings) if cleanup else _run(settings)
+
+
+def _clean_up(settings: "Settings") -> int:
+    from kubeallot.fleet.failures import FleetError
+    from kubeallot.fleet.process import clean_up
+
+    try:
+        click.echo(f"Removed {clean_up(settings)} nodes of the fleet {settings.file.name}.")
+    except FleetError as error:
+        raise InputError(str(error)) from None
+    return 0
+
+
+def _run(settings: "Settings") -> int:
+    """A failure to start is bad input or usage; a later one is not."""
+    from msgspec.structs import replace
+
+    from kubeallot.fleet.control_plane import ControlPlane, ControlPlaneError
+    from kubeallot.fleet.failures import FleetError
+    from kubeallot.fleet.process import run_fleet
+
+    has_started = False
+
+    def on_ready() -> None:
+        nonlocal has_started
+        has_started = True
+        if settings.is_own_cluster:
+            click.echo(f"export KUBECONFIG={shlex.quote(settings.kubeconfig or '')}")
+
+    try:
+        with ExitStack() as stack:
+            if settings.is_own_cluster:
+                # So that the programs and their credentials are removed even while they start.
+                signal.signal(signal.SIGTERM, signal.default_int_handler)
+                plane = stack.enter_context(ControlPlane(scheduler=True, controller_manager=True))
+                settings = replace(settings, kubeconfig=str(plane.kubeconfig()))
+            run_fleet(settings, on_ready)
+    except (FleetError, ControlPlaneError) as error:
+        if not has_started:
+            raise InputError(str(error)) from None
+        click.echo(f"error: {printable(str(error))}", err=True)
+        return 1
+    return 0
+
+
+class _Formatter(logging.Formatter):
+    """Messages quote names and answers that others wrote."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return ("warning: " if record.levelno > logging.INFO else "") + printable(record.message)
+
+
+def _log_to_standard_error() -> None:
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Formatter())
+    log = logging.getLogger("kubeallot.fleet")
+    log.handlers, log.propagate = [handler], False
+    log.setLevel(logging.INFO)

@@ -1,0 +1,109 @@
+"""Writes the engine's events. One that repeats an earlier one raises that one's count."""
+
+import time
+from collections.abc import Awaitable, Callable
+
+import msgspec
+
+from kubeallot.api.meta import format_time
+from kubeallot.api.pod import Pod
+from kubeallot.fleet.client import MERGE_PATCH, Client
+from kubeallot.fleet.failures import CONFLICT, NOT_FOUND, ApiError, warn
+from kubeallot.fleet.work_queue import WorkQueue
+from kubeallot.kubelet.events import Event
+
+_WORKERS = 8
+# Different events remembered for each pod.
+_MOST_REMEMBERED = 32
+# A name has 253 characters, of which the time takes up to 17.
+_LONGEST_STEM = 236
+
+
+class Series(msgspec.Struct, eq=False, gc=False):
+    """The occurrences of one event. Its count is written whole, so a repeated request does no harm."""
+
+    first_ns: int
+    count: int = 0
+    is_created: bool = False
+    # The last occurrence, until it is written.
+    unwritten: tuple[Event, str, int] | None = None
+
+
+# A pod's series by the hash of what they say, the last to occur at the end.
+History = dict[int, Series]
+
+
+class EventWriter:
+    def __init__(self, client: Client, permit: Callable[[], Awaitable[None]]) -> None:
+        self._client = client
+        self._last_ns = 0
+        self.queue = WorkQueue("events", self._write, permit, _WORKERS)
+
+    def record(self, event: Event, history: History) -> None:
+        # The time is in the name, which must be unique and gives the order in a list.
+        now = self._last_ns = max(time.time_ns(), self._last_ns + 1)
+        message = event.message
+        key = hash((event.type, event.reason, event.container, message))
+        series = history[key] = history.pop(key, None) or Series(now)
+        if len(history) > _MOST_REMEMBERED:
+            del history[next(iter(history))]
+        series.count += 1
+        series.unwritten = event, message, now
+        self.queue.add(series)
+
+    async def _write(self, series: Series) -> None:
+        if (occurrence := series.unwritten) is None:
+            return
+        try:
+            await self._send(series, *occurrence)
+        except ApiError as error:
+            if error.is_transient or error.status == CONFLICT:
+                raise
+            # As a kubelet does, give up on one that is refused, as in a namespace that is being deleted.
+            warn("writing events", error)
+        if series.unwritten is occurrence:
+            series.unwritten = None
+
+    async def _send(self, series: Series, event: Event, message: str, last_ns: int) -> None:
+        pod = event.pod
+        events = f"/api/v1/namespaces/{pod.namespace}/events"
+        name = f"{pod.name[:_LONGEST_STEM].rstrip('-.')}.{series.first_ns:x}"
+        tally = {"count": series.count, "lastTimestamp": format_time(last_ns // 10**9)}
+        if series.is_created:
+            try:
+                await self._client.request("PATCH", f"{events}/{name}", tally, MERGE_PATCH)
+                return
+            except ApiError as error:
+                # Events expire after an hour.
+                if error.status != NOT_FOUND:
+                    raise
+        body = {
+            "metadata": {"name": name},
+            "involvedObject": _reference(pod, event.container),
+            "type": event.type,
+            "reason": event.reason,
+            "message": message,
+            "source": {"component": "kubelet", "host": pod.spec.node_name},
+            "reportingComponent": "kubelet",
+            "reportingInstance": pod.spec.node_name,
+            "firstTimestamp": format_time(series.first_ns // 10**9),
+            **tally,
+        }
+        # Set first: if the answer is lost, the next attempt patches the event if it is there.
+        series.is_created = True
+        await self._client.request("POST", events, body)
+
+
+def _reference(pod: Pod, container: str) -> dict[str, str]:
+    reference = {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "namespace": pod.namespace,
+        "name": pod.name,
+        "uid": pod.uid,
+        "resourceVersion": pod.metadata.resource_version,
+    }
+    if container:
+        is_init = any(each.name == container for each in pod.spec.init_containers)
+        reference["fieldPath"] = f"spec.{'initContainers' if is_init else 'containers'}{{{container}}}"
+    return reference

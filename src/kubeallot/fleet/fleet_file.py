@@ -1,0 +1,181 @@
+"""The fleet file: groups of like nodes, and which of them a shard runs."""
+
+import re
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any
+
+import msgspec
+from msgspec.structs import replace
+
+from kubeallot.api.codec import Model, to_plain
+from kubeallot.api.errors import InputError, not_found
+from kubeallot.api.release import Release
+from kubeallot.api.selectors import Taint
+from kubeallot.fleet.durations import parse_duration
+from kubeallot.fleet.resource_slices import slice_specs
+from kubeallot.sources.annotations import FLEET_LABEL
+from kubeallot.sources.documents import read_document
+from kubeallot.sources.lenient import from_typed
+from kubeallot.sources.text import display_name
+from kubeallot.topology.allocatable import node_allocatable, node_capacity
+from kubeallot.topology.managers import ResourceManagers
+from kubeallot.topology.node_block import NodeBlock, parse_node_block
+
+MOST_NODES = 100_000
+
+# A node's name is also the value of its hostname label, hence the length.
+_NAME = re.compile(r"(?=.{1,63}\Z)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
+_SHARD = re.compile(r"([0-9]{1,6})/([0-9]{1,6})")
+_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
+
+
+class _WrittenFile(Model, frozen=True):
+    nodes: Annotated[list[dict[str, Any]], msgspec.Meta(min_length=1)]
+    name: str = ""
+
+
+class _WrittenGroup(Model, frozen=True):
+    name: str
+    machine: dict[str, Any]
+    count: Annotated[int, msgspec.Meta(ge=0, le=MOST_NODES)] | None = None
+    version: str = ""
+    labels: dict[str, str] = {}
+    taints: tuple[Taint, ...] | None = None
+    kubelet: dict[str, Any] = {}
+    devices: dict[str, Any] = {}
+    resource_slices: bool | list[dict[str, Any]] = False
+    topology_delay: str = "0s"
+
+
+class Group(msgspec.Struct, frozen=True, eq=False):
+    name: str
+    node_names: tuple[str, ...]
+    block: NodeBlock
+    # The same as plain JSON, with the machine as short as it was written.
+    written_block: dict[str, Any]
+    release: Release
+    kubelet_version: str
+    labels: dict[str, str]
+    # None where the file does not say.
+    taints: tuple[Taint, ...] | None
+    slices: tuple[dict[str, Any], ...]
+    topology_delay: float
+
+
+class Shard(msgspec.Struct, frozen=True):
+    index: int = 0
+    count: int = 1
+
+    @classmethod
+    def parse(cls, text: str) -> "Shard":
+        match = _SHARD.fullmatch(text)
+        if not match or int(match[1]) >= int(match[2]):
+            raise InputError(f'"{text}" is not a shard', hint="of two, write 0/2 or 1/2")
+        return cls(int(match[1]), int(match[2]))
+
+    def __str__(self) -> str:
+        return f"{self.index}/{self.count}"
+
+
+class FleetFile(msgspec.Struct, frozen=True):
+    name: str
+    groups: tuple[Group, ...]
+
+    @property
+    def selector(self) -> dict[str, str]:
+        """Selects the objects that this fleet has made."""
+        return {"labelSelector": f"{FLEET_LABEL}={self.name}"}
+
+    def nodes_of(self, shard: Shard) -> Iterator[tuple[str, Group]]:
+        """Each group is dealt out in turn, so no node changes shard when the file is edited."""
+        for group in self.groups:
+            first = (shard.index - zlib.crc32(group.name.encode())) % shard.count
+            for name in group.node_names[first :: shard.count]:
+                yield name, group
+
+
+def read_fleet_file(path: str, version: str = "", gates: Mapping[str, bool] | None = None) -> FleetFile:
+    """`version` and `gates` override the file's."""
+    try:
+        return parse_fleet_file(read_document(path), version, gates)
+    except InputError as error:
+        raise error.within(file=display_name(path)) from None
+
+
+def parse_fleet_file(plain: Any, version: str = "", gates: Mapping[str, bool] | None = None) -> FleetFile:
+    _refuse_unknown_keys(plain, _WrittenFile)
+    written = from_typed(plain, _WrittenFile)
+    groups = []
+    for index, each in enumerate(written.nodes):
+        try:
+            _refuse_unknown_keys(each, _WrittenGroup)
+            groups.append(_group(from_typed(each, _WrittenGroup), version, gates or {}))
+        except InputError as error:
+            raise error.within(subject=f"nodes[{index}]") from None
+    names = Counter(name for group in groups for name in group.node_names)
+    if twice := [name for name, count in names.items() if count > 1]:
+        raise InputError(f'two nodes are called "{twice[0]}"', field="nodes")
+    return FleetFile(_checked_name(written.name or groups[0].name), tuple(groups))
+
+
+def _refuse_unknown_keys(plain: Any, kind: type[msgspec.Struct]) -> None:
+    for key in plain if isinstance(plain, dict) else ():
+        if key not in kind.__struct_encode_fields__:
+            raise not_found("key", str(key), kind.__struct_encode_fields__)
+
+
+def _checked_name(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        hint = "use at most 63 lower-case letters, digits, dashes and dots"
+        raise InputError(f'"{name[:80]}" is not a name', field="name", hint=hint)
+    return name
+
+
+def _group(written: _WrittenGroup, version: str, gates: Mapping[str, bool]) -> Group:
+    numbered = [f"{written.name}-{number}" for number in range(written.count or 0)]
+    for name in (written.name, *numbered[-1:]):
+        _checked_name(name)
+    for taint in written.taints or ():
+        if taint.effect not in _EFFECTS:
+            raise not_found("effect", taint.effect, _EFFECTS).within(field="taints")
+    block = parse_node_block({key: getattr(written, key) for key in ("machine", "kubelet", "devices")})
+    config = replace(block.config, feature_gates={**block.config.feature_gates, **gates})
+    slices = slice_specs(written.resource_slices, block.devices)
+    # A device that was offered both ways could be handed out twice.
+    block = NodeBlock(block.machine, config, {} if written.resource_slices is True else block.devices)
+    version = (version or written.version or str(Release.of())).strip().removeprefix("v")
+    release = _checked_release(version, block)
+    return Group(
+        written.name,
+        (written.name,) if written.count is None else tuple(numbered),
+        block,
+        {"machine": written.machine, "kubelet": to_plain(config), "devices": to_plain(block.devices)},
+        release,
+        f"v{version}.0" if re.fullmatch(r"1\.[0-9]+", version) else f"v{version}",
+        written.labels,
+        written.taints,
+        slices,
+        _delay(written.topology_delay),
+    )
+
+
+def _checked_release(version: str, block: NodeBlock) -> Release:
+    """Also refuses a configuration on which the kubelet would not start, before any node is made."""
+    field = "version"
+    try:
+        release = Release.of(version, block.config.feature_gates)
+        field = "kubelet"
+        node_allocatable(node_capacity(block.machine, block.config, block.devices), block.config)
+        ResourceManagers(block.machine, block.config, release, block.devices)
+    except InputError as error:
+        raise error.within(field=field) from None
+    return release
+
+
+def _delay(text: str) -> float:
+    try:
+        return parse_duration(text)
+    except InputError as error:
+        raise error.within(field="topologyDelay") from None

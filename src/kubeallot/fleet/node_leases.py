@@ -1,0 +1,59 @@
+"""The heartbeat of every node. It has workers of its own, so that no backlog of pods delays it."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+
+from kubeallot.fleet.client import Client
+from kubeallot.fleet.node_object import Owner
+from kubeallot.fleet.work_queue import WorkQueue
+
+LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
+DURATION_SECONDS = 40
+
+_RENEW_SECONDS = DURATION_SECONDS / 4
+# The nodes renew in this many even batches.
+_BATCHES = 20
+_WORKERS = 16
+
+
+def micro_time() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+class NodeLeases:
+    def __init__(self, client: Client, permit: Callable[[], Awaitable[None]]) -> None:
+        self._client = client
+        self.queue = WorkQueue("node leases", self._renew, permit, _WORKERS)
+        # None until the Lease has been written.
+        self._renewed: dict[Owner, float | None] = {}
+        self.longest_gap = 0.0
+
+    def add(self, node: Owner) -> None:
+        self._renewed[node] = None
+        self.queue.add(node)
+
+    def remove(self, node: Owner) -> None:
+        self._renewed.pop(node, None)
+
+    async def run(self) -> None:
+        while True:
+            for batch in range(_BATCHES):
+                await asyncio.sleep(_RENEW_SECONDS / _BATCHES)
+                for node in list(self._renewed)[batch::_BATCHES]:
+                    self.queue.add(node)
+
+    async def _renew(self, node: Owner) -> None:
+        if node not in self._renewed:
+            return
+        spec = {
+            "holderIdentity": node.name,
+            "leaseDurationSeconds": DURATION_SECONDS,
+            "renewTime": micro_time(),
+        }
+        await self._client.put_in_place(LEASES, {"metadata": node.metadata(node.name), "spec": spec})
+        if node in self._renewed:
+            now = time.monotonic()
+            self.longest_gap = max(self.longest_gap, now - (self._renewed[node] or now))
+            self._renewed[node] = now

@@ -1,0 +1,101 @@
+"""Brings a pod in the API up to date: its status with its annotations, and at last its deletion."""
+
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from ipaddress import IPv4Address, IPv4Network
+
+from kubeallot.api.meta import format_time
+from kubeallot.api.pod import PodStatus
+from kubeallot.fleet.api_status import ApiStatus, Rendering, status_patch
+from kubeallot.fleet.client import STRATEGIC_PATCH, Client
+from kubeallot.fleet.failures import CONFLICT, ApiError
+from kubeallot.fleet.fleet_file import Shard
+from kubeallot.fleet.node import ENDED, FleetNode
+from kubeallot.fleet.tracked_pod import NOTE_KEYS, Notes, TrackedPod
+from kubeallot.fleet.watch import version_of
+from kubeallot.fleet.work_queue import WorkQueue
+
+_WORKERS = 32
+# Reserved, and not routed on the internet.
+_POD_NETWORK = IPv4Network("240.0.0.0/5")
+
+
+class Addresses:
+    """Each shard counts upwards in steps of the number of shards, so no two hand out the same."""
+
+    def __init__(self, shard: Shard) -> None:
+        self._shard = shard
+        self._given = 0
+
+    def skip(self, in_use: Iterable[str]) -> None:
+        for text in in_use:
+            with suppress(ValueError):
+                if (address := IPv4Address(text)) in _POD_NETWORK:
+                    offset = int(address) - int(_POD_NETWORK.network_address)
+                    self._given = max(self._given, offset // self._shard.count)
+
+    def next(self) -> str:
+        self._given += 1
+        offset = self._given * self._shard.count + self._shard.index
+        return str(_POD_NETWORK.network_address + offset % _POD_NETWORK.num_addresses)
+
+
+class PodWriter:
+    """Every request names the pod's UID, so none can reach a later pod of the same name."""
+
+    def __init__(self, client: Client, permit: Callable[[], Awaitable[None]], shard: Shard) -> None:
+        self._client = client
+        self.addresses = Addresses(shard)
+        self.queue = WorkQueue("pods", self._write, permit, _WORKERS)
+
+    async def _write(self, tracked: TrackedPod) -> None:
+        node, status = tracked.node, tracked.status
+        if node is None or not node.may_write(tracked):
+            return
+        try:
+            # The API server lets nobody take a pod out of a final phase.
+            if status and tracked.shown.phase not in ENDED:
+                await self._write_status(tracked, node, status)
+        except ApiError as error:
+            if not error.is_transient and error.status != CONFLICT:
+                # A pod whose status is refused must not hold up its neighbours.
+                node.ending_is_settled(tracked)
+            if not error.means_object_is_gone:
+                raise
+            return
+        if tracked.shown.phase in ENDED or tracked.pod.is_mirror:
+            node.ending_is_settled(tracked)
+            if tracked.pod.metadata.deletion_timestamp and not tracked.is_deleted:
+                await self._client.delete(_path(tracked), tracked.pod.uid, gracePeriodSeconds=0)
+                tracked.is_deleted = True
+
+    async def _write_status(self, tracked: TrackedPod, node: FleetNode, status: PodStatus) -> None:
+        pod = tracked.pod
+        if status.container_statuses and not (tracked.address or pod.spec.host_network):
+            tracked.address = self.addresses.next()
+        rendering = Rendering(pod, status, tracked.shown, format_time(int(time.time())))
+        whole = rendering.whole(tracked.address, tracked.readiness_gates, tracked.exit_codes)
+        notes = node.notes(pod.uid, status)
+        if notes != tracked.notes or not tracked.shown.says_all_of(whole):
+            await self._patch(tracked, whole, notes)
+
+    async def _patch(self, tracked: TrackedPod, whole: ApiStatus, notes: Notes) -> None:
+        """One request carries both, so the annotations always agree with the status."""
+        metadata = {"uid": tracked.pod.uid, "annotations": dict(zip(NOTE_KEYS, notes, strict=True))}
+        patch = {"metadata": metadata, "status": status_patch(whole)}
+        before, tracked.is_being_written = tracked.version, True
+        try:
+            answer = await self._client.request("PATCH", f"{_path(tracked)}/status", patch, STRATEGIC_PATCH)
+        finally:
+            tracked.is_being_written = False
+        written = int(version_of(answer))
+        if tracked.version > max(before, written):
+            # The watch has already brought something later.
+            self.queue.add(tracked)
+        else:
+            tracked.shown, tracked.notes, tracked.version = whole, notes, written
+
+
+def _path(tracked: TrackedPod) -> str:
+    return f"/api/v1/namespaces/{tracked.pod.namespace}/pods/{tracked.pod.name}"

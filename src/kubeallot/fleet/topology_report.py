@@ -1,0 +1,167 @@
+"""Each node's NodeResourceTopology, as an exporter on a real node would publish it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from contextlib import suppress
+from typing import Any
+
+from kubeallot.api.pod import CPU, MEMORY
+from kubeallot.api.quantity import Quantity
+from kubeallot.checkpoint.states import CpuState, DeviceState, MemoryState, State
+from kubeallot.fleet.client import Client
+from kubeallot.fleet.failures import ApiError
+from kubeallot.fleet.fleet_file import Group
+from kubeallot.fleet.node import FleetNode
+from kubeallot.fleet.node_object import Owner
+from kubeallot.fleet.work_queue import WorkQueue
+from kubeallot.sources.kinds import KINDS
+from kubeallot.topology.allocatable import listed_reserved_cpus
+from kubeallot.topology.cpu_policy import cpu_policy
+from kubeallot.topology.machine import NumaNode
+from kubeallot.topology.memory_accounts import Accounts, refunded
+
+_KIND = KINDS["NodeResourceTopology"]
+TOPOLOGIES = _KIND.path()
+
+_WORKERS = 4
+_DISCOVERY_SECONDS = 10
+
+# The managers' states, and the pods in them that still run.
+_Moment = tuple[tuple[State, ...], frozenset[str]]
+
+
+class TopologyReporter:
+    """It starts once the cluster has the custom resource definition."""
+
+    def __init__(
+        self, client: Client, permit: Callable[[], Awaitable[None]], nodes: dict[str, FleetNode]
+    ) -> None:
+        self._client = client
+        self._nodes = nodes
+        self._is_served = False
+        self._due: dict[FleetNode, _Moment] = {}
+        self.queue = WorkQueue("node topologies", self._write, permit, _WORKERS)
+
+    async def run(self) -> None:
+        while not await self._discover():
+            await asyncio.sleep(_DISCOVERY_SECONDS)
+        self._is_served = True
+        for node in self._nodes.values():
+            self._release(node, _moment(node))
+
+    async def _discover(self) -> bool:
+        with suppress(ApiError):
+            return await self._client.find(f"/apis/{_KIND.api_version}") is not None
+        return False
+
+    def pins_changed(self, node: FleetNode) -> None:
+        if self._is_served:
+            # Later, when the engine is at rest.
+            asyncio.get_running_loop().call_soon(self._hold, node)
+
+    def _hold(self, node: FleetNode) -> None:
+        asyncio.get_running_loop().call_later(node.group.topology_delay, self._release, node, _moment(node))
+
+    def _release(self, node: FleetNode, moment: _Moment) -> None:
+        self._due[node] = moment
+        self.queue.add(node)
+
+    async def _write(self, node: FleetNode) -> None:
+        moment = self._due.get(node)
+        if moment and node.owner.name in self._nodes:
+            await self._client.put_in_place(TOPOLOGIES, topology_object(node.owner, node.group, *moment))
+        if self._due.get(node) is moment:
+            self._due.pop(node, None)
+
+
+def _moment(node: FleetNode) -> _Moment:
+    return node.managers.states(), frozenset(node.pinned)
+
+
+def topology_object(
+    owner: Owner, group: Group, states: Iterable[State], running: Collection[str]
+) -> dict[str, Any]:
+    config, numa_nodes = group.block.config, group.block.machine.numa_nodes
+    policies = {
+        "topologyManagerPolicy": config.topology_manager_policy,
+        "topologyManagerScope": config.topology_manager_scope,
+    }
+    room = _Room(group, states, running)
+    return {
+        "apiVersion": _KIND.api_version,
+        "kind": _KIND.name,
+        "metadata": owner.metadata(owner.name),
+        "attributes": [{"name": name, "value": value} for name, value in policies.items()],
+        "zones": [
+            {
+                "name": f"node-{node.id}",
+                "type": "Node",
+                "costs": [
+                    {"name": f"node-{other.id}", "value": distance}
+                    for other, distance in zip(numa_nodes, node.distances, strict=True)
+                ],
+                "resources": [room.cpus(node), *room.memory(node), *room.devices(node)],
+            }
+            for node in numa_nodes
+        ],
+    }
+
+
+class _Room:
+    """Only what is pinned counts as used. The managers keep an ended pod's pins a while; this does not."""
+
+    def __init__(self, group: Group, states: Iterable[State], running: Collection[str]) -> None:
+        self._block = block = group.block
+        policy = cpu_policy(block.machine, block.config, group.release)
+        self._reserved = policy.reserved if policy else listed_reserved_cpus(block.config)
+        self._pinned: set[int] = set()
+        self._accounts: Accounts = {}
+        self._devices: set[tuple[str, str]] = set()
+        for state in states:
+            if isinstance(state, CpuState):
+                held = (each for uid, each in state.assignments.items() if uid in running)
+                self._pinned.update(*(cpus for containers in held for cpus in containers.values()))
+            elif isinstance(state, MemoryState):
+                self._accounts = _without_ended(state, running)
+            elif isinstance(state, DeviceState):
+                entries = (each for each in state.assignments if each.pod_uid in running)
+                self._devices = {
+                    (each.resource, one) for each in entries for ids in each.devices.values() for one in ids
+                }
+
+    def cpus(self, node: NumaNode) -> dict[str, str]:
+        cpus = {cpu.id for cpu in self._block.machine.cpus if cpu.numa_node == node.id}
+        allocatable = cpus - self._reserved
+        return _entry(CPU, len(cpus), len(allocatable), len(allocatable - self._pinned))
+
+    def memory(self, node: NumaNode) -> list[dict[str, str]]:
+        entries = []
+        for resource, size in {MEMORY: node.memory or 0, **node.huge_pages}.items():
+            table = self._accounts[node.id].tables.get(resource) if self._accounts else None
+            figures = (size, table.allocatable, table.free) if table else (size, size, size)
+            if size:
+                entries.append(_entry(resource, *map(Quantity.of_bytes, figures)))
+        return entries
+
+    def devices(self, node: NumaNode) -> list[dict[str, str]]:
+        entries = []
+        for resource, listed in self._block.devices.items():
+            if here := [(resource, each.id) for each in listed if each.numa == node.id]:
+                entries.append(_entry(resource, len(here), len(here), len(set(here) - self._devices)))
+        return entries
+
+
+def _without_ended(state: MemoryState, running: Collection[str]) -> Accounts:
+    accounts = state.numa_nodes
+    for uid, containers in state.assignments.items():
+        for blocks in () if uid in running else containers.values():
+            for block in blocks:
+                accounts = refunded(accounts, block)
+    return accounts
+
+
+def _entry(resource: str, *figures: object) -> dict[str, str]:
+    return {
+        "name": resource,
+        **dict(zip(("capacity", "allocatable", "available"), map(str, figures), strict=True)),
+    }

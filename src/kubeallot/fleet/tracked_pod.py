@@ -1,0 +1,110 @@
+"""A pod as the API server reports it, and what the fleet remembers of it."""
+
+import asyncio
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from kubeallot.api.codec import Model, decode_quantity
+from kubeallot.api.meta import Metadata
+from kubeallot.api.pod import Pod, PodSpec, PodStatus
+from kubeallot.fleet.api_status import ApiStatus
+from kubeallot.fleet.conduct import NO_SCRIPT, Script
+from kubeallot.fleet.events import History
+from kubeallot.fleet.recovery import ALLOCATION
+from kubeallot.sources.annotations import PINS
+
+if TYPE_CHECKING:
+    from kubeallot.fleet.node import FleetNode
+
+# The values of the pins and allocation annotations.
+Notes = tuple[str | None, str | None]
+NOTE_KEYS = (PINS, ALLOCATION)
+
+
+class _ReadinessGate(Model, frozen=True):
+    condition_type: str
+
+
+class _Placement(Model, frozen=True):
+    node_name: str = ""
+    readiness_gates: tuple[_ReadinessGate, ...] = ()
+
+
+class Sighting(Model, frozen=True):
+    """One version of a pod. Most change only the status, so the parts are decoded as they are needed."""
+
+    metadata: Metadata
+    spec: msgspec.Raw
+    status: msgspec.Raw
+
+    @staticmethod
+    def of(data: msgspec.Raw) -> "Sighting":
+        return _SIGHTING.decode(data)
+
+    @property
+    def placement(self) -> _Placement:
+        return _PLACEMENT.decode(self.spec)
+
+    @property
+    def shown(self) -> ApiStatus:
+        return _API_STATUS.decode(self.status)
+
+    @property
+    def notes(self) -> Notes:
+        return self.metadata.annotations.get(PINS), self.metadata.annotations.get(ALLOCATION)
+
+    def pod(self, earlier: Pod | None = None) -> Pod:
+        """Raises msgspec.DecodeError."""
+        same_spec = earlier and earlier.metadata.generation == self.metadata.generation > 0
+        spec = earlier.spec if earlier and same_spec else _SPEC.decode(self.spec)
+        return Pod(self.metadata, spec, _STATUS.decode(self.status))
+
+
+_SIGHTING = msgspec.json.Decoder(Sighting)
+_PLACEMENT = msgspec.json.Decoder(_Placement)
+_SPEC = msgspec.json.Decoder(PodSpec, dec_hook=decode_quantity)
+_STATUS = msgspec.json.Decoder(PodStatus, dec_hook=decode_quantity)
+_API_STATUS = msgspec.json.Decoder(ApiStatus, dec_hook=decode_quantity)
+
+
+class Run(msgspec.Struct, gc=False):
+    """An instance of a container whose run time is set."""
+
+    restart_count: int
+    started: float
+    timer: asyncio.TimerHandle | None = None
+
+
+class TrackedPod(msgspec.Struct, eq=False, kw_only=True):
+    # The last version that the watch brought.
+    pod: Pod
+    readiness_gates: tuple[str, ...]
+    # What the API holds as of `version`: from the watch or from our own write, whichever is later.
+    shown: ApiStatus
+    notes: Notes
+    version: int
+    # None until a node has taken the pod, and again once it is gone.
+    node: "FleetNode | None" = None
+    # The engine's latest.
+    status: PodStatus | None = None
+    address: str = ""
+    is_being_written: bool = False
+    is_deleted: bool = False
+    script: Script = NO_SCRIPT
+    # By container name.
+    runs: dict[str, Run] = {}
+    exit_codes: dict[str, int] = {}
+    history: History = {}
+
+    @classmethod
+    def first(cls, sighting: Sighting) -> "TrackedPod":
+        shown = sighting.shown
+        return cls(
+            pod=sighting.pod(),
+            readiness_gates=tuple(gate.condition_type for gate in sighting.placement.readiness_gates),
+            shown=shown,
+            notes=sighting.notes,
+            version=int(sighting.metadata.resource_version),
+            address=shown.pod_ip,
+        )

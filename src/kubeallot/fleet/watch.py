@@ -1,0 +1,143 @@
+"""Follows a collection: list, watch from there, and list again when the API server has moved on."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from typing import Protocol
+from urllib.parse import urlencode
+
+import msgspec
+
+from kubeallot.fleet.client import Client
+from kubeallot.fleet.failures import GONE, ApiError, retry_delay, warn
+
+_PAGE_SIZE = 500
+# A server that is behind our version, as after etcd was restored, says so with this.
+_TOO_LARGE_VERSION = "Too large resource version"
+
+
+class Observer(Protocol):
+    """Objects come as JSON, since most of a real cluster's are of no interest."""
+
+    async def listed(self, objects: AsyncIterator[msgspec.Raw]) -> None:
+        """Everything that exists. If the iteration raises, the list was not whole."""
+
+    def changed(self, data: msgspec.Raw) -> None: ...
+
+    def deleted(self, data: msgspec.Raw) -> None: ...
+
+
+class _Position(msgspec.Struct, gc=False, rename={"version": "resourceVersion", "next_page": "continue"}):
+    version: str = ""
+    next_page: str = ""
+
+
+class _Versioned(msgspec.Struct, gc=False):
+    metadata: _Position
+
+
+class _Page(msgspec.Struct):
+    metadata: _Position
+    items: list[msgspec.Raw] | None = None
+
+
+class _Notice(msgspec.Struct, gc=False):
+    type: str
+    object: msgspec.Raw
+
+
+class _Failure(msgspec.Struct):
+    code: int = 500
+    message: str = ""
+
+
+_decode_notice = msgspec.json.Decoder(_Notice).decode
+_decode_versioned = msgspec.json.Decoder(_Versioned).decode
+
+
+def version_of(data: bytes | msgspec.Raw) -> str:
+    return _decode_versioned(data).metadata.version
+
+
+class Listing:
+    """The objects of a collection, fetched a page at a time. `version` is set once they are read."""
+
+    def __init__(self, client: Client, path: str, selectors: dict[str, str]) -> None:
+        self._client = client
+        self._url = f"{path}?{urlencode({**selectors, 'limit': _PAGE_SIZE})}"
+        self.version = ""
+
+    async def __aiter__(self) -> AsyncIterator[msgspec.Raw]:
+        url = self._url
+        while True:
+            page = msgspec.json.decode(await self._client.request("GET", url), type=_Page)
+            for item in page.items or ():
+                yield item
+            if not page.metadata.next_page:
+                self.version = page.metadata.version
+                return
+            url = f"{self._url}&{urlencode({'continue': page.metadata.next_page})}"
+
+
+class Watch:
+    """It starts with a list, unless `version` is that of one that the observer has had."""
+
+    def __init__(
+        self, client: Client, path: str, selectors: dict[str, str], observer: Observer, version: str = ""
+    ) -> None:
+        self.path = path
+        self._client = client
+        self._selectors = selectors
+        self._observer = observer
+        # Everything up to this version has been handed over. Empty when a list is due.
+        self._version = version
+        self.is_open = False
+
+    async def _list(self) -> None:
+        listing = Listing(self._client, self.path, self._selectors)
+        await self._observer.listed(aiter(listing))
+        self._version = listing.version
+
+    async def run(self) -> None:
+        failures = 0
+        while True:
+            start = self._version
+            try:
+                if not self._version:
+                    await self._list()
+                    start = self._version
+                await self._follow()
+                error = ApiError(200, "the watch ended")
+            except ApiError as failure:
+                error = failure
+                if failure.status == GONE or _TOO_LARGE_VERSION in str(failure):
+                    self._version = start = ""
+                else:
+                    warn(f"watching {self.path}", failure)
+            except msgspec.DecodeError as failure:
+                error = ApiError(200, f"the answer is not what an API server sends: {failure}")
+                warn(f"watching {self.path}", error)
+            self.is_open = False
+            # Only progress ends a backoff, so a server that hangs up at once is not hammered.
+            failures = failures + 1 if self._version == start else 0
+            await asyncio.sleep(retry_delay(min(failures, 4), error))
+
+    async def _follow(self) -> None:
+        query = {**self._selectors, "watch": 1, "allowWatchBookmarks": 1, "resourceVersion": self._version}
+        async with aclosing(self._client.lines(f"{self.path}?{urlencode(query)}")) as batches:
+            async for lines in batches:
+                self.is_open = True
+                for line in lines:
+                    self._take(_decode_notice(line))
+                # A busy stream never blocks, and would keep the leases waiting.
+                await asyncio.sleep(0)
+
+    def _take(self, notice: _Notice) -> None:
+        if notice.type == "ERROR":
+            failure = msgspec.json.decode(notice.object, type=_Failure)
+            raise ApiError(failure.code, failure.message)
+        if notice.type == "DELETED":
+            self._observer.deleted(notice.object)
+        elif notice.type != "BOOKMARK":
+            self._observer.changed(notice.object)
+        self._version = version_of(notice.object)
