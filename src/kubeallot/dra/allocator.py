@@ -64,7 +64,9 @@ def _prepare(problem: Problem) -> None:
                 problem.find_candidates(request)
                 least += min(choice.count for choice in request)
         if least > MOST_DEVICES_PER_CLAIM:
-            excess = f"number of requested devices {least} exceeds the claim limit of {MOST_DEVICES_PER_CLAIM}"
+            excess = (
+                f"number of requested devices {least} exceeds the claim limit of {MOST_DEVICES_PER_CLAIM}"
+            )
             raise Aborted(Failure(Cause.ERROR, f"claim {claim.full_name}: {excess}"))
 
 
@@ -104,7 +106,9 @@ def allocations(problem: Problem, picks: list[Pick]) -> Iterator[Allocation]:
 def _node_selector(offers: list[Offer], node: Node) -> NodeSelector | None:
     """The nodes that reach all of the devices; None for every node."""
     if any(offer.reach.node_name or offer.device.binds_to_node for offer in offers):
-        return NodeSelector((NodeSelectorTerm(match_fields=(Requirement("metadata.name", "In", (node.name,)),)),))
+        return NodeSelector(
+            (NodeSelectorTerm(match_fields=(Requirement("metadata.name", "In", (node.name,)),)),)
+        )
     selectors = [offer.reach.node_selector for offer in offers if offer.reach.node_selector]
     terms = [term for selector in selectors for term in selector.node_selector_terms]
     expressions = tuple(dict.fromkeys(each for term in terms for each in term.match_expressions))

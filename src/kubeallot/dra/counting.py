@@ -108,7 +108,9 @@ def _seats_on_shared(draft: Draft, demands: list[Demand]) -> dict[Hashable, int]
     seats: dict[Hashable, int] = {}
     for offer, shares in wanted.items():
         room = draft.problem.room(offer, draft.shares[offer])
-        by_capacity = (_most_within(left, [share[name].nano for share in shares]) for name, left in room.items())
+        by_capacity = (
+            _most_within(left, [share[name].nano for share in shares]) for name, left in room.items()
+        )
         seats[offer] = min(by_capacity, default=len(shares))
     return seats
 
@@ -134,7 +136,8 @@ def most_by_counters(draft: Draft, offers: Iterable[Offer]) -> int:
     for group in by_set.values():
         keys = {key for offer in group for key in offer.counters if key in draft.counters_left}
         limits = (
-            _most_within(draft.counters_left[key], [offer.counters.get(key, 0) for offer in group]) for key in keys
+            _most_within(draft.counters_left[key], [offer.counters.get(key, 0) for offer in group])
+            for key in keys
         )
         most += min(limits, default=len(group))
     return most
@@ -144,7 +147,9 @@ def _most_within(room: int, amounts: list[int]) -> int:
     return sum(total <= room for total in accumulate(sorted(amounts)))
 
 
-def _can_seat(counts: list[int], options: Sequence[Sequence[Hashable]], seats: Mapping[Hashable, int]) -> bool:
+def _can_seat(
+    counts: list[int], options: Sequence[Sequence[Hashable]], seats: Mapping[Hashable, int]
+) -> bool:
     """Bipartite matching: whether each party gets its count of seats. A place has one unless `seats` says."""
     seated: defaultdict[Hashable, list[int]] = defaultdict(list)
 

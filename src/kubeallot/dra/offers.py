@@ -20,6 +20,11 @@ def counter_scope(source: ResourceSlice, release: Release) -> str:
     return str(source.pool_id) if release.has(Behaviour.DRA_COUNTERS_SPAN_POOL) else source.name
 
 
+def taint_text(taint: Taint) -> str:
+    """As kubectl writes it."""
+    return f"{taint.key}{'=' if taint.value else ''}{taint.value}:{taint.effect}"
+
+
 class Offer:
     __slots__ = ("_release", "_verdicts", "counters", "device", "id", "is_shared", "source", "taints")
 

@@ -90,7 +90,9 @@ class Inventory:
         for pool_id, slices in by_pool.items():
             local = whole = _newest(slices)
             declared = local[0].spec.pool
-            if len(local) != declared.resource_slice_count and self.release.has(Behaviour.DRA_POOLS_SPAN_NODES):
+            if len(local) != declared.resource_slice_count and self.release.has(
+                Behaviour.DRA_POOLS_SPAN_NODES
+            ):
                 whole = _newest(self._by_pool[pool_id].values())
             if whole[0].spec.pool.generation == declared.generation:
                 yield self._pool(local, whole)

@@ -35,6 +35,8 @@ class Failure(msgspec.Struct, frozen=True):
 
     cause: Cause
     message: str
+    # What the message leaves out.
+    detail: str = ""
     selector: str = ""
     device: DeviceId | None = None
 
@@ -124,7 +126,9 @@ class Problem:
     def _requests_of(self, claim: int) -> Iterator[list[Choice]]:
         devices = self.claims[claim].spec.devices
         ties = [
-            Tie(each, {offer: offer.attribute(each.attribute) for pool in self.pools for offer in pool.offers})
+            Tie(
+                each, {offer: offer.attribute(each.attribute) for pool in self.pools for offer in pool.offers}
+            )
             for each in devices.constraints
         ]
         for request in devices.requests:
@@ -149,7 +153,16 @@ class Problem:
 
     def _check_gates(self, choice: Choice) -> None:
         if choice.ask.capacity and not self.sharing:
-            raise self.error(choice, "has capacity requests, but the DRAConsumableCapacity feature is disabled")
+            raise self.error(
+                choice, "has capacity requests, but the DRAConsumableCapacity feature is disabled"
+            )
+        if not self.sharing and any(tie.constraint.distinct_attribute for tie in choice.ties):
+            claim = self.claims[choice.claim]
+            index = next(
+                i for i, each in enumerate(claim.spec.devices.constraints) if each.distinct_attribute
+            )
+            problem = f"constraint #{index}: empty constraint (unsupported constraint type?)"
+            raise Aborted(Failure(Cause.ERROR, f"claim {claim.full_name}, {problem}"))
         if choice.ask.admin_access and not self.release.enabled(Gate.DRA_ADMIN_ACCESS):
             raise self.error(choice, "admin access is requested, but the feature is disabled")
         if choice.ask.allocation_mode not in (ALL, EXACT_COUNT):
@@ -163,7 +176,9 @@ class Problem:
         for pool in self.pools:
             if pool.fault or not pool.is_complete:
                 state = "invalid" if pool.is_complete else "being updated"
-                raise self.error(choice, f"asks for all devices, but resource pool {pool.id} is currently {state}")
+                raise self.error(
+                    choice, f"asks for all devices, but resource pool {pool.id} is currently {state}"
+                )
             for offer in pool.offers:
                 if candidate := self._candidate(choice, offer, judge):
                     if candidate.trap:
@@ -214,7 +229,9 @@ class Problem:
             for index, selector in enumerate(selectors):
                 verdict = offer.verdict(selector.cel.expression)
                 if verdict is not True:
-                    return Rejection(of_class, index, selector.cel.expression, None if verdict is False else verdict)
+                    return Rejection(
+                        of_class, index, selector.cel.expression, None if verdict is False else verdict
+                    )
         return None
 
     def has_room(self, ask: Ask, offer: Offer, drafted: Sequence[Share] = ()) -> bool:
@@ -224,7 +241,9 @@ class Problem:
         return fits_in(share_of(offer.device, ask), self.room(offer, drafted))
 
     def room(self, offer: Offer, drafted: Sequence[Share]) -> dict[str, int]:
-        return room_left(offer.device, (*(each.consumed for each in self.holdings.holders(offer.id)), *drafted))
+        return room_left(
+            offer.device, (*(each.consumed for each in self.holdings.holders(offer.id)), *drafted)
+        )
 
     def blocking_taint(self, ask: Ask, offer: Offer) -> Taint | None:
         if not offer.taints or not self.release.enabled(Gate.DRA_DEVICE_TAINTS):
@@ -237,10 +256,12 @@ class Problem:
             return None
         claim = self.claims[choice.claim].full_name
         owner = f"class {choice.ask.device_class_name}" if rejection.of_class else f"claim {claim}"
-        names_device = self.release.has(Behaviour.DRA_SELECTOR_ERROR_NAMES_DEVICE) and not error.at_compile_time
+        names_device = (
+            self.release.has(Behaviour.DRA_SELECTOR_ERROR_NAMES_DEVICE) and not error.at_compile_time
+        )
         place = f"selector #{rejection.index}" + (f" on device {offer.id}" if names_device else "")
         message = f"{owner}: {place}: CEL {'compile' if error.at_compile_time else 'runtime'} error: {error.problem}"
-        return Failure(Cause.SELECTOR_ERROR, message, rejection.expression, offer.id)
+        return Failure(Cause.SELECTOR_ERROR, message, error.problem, rejection.expression, offer.id)
 
 
 def _covers(tie: Tie, request: str, choice: str) -> bool:

@@ -1,4 +1,4 @@
-"""Plain JSON of any served API version into the v1 objects."""
+"""Reads plain JSON of any served API version as the v1 objects."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -24,8 +24,9 @@ KINDS: dict[str, type[DraObject]] = {
 
 
 def read_object(kind: str, plain: Plain) -> DraObject:
+    """From what `as_v1` gave."""
     try:
-        return from_plain(as_v1(kind, plain), KINDS[kind])
+        return from_plain(plain, KINDS[kind])
     except InputError as error:
         raise error.within(subject=subject_of(kind, plain)) from None
 

@@ -133,7 +133,9 @@ class Search:
 
     def _may_complete(self, at: Position, choice: Choice) -> bool:
         later = self._requests[at.request + 1 :]
-        self._spend(len(choice.candidates) + sum(len(each.candidates) for request in later for each in request))
+        self._spend(
+            len(choice.candidates) + sum(len(each.candidates) for request in later for each in request)
+        )
         return may_complete(self._draft, demand_of(self._draft, choice, at.picked), later)
 
     def _likeness(self, offer: Offer) -> Hashable:
@@ -197,7 +199,9 @@ class LeakySearch(Search):
 
     def _position_has_room(self, choice: Choice, offer: Offer, picked: int) -> bool:
         """The request's nth device is checked again, against the nth device of its slice."""
-        siblings = [each for pool in self._problem.pools for each in pool.offers if each.source is offer.source]
+        siblings = [
+            each for pool in self._problem.pools for each in pool.offers if each.source is offer.source
+        ]
         if picked >= len(siblings):
             return True
         return self._problem.has_room(choice.ask, siblings[picked], self._draft.shares[siblings[picked]])

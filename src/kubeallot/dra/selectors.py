@@ -19,6 +19,10 @@ class SelectorError(msgspec.Struct, frozen=True):
         raise TypeError("a selector's error is neither true nor false")
 
 
+class SelectorUnavailable(InputError):
+    """A selector that Kubernetes may well accept, and that cannot be run here."""
+
+
 # Takes the driver's name and the device.
 Program = Callable[[str, Device], bool | SelectorError]
 
@@ -31,7 +35,7 @@ def compile_selector(expression: str, sharing: bool) -> Program | SelectorError:
     except ModuleNotFoundError as error:
         if not (error.name or "").startswith("cel_expr_python"):
             raise
-        raise InputError(
+        raise SelectorUnavailable(
             "device selectors need the dra extra", hint="install it with: pip install 'kubeallot[dra]'"
         ) from None
     return program.compile_program(expression, sharing)

@@ -112,8 +112,12 @@ FUNCTIONS = (
         function
         for other in ("quantity", "int")
         for function in (
-            Function("add", ("quantity", other), "quantity", lambda a, b: encode_quantity(_nano(a) + _nano(b))),
-            Function("sub", ("quantity", other), "quantity", lambda a, b: encode_quantity(_nano(a) - _nano(b))),
+            Function(
+                "add", ("quantity", other), "quantity", lambda a, b: encode_quantity(_nano(a) + _nano(b))
+            ),
+            Function(
+                "sub", ("quantity", other), "quantity", lambda a, b: encode_quantity(_nano(a) - _nano(b))
+            ),
         )
     ),
     *(

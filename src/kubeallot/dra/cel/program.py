@@ -2,14 +2,14 @@
 
 import re
 from functools import cache
+from itertools import permutations
 from typing import Any
 
 from cel_expr_python import cel
 
-from kubeallot.api.errors import InputError
 from kubeallot.dra.cel.functions import FUNCTIONS, NO_OVERLOAD, encode_quantity, encode_version
 from kubeallot.dra.objects import Device
-from kubeallot.dra.selectors import Program, SelectorError
+from kubeallot.dra.selectors import Program, SelectorError, SelectorUnavailable
 
 _EXTENSIONS = """
 extensions:
@@ -28,11 +28,11 @@ _WHOLE_MAP = re.compile(
     rf"{_STRING}|((?:\bin\s+|\bsize\s*\(\s*)device\.(?:attributes|capacity)\b(?!\s*[\[.])"
     r"|\bdevice\.(?:attributes|capacity)(?=\s*\.\s*\w+\s*\())"
 )
+_COMPARED_WITH_LITERAL = re.compile(rf"""(?:\.(\w+)|\[["'](\w+)["']\])(?=\s*==\s*["'0-9])|{_STRING}""")
 _POSSIBLE_DOMAIN = re.compile(r"""["']([\w.-]*)["']|\.(?:attributes|capacity)\s*\.\s*\??\s*(\w+)""")
 _NOT_PROVIDED = re.compile(r"undeclared reference to '(url|isURL|ip|isIP|cidr|isCIDR|format)\b")
 _STATUS = re.compile(r"^[A-Z_]+: | \[[A-Z_]+\]$")
 _MISSING_KEY = re.compile(r'Key not found in map : "?(.*?)"?')
-_NUMBERS = ("int", "uint", "double")
 
 
 def compile_program(expression: str, sharing: bool) -> Program | SelectorError:
@@ -45,13 +45,14 @@ def _type_problem(expression: str, sharing: bool) -> str:
     for field in filter(None, _FIELD.findall(expression)):
         if field not in fields:
             return f"compilation failed: undefined field '{field}'"
+    checker = _checker(sharing)
     try:
         # The fields are declared as variables, which the library's `has` cannot test.
-        checked = _checker(sharing).compile(_FIELD_TEST.sub(lambda m: "true" if m[1] else m[0], expression))
+        checked = checker.compile(_FIELD_TEST.sub(lambda m: "true" if m[1] else m[0], expression))
     except (RuntimeError, TypeError) as error:
         if missing := _NOT_PROVIDED.search(str(error)):
             problem = f"kubeallot does not provide Kubernetes' CEL function {missing[1]}"
-            raise InputError(problem, hint=f"in the selector {expression}") from None
+            raise SelectorUnavailable(problem, hint=f"in the selector {expression}") from None
         return f"compilation failed: {_STATUS.sub('', str(error))}"
     try:
         result = checked.return_type().name().lower()
@@ -62,15 +63,16 @@ def _type_problem(expression: str, sharing: bool) -> str:
 
 class _Runner:
     def __init__(self, expression: str) -> None:
-        source = _WHOLE_MAP.sub(lambda m: f"{m[1]}AsGiven" if m[1] else m[0], expression)
-        self._compiled = _evaluator().compile(source, disable_check=True)
+        self._source = _WHOLE_MAP.sub(lambda m: f"{m[1]}AsGiven" if m[1] else m[0], expression)
+        self._compared = {a or b for a, b in _COMPARED_WITH_LITERAL.findall(expression)} - {""}
+        self._variants: dict[frozenset[str], cel.Expression] = {}
         self._maps = [name for name in ("attributes", "capacity") if name in expression]
         # Looking up any domain gives a map, so each one that the text may name is filled in.
         self._empty_domains: dict[str, Any] = {a or b: {} for a, b in _POSSIBLE_DOMAIN.findall(expression)}
 
     def __call__(self, driver: str, device: Device) -> bool | SelectorError:
         try:
-            result = self._compiled.eval(data={"device": self._variable(driver, device)})
+            result = self._compiled_for(device).eval(data={"device": self._variable(driver, device)})
             kind, value = result.type(), result.value()
         except (RuntimeError, ValueError) as error:
             return SelectorError(str(error))
@@ -80,6 +82,20 @@ class _Runner:
             return SelectorError(_in_kubernetes_words(_STATUS.sub("", value)))
         name = "kubernetes.Semver" if kind == cel.Type.BYTES else kind.name().lower()
         return SelectorError(f"CEL result of type {name} could not be converted to bool")
+
+    def _compiled_for(self, device: Device) -> cel.Expression:
+        """`version == "1.0.0"` is an error upstream and false here, so it gets a call that fails alike."""
+        versions = frozenset(
+            self._compared.intersection(
+                name.rpartition("/")[2] for name, each in device.attributes.items() if each.version
+            )
+        )
+        if versions not in self._variants:
+            source = _COMPARED_WITH_LITERAL.sub(
+                lambda m: f"{m[0]}.asInteger()" if (m[1] or m[2]) in versions else m[0], self._source
+            )
+            self._variants[versions] = _evaluator().compile(source, disable_check=True)
+        return self._variants[versions]
 
     def _variable(self, driver: str, device: Device) -> dict[str, Any]:
         variable = {"driver": driver, "allowMultipleAllocations": device.allow_multiple_allocations}
@@ -143,7 +159,9 @@ def _device_fields(sharing: bool) -> dict[str, cel.Type]:
     }
 
 
-def _declarations(types: dict[str, cel.Type]) -> list[cel.FunctionDecl]:
+def _environment(
+    variables: dict[str, cel.Type], types: dict[str, cel.Type], operators: list[cel.FunctionDecl]
+) -> cel.Env:
     overloads: dict[str, dict[str, cel.Overload]] = {}
     for function in FUNCTIONS:
         parameters = [types[name] for name in function.parameters]
@@ -153,30 +171,32 @@ def _declarations(types: dict[str, cel.Type]) -> list[cel.FunctionDecl]:
         overloads.setdefault(function.name, {})[label] = cel.Overload(
             label, types[function.result], parameters, function.is_member, function.run
         )
-    return [cel.FunctionDecl(name, list(by_label.values())) for name, by_label in overloads.items()]
+    declared = {name: cel.FunctionDecl(name, list(each.values())) for name, each in overloads.items()}
+    # Only an extension can add to another's function, and only `functions` keeps opaque types.
+    additions = [declared.pop("indexOf"), declared.pop("lastIndexOf"), *operators]
+    return cel.NewEnv(
+        config=cel.NewEnvConfigFromYaml(_EXTENSIONS),
+        variables=variables,
+        extensions=[cel.CelExtension("kubernetes", additions)],
+        functions=list(declared.values()),
+    )
 
 
 @cache
 def _checker(sharing: bool) -> cel.Env:
     """Has Kubernetes' own types, so it refuses what the API server does. It cannot run anything."""
     types = _types(opaque=True)
-    mixed = [(left, right) for left in _NUMBERS for right in _NUMBERS if left != right]
+    mixed = list(permutations(("int", "uint", "double"), 2))
     comparisons = [
-        cel.FunctionDecl(name, [cel.Overload(f"{a}{name}{b}", types["bool"], [types[a], types[b]]) for a, b in mixed])
+        cel.FunctionDecl(
+            name, [cel.Overload(a + name + b, cel.Type.BOOL, [types[a], types[b]]) for a, b in mixed]
+        )
         for name in ("_<_", "_<=_", "_>_", "_>=_")
     ]
     fields = {f"device.{name}": kind for name, kind in _device_fields(sharing).items()}
-    return cel.NewEnv(
-        config=cel.NewEnvConfigFromYaml(_EXTENSIONS),
-        variables={"device": cel.Type.DYN, **fields},
-        functions=[*_declarations(types), *comparisons],
-    )
+    return _environment({"device": cel.Type.DYN, **fields}, types, comparisons)
 
 
 @cache
 def _evaluator() -> cel.Env:
-    return cel.NewEnv(
-        config=cel.NewEnvConfigFromYaml(_EXTENSIONS),
-        variables={"device": cel.Type.DYN},
-        functions=_declarations(_types(opaque=False)),
-    )
+    return _environment({"device": cel.Type.DYN}, _types(opaque=False), [])

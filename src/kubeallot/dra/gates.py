@@ -1,0 +1,58 @@
+"""The fields of the objects that belong to a feature gate."""
+
+from collections.abc import Iterator
+
+from kubeallot.api.release import Gate, Release
+from kubeallot.dra.reading import Plain, asks_of, blocks, claim_path, requests_of
+
+_OF_SLICE = {
+    "sharedCounters": Gate.DRA_PARTITIONABLE_DEVICES,
+    "perDeviceNodeSelection": Gate.DRA_PARTITIONABLE_DEVICES,
+}
+_OF_DEVICE = {
+    **dict.fromkeys(
+        ("consumesCounters", "nodeName", "nodeSelector", "allNodes"), Gate.DRA_PARTITIONABLE_DEVICES
+    ),
+    **dict.fromkeys(("bindingConditions", "bindsToNode"), Gate.DRA_BINDING_CONDITIONS),
+    "taints": Gate.DRA_DEVICE_TAINTS,
+    "allowMultipleAllocations": Gate.DRA_CONSUMABLE_CAPACITY,
+}
+_OF_CAPACITY = {"requestPolicy": Gate.DRA_CONSUMABLE_CAPACITY}
+_OF_REQUEST = {"firstAvailable": Gate.DRA_PRIORITIZED_LIST}
+_OF_ASK = {"adminAccess": Gate.DRA_ADMIN_ACCESS, "capacity": Gate.DRA_CONSUMABLE_CAPACITY}
+_OF_CONSTRAINT = {"distinctAttribute": Gate.DRA_CONSUMABLE_CAPACITY}
+
+
+def gates_missed(kind: str, plain: Plain, release: Release) -> set[Gate]:
+    """The gates that are off, and that an object in the layout of v1 uses."""
+    missed = {gate for block, field, gate in _fields_turned_off(kind, plain, release) if block[field]}
+    if kind == "DeviceTaintRule" and not release.enabled(Gate.DRA_DEVICE_TAINTS):
+        missed.add(Gate.DRA_DEVICE_TAINTS)
+    return missed
+
+
+def drop_gated_fields(kind: str, plain: Plain, release: Release) -> None:
+    """As the API server does, in silence, when it is sent an object."""
+    for block, field, _ in list(_fields_turned_off(kind, plain, release)):
+        del block[field]
+
+
+def _fields_turned_off(kind: str, plain: Plain, release: Release) -> Iterator[tuple[Plain, str, Gate]]:
+    for block, gates in _gated_blocks(kind, plain):
+        for field in gates.keys() & block.keys():
+            if not release.enabled(gates[field]):
+                yield block, field, gates[field]
+
+
+def _gated_blocks(kind: str, plain: Plain) -> Iterator[tuple[Plain, dict[str, Gate]]]:
+    if kind == "ResourceSlice":
+        yield from ((spec, _OF_SLICE) for spec in blocks(plain, "spec"))
+        for device in blocks(plain, "spec", "devices"):
+            yield device, _OF_DEVICE
+            for capacities in blocks(device, "capacity"):
+                yield from ((capacity, _OF_CAPACITY) for capacity in blocks(list(capacities.values())))
+        return
+    for request in requests_of(kind, plain):
+        yield request, _OF_REQUEST
+        yield from ((ask, _OF_ASK) for ask in asks_of(request))
+    yield from ((each, _OF_CONSTRAINT) for each in blocks(plain, *claim_path(kind), "constraints"))
