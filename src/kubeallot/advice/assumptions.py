@@ -81,16 +81,16 @@ def _configuration(cluster: Cluster, allocated: Pod, outcome: Outcome) -> Iterat
     if qos_class(pod) == GUARANTEED:
         for resource, (kind, setting, pinning) in _POLICIES.items():
             if kind not in kinds and _requests_move(allocated, pod, resource):
-                yield f"{unknown}; its {setting} is taken to be none. Under {pinning} this resize is Infeasible."
+                yield f"{unknown}; its {setting} is taken to be none. Under {pinning} this is Infeasible."
     swap = node.status.node_info.swap
     if swap and swap.capacity and qos_class(pod) == BURSTABLE and _requests_move(allocated, pod, MEMORY):
-        yield f"{unknown}; pods are taken to get none of its swap. Under LimitedSwap this resize may be Infeasible."
+        yield f"{unknown}; pods are taken to get no swap. Under LimitedSwap this may be Infeasible."
     if not outcome.verdict.is_yes and cluster.release(name).has(Behaviour.KUBELET_CHECKS_CAPACITY):
         asked = demand(pod).get(MEMORY, 0)
         if asked > node.status.allocatable.get(MEMORY, ZERO).value > 0:
             yield (
-                f"{unknown}; its memory eviction threshold is taken to be the default. That sets the size above "
-                "which a resize is Infeasible rather than Deferred."
+                f"{unknown}; its memory eviction threshold is taken to be the default. That sets the size "
+                "above which a resize is Infeasible rather than Deferred."
             )
 
 
@@ -136,4 +136,4 @@ def _unfinished_neighbours(what_if: WhatIf, pod: Pod) -> Iterator[str]:
         if each.uid != pod.uid and each.status.condition(RESIZE_IN_PROGRESS)
     ]
     if resizing:
-        yield f"Pods with a resize in progress are taken to hold the larger of their sizes: {listing(resizing)}."
+        yield f"Pods in mid-resize are taken to hold the larger of their sizes: {listing(resizing)}."

@@ -20,15 +20,15 @@ _INFEASIBLE = {
     Cause.WINDOWS: "Windows nodes resize nothing in place.",
     Cause.STATIC_POD: "A static pod takes its size from its file on the node.",
     Cause.SWAP: (
-        "On this node a container's share of swap follows its memory request and is set when it starts, so that "
-        "request can change only under the resizePolicy RestartContainer."
+        "On this node a container's share of swap follows its memory request and is set when it starts, so "
+        "that request can change only under the resizePolicy RestartContainer."
     ),
     Cause.POD_LEVEL_GATE_OFF: "The node's kubelet has the gate for resizing pod-level resources off.",
     Cause.STATIC_CPU_POLICY: _PINNED.format(policy="static CPU manager", resource="CPUs"),
     Cause.STATIC_MEMORY_POLICY: _PINNED.format(policy="Static memory manager", resource="memory"),
 }
 _REFUSED = {
-    ApiCause.QOS_CHANGE: "A pod keeps its QoS class for life, and these sizes would make this {before} pod {after}.",
+    ApiCause.QOS_CHANGE: "A pod keeps its QoS class for life; this would turn {before} into {after}.",
     ApiCause.REQUEST_ABOVE_LIMIT: "A request may not be above its limit.",
     ApiCause.REMOVAL: "A request or limit can be changed in place, but not removed.",
     ApiCause.NOT_RESIZABLE: "Only CPU and memory can be resized, not {resource}.",
@@ -38,7 +38,7 @@ _REFUSED = {
     ApiCause.CONTAINER_LIST: "The patch names a container that the pod lacks, or reorders those it has.",
     ApiCause.STATIC_POD: _INFEASIBLE[Cause.STATIC_POD],
     ApiCause.WINDOWS: _INFEASIBLE[Cause.WINDOWS],
-    ApiCause.POD_LEVEL: "The pod has pod-level resources, which this release and its gates do not let change so.",
+    ApiCause.POD_LEVEL: "This release and its gates rule that out for a pod with pod-level resources.",
     ApiCause.POD_LEVEL_BOUND: "The containers must stay within the pod-level resources.",
     ApiCause.NODE_SUPPORT: "The pod's node does not report that it supports this resize.",
     ApiCause.NODE_CAPACITY: "The pod would be larger than all that its node has for pods.",
@@ -62,7 +62,8 @@ def explain(what_if: WhatIf, outcome: Outcome) -> str:
         text = next(
             (text for known, text in _REFUSED.items() if known == cause), "The pod would not be valid."
         )
-        return f"The API server refuses it, and nothing changes. {text.format_map(_Figures(outcome.refusal.figures))}"
+        why = text.format_map(_Figures(outcome.refusal.figures))
+        return f"The API server refuses it, and nothing changes. {why}"
     if outcome.verdict.is_yes:
         return ""
     pod = outcome.pod

@@ -104,7 +104,7 @@ class WhatIf:
             self._refusals[pod.uid] = after
             return
         self._refusals.pop(pod.uid, None)
-        if after is not before:
+        if after.metadata.generation != before.metadata.generation:
             self._store(before, after)
         else:
             self.catch_up(pod)

@@ -42,9 +42,8 @@ def changes_text(changes: Sequence[ValueChange], *, named: bool) -> str:
         is_limit = each.requirement == "limits"
         if not (is_limit and (each.container, each.resource, each.before, each.after) in requests):
             owner = f"{each.container or 'pod'} " if named or not each.container else ""
-            parts.append(
-                f"{owner}{each.resource}{' limit' * is_limit} {each.before or 'none'} -> {each.after or 'none'}"
-            )
+            what = f"{owner}{each.resource}{' limit' * is_limit}"
+            parts.append(f"{what} {each.before or 'none'} -> {each.after or 'none'}")
     return ", ".join(parts) or "-"
 
 

@@ -17,7 +17,7 @@ from kubeallot.cluster.what_if import WhatIf
 from kubeallot.kubelet.ledger import NodeUnits, demand
 from kubeallot.kubelet.queue import RETRY_SECONDS
 
-# The share of its request that a neighbour is asked to give up: the second only where the first is too little.
+# The share of its request that a neighbour may give up. The second is tried where the first is too little.
 _SHARES = (Fraction(1, 2), Fraction(9, 10))
 # Resizes ahead in the queue may take the room that was made, so a remedy can need several rounds.
 _MOST_ROUNDS = 5
@@ -145,7 +145,7 @@ class _Shrinking:
     def _less(self, pod: Pod, cuts: NodeUnits) -> Values:
         """Cut the largest requests first, each by its share at most, and never to below known usage."""
         values, usage = values_of(pod), self._trial.node.runtime.conduct(pod.uid).memory_usage
-        lowered = {}
+        lowered: Values = {}
         for resource, cut in cuts.items():
             fields = [Field(each.name, REQUESTS, resource) for each in pod.spec.lasting_containers]
             for field in sorted(fields, key=lambda field: -units(field, values)):
