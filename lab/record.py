@@ -41,7 +41,7 @@ class Recorder:
             getattr(self, verb)(argument)
         except ApiError as refusal:
             error = str(refusal)
-        return {"error": error, **self._settle(0 if error else QUIET_SECONDS), "events": self._events()}
+        return {"error": error, **self.settle(0 if error else QUIET_SECONDS), "events": self._events()}
 
     def create(self, pod):
         pod = copy.deepcopy(pod)
@@ -83,7 +83,7 @@ class Recorder:
     def pods(self):
         return self.api("GET", f"{self.space}/pods")["items"]
 
-    def _settle(self, quiet):
+    def settle(self, quiet=QUIET_SECONDS):
         start = changed = time.monotonic()
         last = None
         while True:

@@ -1,5 +1,6 @@
 """Writing a file so that, whatever fails and whenever, the old or the new one is there whole."""
 
+import errno
 import os
 import stat
 import tempfile
@@ -17,7 +18,16 @@ def replace_file(path: Path, data: bytes) -> None:
     _sync_folder(path.parent)
 
 
-def back_up(path: Path, data: bytes) -> Path:
+def replace_with_backup(path: Path, old: bytes, new: bytes) -> Path:
+    """Replace a file that was read as `old`, and return where that is kept."""
+    if path.read_bytes() != old:
+        raise OSError(errno.ESTALE, "It has changed since it was read", str(path))
+    backup = _back_up(path, old)
+    replace_file(path, new)
+    return backup
+
+
+def _back_up(path: Path, data: bytes) -> Path:
     """Keep `data`, the content of `path`, beside it under the first free name `NAME.backup-N`."""
     with _staged(data, path) as staged:
         for number in count(1):

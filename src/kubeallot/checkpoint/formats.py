@@ -78,6 +78,18 @@ def format_written(kind: type[State], release: Release) -> Format:
     )
 
 
+def simplest_format(state: State) -> Format:
+    """The earliest that holds all of the state. Later releases load it too."""
+    return next(each for each in Format if _survives(state, each))
+
+
+def _survives(state: State, file_format: Format) -> bool:
+    is_manager = isinstance(state, CpuState | MemoryState)
+    if file_format is (Format.POD_LEVEL_RECORDS if is_manager else Format.POD_LEVEL_PINS):
+        return False
+    return file_format is Format.EXTENDED or decode_state(encode_as(state, file_format), type(state)) == state
+
+
 def waives_checksum(reading: Reading[State], release: Release | None = None) -> bool:
     """Whether this release, or else any, takes a checksum of 0 to mean that there is none to check."""
     if reading.stored_checksum or reading.format is not Format.BASIC:

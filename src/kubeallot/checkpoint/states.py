@@ -83,3 +83,12 @@ class DeviceState(msgspec.Struct, frozen=True):
 
 State = AllocatedState | ActuatedState | CpuState | MemoryState | DeviceState
 KINDS: tuple[type[State], ...] = get_args(State)
+
+
+def pods_of(state: State) -> set[str]:
+    """The UIDs that a state mentions."""
+    if isinstance(state, CpuState | MemoryState):
+        return {*state.assignments, *state.pod_assignments}
+    if isinstance(state, DeviceState):
+        return {each.pod_uid for each in state.assignments}
+    return set(state.pods)

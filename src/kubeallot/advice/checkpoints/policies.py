@@ -1,0 +1,20 @@
+"""The policy's name, which the CPU and memory managers both check before anything else."""
+
+from kubeallot.advice.checkpoints.findings import HAND_EDIT, Finding, Severity
+from kubeallot.topology.startup import StateFault
+
+AFRESH = "the policy changes, and the kubelet starts afresh"
+
+
+def unknown_policy(stored: str, names: tuple[str, str]) -> Finding:
+    message = f'its policy "{stored}" is neither {" nor ".join(names)}'
+    return Finding(Severity.FATAL, "UnknownPolicy", message, HAND_EDIT)
+
+
+def changed_policy(fault: StateFault, stored: str, configured: str, field: str) -> Finding:
+    message = f'it was written under the policy "{stored}", but "{configured}" is configured'
+    return Finding(Severity.FATAL, "PolicyChanged", message, f"a change of {field}", fault.message)
+
+
+def policy_change(stored: str, configured: str) -> list[str]:
+    return [f'set the policy to "{configured}"'] * (stored != configured)

@@ -1,0 +1,133 @@
+"""Gathers what is known of the node that some state files belong to.
+
+The folders of a snapshot may hold the very files that are damaged, so their checkpoints are not read here.
+"""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+
+from kubeallot.advice.checkpoints.circumstances import Circumstances, StateFile
+from kubeallot.api.errors import InputError, not_found
+from kubeallot.api.release import Release
+from kubeallot.checkpoint.recognition import text_of
+from kubeallot.checkpoint.salvage import pods_named
+from kubeallot.cluster.snapshot import NodeFiles, Snapshot
+from kubeallot.sources.coverage import kubelet_uid
+from kubeallot.sources.files import NODES_FOLDER, read_snapshot
+from kubeallot.sources.node_facts import NodeFacts, add_folder
+from kubeallot.sources.podresources import with_pod_resources
+from kubeallot.sources.sysfs import read_machine_info
+from kubeallot.sources.text import file_error, list_folder
+from kubeallot.topology.cadvisor import parse_machine_info
+from kubeallot.topology.machine import Machine
+
+_OBJECT_FILE = re.compile(r"\.(json|ya?ml)(\.gz)?$", re.IGNORECASE)
+
+
+class Given(msgspec.Struct, frozen=True, kw_only=True):
+    """What the user adds to the path of the state files."""
+
+    snapshots: Sequence[str] = ()
+    # Each is `[NODE|LABEL=VALUE:]FOLDER`.
+    node_files: Sequence[str] = ()
+    node: str | None = None
+    # Where this machine's / is, if its hardware is the node's.
+    host_root: str | None = None
+    version: str | None = None
+    gates: Mapping[str, bool] | None = None
+
+
+def read_circumstances(
+    path: str, files: Sequence[StateFile], given: Given
+) -> tuple[Circumstances, list[str]]:
+    """Also gives warnings. `--node-files` counts most, then the folder `path`, then the snapshots."""
+    object_files = [file for each in given.snapshots for file in _object_files(each)]
+    snapshot = read_snapshot(object_files) if object_files else Snapshot()
+    mentioned = {uid for file in files for uid in pods_named(text_of(file.data))}
+    node = _node(path, given, snapshot, mentioned)
+    facts = NodeFacts(machine=_own_hardware(given.host_root) if given.host_root else None)
+    for folder in _given_folders(given.node_files, node, snapshot):
+        if not (list_folder(folder) and add_folder(facts, folder, "config.json")):
+            hint = "expected configz.json, config.yaml, lscpu.txt, machine.json or node.yaml"
+            raise InputError("holds no configuration and no hardware", file=folder, hint=hint)
+    # Not config.json here: in a kubelet's own folder that holds a registry's credentials.
+    for folder in [path, *(os.path.join(each, NODES_FOLDER, node) for each in given.snapshots if node)]:
+        add_folder(facts, folder)
+    pods = {kubelet_uid(pod): pod for pod in snapshot.pods.values() if node in (None, pod.spec.node_name)}
+    if mentioned - pods.keys() and object_files:
+        facts.assumptions.append("A pod that is not in the snapshot is taken to be gone.")
+    version = given.version or (
+        snapshot.nodes[node].status.node_info.kubelet_version if node in snapshot.nodes else ""
+    )
+    release = Release.of(
+        version, {**(facts.config.feature_gates if facts.config else {}), **(given.gates or {})}
+    )
+    listed = NodeFiles()
+    if facts.pod_resources and node:
+        listed = with_pod_resources(listed, facts.pod_resources, node, snapshot)
+    known = Circumstances(
+        release=release,
+        knows_release=bool(version),
+        config=facts.config,
+        machine=facts.machine,
+        node=node,
+        pods=pods if object_files else None,
+        listed=listed.states,
+        assumptions=tuple(facts.assumptions),
+    )
+    return known, [*snapshot.warnings, *release.warnings]
+
+
+def _object_files(path: str) -> list[str]:
+    if not os.path.isdir(path):
+        return [path]
+    files = [os.path.join(path, name) for name in list_folder(path) if _OBJECT_FILE.search(name)]
+    # Left whole, a folder with nothing of use gets the usual complaint.
+    return files if files or os.path.isdir(os.path.join(path, NODES_FOLDER)) else [path]
+
+
+def _node(path: str, given: Given, snapshot: Snapshot, mentioned: set[str]) -> str | None:
+    """The one that is named, or runs the files' pods, or has its name in the path, or is the only one."""
+    names = set(snapshot.nodes) | {pod.spec.node_name for pod in snapshot.pods.values()} - {""}
+    for folder in (os.path.join(each, NODES_FOLDER) for each in given.snapshots):
+        names.update(list_folder(folder) if os.path.isdir(folder) else ())
+    votes = Counter(pod.spec.node_name for pod in snapshot.pods.values() if kubelet_uid(pod) in mentioned)
+    owner = next((name for name, _ in votes.most_common() if name), None)
+    if given.node:
+        if names and given.node not in names:
+            raise not_found("node", given.node, names).within(subject="--node")
+        if owner not in (None, given.node):
+            raise InputError(f"the pods in these files run on {owner}", subject="--node")
+        return given.node
+    hints = [*reversed(Path(path).absolute().parts[-3:]), *(_scoped(each)[0] for each in given.node_files)]
+    return owner or next((name for name in hints if name in names), names.pop() if len(names) == 1 else None)
+
+
+def _scoped(argument: str) -> tuple[str, str]:
+    scope, colon, folder = argument.partition(":")
+    return (scope, os.path.expanduser(folder)) if colon and not os.path.isdir(argument) else ("", argument)
+
+
+def _given_folders(arguments: Sequence[str], node: str | None, snapshot: Snapshot) -> list[str]:
+    """Those that are meant for the node: its own, then its pool's, then everybody's."""
+    labels = snapshot.nodes[node].metadata.labels if node in snapshot.nodes else {}
+    scopes = [node, *(f"{label}={value}" for label, value in labels.items()), ""]
+    given = list(map(_scoped, arguments))
+    folders = [folder for wanted in scopes for scope, folder in given if scope == wanted]
+    if node is None and len(given) == 1:
+        folders = [given[0][1]]
+    if given and not folders:
+        raise InputError(f"none is for {f'node {node}' if node else 'this node'}", subject="--node-files")
+    return folders
+
+
+def _own_hardware(root: str) -> Machine:
+    try:
+        return parse_machine_info(read_machine_info(Path(root)))
+    except OSError as error:
+        raise file_error(error, str(error.filename)) from None
