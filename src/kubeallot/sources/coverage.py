@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 
-from msgspec.structs import replace
-
 from kubeallot.api.pod import MIRROR_ANNOTATION, Pod
 from kubeallot.checkpoint.states import AllocatedState, CpuState, DeviceState, MemoryState, State
 from kubeallot.cluster.snapshot import Snapshot
@@ -53,10 +51,9 @@ def compare_with_checkpoints(snapshot: Snapshot) -> set[str]:
     known = {kubelet_uid(pod) for pod in snapshot.pods.values()} if recorded else set()
     for name, uids in recorded.items():
         if missing := sum(uid not in known for uid in uids):
-            files = snapshot.node_files[name]
             assumption = (
                 f"The checkpoint of node {name} records {missing} pod{'s' * (missing > 1)} that the input "
                 "lacks, taken to be deleted. If the input covers only some namespaces, there is less room."
             )
-            snapshot.node_files[name] = replace(files, assumptions=(*files.assumptions, assumption))
+            snapshot.node_files[name] = snapshot.node_files[name].assuming(assumption)
     return set(recorded)

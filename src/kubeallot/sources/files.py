@@ -33,7 +33,7 @@ def read_snapshot(
     builder = SnapshotBuilder(namespace)
     files = {path: _object_files(path) for path in paths}
     tally = _Tally([file for listed in files.values() for file in listed], progress)
-    node_folders = {name: folder for path in paths for name, folder in _node_folders(path).items()}
+    node_folders = [each for path in paths for each in _node_folders(path).items()]
     with collector_paused():
         for path, listed in files.items():
             before = builder.count
@@ -43,10 +43,9 @@ def read_snapshot(
                 raise _nothing_in(path)
         snapshot = builder.finish()
         if node_folders or node_files:
-            from kubeallot.sources.node_files import add_node_files, add_own_folders
+            from kubeallot.sources.node_files import add_node_files
 
-            add_own_folders(snapshot, node_folders)
-            add_node_files(snapshot, node_files)
+            add_node_files(snapshot, node_files, node_folders)
         add_metrics(snapshot, snapshot.documents.pop(POD_METRICS.name, ()))
         snapshot.assumptions += (
             f"{file} is one page of a longer list; the objects on other pages are taken not to exist."

@@ -24,6 +24,8 @@ _OR_FILES = "or read a saved cluster with -f"
 _FROM_SERVER = re.compile(r"^Error from server(?: \((\w+)\))?: (.*)", re.MULTILINE | re.DOTALL)
 _INVALID = re.compile(r"^The (\w+ .*is invalid.*)", re.MULTILINE | re.DOTALL)
 _LOG_LINE = re.compile(r"^(?:[IWE][0-9]{4} |Warning: ).*\n?", re.MULTILINE)
+_CLIENT_MINOR = re.compile(rb'"gitVersion":\s*"v1\.([0-9]+)')
+_FIRST_TO_KEEP_PREFIX = 34
 _UNREACHABLE = ("Unable to connect", "The connection to the server")
 
 
@@ -65,7 +67,8 @@ class Kubectl:
     """
 
     def __init__(self, context: str | None = None, kubeconfig: str | None = None) -> None:
-        given = {"context": context, "kubeconfig": kubeconfig and os.path.expanduser(kubeconfig)}
+        self._kubeconfig = kubeconfig and os.path.expanduser(kubeconfig)
+        given = {"context": context, "kubeconfig": self._kubeconfig}
         self._flags = [f"--{flag}={value}" for flag, value in given.items() if value]
 
     @property
@@ -75,9 +78,8 @@ class Kubectl:
 
     def get(self, path: str, *, seconds: float = _SECONDS, **query: str) -> bytes:
         """The reply to a GET. Names in `path` must have gone through `path_segment`."""
-        # Unlike its other commands, `get --raw` drops the path in a server's address, as Rancher's has.
-        path = urlsplit(self._context.server).path.rstrip("/") + path
-        return self._run("get", f"--raw={path}{'?' * bool(query)}{urlencode(query)}", seconds=seconds)
+        address = self._dropped_prefix + path + (f"?{urlencode(query)}" if query else "")
+        return self._run("get", f"--raw={address}", seconds=seconds)
 
     def pages(self, path: str, **query: str) -> Iterator[bytes]:
         """A collection, as one list or several."""
@@ -113,7 +115,21 @@ class Kubectl:
         return _pod(self._run("patch", "pods", *flags, *place))
 
     @cached_property
+    def _dropped_prefix(self) -> str:
+        """An older kubectl's `get --raw` drops the path in a server's address.
+
+        Behind Rancher, that would silently read another cluster.
+        """
+        prefix = urlsplit(self._context.server).path.rstrip("/")
+        if not prefix:
+            return ""
+        client = _CLIENT_MINOR.search(self._run("version", "--client", "--output=json"))
+        return prefix if client and int(client[1]) < _FIRST_TO_KEEP_PREFIX else ""
+
+    @cached_property
     def _context(self) -> _Entry:
+        if self._kubeconfig and not os.path.exists(self._kubeconfig):
+            raise KubectlError("no such file or directory", file=self._kubeconfig)
         try:
             config = decode_reply(self._run("config", "view", "--minify", "--output=json"), _Config)
         except KubectlError as error:

@@ -26,7 +26,7 @@ def parse_flags(arguments: Sequence[str]) -> Flags:
 
 def with_flags(config: dict[str, Any], flags: Flags) -> dict[str, Any]:
     """A flag replaces its field whole, except that feature gates are merged."""
-    given = {}
+    given: dict[str, Any] = {}
     for flag, (field, parse) in _FLAGS.items():
         if flag in flags:
             try:

@@ -9,12 +9,13 @@ from kubeallot.api.node import Node
 from kubeallot.cluster.snapshot import NodeFiles, Snapshot
 from kubeallot.sources.dump import Progress
 from kubeallot.sources.kubectl import Kubectl, ServerError, decode_reply, path_segment
-from kubeallot.sources.listing import AT_ONCE, in_parallel
+from kubeallot.sources.listing import in_parallel
 from kubeallot.sources.node_folder import configuration_unread, parse_kubelet_config
 from kubeallot.sources.usage import Summary
 
 T = TypeVar("T")
 
+MOST_FAILURES = 16
 _SECONDS = 20.0
 
 
@@ -57,8 +58,8 @@ class _Endpoint:
         """The answer, or why there is none."""
         if any(each.type == "Ready" and each.status == "Unknown" for each in node.status.conditions):
             return None, "the node has stopped reporting"
-        if not self._has_answered and len(self._failures) >= 2 * AT_ONCE:
-            return None, f"not tried, after {2 * AT_ONCE} other nodes failed: {self._failures[0]}"
+        if not self._has_answered and len(self._failures) >= MOST_FAILURES:
+            return None, f"not tried, after {MOST_FAILURES} other nodes failed: {self._failures[0]}"
         try:
             path = f"/api/v1/nodes/{path_segment(node.name)}/proxy/{self._path}"
             answer = parse(decode_reply(self._kubectl.get(path, seconds=_SECONDS, **self._query), dict))

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from kubeallot.sources import kinds
-from kubeallot.sources.builder import SnapshotBuilder
+from kubeallot.sources.builder import SnapshotBuilder, name_some
 from kubeallot.sources.dump import add_text
 from kubeallot.sources.kinds import Kind
 from kubeallot.sources.kubectl import Kubectl, ServerError, decode_reply, path_segment
@@ -22,6 +22,12 @@ B = TypeVar("B")
 AT_ONCE = 8
 # Where a list over all namespaces is forbidden, each is tried, at the cost of one kubectl process.
 MOST_NAMESPACES_TRIED = 100
+
+_CONSEQUENCES = {
+    kinds.POD: "no other pod is taken to use room on the nodes, where there may be less than is shown",
+    kinds.NODE: "their size and release are unknown",
+    kinds.POD_METRICS: "they tell nothing of memory usage",
+}
 
 
 class Request(msgspec.Struct, frozen=True):
@@ -48,6 +54,14 @@ class Gap(msgspec.Struct):
     failed_in: list[str | None] = []
     # The namespaces that were read in place of the whole cluster.
     read_in: list[str] = []
+
+    @property
+    def extent(self) -> str:
+        why = "the role forbids it" if self.error.reason == "Forbidden" else self.error.problem[:200]
+        if self.read_in:
+            return f"outside namespace{'s' * (len(self.read_in) > 1)} {name_some(self.read_in)} ({why})"
+        namespaces = [name for name in self.failed_in if name]
+        return f"({why})" if None in self.failed_in else f"in namespace {name_some(namespaces)} ({why})"
 
 
 class _Version(msgspec.Struct):
@@ -88,12 +102,21 @@ class Lister:
             gap = self.gaps.setdefault(request.kind, Gap(error))
             gap.failed_in.append(request.namespace if request.kind.namespaced else None)
             if error.reason == "Forbidden" and request.kind.namespaced and request.namespace is None:
-                narrower += (replace(request, namespace=name) for name in gap.read_in or self._namespaces)
+                narrower += (replace(request, namespace=name) for name in self._to_try(request.kind))
         failed = {request for request, _ in self._failures(builder, narrower)}
         for request in narrower:
             read_in = self.gaps[request.kind].read_in
             if request not in failed and request.namespace and request.namespace not in read_in:
                 read_in.append(request.namespace)
+
+    @property
+    def assumptions(self) -> list[str]:
+        """One for the kinds that failed alike."""
+        alike: dict[str, list[str]] = {}
+        for kind, gap in self.gaps.items():
+            consequence = _CONSEQUENCES.get(kind, "there are taken to be none")
+            alike.setdefault(f"{gap.extent}, so {consequence}", []).append(kind.name)
+        return [f"{', '.join(names)} objects could not be listed {rest}." for rest, names in alike.items()]
 
     def names(self, kind: Kind) -> list[str]:
         """Of nodes or namespaces. Empty where they may not be listed."""
@@ -102,6 +125,11 @@ class Lister:
         snapshot = builder.finish()
         documents = snapshot.documents.get(kind.name, ())
         return [*snapshot.nodes, *(each.plain["metadata"]["name"] for each in documents)]
+
+    def _to_try(self, kind: Kind) -> list[str]:
+        """Pods are sought in every namespace; other kinds where that succeeded, and in the user's own."""
+        found = self.gaps[kinds.POD].read_in if kinds.POD in self.gaps else []
+        return (found or self._namespaces) if kind is kinds.POD else sorted(self._own_namespaces.union(found))
 
     def _is_covered(self, request: Request) -> bool:
         broader = Request(request.kind), Request(request.kind, request.namespace)

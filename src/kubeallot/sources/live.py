@@ -10,14 +10,14 @@ from kubeallot.api.selector_syntax import format_label_selector, parse_label_sel
 from kubeallot.api.selectors import LabelSelector
 from kubeallot.cluster.snapshot import Snapshot
 from kubeallot.sources import kinds
-from kubeallot.sources.builder import SnapshotBuilder, name_some
+from kubeallot.sources.builder import SnapshotBuilder
 from kubeallot.sources.coverage import compare_with_checkpoints
 from kubeallot.sources.dump import Progress
 from kubeallot.sources.files import collector_paused
 from kubeallot.sources.kinds import KINDS, Kind
 from kubeallot.sources.kubectl import Kubectl, ServerError, decode_reply
 from kubeallot.sources.kubelets import ask_kubelets
-from kubeallot.sources.listing import Gap, Lister, Request
+from kubeallot.sources.listing import Lister, Request
 from kubeallot.sources.node_files import add_node_files
 from kubeallot.sources.question import Question
 from kubeallot.sources.usage import add_metrics
@@ -63,7 +63,7 @@ def read_cluster(
     ask_kubelets(kubectl, snapshot, usage=question.usage, progress=progress)
     if question.usage:
         reading.fill_in_usage(snapshot)
-    snapshot.assumptions += (_assumption(kind, gap) for kind, gap in reading.lister.gaps.items())
+    snapshot.assumptions += reading.lister.assumptions
     add_node_files(snapshot, node_files, has_all_nodes=question.whole_cluster)
     compare_with_checkpoints(snapshot)
     return snapshot
@@ -85,14 +85,14 @@ class _Reading:
         self._read_version()
         # The scope of whatever matters only for the pods asked about.
         scope = None if question.whole_cluster else self._scope
-        if question.autoscalers:
-            self._read(Request(kinds.AUTOSCALER, scope))
+        autoscalers = [Request(kinds.AUTOSCALER, scope)] * question.autoscalers
         if question.whole_cluster:
             self._read(Request(kinds.POD))
-            self._read(Request(kinds.NODE), *map(Request, kinds.WORKLOADS))
+            self._read(Request(kinds.NODE), *map(Request, kinds.WORKLOADS), *autoscalers)
             if not snapshot.nodes:
                 self._require(kinds.POD)
         else:
+            self._read(*autoscalers)
             self._read_nodes({*question.nodes, *(pod.spec.node_name for pod in self._asked_pods())} - {""})
         self._check_named_nodes()
         changes_pods = question.targets or question.selector or question.devices or question.autoscalers
@@ -202,18 +202,3 @@ class _Reading:
             if name not in self._builder.snapshot.nodes:
                 self._require(kinds.NODE)
                 raise not_found("node", name, self.lister.names(kinds.NODE))
-
-
-def _assumption(kind: Kind, gap: Gap) -> str:
-    why = "the role forbids it" if gap.error.reason == "Forbidden" else gap.error.problem
-    namespaces = [name for name in gap.failed_in if name]
-    if gap.read_in:
-        where = f" outside namespace{'s' * (len(gap.read_in) > 1)} {name_some(gap.read_in)}"
-    else:
-        where = "" if None in gap.failed_in else f" in {name_some(namespaces)}"
-    consequence = {
-        kinds.POD: "no other pod is taken to use room on the nodes. There is probably less room than shown",
-        kinds.NODE: "their size and release are unknown",
-        kinds.POD_METRICS: "they tell nothing of memory usage",
-    }.get(kind, "there are taken to be none")
-    return f"{kind.name} objects could not be listed{where} ({why}), so {consequence}."

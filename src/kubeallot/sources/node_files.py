@@ -2,11 +2,11 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
+from pathlib import Path
 
 import msgspec
-from msgspec.structs import replace
 
 from kubeallot.api.errors import InputError, not_found
 from kubeallot.api.node import Node
@@ -15,7 +15,7 @@ from kubeallot.cluster.snapshot import NodeFiles, Snapshot
 from kubeallot.sources.builder import name_some
 from kubeallot.sources.coverage import kubelet_uid, pods_in
 from kubeallot.sources.node_folder import NodeFolder, read_node_folder, without_lapsed
-from kubeallot.sources.podresources import with_pod_resources
+from kubeallot.sources.podresources import PodResources, with_pod_resources
 
 
 class _Argument(msgspec.Struct, frozen=True):
@@ -28,34 +28,31 @@ class _Argument(msgspec.Struct, frozen=True):
         return bool(self.scope) and "=" not in self.scope
 
 
-def add_own_folders(snapshot: Snapshot, folders: Mapping[str, str]) -> None:
-    """`folders` has a path for each node's name."""
-    for name, path in folders.items():
-        folder = read_node_folder(path)
-        if folder.is_empty:
-            snapshot.warnings.append(f"{path} holds no file with a known name, and is ignored.")
-        elif snapshot.nodes and name not in snapshot.nodes:
-            snapshot.warnings.append(f"{path} is ignored, since the input has no node {name}.")
-        else:
-            _lay_over(snapshot, name, folder)
-
-
-def add_node_files(snapshot: Snapshot, arguments: Sequence[str], *, has_all_nodes: bool = True) -> None:
-    """Apply each `[NODE|LABEL=VALUE:]FOLDER`.
+def add_node_files(
+    snapshot: Snapshot,
+    arguments: Sequence[str],
+    own_folders: Iterable[tuple[str, str]] = (),
+    *,
+    has_all_nodes: bool = True,
+) -> None:
+    """Apply the snapshot's own folders, each a node's name and a path, then each `[SCOPE:]FOLDER`.
 
     A folder for one node overrides what is known of it. A folder for a pool fills in what is unknown,
     a labelled pool before the pool of all nodes.
     """
-    owners = _Owners(snapshot)
+    layers = _Layers(snapshot)
+    for name, path in own_folders:
+        layers.add_own(name, read_node_folder(path))
     for argument in sorted(map(_read, arguments), key=lambda each: (not each.names_node, not each.scope)):
         nodes = _nodes_in(snapshot, argument)
         if not nodes and has_all_nodes:
             raise _no_node(snapshot, argument)
-        owner = owners.of(argument.folder)
-        for node in nodes if argument.names_node else ():
-            _add_to_node(snapshot, node.name, argument.folder, owner)
-        if not argument.names_node:
-            _add_to_pool(snapshot, nodes, argument.folder, owner)
+        if argument.names_node:
+            for node in nodes:
+                layers.add_to_node(node.name, argument.folder)
+        else:
+            layers.add_to_pool(nodes, argument.folder, is_whole=has_all_nodes)
+    layers.finish()
 
 
 def _read(written: str) -> _Argument:
@@ -87,50 +84,76 @@ def _no_node(snapshot: Snapshot, argument: _Argument) -> InputError:
     return error.within(file="--node-files")
 
 
-class _Owners:
-    """Tells which node a folder was taken from, by the pods that it mentions."""
-
+class _Layers:
     def __init__(self, snapshot: Snapshot) -> None:
-        self._pods = snapshot.pods
+        self._snapshot = snapshot
+        self._pod_resources: dict[str, PodResources] = {}
+
+    def add_own(self, name: str, folder: NodeFolder) -> None:
+        if folder.is_empty:
+            self._warn(f"{folder.path} holds no file with a known name, and is ignored.")
+        elif self._snapshot.nodes and name not in self._snapshot.nodes:
+            self._warn(f"{folder.path} is ignored, since the input has no node {name}.")
+        else:
+            self._lay_over(name, folder)
+
+    def add_to_node(self, name: str, folder: NodeFolder) -> None:
+        if (owner := self._owner(folder)) not in (None, name):
+            self._warn(
+                f"The pods in {folder.path} run on {owner}, so only its hardware and configuration are used "
+                f"for {name}."
+            )
+            folder = NodeFolder(folder.path, _shared_part(folder))
+        self._lay_over(name, folder)
+
+    def add_to_pool(self, nodes: list[Node], folder: NodeFolder, *, is_whole: bool) -> None:
+        """Checkpoints count only for the node that they came from."""
+        is_alone = is_whole and len(nodes) == 1
+        owner = self._owner(folder) or (nodes[0].name if is_alone else Path(folder.path).absolute().name)
+        shared, unlike = _shared_part(folder), []
+        for node in nodes:
+            known = self._snapshot.node_files.get(node.name, NodeFiles())
+            if node.name == owner:
+                self._lay_over(owner, folder)
+            elif not _has_same_cpus(node, shared):
+                unlike += [node.name] * (known.machine is None)
+            elif (filled := _merged(known, shared)) != known:
+                assumption = f"Node {node.name} is taken to be like the one described in {folder.path}."
+                self._snapshot.node_files[node.name] = filled.assuming(assumption)
+        if unlike:
+            self._warn(f"{folder.path} is not used for {name_some(unlike)}: the CPU count differs.")
+
+    def finish(self) -> None:
+        """podresources comes last, since it needs the hardware and configuration from whichever folder."""
+        node_files = self._snapshot.node_files
+        for name, listed in self._pod_resources.items():
+            node_files[name] = with_pod_resources(node_files[name], listed, name, self._snapshot)
+
+    def _warn(self, warning: str) -> None:
+        self._snapshot.warnings.append(warning)
+
+    def _lay_over(self, name: str, folder: NodeFolder) -> None:
+        node_files = self._snapshot.node_files
+        node_files[name] = _merged(folder.files, node_files.get(name, NodeFiles()))
+        if folder.pod_resources:
+            self._pod_resources[name] = folder.pod_resources
+        if name in self._snapshot.nodes and not _has_same_cpus(self._snapshot.nodes[name], folder.files):
+            self._warn(
+                f"The CPU count in {folder.path} is not that of node {name}. Is it from another machine?"
+            )
 
     @cached_property
     def _node_by_uid(self) -> dict[str, str]:
-        return {kubelet_uid(pod): pod.spec.node_name for pod in self._pods.values()}
+        return {kubelet_uid(pod): pod.spec.node_name for pod in self._snapshot.pods.values()}
 
-    def of(self, folder: NodeFolder) -> str | None:
+    def _owner(self, folder: NodeFolder) -> str | None:
+        """The node that a folder was taken from, to judge by the pods that it mentions."""
         uids = pods_in(folder.files.states) | folder.files.memory_usage.keys()
         votes = Counter(self._node_by_uid.get(uid) for uid in sorted(uids))
         for listed in folder.pod_resources.pod_resources if folder.pod_resources else ():
-            if pod := self._pods.get(listed.full_name):
+            if pod := self._snapshot.pods.get(listed.full_name):
                 votes[pod.spec.node_name] += 1
         return next((node for node, _ in votes.most_common() if node), None)
-
-
-def _add_to_node(snapshot: Snapshot, name: str, folder: NodeFolder, owner: str | None) -> None:
-    if owner not in (None, name):
-        snapshot.warnings.append(
-            f"The pods in {folder.path} run on {owner}, so only its hardware and configuration are used "
-            f"for {name}."
-        )
-        folder = NodeFolder(folder.path, _shared_part(folder))
-    _lay_over(snapshot, name, folder)
-
-
-def _add_to_pool(snapshot: Snapshot, nodes: list[Node], folder: NodeFolder, owner: str | None) -> None:
-    owner = owner or os.path.basename(os.path.abspath(folder.path))
-    shared, unlike = _shared_part(folder), []
-    for node in nodes:
-        known = snapshot.node_files.get(node.name, NodeFiles())
-        if node.name == owner:
-            _lay_over(snapshot, owner, folder)
-        elif not _has_same_cpus(node, shared):
-            unlike += [node.name] * (known.machine is None)
-        elif (filled := _merged(known, shared)) != known:
-            assumption = f"Node {node.name} is taken to have the hardware and configuration in {folder.path}."
-            assumptions = (*filled.assumptions, assumption) if len(nodes) > 1 else filled.assumptions
-            snapshot.node_files[node.name] = replace(filled, assumptions=assumptions)
-    if unlike:
-        snapshot.warnings.append(f"{folder.path} is not used for {name_some(unlike)}: the CPU count differs.")
 
 
 def _has_same_cpus(node: Node, files: NodeFiles) -> bool:
@@ -141,13 +164,6 @@ def _has_same_cpus(node: Node, files: NodeFiles) -> bool:
 def _shared_part(folder: NodeFolder) -> NodeFiles:
     """What holds for any node like the one that the folder came from."""
     return NodeFiles(folder.files.config, folder.files.machine, folder.files.devices)
-
-
-def _lay_over(snapshot: Snapshot, name: str, folder: NodeFolder) -> None:
-    files = _merged(folder.files, snapshot.node_files.get(name, NodeFiles()))
-    if folder.pod_resources:
-        files = with_pod_resources(files, folder.pod_resources, name, snapshot)
-    snapshot.node_files[name] = files
 
 
 def _merged(first: NodeFiles, second: NodeFiles) -> NodeFiles:

@@ -7,8 +7,9 @@ import msgspec
 from msgspec.structs import replace
 
 from kubeallot.api.codec import field_error, without_nulls
-from kubeallot.api.cpuset import MOST_CPUS
+from kubeallot.api.cpuset import MOST_CPUS, format_cpus
 from kubeallot.api.errors import InputError
+from kubeallot.api.release import Release
 from kubeallot.checkpoint.states import (
     CpuState,
     DeviceAssignment,
@@ -21,6 +22,9 @@ from kubeallot.cluster.snapshot import NodeFiles, Snapshot
 from kubeallot.sources.builder import name_some
 from kubeallot.sources.coverage import kubelet_uid
 from kubeallot.topology.machine import PluginDevice, PluginDevices
+from kubeallot.topology.memory_accounts import charged
+from kubeallot.topology.pinning import init_container_names
+from kubeallot.topology.startup import empty_cpu_state, empty_memory_state
 
 _Natural = Annotated[int, msgspec.Meta(ge=0)]
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
@@ -68,6 +72,14 @@ class _Pod(msgspec.Struct, frozen=True):
     def full_name(self) -> str:
         return f"{self.namespace}/{self.name}"
 
+    @property
+    def holds_any(self) -> bool:
+        return any(each.cpu_ids or each.memory or each.devices for each in self.containers)
+
+
+# Containers by the UID of their pod.
+_Held = dict[str, tuple[_Container, ...]]
+
 
 class PodResources(msgspec.Struct, frozen=True):
     """The reply of List, and the devices from that of GetAllocatableResources."""
@@ -91,25 +103,47 @@ def parse_pod_resources(replies: list[Any]) -> PodResources:
 
 def with_pod_resources(files: NodeFiles, listed: PodResources, node: str, snapshot: Snapshot) -> NodeFiles:
     """Add the states for which there is no checkpoint. A checkpoint knows more, such as init containers."""
-    held: dict[str, tuple[_Container, ...]] = {}
-    strangers = []
-    for each in listed.pod_resources:
-        pod = snapshot.pods.get(each.full_name)
-        if pod and pod.spec.node_name == node:
-            held[kubelet_uid(pod)] = each.containers
-        elif any(container.cpu_ids or container.memory or container.devices for container in each.containers):
-            strangers.append(each.full_name)
-    devices = files.devices or _offered(listed.devices) or files.devices
-    known = {type(state) for state in files.states}
-    found = _cpu_state(held, files), _memory_state(held, files), _device_state(held, devices or {})
-    states = tuple(state for state in found if state and type(state) not in known)
-    assumptions = files.assumptions
-    if states and strangers:
-        assumptions += (
-            f"What podresources lists for {name_some(strangers)} is taken to be free, since the input has "
-            f"no such pod on node {node}.",
+    here = {
+        each: pod
+        for each in listed.pod_resources
+        if (pod := snapshot.pods.get(each.full_name)) and pod.spec.node_name == node
+    }
+    version = snapshot.nodes[node].status.node_info.kubelet_version if node in snapshot.nodes else None
+    files = replace(files, devices=files.devices or _offered(listed.devices) or files.devices)
+    try:
+        states = _new_states(
+            {kubelet_uid(pod): each.containers for each, pod in here.items()}, files, version
         )
-    return replace(files, devices=devices, states=files.states + states, assumptions=assumptions)
+    except InputError as error:
+        raise error.within(subject=f"Node {node}") from None
+    files = replace(files, states=files.states + states)
+    strangers = [each.full_name for each in listed.pod_resources if each not in here and each.holds_any]
+    if states and strangers:
+        files = files.assuming(
+            f"What podresources lists for {name_some(strangers)} is taken to be free, since the input has "
+            f"no such pod on node {node}."
+        )
+    with_init = {kubelet_uid(pod) for pod in here.values() if init_container_names(pod)}
+    if any(isinstance(state, CpuState) and state.assignments.keys() & with_init for state in states):
+        files = files.assuming(
+            f"Finished init containers on node {node} are taken to hold no CPUs: podresources does not list "
+            "them, as cpu_manager_state does."
+        )
+    return files
+
+
+def _new_states(held: _Held, files: NodeFiles, version: str | None) -> tuple[State, ...]:
+    known = {type(state) for state in files.states}
+    states = []
+    if files.machine and files.config:
+        if CpuState not in known:
+            release = Release.of(version, files.config.feature_gates)
+            states.append(_cpu_state(held, empty_cpu_state(files.machine, files.config, release)))
+        if MemoryState not in known and files.machine.knows_memory:
+            states.append(_memory_state(held, empty_memory_state(files.machine, files.config)))
+    if DeviceState not in known and (devices := _device_state(held, files.devices or {})):
+        states.append(devices)
+    return tuple(states)
 
 
 def _snake_case(plain: Any) -> Any:
@@ -128,33 +162,33 @@ def _offered(listed: tuple[_Devices, ...]) -> PluginDevices:
     return {resource: tuple(devices.values()) for resource, devices in offered.items()}
 
 
-def _cpu_state(held: dict[str, tuple[_Container, ...]], files: NodeFiles) -> State | None:
+def _cpu_state(held: _Held, empty: CpuState) -> State:
     pins = {uid: {each.name: each.cpu_ids for each in listed if each.cpu_ids} for uid, listed in held.items()}
     taken = {cpu for pod in pins.values() for cpus in pod.values() for cpu in cpus}
-    is_static = files.config.cpu_manager_policy == "static" if files.config else bool(taken)
-    if not is_static:
-        return None
-    shared = frozenset(cpu.id for cpu in files.machine.cpus) - taken if files.machine else frozenset()
-    return CpuState("static", shared, {uid: pod for uid, pod in pins.items() if pod})
+    if unknown := taken - empty.shared_cpus:
+        raise _not_of_this_node(f"CPUs {format_cpus(unknown)}")
+    return CpuState(empty.policy, empty.shared_cpus - taken, {uid: pod for uid, pod in pins.items() if pod})
 
 
-def _memory_state(held: dict[str, tuple[_Container, ...]], files: NodeFiles) -> State | None:
-    pins = {
-        uid: {
-            container.name: tuple(
-                MemoryBlock(each.topology.ids, each.memory_type, each.size) for each in container.memory
-            )
-            for container in listed
-            if container.memory
-        }
-        for uid, listed in held.items()
-    }
-    assignments = {uid: pod for uid, pod in pins.items() if pod}
-    is_static = files.config.memory_manager_policy == "Static" if files.config else bool(assignments)
-    return MemoryState("Static", assignments=assignments) if is_static else None
+def _memory_state(held: _Held, empty: MemoryState) -> State:
+    accounts = empty.numa_nodes
+    assignments: dict[str, dict[str, tuple[MemoryBlock, ...]]] = {}
+    for uid, listed in held.items():
+        for container in (each for each in listed if each.memory):
+            blocks = tuple(MemoryBlock(m.topology.ids, m.memory_type, m.size) for m in container.memory)
+            assignments.setdefault(uid, {})[container.name] = blocks
+            for block in blocks:
+                if unknown := set(block.numa_nodes) - accounts.keys():
+                    raise _not_of_this_node(f"memory on NUMA node {min(unknown)}")
+                accounts = charged(accounts, block, block.size)
+    return MemoryState(empty.policy, accounts, assignments)
 
 
-def _device_state(held: dict[str, tuple[_Container, ...]], offered: PluginDevices) -> State | None:
+def _not_of_this_node(what: str) -> InputError:
+    return InputError(f"podresources lists {what}, which this hardware and configuration cannot pin")
+
+
+def _device_state(held: _Held, offered: PluginDevices) -> State | None:
     by_holder: dict[tuple[str, str, str], dict[int, tuple[str, ...]]] = {}
     for uid, listed in held.items():
         for container in listed:

@@ -22,3 +22,6 @@ class Question(msgspec.Struct, frozen=True, kw_only=True):
     devices: bool = False
     # VerticalPodAutoscalers.
     autoscalers: bool = False
+
+
+EVERYTHING = Question(whole_cluster=True, usage=True, devices=True, autoscalers=True)

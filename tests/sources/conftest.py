@@ -1,0 +1,3 @@
+from tests.sources.shop import shop
+
+__all__ = ["shop"]
