@@ -27,18 +27,7 @@ def resize_faults(old: Pod, new: PodSpec, release: Release) -> list[Fault]:
     if alone := _unresizable(old, pod_level, release):
         return [alone]
     changes = _changes(old.spec, new)
-    faults: list[Fault] = []
-    if changes is None:
-        imageless = {each.name for each in old.spec.all_containers if not each.image}
-        faults += spec_faults(new, release, {each.name for each in new.all_containers} - imageless)
-    else:
-        for path, is_init, was, now in changes:
-            faults += container_faults(now, path, new)
-            if is_init and was.resize_policy != now.resize_policy:
-                faults += init_policy_faults(now, path, release)
-        if new.resources is not None:
-            faults += pod_level_faults(new)
-    faults += _pod_faults(old, new, release)
+    faults = [*_validity_faults(old.spec, new, changes, release), *_pod_faults(old, new, release)]
     if pod_level and not release.enabled(Gate.RESIZE_POD_LEVEL):
         detail = (
             "resize of pods with pod-level resources is forbidden when "
@@ -47,16 +36,32 @@ def resize_faults(old: Pod, new: PodSpec, release: Release) -> list[Fault]:
         return [*faults, forbidden_field(_WHOLE_POD, detail, Cause.POD_LEVEL)]
     if pod_level:
         faults += _pod_level_change_faults(old.spec.resources or NO_RESOURCES, new.resources, release)
-    faults += _list_faults(old.spec, new) if changes is None else _change_faults(changes, release)
+    if changes is None:
+        faults += _list_faults(old.spec, new)
+    elif changes:
+        faults += _change_faults(changes, release)
     return faults
 
 
-def has_same_names(before: tuple[Container, ...], after: tuple[Container, ...]) -> bool:
-    return [each.name for each in before] == [each.name for each in after]
+def _validity_faults(
+    old: PodSpec, new: PodSpec, changes: list[_Change] | None, release: Release
+) -> list[Fault]:
+    """What would be wrong with the new spec in a new pod too."""
+    if changes is None:
+        imageless = {each.name for each in old.all_containers if not each.image}
+        return list(spec_faults(new, release, {each.name for each in new.all_containers} - imageless))
+    faults: list[Fault] = []
+    for path, is_init, was, now in changes:
+        faults += container_faults(now, path, new)
+        if is_init and was.resize_policy != now.resize_policy:
+            faults += init_policy_faults(now, path, release)
+    if new.resources is not None:
+        faults += pod_level_faults(new)
+    return faults
 
 
 def _changes(old: PodSpec, new: PodSpec) -> list[_Change] | None:
-    """None when the two do not list the same containers."""
+    """Those that need a closer look. None when the two do not list the same containers."""
     changes = []
     for field, before, after in _lists(old, new):
         if len(before) != len(after):
@@ -67,8 +72,23 @@ def _changes(old: PodSpec, new: PodSpec) -> list[_Change] | None:
             if was is not now or was.resources.claims:
                 if was.name != now.name:
                     return None
-                changes.append(_Change(f"spec.{field}[{index}]", field != "containers", was, now))
+                is_init = field != "containers"
+                if (is_init and not was.is_sidecar) or not _is_routine(was, now):
+                    changes.append(_Change(f"spec.{field}[{index}]", is_init, was, now))
     return changes
+
+
+def _is_routine(was: Container, now: Container) -> bool:
+    """A quick test that nearly every resize passes, and after which no rule on containers can object."""
+    before, after = was.resources, now.resources
+    if before.claims or after.claims or was.resize_policy != now.resize_policy:
+        return False
+    if not (before.limits.keys() <= after.limits.keys() <= after.requests.keys() >= before.requests.keys()):
+        return False
+    for name, request in after.requests.items():
+        if name not in RESIZABLE or not 0 <= request.nano <= after.limits.get(name, request).nano:
+            return False
+    return True
 
 
 def _lists(

@@ -6,11 +6,11 @@ from types import MappingProxyType
 
 from msgspec.structs import replace
 
-from kubeallot.api.errors import Refusal, not_found
+from kubeallot.api.errors import Refusal
 from kubeallot.api.node import Node
-from kubeallot.api.pod import NO_RESOURCES, Container, Pod, PodSpec, PodStatus, Resources
+from kubeallot.api.pod import Pod, PodSpec, PodStatus, Resources
 from kubeallot.api.release import Gate, Release
-from kubeallot.cluster.apiserver import classes, defaults
+from kubeallot.cluster.apiserver import classes, defaults, subresource
 from kubeallot.cluster.apiserver.assumptions import Assumptions
 from kubeallot.cluster.apiserver.decoding import apply_patch, decode_manifest
 from kubeallot.cluster.apiserver.documents import Catalogue
@@ -18,7 +18,7 @@ from kubeallot.cluster.apiserver.limit_range import LimitRange, range_faults, wi
 from kubeallot.cluster.apiserver.node_checks import NodeChecks
 from kubeallot.cluster.apiserver.quota import Quotas, ResourceQuota
 from kubeallot.cluster.apiserver.refusals import Cause, Fault, fault, forbidden_pod, invalid_pod, refusal
-from kubeallot.cluster.apiserver.resize_validation import has_same_names, resize_faults
+from kubeallot.cluster.apiserver.resize_validation import resize_faults
 from kubeallot.cluster.apiserver.validation import metadata_faults, spec_faults
 from kubeallot.cluster.snapshot import Document
 
@@ -40,7 +40,7 @@ class PodRules:
         *,
         trust_node_versions: bool = False,
     ) -> None:
-        """With `trust_node_versions` a node runs the release that it states; without, that of the API server."""
+        """With `trust_node_versions` a node runs the release that it states; without, `release`."""
         self.release = release
         # What the answers so far had to assume.
         self.assumptions = Assumptions()
@@ -94,7 +94,7 @@ class PodRules:
         patched = apply_patch(pod, patch, self.assumptions)
         if isinstance(patched, Refusal):
             return patched
-        spec = _within_subresource(pod.spec, defaults.on_decoding(patched.spec, self.release), self.release)
+        spec = subresource.narrowed(pod.spec, defaults.on_decoding(patched.spec, self.release), self.release)
         answer = self._update(pod, spec)
         # A spec that equals the old one only thanks to later defaults is not what gets stored.
         return replace(pod, spec=spec) if respell and answer is pod and spec == pod.spec else answer
@@ -103,37 +103,22 @@ class PodRules:
         self, pod: Pod, containers: Mapping[str, Resources], pod_level: Resources | None = None
     ) -> Pod | Refusal:
         """As a patch that sets these requests and limits. An unknown container is an InputError."""
-        spec = pod.spec
-        found = []
-
-        def resized(container: Container) -> Container:
-            if container.name not in containers:
-                return container
-            found.append(container.name)
-            merged = _merged(container.resources, containers[container.name])
-            return replace(container, resources=defaults.default_resources(merged))
-
-        spec = defaults.with_containers(spec, resized)
-        if len(found) < len(containers):
-            raise not_found(
-                "container", min(containers.keys() - found), (each.name for each in spec.all_containers)
-            )
-        if pod_level is not None and self.release.enabled(Gate.RESIZE_POD_LEVEL):
-            spec = replace(spec, resources=_merged(spec.resources or NO_RESOURCES, pod_level))
-        if spec.resources is not None:
-            spec = _within_subresource(pod.spec, defaults.on_decoding(spec, self.release), self.release)
+        spec = subresource.with_sizes(pod.spec, containers)
+        if pod_level is not None or spec.resources is not None:
+            asked = subresource.with_pod_size(spec, pod_level) if pod_level else spec
+            spec = subresource.narrowed(pod.spec, defaults.on_decoding(asked, self.release), self.release)
         return self._update(pod, spec)
 
     def _completed(self, pod: Pod) -> PodSpec | Fault:
         """A new pod's spec after defaulting and the admission plugins that add to it."""
         spec = self._with_range_defaults(pod, defaults.on_decoding(pod.spec, self.release))
-        completed = classes.with_priority(spec, self._priorities, self.assumptions)
-        if not isinstance(completed, Fault):
-            spec = defaults.with_default_tolerations(completed)
-            completed = classes.with_runtime(spec, self._runtimes, self.assumptions)
-        return (
-            completed if isinstance(completed, Fault) else defaults.before_validation(completed, self.release)
+        ranked = classes.with_priority(spec, self._priorities, self.assumptions)
+        if isinstance(ranked, Fault):
+            return ranked
+        placed = classes.with_runtime(
+            defaults.with_default_tolerations(ranked), self._runtimes, self.assumptions
         )
+        return placed if isinstance(placed, Fault) else defaults.before_validation(placed, self.release)
 
     def _update(self, old: Pod, spec: PodSpec) -> Pod | Refusal:
         if not self.release.enabled(Gate.IN_PLACE_RESIZE):
@@ -180,28 +165,3 @@ def _with_defaults_of(ranges: list[LimitRange], spec: PodSpec) -> PodSpec:
     for limit_range in ranges:
         spec = with_range_defaults(spec, limit_range.defaults)
     return spec
-
-
-def _merged(held: Resources, asked: Resources) -> Resources:
-    return Resources(held.limits | asked.limits, held.requests | asked.requests, held.claims)
-
-
-def _within_subresource(old: PodSpec, asked: PodSpec, release: Release) -> PodSpec:
-    """Put back all that a resize cannot change. Other container lists are left for validation to refuse."""
-    if len(old.containers) != len(asked.containers) or len(old.init_containers) != len(asked.init_containers):
-        return asked
-    return replace(
-        old,
-        containers=_with_sizes(old.containers, asked.containers),
-        init_containers=_with_sizes(old.init_containers, asked.init_containers),
-        resources=asked.resources if release.enabled(Gate.RESIZE_POD_LEVEL) else old.resources,
-    )
-
-
-def _with_sizes(old: tuple[Container, ...], asked: tuple[Container, ...]) -> tuple[Container, ...]:
-    if not has_same_names(old, asked):
-        return asked
-    return tuple(
-        replace(was, resources=now.resources, resize_policy=now.resize_policy)
-        for was, now in zip(old, asked, strict=True)
-    )
