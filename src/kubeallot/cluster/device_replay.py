@@ -41,8 +41,8 @@ def replay_devices(scenario: Plain, release: Release) -> Plain:
             raise error.within(subject=f"objects[{index}]") from None
     return {
         "steps": [player.play(verb, content) for verb, content in steps],
-        "warnings": list(dict.fromkeys((*release.warnings, *player.warnings))),
-        "assumptions": list(dict.fromkeys((*release.assumptions, *player.assumptions))),
+        "warnings": list(dict.fromkeys(player.warnings)),
+        "assumptions": list(dict.fromkeys(player.assumptions)),
     }
 
 
@@ -53,7 +53,7 @@ def _verb_of(step: Plain, place: str) -> tuple[str, Any]:
     if not isinstance(content, str if verb == "delete" else dict):
         raise InputError(f"expected {'a name' if verb == 'delete' else 'an object'}", field=f"{place}.{verb}")
     if verb == "apply":
-        _kind_of(content, f"{place}.apply.kind")
+        _kind_of(step[verb], f"{place}.apply.kind")
     return verb, content
 
 

@@ -49,12 +49,14 @@ class Scheduler:
         feasible = self._filter(pod)
         if isinstance(feasible, Binding):
             return feasible
-        name = min(feasible, key=lambda name: self._rank(pod, name, feasible[name]))
+        name, *others = feasible
+        if others:
+            name = min(feasible, key=lambda name: self._rank(pod, name, feasible[name]))
         fit = feasible[name]
         self.devices.hold(pod, fit)
         self._ledger(name).put(pod)
         doubt = f"Several nodes had room; {name} is taken, and the scheduler may take another."
-        return Binding(name, None, fit.warnings, (*fit.assumptions, *([doubt] if len(feasible) > 1 else [])))
+        return Binding(name, None, fit.warnings, (*fit.assumptions, *([doubt] if others else [])))
 
     def remove(self, pod: Pod, node: str) -> None:
         self._ledger(node).drop(pod.uid)

@@ -6,6 +6,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from kubeallot.api.release import Behaviour
+from kubeallot.dra.capacity import Share
 from kubeallot.dra.draft import Draft
 from kubeallot.dra.objects import MOST_DEVICES_PER_CLAIM, AttributeValue
 from kubeallot.dra.offers import Offer
@@ -100,7 +101,7 @@ def _enough_devices(draft: Draft, demands: list[Demand]) -> bool:
 
 def _seats_on_shared(draft: Draft, demands: list[Demand]) -> dict[Hashable, int]:
     """How many shares each shared device can still give at most: the smallest ones."""
-    wanted = defaultdict(list)
+    wanted: defaultdict[Offer, list[Share]] = defaultdict(list)
     for demand in demands:
         for option in demand.options:
             if option.offer.is_shared:

@@ -108,7 +108,6 @@ def device_replay_text(scenario: Mapping[str, Any], result: Mapping[str, Any]) -
         for name in (name for name in after if name not in before):
             lines += (printable(f"   + {name} {_allocated(each)}") for each in after[name])
         before = after
-    lines += (paragraph(each, "Warning: ") for each in result["warnings"])
     lines += (paragraph(each, "Assumed: ") for each in result["assumptions"])
     return "\n".join(lines)
 

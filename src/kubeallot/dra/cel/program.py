@@ -1,6 +1,7 @@
 """One selector: type-checked as the API server does, then run on devices."""
 
 import re
+from collections.abc import Hashable
 from functools import cache
 from itertools import permutations
 from typing import Any
@@ -29,6 +30,7 @@ _WHOLE_MAP = re.compile(
     r"|\bdevice\.(?:attributes|capacity)(?=\s*\.\s*\w+\s*\())"
 )
 _COMPARED_WITH_LITERAL = re.compile(rf"""(?:\.(\w+)|\[["'](\w+)["']\])(?=\s*==\s*["'0-9])|{_STRING}""")
+_PLAIN_READ = re.compile(r"""\.(attributes|capacity)\[["']([\w.-]+)["']\]\.\??(\w+)\b(?!\s*\()""")
 _POSSIBLE_DOMAIN = re.compile(r"""["']([\w.-]*)["']|\.(?:attributes|capacity)\s*\.\s*\??\s*(\w+)""")
 _NOT_PROVIDED = re.compile(r"undeclared reference to '(url|isURL|ip|isIP|cidr|isCIDR|format)\b")
 _STATUS = re.compile(r"^[A-Z_]+: | \[[A-Z_]+\]$")
@@ -69,8 +71,25 @@ class _Runner:
         self._maps = [name for name in ("attributes", "capacity") if name in expression]
         # Looking up any domain gives a map, so each one that the text may name is filled in.
         self._empty_domains: dict[str, Any] = {a or b: {} for a, b in _POSSIBLE_DOMAIN.findall(expression)}
+        reads = _PLAIN_READ.findall(expression)
+        is_plain = len(reads) == sum(map(expression.count, self._maps))
+        # If these are all that it can see, devices that agree on them share one evaluation.
+        self._reads: list[tuple[str, str, str]] | None = reads if is_plain else None
+        self._verdicts: dict[Hashable, bool | SelectorError] = {}
 
     def __call__(self, driver: str, device: Device) -> bool | SelectorError:
+        if self._reads is None:
+            return self._evaluate(driver, device)
+        seen: list[Hashable] = [driver, device.allow_multiple_allocations]
+        for field, domain, name in self._reads:
+            values = device.attributes if field == "attributes" else device.capacity
+            seen += values.get(name), values.get(f"{domain}/{name}")
+        key = tuple(seen)
+        if key not in self._verdicts:
+            self._verdicts[key] = self._evaluate(driver, device)
+        return self._verdicts[key]
+
+    def _evaluate(self, driver: str, device: Device) -> bool | SelectorError:
         try:
             result = self._compiled_for(device).eval(data={"device": self._variable(driver, device)})
             kind, value = result.type(), result.value()
