@@ -20,6 +20,8 @@ ODD_RESOURCES = [
     "kubernetes.io/x",
 ]
 ODD_NAMES = ["Big", "a.b", "a_b", "x" * 64, "", "c0"]
+CLAIM = {"name": "gpu", "resourceClaimName": "x"}
+ODD_CLAIMS = [[CLAIM, CLAIM], [{"name": "gpu"}], [CLAIM | {"name": "A"}], [CLAIM | {"name": ""}]]
 QUOTA_KEYS = {
     "cpu": ["2", "8"],
     "requests.cpu": ["3", "4500m", "20"],
@@ -106,8 +108,10 @@ class Generator:
         if self.chance(6):
             container["ports"] = [self.port() for _ in range(self.pick([1, 2]))]
         if self.chance(3):
-            uses = [{"name": "gpu"}, {"name": "gpu"}, {"name": "gpu", "request": "a"}, {"name": "nic"}]
+            uses = [{"name": "gpu"}, {"name": "gpu", "request": "a"}] * 2 + [{"name": "nic"}, {}]
             container.setdefault("resources", {})["claims"] = self.some(uses, 2)
+        if self.chance(0.3):
+            del container["name"]
         return container
 
     def pod(self, name):
@@ -117,7 +121,7 @@ class Generator:
             sidecar = {"restartPolicy": "Always"} if self.chance(60) else {}
             spec.setdefault("initContainers", []).append(self.container(f"i{n}", shape) | sidecar)
         extras = [
-            (60, "resourceClaims", [[{"name": "gpu", "resourceClaimName": "x"}]] * 50 + [[{"name": "gpu"}]]),
+            (60, "resourceClaims", [[CLAIM]] * 100 + ODD_CLAIMS),
             (10, "restartPolicy", ["Never", "OnFailure", "Never", "OnFailure", "Sometimes"]),
             (8, "resources", [self.resources(), {"limits": {"cpu": "8", "memory": "8Gi"}}, {}]),
             (15, "priorityClassName", ["high", "high", "high", "system-node-critical", "absent"]),
@@ -126,9 +130,9 @@ class Generator:
             (2, "overhead", [{"cpu": "250m", "memory": "120Mi"}, {"cpu": "1"}, {"cpu": "-1"}]),
             (8, "nodeSelector", [{"vm": "yes"}, {"vm": "no"}]),
             (10, "tolerations", [[{"operator": "Exists"}], [{"key": "node.kubernetes.io/unreachable"}]]),
-            (15, "activeDeadlineSeconds", [60]),
+            (15, "activeDeadlineSeconds", [60] * 20 + [0]),
             (8, "hostNetwork", [True]),
-            (3, "os", [{"name": "linux"}, {"name": "windows"}, {"name": "plan9"}]),
+            (3, "os", [{"name": "linux"}, {"name": "windows"}, {"name": "plan9"}, {}]),
         ]
         spec |= {field: self.pick(values) for percent, field, values in extras if self.chance(percent)}
         metadata = {"name": self.pick(["Big", "a_b", "x" * 254]) if self.chance(1) else name}

@@ -13,6 +13,7 @@ from kubeallot.cluster.apiserver.refusals import Cause, PatchError, fault, quote
 from kubeallot.cluster.apiserver.strategic_patch import go_format, strategic_merge
 
 _QUANTITY_MAPS = ("limits", "requests", "overhead")
+_NAMED_LISTS = ("containers", "initContainers", "resourceClaims", "claims")
 # The places that the typed pod holds in full. Elsewhere the real pod may have what this one lacks.
 _KNOWN_PLACE = re.compile(
     r"/metadata/(name|uid|resourceVersion)"
@@ -49,17 +50,19 @@ def apply_patch(pod: Pod, patch: object, assumptions: Assumptions) -> Pod | Refu
 
 
 def _decode(plain: object) -> Pod:
-    return from_plain(_null_quantities_as_zero(plain), Pod)
+    return from_plain(_with_zero_values(plain), Pod)
 
 
-def _null_quantities_as_zero(plain: object, key: str = "") -> object:
+def _with_zero_values(plain: object, key: str = "") -> object:
+    """Go reads a null quantity as 0, and a missing name as an empty one, which validation then reports."""
     if isinstance(plain, list):
-        return [_null_quantities_as_zero(item) for item in plain]
+        unnamed = {"name": ""} if key in _NAMED_LISTS else {}
+        return [unnamed | item if isinstance(item, dict) else item for item in map(_with_zero_values, plain)]
     if not isinstance(plain, dict):
         return plain
     if key in _QUANTITY_MAPS:
         return {name: "0" if value is None else value for name, value in plain.items()}
-    return {name: _null_quantities_as_zero(value, name) for name, value in plain.items()}
+    return {name: _with_zero_values(value, name) for name, value in plain.items() if value is not None}
 
 
 def _problem(error: InputError) -> str:

@@ -19,8 +19,17 @@ from kubeallot.cluster.apiserver.totals import containers_total, limits_of, requ
 
 _CONTAINER_RESOURCES = (CPU, MEMORY, "ephemeral-storage")
 # Names that the API knows from quotas and volumes.
-_OTHER_COUNTS = ("pods", "resourcequotas", "services", "replicationcontrollers", "secrets", "configmaps")
-_OBJECT_COUNTS = (*_OTHER_COUNTS, "persistentvolumeclaims", "services.nodeports", "services.loadbalancers")
+_OBJECT_COUNTS = (
+    "pods",
+    "resourcequotas",
+    "services",
+    "replicationcontrollers",
+    "secrets",
+    "configmaps",
+    "persistentvolumeclaims",
+    "services.nodeports",
+    "services.loadbalancers",
+)
 _OTHER_RESOURCES = (
     *_OBJECT_COUNTS,
     *(f"{side}.{name}" for side in ("requests", "limits") for name in _CONTAINER_RESOURCES),

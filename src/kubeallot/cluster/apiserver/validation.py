@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from kubeallot.api.meta import Metadata
-from kubeallot.api.pod import RESIZABLE, Container, PodSpec, Resources
+from kubeallot.api.pod import RESIZABLE, Container, PodClaim, PodSpec, Resources
 from kubeallot.api.release import Behaviour, Release
 from kubeallot.cluster.apiserver import names
 from kubeallot.cluster.apiserver.refusals import (
@@ -19,6 +19,7 @@ from kubeallot.cluster.apiserver.resource_validation import pod_level_faults, re
 
 _RESIZE_POLICIES = ("NotRequired", "RestartContainer")
 _RESTART_POLICIES = ("Always", "OnFailure", "Never")
+_SYSTEMS = ("linux", "windows")
 _PROTOCOLS = ("SCTP", "TCP", "UDP")
 
 
@@ -32,41 +33,63 @@ def metadata_faults(metadata: Metadata) -> Iterator[Fault]:
 
 def spec_faults(spec: PodSpec, release: Release, need_image: Collection[str] = ()) -> Iterator[Fault]:
     """In the API server's order. Only the containers named in `need_image` must have one."""
-    for index, claim in enumerate(spec.resource_claims):
-        if bool(claim.resource_claim_name) == bool(claim.resource_claim_template_name):
-            yield _claim_source_fault(spec, index)
-    if not spec.containers:
-        yield required("spec.containers")
-    taken: set[str] = set()
-    for field, containers in (("containers", spec.containers), ("initContainers", spec.init_containers)):
-        for index, container in enumerate(containers):
-            path = f"spec.{field}[{index}]"
-            yield from _name_faults(container.name, f"{path}.name")
-            if not container.image and container.name in need_image:
-                yield required(f"{path}.image")
-            yield from container_faults(container, path, spec)
-            if container.name in taken:
-                yield duplicate(f"{path}.name", container.name)
-            if container.name:
-                taken.add(container.name)
-            if field == "initContainers":
-                yield from _host_port_clashes((container,), field)
-                yield from init_policy_faults(container, path, release)
-        if field == "containers":
-            yield from _host_port_clashes(containers, field)
+    yield from _pod_claim_faults(spec)
+    yield from _faults_of_containers(spec, release, need_image)
     yield from pod_level_faults(spec)
     if spec.host_network:
         yield from _host_network_faults(spec)
     if spec.restart_policy not in _RESTART_POLICIES:
         yield unsupported("spec.restartPolicy", spec.restart_policy, _RESTART_POLICIES)
+    if spec.active_deadline_seconds is not None and not 0 < spec.active_deadline_seconds < 2**31:
+        detail = f"must be between 1 and {2**31 - 1}, inclusive"
+        yield invalid_value("spec.activeDeadlineSeconds", spec.active_deadline_seconds, detail)
     yield from resource_faults(Resources(limits=spec.overhead), "spec.overhead", "")
-    if spec.os and spec.os.name not in ("linux", "windows"):
-        name = spec.os.name
-        yield unsupported("spec.os", name, ("linux", "windows")) if name else required("spec.os.name")
+    if spec.os and not spec.os.name:
+        yield required("spec.os.name")
+    elif spec.os and spec.os.name not in _SYSTEMS:
+        yield unsupported("spec.os", spec.os.name, _SYSTEMS)
 
 
-def _claim_source_fault(spec: PodSpec, index: int) -> Fault:
-    claim = spec.resource_claims[index]
+def _faults_of_containers(spec: PodSpec, release: Release, need_image: Collection[str]) -> Iterator[Fault]:
+    taken: set[str] = set()
+
+    def faults_of(container: Container, path: str) -> Iterator[Fault]:
+        yield from _name_faults(container.name, f"{path}.name")
+        if not container.image and container.name in need_image:
+            yield required(f"{path}.image")
+        yield from container_faults(container, path, spec)
+        if container.name in taken:
+            yield duplicate(f"{path}.name", container.name)
+        taken.add(container.name)
+
+    if not spec.containers:
+        yield required("spec.containers")
+    for index, container in enumerate(spec.containers):
+        yield from faults_of(container, f"spec.containers[{index}]")
+    yield from _host_port_clashes(spec.containers, "containers")
+    for index, container in enumerate(spec.init_containers):
+        yield from faults_of(container, f"spec.initContainers[{index}]")
+        yield from _host_port_clashes((container,), "initContainers")
+        yield from init_policy_faults(container, f"spec.initContainers[{index}]", release)
+
+
+def _pod_claim_faults(spec: PodSpec) -> Iterator[Fault]:
+    taken = set()
+    for index, claim in enumerate(spec.resource_claims):
+        path = f"spec.resourceClaims[{index}]"
+        faults = (
+            [duplicate(f"{path}.name", claim.name)]
+            if claim.name in taken
+            else _name_faults(claim.name, f"{path}.name")
+        )
+        yield from faults
+        if not faults:
+            taken.add(claim.name)
+        if bool(claim.resource_claim_name) == bool(claim.resource_claim_template_name):
+            yield _claim_source_fault(claim, path)
+
+
+def _claim_source_fault(claim: PodClaim, path: str) -> Fault:
     value = {
         "Name": claim.name,
         "ResourceClaimName": claim.resource_claim_name or None,
@@ -77,7 +100,7 @@ def _claim_source_fault(spec: PodSpec, index: int) -> Fault:
         if claim.resource_claim_name
         else "must specify one of: `resourceClaimName`, `resourceClaimTemplateName`"
     )
-    return invalid_value(f"spec.resourceClaims[{index}]", value, detail)
+    return invalid_value(path, value, detail)
 
 
 def _name_faults(name: str, path: str) -> list[Fault]:
@@ -130,7 +153,7 @@ def _host_network_faults(spec: PodSpec) -> Iterator[Fault]:
 
 
 def _claim_faults(container: Container, path: str, spec: PodSpec) -> Iterator[Fault]:
-    declared = sorted({claim.name for claim in spec.resource_claims})
+    declared = sorted({claim.name for claim in spec.resource_claims if claim.name})
     known = f": {', '.join(declared)}" if declared else " which is empty"
     used: list[tuple[str, str]] = []
     for index, use in enumerate(container.resources.claims):
