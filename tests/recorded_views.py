@@ -18,7 +18,10 @@ def replay_view(result):
         pods = {name: _pod_view(pod) for name, pod in step["pods"].items()}
         steps.append({"error": _wording(step["error"]), "pods": pods, "events": sorted(events - seen)})
         seen |= events
-    return {"allocatable": {name: size for name, size in _values(result["allocatable"]).items() if size}, "steps": steps}
+    return {
+        "allocatable": {name: size for name, size in _values(result["allocatable"]).items() if size},
+        "steps": steps,
+    }
 
 
 def verdict_view(result):
@@ -51,7 +54,9 @@ def _pod_view(pod):
 
 def _values(sizes):
     return {
-        name: _values(size) if isinstance(size, dict) else Quantity.parse(size) for name, size in sizes.items() if size
+        name: _values(size) if isinstance(size, dict) else Quantity.parse(size)
+        for name, size in sizes.items()
+        if size
     }
 
 

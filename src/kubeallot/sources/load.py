@@ -21,6 +21,8 @@ def load(
     if paths:
         snapshot = read_snapshot([os.fspath(path) for path in paths], node_files)
     else:
-        everything = Question(all_namespaces=True, whole_cluster=True, usage=True, devices=True, autoscalers=True)
+        everything = Question(
+            all_namespaces=True, whole_cluster=True, usage=True, devices=True, autoscalers=True
+        )
         snapshot = read_cluster(everything, context=context, kubeconfig=kubeconfig, node_files=node_files)
     return Cluster(snapshot, version=version, gates=gates)
