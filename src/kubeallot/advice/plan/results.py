@@ -1,0 +1,75 @@
+"""The answer of `plan`."""
+
+from kubeallot.advice.results import Action, Answer, Result
+from kubeallot.advice.status import Room
+from kubeallot.cluster.what_if import Verdict
+
+
+class PlannedResize(Result, kw_only=True):
+    # Where the change was asked for, such as `sizes.csv line 4`.
+    origins: list[str] = []
+    # The numbers of its steps: two where the resize is split.
+    steps: list[int] = []
+    # Why the pod's VerticalPodAutoscaler would evict it; empty if it would not.
+    vpa_eviction: str = ""
+
+
+class Step(Action, kw_only=True):
+    # From 1, in the order of sending.
+    number: int
+    node: str
+    # `whole`, or for a split resize `shrink` and then `rest`.
+    part: str
+    verdict: Verdict
+    # Whether `--apply` and `--script` send it. Those that they do not come last.
+    send: bool
+    # Earlier steps that must show in their pods' status before this one is sent.
+    after: list[int] = []
+    # Whether it uses quota that one of those frees, which the quota controller books a moment later.
+    needs_freed_quota: bool = False
+
+
+class Skipped(Answer, kw_only=True):
+    """A change that leads to no resize."""
+
+    origin: str
+    target: str
+    reason: str
+    # Whether it names something that is not there, as opposed to having nothing to do.
+    not_found: bool = False
+
+
+class NodeRoom(Answer, kw_only=True):
+    name: str
+    before: Room
+    after: Room
+
+
+class Summary(Answer, kw_only=True):
+    pods: int
+    # Only those that occur.
+    verdicts: dict[Verdict, int]
+    split_pods: int
+    restarted_pods: int
+    restarted_containers: int
+    vpa_evictions: int
+    # Requests, as quantities of `cpu` and `memory`: given back, and newly taken, by the steps that are sent.
+    freed: dict[str, str]
+    added: dict[str, str]
+    # The growth that Deferred resizes wait for.
+    waiting: dict[str, str]
+
+
+class Plan(Answer, kw_only=True):
+    summary: Summary
+    # One a pod, by namespace and name.
+    results: list[PlannedResize]
+    steps: list[Step]
+    # The nodes that hold one of the pods, by name.
+    nodes: list[NodeRoom]
+    skipped: list[Skipped] = []
+
+    @property
+    def goes_through(self) -> bool:
+        found_all = not any(each.not_found for each in self.skipped)
+        return found_all and all(each.verdict.is_yes for each in self.results)
