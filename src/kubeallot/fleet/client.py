@@ -173,7 +173,7 @@ async def _log_in(kubeconfig: str | None, context: str | None) -> _Login:
     if authorization := settings.api_key.get("BearerToken"):
         headers["Authorization"] = authorization.strip()
     by_type = {kind: headers | {"Content-Type": kind} for kind in (JSON, MERGE_PATCH, STRATEGIC_PATCH)}
-    return _Login(settings.host, by_type, options, time.monotonic())
+    return _Login(str(settings.host), by_type, options, time.monotonic())
 
 
 def _kubeconfig_loader(paths: str, context: str | None) -> KubeConfigLoader:

@@ -44,7 +44,7 @@ class EventWriter:
         now = self._last_ns = max(time.time_ns(), self._last_ns + 1)
         message = event.message
         key = hash((event.type, event.reason, event.container, message))
-        series = history[key] = history.pop(key, None) or Series(now)
+        series = history[key] = history.pop(key, Series(now))
         if len(history) > _MOST_REMEMBERED:
             del history[next(iter(history))]
         series.count += 1

@@ -132,9 +132,7 @@ class FleetNode:
             uids.append(uid := tracked.pod.uid)
             del self.pods[uid]
             tracked.node = None
-            for run in tracked.runs.values():
-                if run.timer:
-                    run.timer.cancel()
+            tracked.cancel_runs()
             self._held_back.pop(tracked, None)
             self.ending_is_settled(tracked)
             self._unpin(uid)
@@ -157,10 +155,10 @@ class FleetNode:
         pins = pins_annotation(uid, self.managers, self.group.block.machine) if uid in self.pinned else None
         actuated = manager.actuated(uid) if status.condition(RESIZE_IN_PROGRESS) else None
         allocated = manager.allocation(uid)
-        return pins, allocated and allocation_annotation(allocated, actuated)
+        return pins, allocation_annotation(allocated, actuated) if allocated else None
 
     def may_write(self, tracked: TrackedPod) -> bool:
-        """Endings go first. Were the heir of a pod's CPUs shown before it, a restart would see two holders."""
+        """Endings go first. With the heir of a pod's CPUs shown first, a restart would see two holders."""
         if not self._endings or tracked in self._endings:
             return True
         self._held_back[tracked] = None
@@ -186,7 +184,8 @@ class FleetNode:
         tracked.script = script
         conduct = self._runtime.conduct(pod.uid)
         conduct.memory_usage = script.memory_usage
-        conduct.update_seconds = script.update_seconds
+        if conduct.update_seconds != script.update_seconds:
+            conduct.update_seconds, conduct.busy_until = script.update_seconds, None
         conduct.update_error = script.update_error
         conduct.pod_update_error = script.pod_update_error
         if tracked.status:
@@ -195,10 +194,7 @@ class FleetNode:
 
     def _time_runs(self, tracked: TrackedPod, status: PodStatus) -> None:
         """Sets a timer for each running container that has a run time, counted from its start."""
-        earlier, tracked.runs = tracked.runs, {}
-        for run in earlier.values():
-            if run.timer:
-                run.timer.cancel()
+        earlier = tracked.cancel_runs()
         for each in status.all_container_statuses:
             seconds = tracked.script.run_seconds.get(each.name)
             if seconds is None or not each.state.running:
@@ -258,7 +254,7 @@ class FleetNode:
         self._set_timer()
 
     def _set_timer(self) -> None:
-        """Nearly every call moves the engine's timer later. Waking too early is cheaper than following that."""
+        """Nearly every call moves the engine's timer later. Waking too early costs less than following."""
         if (when := self._kubelet.next_wake) < self._wakes_at:
             if self._timer:
                 self._timer.cancel()

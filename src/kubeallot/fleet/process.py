@@ -21,7 +21,6 @@ from kubeallot.fleet.shard_lease import ShardLease
 
 _FIRST_CONTACT_SECONDS = 10
 _LAST_WRITES_SECONDS = 3
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
@@ -105,8 +104,11 @@ async def _holding(client: Client, lease: ShardLease) -> AsyncIterator[None]:
 async def _stop_on_signal(fleet: Fleet, running: asyncio.Task[None]) -> None:
     asked = asyncio.Event()
     loop = asyncio.get_running_loop()
-    for number in _STOP_SIGNALS:
-        loop.add_signal_handler(number, asked.set)
+    loop.add_signal_handler(signal.SIGINT, asked.set)
+    loop.add_signal_handler(signal.SIGTERM, asked.set)
+    # nohup has it ignored.
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        loop.add_signal_handler(signal.SIGHUP, asked.set)
     await asked.wait()
     await fleet.finish_writes(_LAST_WRITES_SECONDS)
     running.cancel()

@@ -11,8 +11,9 @@ import msgspec
 from kubeallot.api.codec import Model, decode_quantity, to_json
 from kubeallot.api.errors import InputError
 from kubeallot.api.pod import Pod, Resources
-from kubeallot.checkpoint.atomic import back_up
+from kubeallot.checkpoint.atomic import replace_with_backup
 from kubeallot.checkpoint.directory import DirectoryStore
+from kubeallot.checkpoint.formats import encode_state
 from kubeallot.checkpoint.states import ActuatedState, AllocatedState, PodRecord, State
 from kubeallot.checkpoint.store import MemoryStore, S, Store, StoreError
 from kubeallot.fleet.failures import log
@@ -40,7 +41,7 @@ class _Allocation(_Sizes, frozen=True):
 
 
 def allocation_annotation(allocated: PodRecord, actuated: PodRecord | None) -> str:
-    sizes = actuated and _Sizes(actuated.containers, actuated.pod_level)
+    sizes = _Sizes(actuated.containers, actuated.pod_level) if actuated else None
     return to_json(_Allocation(allocated.containers, allocated.pod_level, sizes)).decode()
 
 
@@ -146,7 +147,8 @@ def _checkpoint_or(
                 return stored
     except InputError as error:
         with suppress(OSError):
-            error.hint = f"kept as {back_up(path, path.read_bytes()).name}"
+            backup = replace_with_backup(path, path.read_bytes(), encode_state(from_api, group.release))
+            error.hint = f"kept as {backup.name}"
         log.warning("%s. It is rebuilt from the API.", error.within(file=str(path)))
     if in_api or path.exists():
         try:

@@ -130,9 +130,8 @@ class ShardLease:
             if not (now := await self._read(metadata["name"])):
                 return
             if now["metadata"]["resourceVersion"] != metadata["resourceVersion"]:
-                raise FleetError(
-                    f"fleet {self._fleet} is already running: {_holder(now)} holds the Lease {metadata['name']}"
-                )
+                holding = f"{_holder(now)} holds the Lease {metadata['name']}"
+                raise FleetError(f"the fleet {self._fleet} is already running: {holding}")
 
     async def _read(self, name: str) -> Lease | None:
         return await self._client.find(f"{LEASES}/{name}")
@@ -168,7 +167,8 @@ def _holder(lease: Lease) -> str:
 def _process_space() -> str:
     """Names the set of processes among which our process id means something; empty if unknown."""
     try:
-        return f"{Path('/proc/sys/kernel/random/boot_id').read_text().strip()}/{os.readlink('/proc/self/ns/pid')}"
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{boot}/{os.readlink('/proc/self/ns/pid')}"
     except OSError:
         return ""
 

@@ -108,3 +108,11 @@ class TrackedPod(msgspec.Struct, eq=False, kw_only=True):
             version=int(sighting.metadata.resource_version),
             address=shown.pod_ip,
         )
+
+    def cancel_runs(self) -> dict[str, Run]:
+        """Stops their timers, and returns them."""
+        runs, self.runs = self.runs, {}
+        for run in runs.values():
+            if run.timer:
+                run.timer.cancel()
+        return runs
