@@ -27,8 +27,8 @@ class Alignment:
                 hint="raise the option max-allowable-numa-nodes",
             )
         check_node_count(self._nodes, "topologyManagerPolicy")
-        self._policy = _one_of(POLICIES, config.topology_manager_policy, "policy")
-        self.is_per_pod = _one_of(SCOPES, config.topology_manager_scope or "container", "scope") == "pod"
+        self._policy = config.topology_manager_policy
+        self.is_per_pod = config.topology_manager_scope == "pod"
         by_distance = options.prefer_closest_numa_nodes and self._policy != SINGLE_NUMA_NODE
         self.lacks_distances = by_distance and not all(node.distances for node in machine.numa_nodes)
         self._distances: dict[int, dict[int, int]] = {}
@@ -59,8 +59,13 @@ class Alignment:
         return sum(self._distances[one][other] for one in nodes for other in nodes)
 
 
-def _one_of(known: Sequence[str], written: str, what: str) -> str:
-    if written not in known:
-        field = f"topologyManager{what.title()}"
-        raise InputError(f'unknown {what}: "{written}"', field=field, hint=f"known: {', '.join(known)}")
-    return written
+def alignment(machine: Machine, config: KubeletConfig) -> Alignment | None:
+    """None for the policy `none`. Raises InputError for a configuration that the kubelet refuses."""
+    # An empty field gets its default.
+    policy, scope = config.topology_manager_policy or "none", config.topology_manager_scope or "container"
+    if policy not in POLICIES:
+        known = " ".join(f'"{name}"' for name in POLICIES)
+        raise InputError(f'"{policy}" must be one of: [{known}]', field="topologyManagerPolicy")
+    if scope not in SCOPES:
+        raise InputError(f'"{scope}" must be one of: "container", or "pod"', field="topologyManagerScope")
+    return None if policy == "none" else Alignment(machine, config)

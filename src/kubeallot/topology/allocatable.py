@@ -11,6 +11,7 @@ from kubeallot.api.quantity import ZERO, Quantity
 from kubeallot.topology.machine import Machine, PluginDevices
 
 _EVICTION_SIGNALS = {MEMORY: "memory.available", "ephemeral-storage": "nodefs.available"}
+_RESERVABLE = (CPU, MEMORY, "ephemeral-storage", "pid")
 _DEFAULT_EVICTION = {"memory.available": "100Mi", "nodefs.available": "10%"}
 _PERCENTAGE = re.compile(r"([0-9]{1,3}(?:\.[0-9]*)?|\.[0-9]+)%")
 
@@ -43,6 +44,17 @@ def node_allocatable(capacity: ResourceList, config: KubeletConfig) -> ResourceL
     return _less(capacity, withheld)
 
 
+def check_reservations(machine: Machine, config: KubeletConfig) -> None:
+    """The kubelet does not start if more is set aside than the machine has."""
+    capacity = node_capacity(machine, config, {})
+    for resource, reserved in node_reservation(capacity, config).items():
+        if resource in capacity and reserved > capacity[resource]:
+            raise InputError(
+                f'invalid Node Allocatable configuration. Resource "{resource}" has a reservation of '
+                f"{reserved} but capacity of {capacity[resource]}. Expected capacity >= reservation."
+            )
+
+
 def resize_ceiling(capacity: ResourceList, config: KubeletConfig) -> ResourceList:
     """Above this a resize is Infeasible. Unlike allocatable, it keeps huge pages and eviction thresholds."""
     return _less(capacity, daemon_reservation(config))
@@ -66,6 +78,8 @@ def daemon_reservation(config: KubeletConfig) -> ResourceList:
         ("systemReserved", config.system_reserved),
     ):
         for resource, amount in amounts.items():
+            if resource not in _RESERVABLE:
+                raise InputError(f'cannot reserve "{resource}" resource', field=field)
             if amount < ZERO:
                 raise InputError(
                     f'resource quantity for "{resource}" cannot be negative: {amount}', field=field

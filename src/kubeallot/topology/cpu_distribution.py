@@ -58,8 +58,7 @@ class _Spread:
         if best is None:
             return None
         plan = best[2]
-        sharing = _as_overwritten(plan.sharing, list(self._free), stops_at_once=plan.imbalance == 0)
-        return _Plan(plan.imbalance, sharing, plan.remainder_on)
+        return _Plan(plan.imbalance, _as_overwritten(plan.sharing, list(self._free)), plan.remainder_on)
 
     def portions(self, plan: _Plan) -> list[tuple[int, int]]:
         """Nodes and numbers of CPUs, to be packed one after the other."""
@@ -94,7 +93,7 @@ class _Spread:
                 if len(self._deal(left, nodes)) == self._extra_groups:
                     imbalances[nodes] = _deviation(left.values())
         best = min(imbalances, key=imbalances.__getitem__)
-        return _Plan(imbalances[best], sharing, _as_overwritten(best, roomy, stops_at_once=False))
+        return _Plan(imbalances[best], sharing, _as_overwritten(best, roomy))
 
     def _after_shares(self, sharing: _Nodes) -> dict[int, int]:
         return self._free | {node: self._free[node] - self._share for node in sharing}
@@ -111,19 +110,14 @@ class _Spread:
         return dealt
 
 
-def _as_overwritten(best: _Nodes, offered: Sequence[int], *, stops_at_once: bool) -> _Nodes:
+def _as_overwritten(best: _Nodes, offered: Sequence[int]) -> _Nodes:
     """What is left of the best combination when the kubelet's search ends.
 
     The kubelet keeps it in memory that it shares with later combinations that begin with the same 3, 5
-    or 9 nodes, as Go's slices double in size. Its last places so end as those of the last such
-    combination, or of the next one where a perfect balance stops the search.
+    or 9 nodes, as Go's slices double in size. So its other places end up with the last nodes on offer.
     """
     kept = (1 << (len(best) - 1).bit_length()) // 2 + 1
-    if len(best) <= kept:
-        return best
-    endings = list(combinations(offered[offered.index(best[kept - 1]) + 1 :], len(best) - kept))
-    later = endings[endings.index(best[kept:]) :]
-    return best[:kept] + (later[:2] if stops_at_once else later)[-1]
+    return best if len(best) <= kept else (*best[:kept], *offered[kept - len(best) :])
 
 
 def _deviation(counts: Collection[int]) -> float:

@@ -88,13 +88,9 @@ def _reserved_count(config: KubeletConfig) -> int:
     amount = daemon_reservation(config).get(CPU)
     if amount:
         return amount.value
-    problem = (
-        "unable to determine reserved CPU resources for static policy"
-        if amount is None
-        else "the static policy requires systemreserved.cpu + kubereserved.cpu to be greater than zero"
-    )
+    problem = "[cpumanager] unable to determine reserved CPU resources for static policy"
     hint = "set reservedSystemCPUs, or cpu in kubeReserved or systemReserved"
-    raise InputError(f"[cpumanager] {problem}", field="cpuManagerPolicy", hint=hint)
+    raise InputError(problem, field="cpuManagerPolicy", hint=hint)
 
 
 def _check_socket_alignment(layout: CpuLayout, config: KubeletConfig) -> None:

@@ -1,5 +1,6 @@
 """Reads the per-CPU forms of lscpu: `-p`, `-e` and `-e -J`."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 
@@ -14,6 +15,8 @@ _Row = dict[str, str]
 
 _RUN_INSTEAD = "run `lscpu -p` on the node"
 _BLANK = ("", "-")
+_COLUMN_NAME = re.compile(r"(\w+(:\w+)*%?)?")
+_PROMPT_ENDINGS = ("$", "#", " %", ">")
 
 
 def parse_lscpu(text: str) -> Machine:
@@ -52,7 +55,7 @@ def _json_rows(text: str) -> dict[str, _Row]:
 
 
 def _table_rows(text: str) -> dict[str, _Row]:
-    """Rows by their place. What precedes the header, such as a pasted prompt, is skipped."""
+    """Rows by their place. What precedes the header is skipped, and so is a pasted prompt."""
     header: list[str] = []
     separator = None
     rows = {}
@@ -60,8 +63,8 @@ def _table_rows(text: str) -> dict[str, _Row]:
         if not header:
             separator = "," if "," in line else None
             names = line.lstrip("# ").lower().split(separator)
-            header = names if "cpu" in names and {"core", "node", "socket"} & set(names) else []
-        elif line and not line.startswith("#"):
+            header = names if _is_header(names) else []
+        elif line and not line.startswith("#") and not line.endswith(_PROMPT_ENDINGS):
             cells = line.split(separator)
             row = _row(zip(header, cells, strict=False))
             # The row of an offline CPU may lack its cache cells, and `-e` may end in blank clock rates.
@@ -71,6 +74,11 @@ def _table_rows(text: str) -> dict[str, _Row]:
     if not header:
         raise _no_cpu_table()
     return rows
+
+
+def _is_header(names: list[str]) -> bool:
+    has_columns = "cpu" in names and not {"core", "node", "socket"}.isdisjoint(names)
+    return has_columns and all(map(_COLUMN_NAME.fullmatch, names))
 
 
 def _row(cells: Iterable[tuple[str, str]]) -> _Row:

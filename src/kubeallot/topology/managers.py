@@ -4,6 +4,8 @@ import copy
 from collections.abc import Callable, Iterable
 from collections.abc import Container as Collection
 
+from msgspec.structs import replace
+
 from kubeallot.api.errors import InputError, Refusal
 from kubeallot.api.kubelet_config import KubeletConfig
 from kubeallot.api.pod import CPU, Container, Pod
@@ -11,12 +13,13 @@ from kubeallot.api.release import Release
 from kubeallot.checkpoint.states import CpuState, DeviceState, MemoryState, State
 from kubeallot.checkpoint.store import MemoryStore, NullStore, Store, StoreError
 from kubeallot.topology import startup
-from kubeallot.topology.alignment import Alignment
+from kubeallot.topology.alignment import alignment
+from kubeallot.topology.allocatable import check_reservations
 from kubeallot.topology.cpu_manager import CpuManager
 from kubeallot.topology.cpu_policy import cpu_policy
 from kubeallot.topology.device_manager import DeviceManager
 from kubeallot.topology.hints import Affinity, HintProvider, nodes_of
-from kubeallot.topology.machine import Machine, Pins, PluginDevices
+from kubeallot.topology.machine import Machine, NumaNode, Pins, PluginDevices
 from kubeallot.topology.memory_manager import MemoryManager
 from kubeallot.topology.outcome import (
     POD_LEVEL_RESOURCES_INCOMPATIBLE,
@@ -67,10 +70,11 @@ class ResourceManagers:
             self._store.load(DeviceState),
         )
         self._saved: list[State | None] = [cpus, memory, assigned]
-        is_aligned = config.topology_manager_policy not in ("", "none")
-        self._alignment = Alignment(machine, config) if is_aligned else None
+        machine = _with_stored_numa_nodes(machine, memory)
+        self._alignment = alignment(machine, config)
         self._cpu = self._restore_cpus(machine, config, cpus)
         self._memory = self._restore_memory(machine, config, memory)
+        check_reservations(machine, config)
         has_devices = devices or (assigned and (assigned.registered or assigned.assignments))
         self._devices = (
             DeviceManager(machine, devices or {}, assigned or DeviceState()) if has_devices else None
@@ -269,3 +273,13 @@ class ResourceManagers:
             reserved_cpus_taken=self._cpu.policy.reserved & self._cpu.all_held(pod.uid),
             assigned_cpus_taken=self._cpu.doubly_assigned(pod),
         )
+
+
+def _with_stored_numa_nodes(machine: Machine, state: MemoryState | None) -> Machine:
+    """lscpu does not show a NUMA node that has only memory, but the memory manager's state does."""
+    if machine.knows_memory or state is None:
+        return machine
+    known = {number: NumaNode(number) for number in state.numa_nodes} | {
+        node.id: node for node in machine.numa_nodes
+    }
+    return replace(machine, numa_nodes=tuple(known[number] for number in sorted(known)))
