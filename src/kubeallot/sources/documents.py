@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from kubeallot.api.errors import InputError
-from kubeallot.sources.text import display_name, read_bytes
+from kubeallot.sources.text import Progress, display_name, read_bytes
 
 # Kubernetes objects nest about 15 levels deep, and schemas in custom resource definitions about 50.
 MOST_DEPTH = 100
@@ -19,7 +19,13 @@ _CHATTER = re.compile(
     re.MULTILINE,
 )
 _FAILURES = (b"Error from server", b"error: ", b"Unable to connect", b"The connection to")
-_JSON_START = re.compile(rb'\s*(?:\[\s*)*\{\s*["}]')
+_JSON_START = re.compile(rb'(?:[\s\[]|(?://|#)[^\n]*+|/\*(?:[^*]|\*(?!/))*+\*/)*+\{\s*(?:["}]|/[/*])')
+_FENCED = re.compile(rb"(\s*)```\w*(\s.*)^```\s*", re.DOTALL | re.MULTILINE)
+_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
+# Where YAML or JSON needs a real space: at either end of a line, and after a colon, dash or comma.
+_SPACING = re.compile(
+    rb"(?:^|(?<=[-:,]))(?:[ \t]|\xc2\xa0)++|(?<!\xa0)(?:\xc2\xa0)++(?= ?\r?$)", re.MULTILINE
+)
 _YAML_SEPARATOR = re.compile(rb"^---", re.MULTILINE)
 _STRING = rb'"(?:[^"\\\n]|\\.)*+"?'
 _COMMENT = re.compile(_STRING + rb"|(?://|#)[^\n]*|/\*[\s\S]*?(?:\*/|\Z)")
@@ -47,11 +53,13 @@ def only_document(documents: list[Any], file: str = "") -> Any:
     return documents[0]
 
 
-def parse_documents(data: bytes, file: str) -> list[Any]:
+def parse_documents(data: bytes, file: str, progress: Progress | None = None) -> list[Any]:
     """`data` is UTF-8: JSON values one after another, or YAML documents."""
     data, failures = without_chatter(data)
+    if len(data) <= _LARGEST_EDITED:
+        data = _as_before_pasting(data)
     try:
-        documents = _parse_json(data) if looks_like_json(data) else _parse_yaml(data)
+        documents = _parse_json(data) if looks_like_json(data) else _parse_yaml(data, progress)
     except InputError as error:
         raise error.within(file=file) from None
     if failures and not documents:
@@ -83,6 +91,15 @@ def too_deep() -> InputError:
     return InputError(f"nested more than {MOST_DEPTH} levels deep")
 
 
+def _as_before_pasting(data: bytes) -> bytes:
+    """Undo what copying from a chat or a web page does, keeping line numbers."""
+    if fenced := _FENCED.fullmatch(data):
+        data = fenced[1] + fenced[2]
+    if _NO_BREAK_SPACE in data:
+        data = _SPACING.sub(lambda spacing: spacing[0].replace(_NO_BREAK_SPACE, b" "), data)
+    return data
+
+
 def _parse_json(data: bytes) -> list[Any]:
     try:
         documents = _DECODER.decode_lines(data)
@@ -109,10 +126,10 @@ def _without_edits(data: bytes) -> bytes:
     return _TRAILING_COMMA.sub(blank, _COMMENT.sub(blank, data))
 
 
-def _parse_yaml(data: bytes) -> list[Any]:
+def _parse_yaml(data: bytes, progress: Progress | None = None) -> list[Any]:
     from kubeallot.sources.yaml_values import parse_yaml
 
-    return parse_yaml(data, MOST_DEPTH)
+    return parse_yaml(data, MOST_DEPTH, progress)
 
 
 def _json_error(error: msgspec.DecodeError, data: bytes) -> InputError:

@@ -2,11 +2,11 @@
 
 A list is first cut into its items without decoding them. An item that does not decode as it stands,
 such as one with a null, takes the slower way through plain values, which also words any error.
+So does a manifest, whose spelling is checked there.
 """
 
 import mmap
 import re
-from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 import msgspec
@@ -18,14 +18,11 @@ from kubeallot.api.pod import Pod
 from kubeallot.sources import kinds
 from kubeallot.sources.builder import SnapshotBuilder
 from kubeallot.sources.documents import check_depth, looks_like_json, parse_documents, without_chatter
-from kubeallot.sources.objects import add_controller, add_plain
-from kubeallot.sources.text import Buffer, as_utf8, display_name, map_json, read_bytes
+from kubeallot.sources.objects import add_controller, add_plain, is_manifest
+from kubeallot.sources.text import Buffer, Progress, as_utf8, display_name, map_json, read_bytes
 from kubeallot.sources.workloads import Controller
 
-# Called with the number of bytes read so far from one file, and their total.
-Progress = Callable[[int, int], None]
-
-_BATCH = 2000
+_REPORT_EVERY = 8 << 20
 # kubectl sorts keys, which puts these two first. The API server puts `kind` first.
 _HEAD = re.compile(
     rb'\{\s*"(apiVersion|kind)":\s*"([\w./-]*)",\s*"(?!\1)(?:apiVersion|kind)":\s*"([\w./-]*)"'
@@ -50,7 +47,7 @@ class _List(_Head):
 # A dump has a million quantities in a few hundred spellings, and a hit in this cache runs no Python.
 _quantity = lru_cache(maxsize=1 << 14, typed=True)(decode_quantity)
 _HEADS = msgspec.json.Decoder(_Head)
-_LISTS = msgspec.json.Decoder(_List)
+_LISTS = msgspec.json.Decoder(_List | list[msgspec.Raw])
 _VALUES = msgspec.json.Decoder(msgspec.Raw)
 _PODS = msgspec.json.Decoder(Pod, dec_hook=_quantity)
 _NODES = msgspec.json.Decoder(Node, dec_hook=_quantity)
@@ -69,7 +66,7 @@ def add_text(builder: SnapshotBuilder, data: bytes, file: str, progress: Progres
         return
     quiet, failures = without_chatter(data)
     if len(quiet) == len(data) or not (looks_like_json(quiet) and _add_json(builder, quiet, file, progress)):
-        add_plain(builder, parse_documents(data, file), file)
+        add_plain(builder, parse_documents(data, file, progress), file)
     for failure in failures:
         builder.assume(f"{file} is taken to be complete, although kubectl reported: {failure}")
 
@@ -77,20 +74,21 @@ def add_text(builder: SnapshotBuilder, data: bytes, file: str, progress: Progres
 def _add_json(builder: SnapshotBuilder, data: Buffer, file: str, progress: Progress | None) -> bool:
     """False, with nothing added, unless this is clean JSON: objects or lists, one after another."""
     try:
-        lists = _LISTS.decode_lines(data)
+        lists = [_List("List", items=v) if isinstance(v, list) else v for v in _LISTS.decode_lines(data)]
         if not all(each.kind.endswith("List") and each.items for each in lists):
             lists = list(map(_as_list, lists, _VALUES.decode_lines(data)))
     except _UNREADABLE:
         return False
-    done = 0
-    for each, batch in _batches(lists):
-        _release(data)
-        for item in batch:
-            _add_item(builder, item, each, file)
-        done += sum(map(len, batch))
-        if progress:
-            progress(done, len(data))
+    done = next_report = 0
     for each in lists:
+        for item in each.items or ():
+            if done >= next_report:
+                next_report = done + _REPORT_EVERY
+                _release(data)
+                if progress:
+                    progress(done, len(data))
+            _add_item(builder, item, each, file)
+            done += len(item)
         builder.count += bool(each.kind)
         if each.metadata and each.metadata.token:
             builder.paged_files.append(file)
@@ -99,13 +97,6 @@ def _add_json(builder: SnapshotBuilder, data: Buffer, file: str, progress: Progr
 
 def _as_list(decoded: _List, whole: msgspec.Raw) -> _List:
     return decoded if decoded.kind.endswith("List") and decoded.items else _List(items=[whole])
-
-
-def _batches(lists: list[_List]) -> Iterator[tuple[_List, list[msgspec.Raw]]]:
-    for each in lists:
-        items = each.items or []
-        for start in range(0, len(items), _BATCH):
-            yield each, items[start : start + _BATCH]
 
 
 def _release(data: Buffer) -> None:
@@ -143,11 +134,17 @@ def _add_typed(builder: SnapshotBuilder, item: msgspec.Raw, implied: str, implie
         name, version = stated.kind, stated.api_version
     kind = kinds.POD if (name, version) == ("Pod", "v1") else kinds.known_kind(name, version)
     if kind is kinds.POD:
-        builder.add_pod(_PODS.decode(item))
+        pod = _PODS.decode(item)
+        if is_manifest(pod):
+            return False
+        builder.add_pod(pod)
     elif kind is kinds.NODE:
         builder.add_node(_NODES.decode(item))
     elif kind and name in _WITH_LABEL_SELECTOR:
-        add_controller(builder, _CONTROLLERS.decode(item), name)
+        controller = _CONTROLLERS.decode(item)
+        if not controller.metadata.resource_version:
+            return False
+        add_controller(builder, controller, name)
     else:
         return False
     return True

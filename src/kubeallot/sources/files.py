@@ -9,9 +9,9 @@ from kubeallot.api.errors import InputError
 from kubeallot.cluster.snapshot import Snapshot
 from kubeallot.sources.builder import SnapshotBuilder
 from kubeallot.sources.coverage import compare_with_checkpoints, note_hidden_pods
-from kubeallot.sources.dump import Progress, add_file
+from kubeallot.sources.dump import add_file
 from kubeallot.sources.kinds import POD_METRICS
-from kubeallot.sources.text import STANDARD_INPUT, display_name, list_folder
+from kubeallot.sources.text import STANDARD_INPUT, Progress, display_name, list_folder
 from kubeallot.sources.usage import add_metrics
 
 NODES_FOLDER = "nodes"

@@ -68,7 +68,10 @@ KINDS = {kind.name: kind for kind in (NODE, POD, *WORKLOADS, *DOCUMENTS)}
 
 def known_kind(name: str, api_version: str) -> Kind | None:
     """None also for a namesake from another group, such as Longhorn's Node."""
-    kind = KINDS.get(name)
+    return KINDS.get(name) if may_be(name, api_version) else None
+
+
+def may_be(name: str, api_version: str) -> bool:
     group = api_version.rpartition("/")[0]
     # A group without a dot is built in: it is an older home of the kind, or a slip.
-    return kind if kind and (group == kind.group or "." not in group) else None
+    return "." not in group or (name in KINDS and group == KINDS[name].group)

@@ -7,10 +7,10 @@ from kubeallot.api.codec import from_plain
 from kubeallot.api.errors import InputError
 from kubeallot.api.node import Node
 from kubeallot.cluster.snapshot import NodeFiles, Snapshot
-from kubeallot.sources.dump import Progress
 from kubeallot.sources.kubectl import Kubectl, ServerError, decode_reply, path_segment
 from kubeallot.sources.listing import in_parallel
 from kubeallot.sources.node_folder import configuration_unread, parse_kubelet_config
+from kubeallot.sources.text import Progress
 from kubeallot.sources.usage import Summary
 
 T = TypeVar("T")

@@ -12,7 +12,6 @@ from kubeallot.cluster.snapshot import Snapshot
 from kubeallot.sources import kinds
 from kubeallot.sources.builder import SnapshotBuilder
 from kubeallot.sources.coverage import compare_with_checkpoints
-from kubeallot.sources.dump import Progress
 from kubeallot.sources.files import collector_paused
 from kubeallot.sources.kinds import KINDS, Kind
 from kubeallot.sources.kubectl import Kubectl, ServerError, decode_reply
@@ -20,6 +19,7 @@ from kubeallot.sources.kubelets import ask_kubelets
 from kubeallot.sources.listing import Lister, Request
 from kubeallot.sources.node_files import add_node_files
 from kubeallot.sources.question import Question
+from kubeallot.sources.text import Progress
 from kubeallot.sources.usage import add_metrics
 
 # Up to this many objects are fetched one by one. Beyond it, one list of all is quicker.

@@ -6,13 +6,14 @@ from kubeallot.api.codec import Model
 from kubeallot.api.errors import InputError
 from kubeallot.api.meta import Metadata
 from kubeallot.api.node import Node
-from kubeallot.api.pod import Pod
+from kubeallot.api.pod import MEMORY, Pod
 from kubeallot.sources import kinds
 from kubeallot.sources.builder import Notes, SnapshotBuilder, describe
-from kubeallot.sources.lenient import from_typed
+from kubeallot.sources.lenient import check_spelling, from_typed, simplified
 from kubeallot.sources.workloads import Controller, controller_from_plain
 
-_BY_LOWER_CASE = {name.lower(): name for name in kinds.KINDS}
+_TINY_BYTES = 100_000
+_BY_SIMPLIFIED = {simplified(name): name for name in (*kinds.KINDS, "List")}
 
 
 class _Named(Model, frozen=True):
@@ -40,6 +41,11 @@ def add_plain(builder: SnapshotBuilder, plain: Any, file: str, kind: str = "", a
         raise error.within(file=file, subject=_subject(kind, plain)) from None
 
 
+def is_manifest(pod: Pod) -> bool:
+    """Whether a person may have typed it, since no API server has seen it."""
+    return not (pod.metadata.resource_version or pod.status.phase)
+
+
 def add_controller(builder: SnapshotBuilder, controller: Controller, kind: str) -> None:
     workload = controller.as_workload(kind)
     if workload is None:
@@ -63,21 +69,41 @@ def _add_list(builder: SnapshotBuilder, plain: dict[str, Any], file: str, kind: 
 def _add_object(builder: SnapshotBuilder, plain: dict[str, Any], file: str, name: str, version: str) -> None:
     kind = kinds.known_kind(name, version)
     if kind is kinds.POD:
-        builder.add_pod(from_typed(plain, Pod))
+        pod = from_typed(plain, Pod)
+        if is_manifest(pod):
+            check_spelling(plain, Pod)
+            _note_tiny_memory(builder, pod, _subject(name, plain))
+        builder.add_pod(pod)
     elif kind is kinds.NODE:
         builder.add_node(from_typed(plain, Node))
     elif kind in kinds.WORKLOADS:
-        add_controller(builder, controller_from_plain(plain), name)
+        controller = controller_from_plain(plain)
+        if not controller.metadata.resource_version:
+            check_spelling(plain, Controller)
+            if workload := controller.as_workload(name):
+                _note_tiny_memory(builder, workload.template, _subject(name, plain))
+        add_controller(builder, controller, name)
     elif kind:
         builder.add_document(name, from_typed(plain, _Named).metadata, plain, file)
     elif name == Notes.KIND:
         builder.add_notes(from_typed(plain, Notes))
     elif name == "Status" and plain.get("status") == "Failure":
         raise InputError(f"holds an error from the API server instead of data: {plain.get('message')}")
-    elif (meant := _BY_LOWER_CASE.get(name.lower(), name)) != name:
+    elif (meant := _BY_SIMPLIFIED.get(simplified(name), name)) != name and kinds.may_be(meant, version):
         raise InputError(f'"{name}" is not a kind', field="kind", hint=f"did you mean {meant}?")
     elif name not in kinds.KINDS:
         _add_custom_controller(builder, plain, name)
+
+
+def _note_tiny_memory(builder: SnapshotBuilder, pod: Pod, subject: str) -> None:
+    """Kubernetes takes `512m` of memory, and `512`, although nobody means either."""
+    for container in pod.spec.all_containers:
+        amounts = container.resources.requests.get(MEMORY), container.resources.limits.get(MEMORY)
+        if tiny := next((each for each in amounts if each and 0 < each.value < _TINY_BYTES), None):
+            builder.snapshot.warnings.append(
+                f"{subject}: the memory of {container.name}, {tiny}, is only {tiny.value:,} "
+                f"byte{'s' * (tiny.value > 1)}. For mebibytes write Mi, as in 512Mi."
+            )
 
 
 def _add_custom_controller(builder: SnapshotBuilder, plain: dict[str, Any], kind: str) -> None:

@@ -7,6 +7,7 @@ import os
 import re
 import stat
 import sys
+from collections.abc import Callable
 from typing import IO
 
 from kubeallot.api.errors import InputError
@@ -29,9 +30,11 @@ _WIDE_ENCODINGS = (
     (re.compile(rb"\xff\xfe|[^\0]\0[^\0]\0"), "utf-16-le"),
     (re.compile(rb"\xfe\xff|\0[^\0]\0[^\0]"), "utf-16-be"),
 )
-_PLAIN_JSON_START = re.compile(rb'\s*\{\s*"')
+_PLAIN_JSON_START = re.compile(rb'\s*(?:\[\s*)?\{\s*"')
 
 Buffer = bytes | mmap.mmap
+# Called with how much is done, and the total.
+Progress = Callable[[int, int], None]
 
 
 def display_name(path: str) -> str:

@@ -6,12 +6,14 @@ without limit, turn timestamps into objects and drop repeated keys in silence.
 
 import math
 import re
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 import yaml
 
 from kubeallot.api.errors import InputError
+from kubeallot.sources.text import Progress
 
 MOST_ALIASED_VALUES = 1_000_000
 
@@ -26,6 +28,7 @@ _INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9_]{0,40}|0x[0-9a-fA-F]{1,16}|(0o?[0-7
 _FLOAT = re.compile(r"[-+]?(?:[0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][-+]?[0-9]+)?")
 _NUMBER_STARTS = frozenset("0123456789+-.")
 _NUMBER_TAGS = frozenset(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null"))
+_REPORT_EVERY = 50_000
 _MERGE = "<<"
 
 
@@ -35,11 +38,11 @@ class _Anchored(msgspec.Struct):
     depth: int
 
 
-def parse_yaml(data: bytes, most_depth: int) -> list[Any]:
+def parse_yaml(data: bytes, most_depth: int, progress: Progress | None = None) -> list[Any]:
     """The documents that are not empty."""
     parser = _Parser(data)
     try:
-        return _Builder(parser, most_depth).documents()
+        return _Builder(parser, most_depth, lambda done: progress and progress(done, len(data))).documents()
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, data) from None
     except yaml.reader.ReaderError as error:
@@ -50,7 +53,8 @@ def parse_yaml(data: bytes, most_depth: int) -> list[Any]:
 
 
 class _Builder:
-    def __init__(self, parser: Any, most_depth: int) -> None:
+    def __init__(self, parser: Any, most_depth: int, report: Callable[[int], object]) -> None:
+        self._report = report
         self._next = parser.get_event
         self._most_depth = most_depth
         self._anchors: dict[str, _Anchored] = {}
@@ -78,6 +82,8 @@ class _Builder:
 
     def _build(self, event: Any, depth: int) -> Any:
         self._values += 1
+        if self._values % _REPORT_EVERY == 0:
+            self._report(event.start_mark.index)
         if type(event) is yaml.ScalarEvent:
             resolved = event.implicit[0] if event.tag is None else event.tag in _NUMBER_TAGS
             return _scalar(event.value) if resolved else event.value
