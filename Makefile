@@ -2,13 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-lab lint bench
 
 demo: $(VENV)/.package
 	$(BIN)/kubeallot resize web-0 -n shop --cpu 2 -f examples/shop || test $$? -eq 1
 
 test: $(VENV)/.dev
 	$(BIN)/pytest $(TESTS)
+
+# Needs root: see docs/lab.md.
+test-lab: $(VENV)/.dev
+	$(BIN)/pytest -m lab
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
