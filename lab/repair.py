@@ -85,7 +85,7 @@ def experiment(bench, steps, damage):
 
 
 def under_running_kubelet(bench):
-    with open(bench.kubelet.state / "allocated_pods_state", "a") as file:
+    with open(bench.kubelet.state / "memory_manager_state", "a") as file:
         file.write("}")
     return bench.checkpoint("repair", "--write")
 

@@ -5,6 +5,7 @@ import json
 CPU, MEMORY = "cpu_manager_state", "memory_manager_state"
 ALLOCATED, ACTUATED = "allocated_pods_state", "actuated_pods_state"
 DEVICES = "device-plugins/kubelet_internal_checkpoint"
+ALL_FILES = (ALLOCATED, ACTUATED, CPU, MEMORY, DEVICES)
 GPU = "example.com/gpu"
 
 
@@ -109,32 +110,52 @@ def rebuilt(**fields):
     return lambda bench: bench.kubelet.configure(NODE | {"machine": NODE["machine"] | fields})
 
 
-def with_figures_astray(bench):
-    """A gibibyte is charged to NUMA node 1 that no block accounts for, under a right checksum."""
-    path = bench.kubelet.state / MEMORY
-    plain = json.loads(path.read_text())
+def shown(bench, name):
+    (file,) = bench.kubeallot("checkpoint", "show", bench.kubelet.state / name)[1]["files"]
+    return file
+
+
+def forge(bench, name, change):
+    """Changes a file's text, and gives it the right checksum again."""
+    rewritten(name, change)(bench)
+    sums = shown(bench, name)["checksum"]
+    rewritten(name, lambda text: text.replace(f"{sums['stored']}}}", f"{sums['right']}}}"))(bench)
+
+
+def with_figures_astray(text):
+    """A gibibyte is charged to NUMA node 1 that no block accounts for."""
+    plain = json.loads(text)
     table = plain["machineState"]["1"]["memoryMap"]["memory"]
     table.update(reserved=table["reserved"] + (1 << 30), free=table["free"] - (1 << 30))
-    path.write_text(json.dumps(plain))
-    (shown,) = bench.kubeallot("checkpoint", "show", path)[1]["files"]
-    path.write_text(json.dumps(plain | {"checksum": shown["checksum"]["right"]}))
+    return json.dumps(plain)
 
 
 def written_by_the_engine(bench):
-    """Replays the steps under the real pods' UIDs, and puts the engine's files in place of the kubelet's."""
-    uids = {each["metadata"]["name"]: each["metadata"]["uid"] for each in bench.recorder.pods()}
-    steps = json.loads(json.dumps(STEPS))
-    for metadata in (step["create"]["metadata"] for step in steps if "create" in step):
-        if metadata["name"] in uids:
-            metadata["uid"] = uids[metadata["name"]]
     scenario = bench.folder / "scenario.json"
-    scenario.write_text(json.dumps({"version": "1.34", "node": NODE, "steps": steps}))
-    paths = [bench.kubelet.state / name for name in (ALLOCATED, ACTUATED, CPU, MEMORY, DEVICES)]
-    for path in paths:
-        path.unlink()
+    scenario.write_text(json.dumps({"version": "1.34", "node": NODE, "steps": STEPS}))
+    for name in ALL_FILES:
+        (bench.kubelet.state / name).unlink(missing_ok=True)
     bench.kubeallot("replay", scenario, "--state-dir", bench.kubelet.state)
-    if missing := [path.name for path in paths if not path.exists()]:
+    if missing := [name for name in ALL_FILES if bench.kubelet.checkpoint(name) is None]:
         raise RuntimeError(f"the engine did not write {missing}")
+
+
+def written_by_the_engine_for_the_real_pods(bench):
+    """The engine makes up UIDs, so the real ones are put in. Each pod is known by its requests."""
+
+    def uids():
+        return {str(entry["requests"]): entry["uid"] for entry in shown(bench, ALLOCATED)["entries"]}
+
+    def with_real_uids(text):
+        for requests, uid in real.items():
+            text = text.replace(made_up.get(requests, uid), uid)
+        return text
+
+    real = uids()
+    written_by_the_engine(bench)
+    made_up = uids()
+    for name in ALL_FILES:
+        forge(bench, name, with_real_uids)
 
 
 # Name: (the steps before the kubelet stops, what happens while it is down).
@@ -159,9 +180,10 @@ CASES = {
     "memory-total-moved": (STEPS, rebuilt(numa=[{"memory": "16344Mi"}, {"memory": "16424Mi"}])),
     "memory-policy-changed": (STEPS, configured(memoryManagerPolicy="None")),
     "memory-churn": (CHURN, lambda _: None),
-    "memory-figures-astray": (CHURN, with_figures_astray),
+    "memory-figures-astray": (CHURN, lambda bench: forge(bench, MEMORY, with_figures_astray)),
     "devices-cut-off": (STEPS, rewritten(DEVICES, cut_after_entries)),
     "pins-deleted": (STEPS, deleted(CPU, MEMORY)),
     "allocated-deleted": (STEPS, deleted(ALLOCATED)),
-    "engine-files": (STEPS, written_by_the_engine),
+    "engine-files": ([], written_by_the_engine),
+    "engine-files-with-pods": (STEPS, written_by_the_engine_for_the_real_pods),
 }

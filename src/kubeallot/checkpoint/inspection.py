@@ -141,5 +141,5 @@ def _spare_copy(text: str, kind: type[State]) -> Reading[State] | None:
     if extension and kind in (CpuState, MemoryState) and not re.search("podEntries|baselines", rest):
         with suppress(InputError):
             reading = read_document(parse_object(start + "}"), kind)
-            return reading if reading.is_intact else None
+            return msgspec.structs.replace(reading, format=Format.EXTENDED) if reading.is_intact else None
     return None

@@ -14,8 +14,9 @@ import msgspec
 from kubeallot.advice.checkpoints.circumstances import Circumstances, StateFile
 from kubeallot.api.errors import InputError, not_found
 from kubeallot.api.release import Release
-from kubeallot.checkpoint.recognition import text_of
+from kubeallot.checkpoint.recognition import base_name, text_of
 from kubeallot.checkpoint.salvage import pods_named
+from kubeallot.checkpoint.states import KINDS, DeviceState, State
 from kubeallot.cluster.snapshot import NodeFiles, Snapshot
 from kubeallot.sources.coverage import kubelet_uid
 from kubeallot.sources.files import NODES_FOLDER, read_snapshot
@@ -45,42 +46,60 @@ class Given(msgspec.Struct, frozen=True, kw_only=True):
 def read_circumstances(
     path: str, files: Sequence[StateFile], given: Given
 ) -> tuple[Circumstances, list[str]]:
-    """Also gives warnings. `--node-files` counts most, then the folder `path`, then the snapshots."""
+    """Also gives warnings."""
     object_files = [file for each in given.snapshots for file in _object_files(each)]
     snapshot = read_snapshot(object_files) if object_files else Snapshot()
     mentioned = {uid for file in files for uid in pods_named(text_of(file.data))}
     node = _node(path, given, snapshot, mentioned)
+    facts = _facts(_own_folder(path), given, node, snapshot)
+    pods = {kubelet_uid(pod): pod for pod in snapshot.pods.values() if node in (None, pod.spec.node_name)}
+    if mentioned - pods.keys() and object_files:
+        facts.assumptions.append("A pod that is not in the snapshot is taken to be gone.")
+    reported = snapshot.nodes[node].status.node_info.kubelet_version if node in snapshot.nodes else ""
+    gates = {**(facts.config.feature_gates if facts.config else {}), **(given.gates or {})}
+    known = Circumstances(
+        release=Release.of(given.version or reported, gates),
+        knows_release=bool(given.version or reported),
+        config=facts.config,
+        machine=facts.machine,
+        node=node,
+        pods=pods if object_files else None,
+        listed=_listed(facts, node, snapshot),
+        assumptions=tuple(facts.assumptions),
+    )
+    return known, [*snapshot.warnings, *known.release.warnings]
+
+
+def _own_folder(path: str) -> str:
+    """What lies beside a file counts only if the file is not a renamed copy."""
+    if path.endswith(DeviceState.file_name):
+        return path.removesuffix(DeviceState.file_name)
+    return os.path.dirname(path) if os.path.basename(path) in map(base_name, KINDS) else path
+
+
+def _facts(own_folder: str, given: Given, node: str | None, snapshot: Snapshot) -> NodeFacts:
+    """The flags count most, then the files' own folder, then the snapshots."""
     facts = NodeFacts(machine=_own_hardware(given.host_root) if given.host_root else None)
     for folder in _given_folders(given.node_files, node, snapshot):
         if not (list_folder(folder) and add_folder(facts, folder, "config.json")):
             hint = "expected configz.json, config.yaml, lscpu.txt, machine.json or node.yaml"
             raise InputError("holds no configuration and no hardware", file=folder, hint=hint)
     # Not config.json here: in a kubelet's own folder that holds a registry's credentials.
-    for folder in [path, *(os.path.join(each, NODES_FOLDER, node) for each in given.snapshots if node)]:
+    for folder in [own_folder, *(os.path.join(each, NODES_FOLDER, node) for each in given.snapshots if node)]:
         add_folder(facts, folder)
-    pods = {kubelet_uid(pod): pod for pod in snapshot.pods.values() if node in (None, pod.spec.node_name)}
-    if mentioned - pods.keys() and object_files:
-        facts.assumptions.append("A pod that is not in the snapshot is taken to be gone.")
-    version = given.version or (
-        snapshot.nodes[node].status.node_info.kubelet_version if node in snapshot.nodes else ""
-    )
-    release = Release.of(
-        version, {**(facts.config.feature_gates if facts.config else {}), **(given.gates or {})}
-    )
-    listed = NodeFiles()
-    if facts.pod_resources and node:
-        listed = with_pod_resources(listed, facts.pod_resources, node, snapshot)
-    known = Circumstances(
-        release=release,
-        knows_release=bool(version),
-        config=facts.config,
-        machine=facts.machine,
-        node=node,
-        pods=pods if object_files else None,
-        listed=listed.states,
-        assumptions=tuple(facts.assumptions),
-    )
-    return known, [*snapshot.warnings, *release.warnings]
+    return facts
+
+
+def _listed(facts: NodeFacts, node: str | None, snapshot: Snapshot) -> tuple[State, ...]:
+    if not (facts.pod_resources and node):
+        return ()
+    try:
+        files = NodeFiles(facts.config, facts.machine)
+        return with_pod_resources(files, facts.pod_resources, node, snapshot).states
+    except InputError as error:
+        # It was listed before the change that stops the kubelet.
+        snapshot.warnings.append(f"podresources.json is not used: {error}")
+        return ()
 
 
 def _object_files(path: str) -> list[str]:

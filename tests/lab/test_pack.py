@@ -1,0 +1,66 @@
+"""From a scenario to a line of recordings."""
+
+import gzip
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.lab.running import LAB, in_lab
+from tests.recorded import load
+
+
+def pack(folder, *scenarios):
+    runs, into = sorted(folder.glob("run*")), folder / "cases.jsonl.gz"
+    command = [sys.executable, LAB / "pack.py", *scenarios, "--runs", *runs, "--into", into]
+    run = subprocess.run(command, capture_output=True, text=True)
+    lines = gzip.decompress(into.read_bytes()).splitlines() if into.exists() else []
+    return run.stderr, [json.loads(line) for line in lines]
+
+
+def write_case(folder, name, *runs):
+    for number, steps in enumerate(runs):
+        (folder / f"run{number}").mkdir(exist_ok=True)
+        (folder / f"run{number}/{name}.json").write_text(json.dumps({"kubelet": "v1", "steps": steps}))
+    (folder / f"{name}.yaml").write_text("steps: [{wait: 1}, {wait: 2}]")
+    return folder / f"{name}.yaml"
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "kept"),
+    [
+        ({"message": "a"}, {"message": "b"}, 2),
+        ({"node": "a"}, {"node": "b"}, 1),
+        ({"stuck": 1}, {"stuck": 1}, 1),
+    ],
+)
+def test_a_case_is_kept_as_far_as_its_runs_agree(tmp_path, one, other, kept):
+    _, (case,) = pack(tmp_path, write_case(tmp_path, "a", [{}, one], [{}, other]))
+    assert case == {
+        "name": "a",
+        "scenario": {"steps": [{"wait": 1}, {"wait": 2}][:kept]},
+        "recorded": {"kubelet": "v1", "steps": [{}, one][:kept]},
+    }
+
+
+def test_a_case_replaces_its_namesake_and_a_bad_one_changes_nothing(tmp_path):
+    pack(tmp_path, write_case(tmp_path, "a", [{}, {}]), write_case(tmp_path, "b", [{}, {}]))
+    _, cases = pack(tmp_path, write_case(tmp_path, "a", [{}, {"stuck": 1}]))
+    assert [(case["name"], len(case["recorded"]["steps"])) for case in cases] == [("a", 1), ("b", 2)]
+    complaint, unchanged = pack(tmp_path, write_case(tmp_path, "b", [{}]))
+    assert "has changed since it was recorded" in complaint and unchanged == cases
+
+
+@pytest.mark.lab
+@pytest.mark.parametrize(
+    ("program", "kind"),
+    [("record.py", "resize"), ("record.py", "topology"), ("record_devices.py", "devices")],
+)
+def test_the_lab_reproduces_a_recording(tmp_path, program, kind):
+    rules = (case for case in load(kind) if case["name"].startswith("rule-"))
+    case = min(rules, key=lambda each: len(json.dumps(each["scenario"])))
+    scenario = tmp_path / f"{case['name']}.json"
+    scenario.write_text(json.dumps(case["scenario"]))
+    in_lab(program, scenario, "--out", tmp_path / "run")
+    assert pack(tmp_path, scenario) == ("", [case])
