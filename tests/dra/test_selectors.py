@@ -1,0 +1,85 @@
+"""The CEL functions themselves are compared with the real scheduler's in the `rule-selectors` recordings."""
+
+import subprocess
+import sys
+
+import pytest
+
+from kubeallot.api.codec import from_plain
+from kubeallot.dra.objects import Device
+from kubeallot.dra.problem import Cause
+from kubeallot.dra.selectors import SelectorError, SelectorUnavailable, compile_selector
+from kubeallot.dra.semver import parse_version
+from tests.dra import builders as b
+
+ASK = """
+import sys
+from kubeallot.api.errors import InputError
+from kubeallot.advice.devices import pool_statuses
+from kubeallot.cluster import device_replay
+from kubeallot.report import devices
+from tests.dra import builders as b
+"""
+
+
+def run(program, root):
+    return subprocess.run([sys.executable, "-c", ASK + program], cwd=root, capture_output=True, text=True, check=True).stdout
+
+
+def test_cel_is_not_imported_until_a_selector_is_run(pytestconfig):
+    program = """
+objects = b.resource_slice(b.gpus(1)), b.claim("c", b.ask(where="true"))
+b.cluster(*objects).fit(b.pod(), b.node()), pool_statuses(b.cluster(*objects), [b.node()])
+print("cel_expr_python" in sys.modules)
+b.fit(*objects)
+print("cel_expr_python" in sys.modules)
+"""
+    assert run(program, pytestconfig.rootpath).split() == ["False", "True"]
+
+
+def test_a_missing_extra_gives_the_install_command(pytestconfig):
+    program = """
+sys.modules["cel_expr_python"] = None
+try:
+    b.fit(b.resource_slice(b.gpus(1)), b.claim("c", b.ask(where="true")))
+except InputError as error:
+    print(error)
+"""
+    assert "pip install 'kubeallot[dra]'" in run(program, pytestconfig.rootpath)
+
+
+def test_a_function_that_is_not_provided_is_not_called_invalid():
+    with pytest.raises(SelectorUnavailable, match="function isIP"):
+        compile_selector('isIP("10.0.0.1")', False)
+
+
+def test_a_stored_selector_that_does_not_compile_is_reported_with_its_text_and_device():
+    failure = b.fit(b.resource_slice(b.gpus(1)), b.claim("c", b.ask(where="1 +"))).failure
+    assert (failure.cause, failure.selector, failure.device.device) == (Cause.SELECTOR_ERROR, "1 +", "g0")
+    assert "CEL compile error" in failure.message
+
+
+def test_an_error_cannot_be_taken_for_a_verdict():
+    with pytest.raises(TypeError):
+        bool(SelectorError("no such key"))
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        'device.attributes["d"].?x.orValue(0) == 1',
+        'has(device.attributes["d"].x) && device.attributes["d"].x == 1',
+        'device.attributes["d"].exists(name, device.attributes["d"][name] == 1 && name == "x")',
+    ],
+)
+def test_devices_share_a_verdict_only_where_the_selector_cannot_tell_them_apart(expression):
+    program = compile_selector(expression, False)
+    asked = [("d", {"x": 1}), ("d", {"x": 2}), ("e", {"x": 1}), ("e", {"d/x": 1}), ("d", {"x": "1"}), ("d", {})]
+    verdicts = [program(driver, from_plain(b.device("g", values), Device)) for driver, values in asked]
+    assert verdicts == [True, False, False, True, False, False]
+
+
+def test_versions_follow_the_precedence_of_semver():
+    ordered = "1.0.0-2 1.0.0-10 1.0.0-alpha 1.0.0-alpha.1 1.0.0-alpha.beta 1.0.0-rc.1 1.0.0 1.2.0 1.10.0".split()
+    assert sorted(reversed(ordered), key=lambda text: parse_version(text).precedence) == ordered
+    assert [parse_version(text) for text in ("1.0", "01.0.0", "1.0.0-01", "v1.0.0", "1.0.0+")] == [None] * 5
