@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kubeallot.api.kubelet_config import KubeletConfig
+from kubeallot.api.release import Release
 from kubeallot.topology.alignment import Alignment
 from kubeallot.topology.hints import Affinity, Hints, all_masks, mask_of, nodes_of
 from kubeallot.topology.machine import Machine, NumaNode
@@ -66,5 +67,5 @@ def test_the_fast_merge_equals_plain_enumeration(merge):
             topology_manager_policy_options={"prefer-closest-numa-nodes": str(closest)},
         )
         distance = mean_distance if closest and policy != "single-numa-node" else lambda mask: 0
-        fast = Alignment(Machine((), tuple(nodes)), config).decide(lists)
+        fast = Alignment(Machine((), tuple(nodes)), config, Release.of()).decide(lists)
         assert fast == enumerated(policy, lists, mask_of(between), distance), (policy, closest)

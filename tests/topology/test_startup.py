@@ -85,6 +85,11 @@ def with_nodes(count):
         (topology_option("fast", "true"), 'unknown Topology Manager Policy option: "fast"'),
         (topology_option("max-allowable-numa-nodes", "4"), "should not be less than 8"),
         (topology_option("max-allowable-numa-nodes", "many"), "unable to convert policy option to integer"),
+        (
+            topology_option("max-allowable-numa-nodes", "9")
+            | {"featureGates": {"TopologyManagerPolicyBetaOptions": False}},
+            "topology manager policy beta-level options not enabled",
+        ),
         ({"memoryManagerPolicy": "static"}, 'memoryManagerPolicy: unknown policy: "static"'),
         (
             STATIC_MEMORY | reserving(),
@@ -110,6 +115,11 @@ def test_a_configuration_is_refused_with_the_kubelets_reason(kubelet, message):
         (STATIC_CPU | options("align-by-socket"), TWO_NODES | {"numaNodes": 1}, "sockets are more than"),
         (policy("restricted"), with_nodes(9), "unsupported on machines with more than 8 NUMA Nodes"),
         (topology_option("max-allowable-numa-nodes", "64"), with_nodes(17), "modelled up to 16"),
+        (
+            STATIC_MEMORY,
+            {"cpus": 4, "numaNodes": 4, "memory": "2Gi"},
+            "NUMA node 0 has less memory than is reserved",
+        ),
         (STATIC_MEMORY, with_nodes(17), "memoryManagerPolicy: .* modelled up to 16"),
         (STATIC_CPU | options("distribute-cpus-across-numa"), with_nodes(17), "modelled up to 16"),
     ],

@@ -29,6 +29,7 @@ class Gate(StrEnum):
     NODE_DECLARED_FEATURES = "NodeDeclaredFeatures"
     CPU_ALPHA_OPTIONS = "CPUManagerPolicyAlphaOptions"
     CPU_BETA_OPTIONS = "CPUManagerPolicyBetaOptions"
+    TOPOLOGY_BETA_OPTIONS = "TopologyManagerPolicyBetaOptions"
     DRA = "DynamicResourceAllocation"
     DRA_ADMIN_ACCESS = "DRAAdminAccess"
     DRA_PRIORITIZED_LIST = "DRAPrioritizedList"
@@ -57,6 +58,7 @@ _GATES = {
     Gate.NODE_DECLARED_FEATURES: (_ABSENT, _OFF, _ON, _LOCKED),
     Gate.CPU_ALPHA_OPTIONS: (_OFF, _OFF, _OFF, _OFF),
     Gate.CPU_BETA_OPTIONS: (_ON, _ON, _ON, _ON),
+    Gate.TOPOLOGY_BETA_OPTIONS: (_ON, _ON, _ON, _ON),
     Gate.DRA: (_ON, _LOCKED, _LOCKED, _LOCKED),
     Gate.DRA_ADMIN_ACCESS: (_ON, _ON, _LOCKED, _LOCKED),
     Gate.DRA_PRIORITIZED_LIST: (_ON, _ON, _ON, _LOCKED),
@@ -109,6 +111,7 @@ class Behaviour(StrEnum):
 
     STRICT_CPU_RESERVATION_IS_BETA = auto()
     CACHE_ALIGNMENT_IS_BETA = auto()
+    NUMA_NODE_LIMIT_IS_BETA = auto()
 
     DRA_IGNORES_DISTINCT_ATTRIBUTE = auto()
     DRA_CHECKS_CAPACITY_BY_POSITION = auto()
@@ -156,6 +159,7 @@ _BEHAVIOURS = {
 
     Behaviour.STRICT_CPU_RESERVATION_IS_BETA: (34, 34),
     Behaviour.CACHE_ALIGNMENT_IS_BETA: (34, 35),
+    Behaviour.NUMA_NODE_LIMIT_IS_BETA: (34, 34),
 
     Behaviour.DRA_IGNORES_DISTINCT_ATTRIBUTE: (34, 34),
     Behaviour.DRA_CHECKS_CAPACITY_BY_POSITION: (34, 34),

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from kubeallot.api.errors import InputError
 from kubeallot.api.kubelet_config import KubeletConfig
+from kubeallot.api.release import Release
 from kubeallot.topology.hints import Affinity, Hints, Mask, check_node_count, mask_of, nodes_of, of_width
 from kubeallot.topology.machine import Machine
 from kubeallot.topology.merge import merge_preferred, merge_unpreferred
@@ -17,8 +18,8 @@ SCOPES = ("container", "pod")
 class Alignment:
     """Any policy but `none`, with its scope and options, on one machine."""
 
-    def __init__(self, machine: Machine, config: KubeletConfig) -> None:
-        options = parse_topology_options(config.topology_manager_policy_options)
+    def __init__(self, machine: Machine, config: KubeletConfig, release: Release) -> None:
+        options = parse_topology_options(config.topology_manager_policy_options, release)
         self._nodes = [node.id for node in machine.numa_nodes]
         if len(self._nodes) > options.max_allowable_numa_nodes:
             raise InputError(
@@ -59,7 +60,7 @@ class Alignment:
         return sum(self._distances[one][other] for one in nodes for other in nodes)
 
 
-def alignment(machine: Machine, config: KubeletConfig) -> Alignment | None:
+def alignment(machine: Machine, config: KubeletConfig, release: Release) -> Alignment | None:
     """None for the policy `none`. Raises InputError for a configuration that the kubelet refuses."""
     # An empty field gets its default.
     policy, scope = config.topology_manager_policy or "none", config.topology_manager_scope or "container"
@@ -68,4 +69,4 @@ def alignment(machine: Machine, config: KubeletConfig) -> Alignment | None:
         raise InputError(f'"{policy}" must be one of: [{known}]', field="topologyManagerPolicy")
     if scope not in SCOPES:
         raise InputError(f'"{scope}" must be one of: "container", or "pod"', field="topologyManagerScope")
-    return None if policy == "none" else Alignment(machine, config)
+    return None if policy == "none" else Alignment(machine, config, release)

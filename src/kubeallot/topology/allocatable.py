@@ -112,16 +112,18 @@ def _eviction_threshold(config: KubeletConfig, signal: str, capacity: Quantity) 
     if written in ("0%", "100%"):
         return ZERO
     try:
-        return _threshold_amount(written, capacity)
+        return _threshold_amount(signal, written, capacity)
     except InputError as error:
         raise error.within(field=f"evictionHard[{signal}]") from None
 
 
-def _threshold_amount(written: str, capacity: Quantity) -> Quantity:
+def _threshold_amount(signal: str, written: str, capacity: Quantity) -> Quantity:
     if not written.endswith("%"):
         amount = Quantity.parse(written)
         if amount <= ZERO:
-            raise InputError(f"eviction threshold must be positive: {amount}", hint="0% switches it off")
+            raise InputError(
+                f"eviction threshold {signal} must be positive: {amount}", hint="0% switches it off"
+            )
         return amount
     percentage = _PERCENTAGE.fullmatch(written)
     if not percentage or float(percentage[1]) > 100:

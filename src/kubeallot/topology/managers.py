@@ -71,7 +71,7 @@ class ResourceManagers:
         )
         self._saved: list[State | None] = [cpus, memory, assigned]
         machine = _with_stored_numa_nodes(machine, memory)
-        self._alignment = alignment(machine, config)
+        self._alignment = alignment(machine, config, release)
         self._cpu = self._restore_cpus(machine, config, cpus)
         self._memory = self._restore_memory(machine, config, memory)
         check_reservations(machine, config)

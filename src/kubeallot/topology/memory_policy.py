@@ -77,6 +77,10 @@ def _empty_node(node: NumaNode, reserved: ResourceList) -> NumaMemory:
         set_aside = reserved.get(resource, ZERO).value
         allocatable = total - set_aside - (sum(node.huge_pages.values()) if resource == MEMORY else 0)
         if allocatable < 0:
-            raise InputError(f"NUMA node {node.id} has less {resource} than is reserved on it", field=_FIELD)
+            raise InputError(
+                f"NUMA node {node.id} has less {resource} than is reserved on it",
+                field=_FIELD,
+                hint="the kubelet starts, but its count of free bytes wraps around",
+            )
         tables[resource] = MemoryTable(total, set_aside, allocatable, 0, allocatable)
     return NumaMemory(0, tables, (node.id,))

@@ -51,13 +51,13 @@ def parse_cpu_options(written: dict[str, str], release: Release) -> CpuOptions:
     return msgspec.convert(chosen, CpuOptions)
 
 
-def parse_topology_options(written: dict[str, str]) -> TopologyOptions:
+def parse_topology_options(written: dict[str, str], release: Release) -> TopologyOptions:
     prefer_closest, limit = False, _DEFAULT_NUMA_NODE_LIMIT
     for name, value in written.items():
         if name == "prefer-closest-numa-nodes":
             prefer_closest = _boolean(name, value, _TOPOLOGY_OPTIONS_FIELD)
         elif name == "max-allowable-numa-nodes":
-            limit = _numa_node_limit(name, value)
+            limit = _numa_node_limit(name, value, release)
         else:
             problem = f'unknown Topology Manager Policy option: "{name}"'
             raise InputError(problem, field=_TOPOLOGY_OPTIONS_FIELD)
@@ -90,7 +90,11 @@ def _boolean(name: str, value: str, field: str) -> bool:
     return _BOOLEANS[value]
 
 
-def _numa_node_limit(name: str, value: str) -> int:
+def _numa_node_limit(name: str, value: str, release: Release) -> int:
+    gate = Gate.TOPOLOGY_BETA_OPTIONS
+    if release.has(Behaviour.NUMA_NODE_LIMIT_IS_BETA) and not release.enabled(gate):
+        problem = f'topology manager policy beta-level options not enabled, but option "{name}" provided'
+        raise InputError(problem, field=_TOPOLOGY_OPTIONS_FIELD, hint=f"switch on the gate {gate}")
     if not re.fullmatch(r"[+-]?[0-9]{1,18}", value):
         problem = f'unable to convert policy option to integer "{name}"'
         raise InputError(
