@@ -31,7 +31,7 @@ def running_pod(index: int, cpu: str, generation: int) -> Pod:
 
 
 def decision_microseconds(cpu: str, expected: str) -> float:
-    """From the pod's update to its recorded outcome: queue, handlers, store, conditions, event and metrics."""
+    """From the update to its recorded outcome: queue, handlers, store, conditions, event and metrics."""
     room = {"cpu": "32", "memory": "128Gi", "pods": str(PODS)}
     node = from_plain({"metadata": {"name": "n"}, "status": {"allocatable": room, "capacity": room}}, Node)
     manager = AllocationManager(node)

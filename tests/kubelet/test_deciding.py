@@ -206,7 +206,10 @@ def test_conditions_and_events_over_a_row_of_generations():
             (each.reason, each.observed_generation) for each in rig.manager.conditions("a")
         ], rig.take_events()
 
-    sizes = '{{"containers":[{{"name":"app","resources":{{"requests":{{"cpu":"{}","memory":"{}"}}}}}}],"generation":{}'.format
+    def sizes(cpu, memory, generation):
+        resources = f'{{"requests":{{"cpu":"{cpu}","memory":"{memory}"}}}}'
+        return f'{{"containers":[{{"name":"app","resources":{resources}}}],"generation":{generation}'
+
     error = TOO_LARGE + "memory, requested: 4718592000, capacity: 4294967296"
     started, both = "Normal ResizeStarted Pod resize started: ", [("Infeasible", 2), ("", 1)]
     assert step(1, "1 1Gi") == ([("", 1)], [started + sizes("1", "1Gi", 1) + "}"])

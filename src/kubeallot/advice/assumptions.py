@@ -58,7 +58,9 @@ def resize_assumptions(what_if: WhatIf, allocated: Pod, outcome: Outcome) -> lis
         return []
     cluster = what_if.cluster
     found = list(_usage(what_if, allocated, outcome))
-    if cluster.files(allocated.spec.node_name).config is None:
+    # A resize that a known setting rules out stays so, whatever the others are.
+    ruled_out = outcome.verdict is Verdict.INFEASIBLE and not outcome.message.startswith("Node didn't")
+    if cluster.files(allocated.spec.node_name).config is None and not ruled_out:
         found += _configuration(cluster, allocated, outcome)
     if outcome.verdict is Verdict.DEFERRED or outcome.victims:
         found += _unfinished_neighbours(what_if, outcome.pod)

@@ -57,17 +57,13 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     def change_for(self, pod: Pod) -> tuple[Sizes | Patch, list[str], list[str]]:
         """The change, with the warnings and the assumptions that came of making it."""
         if self.patch:
-            return self.patch, [], []
+            return self.patch, _tiny_memory_warnings(patch_values(self.patch)), []
         container, assumptions = self._container(pod)
         values = {Field(container.name, *key): amount for key, amount in self.amounts.items()}
         along = _limits_that_follow(pod, container, values)
         moved = listing(resource_name(field.resource) for field in along)
         warnings = [f"The pod is Guaranteed, so the {moved} limit moves with the request."] if along else []
-        tiny = [
-            each for field, each in values.items() if field.resource == MEMORY and 0 < each.value < MEBIBYTE
-        ]
-        warnings += [f"{each} of memory is {each.value} bytes; {each.value}Mi may be meant." for each in tiny]
-        return sizes_of(values | along), warnings, assumptions
+        return sizes_of(values | along), warnings + _tiny_memory_warnings(values), assumptions
 
     def usage_for(self, pod: Pod) -> dict[str, int]:
         """The figure is for the container meant, or for each one that a patch names."""
@@ -127,6 +123,15 @@ def patch_values(patch: Patch) -> Values:
     except InputError:
         return {}
     return flattened(Sizes({each.name: each.resources for each in spec.all_containers}, spec.resources))
+
+
+def _tiny_memory_warnings(values: Values) -> list[str]:
+    sizes = dict.fromkeys(amount for field, amount in values.items() if field.resource == MEMORY)
+    return [
+        f"{size} of memory is {size.milli / 1000:g} bytes; did you mean {str(size).removesuffix('m')}Mi?"
+        for size in sizes
+        if 0 < size.value < MEBIBYTE and str(size).removesuffix("m").isdigit()
+    ]
 
 
 def _limits_that_follow(pod: Pod, container: Container, values: Values) -> Values:

@@ -74,7 +74,7 @@ class Cluster:
 
     def setup(self, name: str) -> NodeSetup:
         files = self.files(name)
-        config = known_config(files)
+        config = known_config(files, self.pods_on(name))
         node = _with_room(self.node(name), config.max_pods)
         return NodeSetup(node, config, self.release(name), files.machine, files.devices)
 

@@ -20,6 +20,7 @@ from kubeallot.checkpoint.store import MemoryStore
 from kubeallot.cluster.simulation import NodeSetup, SimulatedNode
 from kubeallot.cluster.snapshot import NodeFiles
 from kubeallot.kubelet.actuation import BELOW_USAGE
+from kubeallot.kubelet.feasibility import with_setting_behind
 from kubeallot.kubelet.recovery import least_usage
 
 T = TypeVar("T")
@@ -27,11 +28,14 @@ T = TypeVar("T")
 _DEFAULT_CONFIG = KubeletConfig()
 
 
-def known_config(files: NodeFiles) -> KubeletConfig:
-    """The kubelet's configuration, or else the defaults with the policies that its checkpoints name."""
+def known_config(files: NodeFiles, pods: Sequence[Pod] = ()) -> KubeletConfig:
+    """The kubelet's configuration, or else the defaults with what its conditions and checkpoints show."""
     if files.config:
         return files.config
     config = _DEFAULT_CONFIG
+    for pod in pods:
+        if pending := pod.status.condition(RESIZE_PENDING):
+            config = with_setting_behind(config, pending.message)
     for state in files.states:
         if isinstance(state, CpuState):
             config = replace(config, cpu_manager_policy=state.policy)

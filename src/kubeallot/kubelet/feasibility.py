@@ -3,8 +3,10 @@
 from enum import StrEnum
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from kubeallot.api.errors import Refusal
-from kubeallot.api.kubelet_config import KubeletConfig
+from kubeallot.api.kubelet_config import KubeletConfig, MemorySwap
 from kubeallot.api.node import Node
 from kubeallot.api.pod import CPU, INFEASIBLE, MEMORY, RESIZABLE, Container, Pod
 from kubeallot.api.quantity import ZERO, Quantity
@@ -38,6 +40,17 @@ _MESSAGES = {
     Cause.STATIC_CPU_POLICY: f'{_BESIDE_POLICY} CPU Manager policy "static"',
     Cause.STATIC_MEMORY_POLICY: f'{_BESIDE_POLICY} Memory Manager policy "Static"',
 }
+
+_SETTING_BEHIND: dict[str, dict[str, object]] = {
+    _MESSAGES[Cause.SWAP]: {"memory_swap": MemorySwap("LimitedSwap")},
+    _MESSAGES[Cause.STATIC_CPU_POLICY]: {"cpu_manager_policy": "static"},
+    _MESSAGES[Cause.STATIC_MEMORY_POLICY]: {"memory_manager_policy": "Static"},
+}
+
+
+def with_setting_behind(config: KubeletConfig, message: str) -> KubeletConfig:
+    """Some Infeasible messages give away how the kubelet that wrote them is configured."""
+    return replace(config, **_SETTING_BEHIND[message]) if message in _SETTING_BEHIND else config
 
 
 class Feasibility:
