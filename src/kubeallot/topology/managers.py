@@ -100,8 +100,8 @@ class ResourceManagers:
 
         Their leaked CPUs can then be told, and their init containers' memory released.
         """
-        if with_init := {pod.uid: pod for pod in pods if init_container_names(pod)}:
-            self._with_init = self._with_init | with_init
+        if self._managers:
+            self._with_init = self._with_init | {pod.uid: pod for pod in pods if init_container_names(pod)}
 
     def add_hint_provider(self, provider: HintProvider) -> None:
         """It is asked after the built-in ones. Copies share it."""
@@ -128,7 +128,7 @@ class ResourceManagers:
             self._save()
 
     def release_pod(self, uid: str) -> None:
-        if self._managers or self._with_init:
+        if self._managers:
             self._drop(lambda holder, _: holder == uid)
             self._save()
 
