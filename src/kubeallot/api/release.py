@@ -126,6 +126,7 @@ class Behaviour(StrEnum):
     DRA_TAINT_EFFECT_NONE = auto()
     DRA_SCORES_SUBREQUESTS = auto()
     DRA_SORTS_POOLS = auto()
+    DRA_SELECTORS_HAVE_LISTS_EXTENSION = auto()
     DRA_SELECTOR_ERROR_NAMES_DEVICE = auto()
 
 
@@ -174,6 +175,7 @@ _BEHAVIOURS = {
     Behaviour.DRA_TAINT_EFFECT_NONE: (35, NEWEST),
     Behaviour.DRA_SCORES_SUBREQUESTS: (35, NEWEST),
     Behaviour.DRA_SORTS_POOLS: (36, NEWEST),
+    Behaviour.DRA_SELECTORS_HAVE_LISTS_EXTENSION: (35, NEWEST),
     Behaviour.DRA_SELECTOR_ERROR_NAMES_DEVICE: (37, NEWEST),
 }  # fmt: skip
 
