@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from kubeallot.advice.fit.answer import fit as fit
+    from kubeallot.advice.fit.results import FitResult as FitResult
     from kubeallot.advice.replay import replay as replay
     from kubeallot.advice.resize import resize as resize
     from kubeallot.advice.results import Result as Result
@@ -41,6 +43,7 @@ _MODULE_OF = {
     "Candidate": "kubelet.admission",
     "Cluster": "cluster.cluster",
     "DirectoryStore": "checkpoint.directory",
+    "FitResult": "advice.fit.results",
     "Hooks": "kubelet.hooks",
     "InputError": "api.errors",
     "Kubelet": "kubelet.kubelet",
@@ -56,6 +59,7 @@ _MODULE_OF = {
     "Result": "advice.results",
     "SimulatedRuntime": "kubelet.simulated_runtime",
     "Verdict": "cluster.what_if",
+    "fit": "advice.fit.answer",
     "from_plain": "api.codec",
     "load": "sources.load",
     "replay": "advice.replay",

@@ -1,0 +1,103 @@
+"""What an answer about a new pod had to assume, or could not check."""
+
+from collections.abc import Iterator
+
+from kubeallot.advice.words import counted, listing, resource_name
+from kubeallot.api.pod import CPU, MEMORY, Pod
+from kubeallot.cluster.placing.gaps import Gap, Unknown, is_aligned
+from kubeallot.cluster.placing.node_trial import NodeTrial
+from kubeallot.cluster.placing.placer import Placement, Placer, Site
+from kubeallot.cluster.placing.subject import Subject
+from kubeallot.cluster.scheduler import unchecked_filters
+
+_FILES = {
+    CPU: "cpu_manager_state or podresources.json",
+    MEMORY: "memory_manager_state or podresources.json",
+}
+_DEVICE_FILES = "the device checkpoint or podresources.json"
+
+
+def for_every_node(placer: Placer, *, has_company: bool) -> list[str]:
+    found = list(_own_pods(placer.subject))
+    if has_company:
+        found.append("Each pod or workload is tried by itself; together they may not fit.")
+    if not placer.binds:
+        found += unchecked_filters(placer.subject.pod)
+    return [*found, *placer.rules.assumptions, *placer.cluster.snapshot.assumptions]
+
+
+def _own_pods(subject: Subject) -> Iterator[str]:
+    if running := [pod.full_name for pod in subject.replaced if pod.spec.node_name and not pod.has_ended]:
+        yield f"The pod is tried as a new one in place of {listing(running)}, whose room is taken to be free."
+    if staying := [pod.full_name for pod in subject.siblings if pod.spec.node_name]:
+        yield f"The pod is tried as one more beside the workload's {counted(len(staying), 'running pod')}."
+
+
+def for_placement(site: Site, placement: Placement) -> Iterator[str]:
+    yield from placement.devices.assumptions
+    lacks_room = any(each.figures["filter"] == "NodeResourcesFit" for each in placement.filters)
+    if lacks_room and any(_priority(each) < _priority(placement.pod) for each in site.neighbours):
+        yield "The scheduler is taken not to preempt, although the node has pods of lower priority."
+    leaving = [each.full_name for each in site.neighbours if each.metadata.deletion_timestamp]
+    if leaving and (lacks_room or (placement.arrival and placement.refusal)):
+        yield f"Terminating pods are taken to hold their room until they are gone: {listing(leaving)}."
+    if placement.arrival:
+        yield from _pinning(site.trial, placement)
+
+
+def _priority(pod: Pod) -> int:
+    return pod.spec.priority or 0
+
+
+def _pinning(trial: NodeTrial, placement: Placement) -> Iterator[str]:
+    pinned = trial.managers.pins(placement.pod.uid)
+    if not trial.gaps:
+        yield from trial.managers.assumptions if pinned or placement.refusal else ()
+        if any(pins.devices for pins in pinned.values()):
+            yield "Among equally good devices the kubelet or the plugin picks; here the first by id is taken."
+        return
+    yield from dict.fromkeys(map(unknown_text, trial.gaps))
+    if trial.managers.zones:
+        yield _approximation(trial)
+    elif placement.refusal:
+        yield "So the pod is rejected in any case, but the kubelet may give another reason or other figures."
+    else:
+        yield f"So {listing(_unchecked(trial))} could not be checked; the kubelet may still reject the pod."
+
+
+def unknown_text(gap: Gap) -> str:
+    """What is missing, and which file would tell."""
+    if gap.unknown is Unknown.CONFIGURATION:
+        return "The kubelet's configuration is not known (configz.json or config.yaml would tell)."
+    if gap.unknown is Unknown.HARDWARE:
+        return "The node's hardware is not known (the output of lscpu -p, or machine.json, would tell)."
+    if gap.unknown is Unknown.PINS:
+        what = {CPU: "CPUs", MEMORY: "memory"}.get(gap.resource, f"{gap.resource} devices")
+        holders = listing((pod.full_name for pod in gap.pods), most=3)
+        files = _FILES.get(gap.resource, _DEVICE_FILES)
+        return f"It is not known where the {what} of {holders} lie (a current {files} would tell)."
+    if gap.resource == MEMORY:
+        return "Each NUMA node's memory is not known (memory_manager_state or machine.json would tell)."
+    return (
+        f"The NUMA nodes of the {gap.resource} devices are not known (a node block, or podresources.json "
+        "with the allocatable devices, would tell)."
+    )
+
+
+def _unchecked(trial: NodeTrial) -> Iterator[str]:
+    config, files = trial.setup.config, trial.files
+    if files.config is None or is_aligned(config):
+        yield "NUMA alignment"
+    if files.machine is None and "full-pcpus-only" in config.cpu_manager_policy_options:
+        yield "full-pcpus-only"
+    yield from (f"{resource_name(gap.resource)} pinning" for gap in trial.gaps if "/" not in gap.resource)
+    if any("/" in gap.resource for gap in trial.gaps):
+        yield "the choice of devices"
+
+
+def _approximation(trial: NodeTrial) -> str:
+    pinned = "" if trial.files.config else " What it lists is taken to be pinned for Guaranteed pods."
+    return (
+        "So the answer is approximate. It comes from the node's NodeResourceTopology, which may lag, and "
+        f"tells nothing of cores, memory groups or what init containers tie or leak.{pinned}"
+    )

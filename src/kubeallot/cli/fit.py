@@ -1,0 +1,100 @@
+"""`kubeallot fit`."""
+
+import os
+
+import click
+from msgspec.structs import replace
+
+from kubeallot.advice.fit.answer import answer
+from kubeallot.api.errors import InputError
+from kubeallot.cli.options import Source, output_option, source_options
+from kubeallot.cli.output import STRUCTURED, progress_bar, warn, write_structured, write_text
+from kubeallot.cluster.cluster import Cluster
+from kubeallot.cluster.snapshot import Snapshot
+from kubeallot.cluster.targets import Target
+from kubeallot.report.fit import fit_text
+from kubeallot.sources.files import read_snapshot
+from kubeallot.sources.question import Question
+from kubeallot.sources.text import STANDARD_INPUT, display_name
+
+_MANIFEST_ENDINGS = (".yaml", ".yml", ".json", ".gz")
+
+
+@click.command()
+@click.argument("words", metavar="MANIFEST|TARGET", nargs=-1)
+@click.option("--node", metavar="NAME", help="Bind the pod to this node, as nodeName does.")
+@click.option("--replicas", metavar="N", type=click.IntRange(min=1), help="Say how many of N pods get in.")
+@source_options
+@output_option()
+def command(
+    words: tuple[str, ...], node: str | None, replicas: int | None, source: Source, output: str
+) -> int:
+    """Say which nodes would admit a pod, on which CPUs, NUMA nodes and devices, or why not.
+
+    MANIFEST is a file, or - for standard input, with a Pod or any workload that has a pod template. TARGET
+    is NAME, pod/NAME, deploy/NAME or the like, in the cluster. Here -l picks nodes. Nothing is changed.
+
+    \b
+    Example:
+      kubeallot fit deploy/encoder -n media --replicas 4
+    """
+    if not 1 <= len(words) <= 2:
+        raise click.UsageError("Give one MANIFEST or TARGET.")
+    written, node = "/".join(words), node and node.removeprefix("node/")
+    if written == STANDARD_INPUT and STANDARD_INPUT in source.files:
+        raise click.UsageError("Standard input can hold the manifest or the snapshot, but not both.")
+    labels = source.label_selector()
+    asked = _read_manifest(written, _namespace(source)) if _is_manifest(written) else Target.parse(written)
+    cluster = _read_cluster(source, asked, node)
+    with progress_bar("Trying nodes") as progress:
+        fit = answer(
+            cluster,
+            asked,
+            namespace=source.scope(cluster),
+            node=node,
+            selector=labels,
+            replicas=replicas,
+            progress=progress,
+        )
+    if output in STRUCTURED:
+        write_structured(fit, output)
+    else:
+        write_text(fit_text(fit, wide=output == "wide"))
+    return 0 if all(summary.is_yes for summary in fit.summaries) else 1
+
+
+def _is_manifest(written: str) -> bool:
+    """A bare name is a pod's, even where a folder has that name."""
+    if written == STANDARD_INPUT or written.lower().endswith(_MANIFEST_ENDINGS):
+        return True
+    if os.path.isdir(written):
+        return os.sep in written
+    return os.path.exists(written) or written.startswith(("/", "./", "../"))
+
+
+def _read_manifest(path: str, namespace: str) -> Snapshot:
+    manifest = read_snapshot([path], namespace=namespace)
+    warn(*manifest.warnings)
+    if not (manifest.pods or manifest.workloads):
+        raise InputError("holds no Pod, and no workload with a pod template", file=display_name(path))
+    return manifest
+
+
+def _namespace(source: Source) -> str:
+    """For a manifest's objects that state none, as kubectl picks it."""
+    if source.namespace or source.files:
+        return source.namespace or "default"
+    from kubeallot.sources.kubectl import Kubectl
+
+    return Kubectl(source.context, source.kubeconfig).namespace
+
+
+def _read_cluster(source: Source, asked: Target | Snapshot, node: str | None) -> Cluster:
+    """With a node given, only that node is fetched, and the policies of the pods' namespaces."""
+    targets = ((asked.kind, asked.name),) if isinstance(asked, Target) else ()
+    if isinstance(asked, Snapshot) and not source.files:
+        stated = {each.metadata.namespace for each in asked.workloads}
+        stated |= {pod.namespace for pod in asked.pods.values()}
+        source = replace(source, namespace=min(stated), all_namespaces=len(stated) > 1)
+    nodes = (node,) if node else ()
+    return source.read(Question(targets=targets, nodes=nodes, whole_cluster=not node, devices=True))
