@@ -2,10 +2,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-lab lint bench
+.PHONY: demo fleet-demo test test-lab lint bench
 
 demo: $(VENV)/.package
 	$(BIN)/kubeallot resize web-0 -n shop --cpu 2 -f examples/shop || test $$? -eq 1
+
+# It needs etcd and the Kubernetes programs on PATH, and says how to install them.
+fleet-demo: $(VENV)/.fleet
+	PATH="$(abspath $(BIN)):$$PATH" bash examples/fleet-demo.sh
 
 test: $(VENV)/.dev
 	$(BIN)/pytest $(TESTS)
@@ -31,6 +35,10 @@ $(BIN)/python:
 $(VENV)/.package: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
+
+$(VENV)/.fleet: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[fleet]'
+	touch $@ $(VENV)/.package
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
