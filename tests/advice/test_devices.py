@@ -87,7 +87,10 @@ def test_each_device_counts_under_its_first_obstacle():
         ([b.resource_slice(b.gpus(1)), b.claim("c", [b.ask(3), b.ask(2)])], "No choice of request r0"),
         ([b.resource_slice(b.gpus(2)), b.holder("h", "g0"), b.claim("c", b.ask("all"))], "needs all devices"),
         (
-            [*b.partitioned([b.device(n, consumesCounters=b.draws(2)) for n in "xyz"], 5), b.claim("c", b.ask(3))],
+            [
+                *b.partitioned([b.device(n, consumesCounters=b.draws(2)) for n in "xyz"], 5),
+                b.claim("c", b.ask(3)),
+            ],
             "the counters allow at most 2 together",
         ),
         ([b.resource_slice(b.gpus(1), of=2), b.claim("c", b.ask())], "has 1 of its 2 slices"),
@@ -109,7 +112,11 @@ def test_a_selector_error_is_not_a_shortage():
     where = f"{b.ATTRIBUTES}.model == 1"
     answer = explain(b.resource_slice(b.gpus(2)), b.claim("c", b.ask(where=where)))
     assert answer.cause == "SelectorError"
-    assert msgspec.structs.astuple(answer.selector_error) == (where, "gpu.example.com/p/g0", "no such key: model")
+    assert msgspec.structs.astuple(answer.selector_error) == (
+        where,
+        "gpu.example.com/p/g0",
+        "no such key: model",
+    )
     assert [(each.by, each.count) for each in answer.requests[0].ruled_out] == [("selectorError", 2)]
 
 

@@ -72,7 +72,10 @@ def test_a_node_that_meets_an_earlier_choice_wins_from_1_35(version, expected):
 
 def test_the_text_shows_what_each_step_changed():
     steps = [schedule("a", resourceClaimName="c"), schedule("b", 9), {"delete": "a"}, {"delete": "\x1b"}]
-    scenario = {"objects": [node("n"), CLASS, b.resource_slice(b.gpus(1)), b.claim("c", b.ask())], "steps": steps}
+    scenario = {
+        "objects": [node("n"), CLASS, b.resource_slice(b.gpus(1)), b.claim("c", b.ask())],
+        "steps": steps,
+    }
     assert device_replay_text(scenario, replay_devices(scenario, Release.of())).splitlines() == [
         "1. schedule a: bound to n",
         "   + c r0: gpu.example.com/p/g0",

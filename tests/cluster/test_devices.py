@@ -29,7 +29,9 @@ def test_each_replica_gets_its_own_claim_from_a_template():
 
 def test_a_pod_uses_the_claim_that_its_status_names():
     status = {"resourceClaimStatuses": [{"name": "gpu", "resourceClaimName": "made"}]}
-    decision = b.cluster(TWO_GPUS, TEMPLATE, b.holder("made", "g1")).fit(b.pod(template="t", status=status), NODE)
+    decision = b.cluster(TWO_GPUS, TEMPLATE, b.holder("made", "g1")).fit(
+        b.pod(template="t", status=status), NODE
+    )
     assert ([claim.name for claim in decision.claims], decision.decided) == (["made"], {})
 
 
@@ -77,7 +79,9 @@ def test_beta_dumps_read_as_v1(version):
         devices = [{"name": each.pop("name"), "basic": each} for each in devices]
         (request,) = claim["spec"]["devices"]["requests"]
         request.update(request.pop("exactly"))
-    objects = [each | {"apiVersion": f"resource.k8s.io/{version}"} for each in (b.resource_slice(devices), claim)]
+    objects = [
+        each | {"apiVersion": f"resource.k8s.io/{version}"} for each in (b.resource_slice(devices), claim)
+    ]
     assert b.picked(b.fit(*objects)) == ["g1", "g2"]
 
 
@@ -113,9 +117,9 @@ def test_a_manifest_cannot_change_an_allocated_claim():
 def test_an_invalid_manifest_is_an_input_error():
     with pytest.raises(InputError, match=r"objects.yaml: .*selectors\[0\].*compilation failed"):
         b.cluster().apply(b.documents(b.claim("c", b.ask(where="device.model"))))
-    with pytest.raises(InputError, match="--feature-gates DRAConsumableCapacity=true"):
-        claim = b.claim("c", b.ask(), constraints=[b.distinct("group")])
-        b.cluster(version="1.35", gates={}).apply(b.documents(claim))
+    with pytest.raises(InputError, match="--feature-gates DRAPrioritizedList=true"):
+        claim = b.claim("c", [b.ask()])
+        b.cluster(version="1.35", gates={"DRAPrioritizedList": False}).apply(b.documents(claim))
 
 
 def test_a_malformed_object_is_named_with_its_file_and_field():

@@ -40,8 +40,17 @@ def test_every_short_resource_is_listed():
     asking = pod("a", {"example.com/gpu": 1, "memory": "5Gi", "cpu": "1500m"})
     refusal = first_refusal(asking, node(), beside(pod("b", {"cpu": 1}), pod("c")))
     assert refusal.reason == "Unschedulable"
-    assert refusal.message == "Too many pods, Insufficient cpu, Insufficient memory, Insufficient example.com/gpu"
-    assert refusal.figures == {"filter": "NodeResourcesFit", "resource": "pods", "requested": 1, "used": 2, "capacity": 2}
+    assert (
+        refusal.message
+        == "Too many pods, Insufficient cpu, Insufficient memory, Insufficient example.com/gpu"
+    )
+    assert refusal.figures == {
+        "filter": "NodeResourcesFit",
+        "resource": "pods",
+        "requested": 1,
+        "used": 2,
+        "capacity": 2,
+    }
 
 
 def test_neither_an_ended_pod_nor_the_pod_itself_takes_room():

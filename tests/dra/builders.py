@@ -15,7 +15,13 @@ _ATTRIBUTE_TYPES = {int: "int", bool: "bool", str: "string"}
 
 
 def api_object(kind, name, spec, **more):
-    return {"apiVersion": "resource.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec, **more}
+    return {
+        "apiVersion": "resource.k8s.io/v1",
+        "kind": kind,
+        "metadata": {"name": name},
+        "spec": spec,
+        **more,
+    }
 
 
 def selectors(*expressions):
@@ -64,12 +70,17 @@ def ask(count=1, where=None, memory=None, **fields):
 def claim(name, *asks, constraints=()):
     """A list among the asks is a `firstAvailable`."""
     requests = [
-        {"name": f"r{index}", "firstAvailable": [{"name": f"s{rank}", **one} for rank, one in enumerate(each)]}
+        {
+            "name": f"r{index}",
+            "firstAvailable": [{"name": f"s{rank}", **one} for rank, one in enumerate(each)],
+        }
         if isinstance(each, list)
         else {"name": f"r{index}", "exactly": each}
         for index, each in enumerate(asks)
     ]
-    return api_object("ResourceClaim", name, {"devices": {"requests": requests, "constraints": list(constraints)}})
+    return api_object(
+        "ResourceClaim", name, {"devices": {"requests": requests, "constraints": list(constraints)}}
+    )
 
 
 def holder(name, *devices, **fields):
@@ -108,12 +119,18 @@ def node(name="n", **labels):
 def pod(*claims, name="pod", template=None, **fields):
     entries = [{"name": each, "resourceClaimName": each} for each in claims]
     entries += [{"name": "gpu", "resourceClaimTemplateName": template}] if template else []
-    return from_plain({"metadata": {"name": name, "uid": name}, "spec": {"resourceClaims": entries}, **fields}, Pod)
+    return from_plain(
+        {"metadata": {"name": name, "uid": name}, "spec": {"resourceClaims": entries}, **fields}, Pod
+    )
 
 
 def fit(*objects, **options):
     """For a pod on node n that uses every claim that is not allocated."""
-    pending = [each["metadata"]["name"] for each in objects if each["kind"] == "ResourceClaim" and "status" not in each]
+    pending = [
+        each["metadata"]["name"]
+        for each in objects
+        if each["kind"] == "ResourceClaim" and "status" not in each
+    ]
     return cluster(*objects, **options).fit(pod(*pending), node())
 
 
@@ -121,4 +138,6 @@ def picked(decision):
     """The devices' names; None for a refusal."""
     if decision.failure:
         return None
-    return [result.device for allocation in decision.decided.values() for result in allocation.devices.results]
+    return [
+        result.device for allocation in decision.decided.values() for result in allocation.devices.results
+    ]

@@ -62,7 +62,11 @@ def random_case(rng, may_take_all):
             [(kind, rng.sample(range(size), rng.randint(1, size))) for kind in kinds],
         )
 
-    return gpus, rng.randint(4, 9), [random_claim(size) for size in rng.choice([[1], [2], [3], [1, 1], [2, 1]])]
+    return (
+        gpus,
+        rng.randint(4, 9),
+        [random_claim(size) for size in rng.choice([[1], [2], [3], [1, 1], [2, 1]])],
+    )
 
 
 def brute_force(gpus, units, claims, may_repeat):
@@ -77,7 +81,9 @@ def brute_force(gpus, units, claims, may_repeat):
 
     places = [(c, r) for c, claim in enumerate(claims) for r in range(len(claim.requests))]
     for attempt in product(*(list(ways(claims[c].requests[r])) for c, r in places)):
-        picks = [(c, r, ask, gpu) for (c, r), (ask, chosen) in zip(places, attempt, strict=True) for gpu in chosen]
+        picks = [
+            (c, r, ask, gpu) for (c, r), (ask, chosen) in zip(places, attempt, strict=True) for gpu in chosen
+        ]
         if are_available(picks) and are_within_limits(picks, gpus, units) and keep_constraints(picks, claims):
             return [f"g{gpu.index}" for *_, gpu in picks]
     return None
@@ -141,7 +147,11 @@ def as_objects(gpus, units, claims):
         *b.partitioned([device(gpu) for gpu in gpus], units),
         b.holder("other", *(f"g{gpu.index}" for gpu in gpus if gpu.is_held)),
         *(
-            b.claim(f"c{index}", *map(request, each.requests), constraints=[constraint(*c) for c in each.constraints])
+            b.claim(
+                f"c{index}",
+                *map(request, each.requests),
+                constraints=[constraint(*c) for c in each.constraints],
+            )
             for index, each in enumerate(claims)
         ),
     ]
@@ -156,7 +166,9 @@ def test_the_search_agrees_with_brute_force(version, is_old):
         outcome = allocate(b.fit(*as_objects(*case), version=version).problem)
         expected = brute_force(*case, may_repeat=is_old)
         if expected is None:
-            assert outcome.intended == outcome.result == Failure(Cause.NO_FIT, "cannot allocate all claims"), case
+            assert (
+                outcome.intended == outcome.result == Failure(Cause.NO_FIT, "cannot allocate all claims")
+            ), case
         else:
             assert [pick.candidate.offer.id.device for pick in outcome.intended] == expected, case
         found[expected is not None] += 1

@@ -72,7 +72,10 @@ def test_a_held_share_draws_counters_from_1_36():
 
 
 def test_a_tainted_partition_keeps_the_counters_that_it_was_tried_with():
-    parts = [b.device("a", consumesCounters=b.draws(1), taints=b.TAINTED), b.device("b", consumesCounters=b.draws(1))]
+    parts = [
+        b.device("a", consumesCounters=b.draws(1), taints=b.TAINTED),
+        b.device("b", consumesCounters=b.draws(1)),
+    ]
     decision = b.fit(*b.partitioned(parts, 1), b.claim("c", b.ask()))
     assert decision.failure.cause is Cause.NO_FIT
     assert "the claims would get b" in decision.warnings[0]

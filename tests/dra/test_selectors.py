@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from kubeallot.api.codec import from_plain
+from kubeallot.api.release import Release
 from kubeallot.dra.objects import Device
 from kubeallot.dra.problem import Cause
 from kubeallot.dra.selectors import SelectorError, SelectorUnavailable, compile_selector
@@ -23,7 +24,9 @@ from tests.dra import builders as b
 
 
 def run(program, root):
-    return subprocess.run([sys.executable, "-c", ASK + program], cwd=root, capture_output=True, text=True, check=True).stdout
+    return subprocess.run(
+        [sys.executable, "-c", ASK + program], cwd=root, capture_output=True, text=True, check=True
+    ).stdout
 
 
 def test_cel_is_not_imported_until_a_selector_is_run(pytestconfig):
@@ -50,7 +53,7 @@ except InputError as error:
 
 def test_a_function_that_is_not_provided_is_not_called_invalid():
     with pytest.raises(SelectorUnavailable, match="function isIP"):
-        compile_selector('isIP("10.0.0.1")', False)
+        compile_selector('isIP("10.0.0.1")', Release.of())
 
 
 def test_a_stored_selector_that_does_not_compile_is_reported_with_its_text_and_device():
@@ -73,13 +76,30 @@ def test_an_error_cannot_be_taken_for_a_verdict():
     ],
 )
 def test_devices_share_a_verdict_only_where_the_selector_cannot_tell_them_apart(expression):
-    program = compile_selector(expression, False)
-    asked = [("d", {"x": 1}), ("d", {"x": 2}), ("e", {"x": 1}), ("e", {"d/x": 1}), ("d", {"x": "1"}), ("d", {})]
+    program = compile_selector(expression, Release.of())
+    asked = [
+        ("d", {"x": 1}),
+        ("d", {"x": 2}),
+        ("e", {"x": 1}),
+        ("e", {"d/x": 1}),
+        ("d", {"x": "1"}),
+        ("d", {}),
+    ]
     verdicts = [program(driver, from_plain(b.device("g", values), Device)) for driver, values in asked]
     assert verdicts == [True, False, False, True, False, False]
 
 
 def test_versions_follow_the_precedence_of_semver():
-    ordered = "1.0.0-2 1.0.0-10 1.0.0-alpha 1.0.0-alpha.1 1.0.0-alpha.beta 1.0.0-rc.1 1.0.0 1.2.0 1.10.0".split()
+    ordered = [
+        "1.0.0-2",
+        "1.0.0-10",
+        "1.0.0-alpha",
+        "1.0.0-alpha.1",
+        "1.0.0-alpha.beta",
+        "1.0.0-rc.1",
+        "1.0.0",
+        "1.2.0",
+        "1.10.0",
+    ]
     assert sorted(reversed(ordered), key=lambda text: parse_version(text).precedence) == ordered
     assert [parse_version(text) for text in ("1.0", "01.0.0", "1.0.0-01", "v1.0.0", "1.0.0+")] == [None] * 5

@@ -8,7 +8,14 @@ from hypothesis import strategies as st
 
 from kubeallot.api.meta import Metadata
 from kubeallot.api.quantity import Quantity
-from kubeallot.dra.objects import Allocation, ClaimStatus, DeviceId, DeviceResult, DeviceResults, ResourceClaim
+from kubeallot.dra.objects import (
+    Allocation,
+    ClaimStatus,
+    DeviceId,
+    DeviceResult,
+    DeviceResults,
+    ResourceClaim,
+)
 from kubeallot.dra.tracker import DeviceTracker, Tombstone
 from tests.dra import builders as b
 
@@ -117,7 +124,10 @@ def test_counters_follow_the_held_devices():
     (pool,) = devices.inventory.all_pools()
 
     def drawn(by_shares):
-        return sum(devices.tracker.snapshot().counters_drawn(pool.drawing, by_shares=by_shares).values()) // 10**9
+        return (
+            sum(devices.tracker.snapshot().counters_drawn(pool.drawing, by_shares=by_shares).values())
+            // 10**9
+        )
 
     assert (drawn(True), drawn(False)) == (5, 2)
     devices.tracker.on_delete(Tombstone("default/a"))

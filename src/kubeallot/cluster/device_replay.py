@@ -10,7 +10,7 @@ from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
 from kubeallot.api.release import Release
 from kubeallot.cluster.apiserver.rules import PodRules
-from kubeallot.cluster.device_admission import admit
+from kubeallot.cluster.device_api.admission import admit
 from kubeallot.cluster.devices import ClusterDevices
 from kubeallot.cluster.scheduling_cycle import Binding, Scheduler
 from kubeallot.dra.gates import gates_missed

@@ -12,7 +12,7 @@ from kubeallot.api.meta import Metadata, OwnerReference
 from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod, PodClaim
 from kubeallot.api.release import Gate, Release
-from kubeallot.cluster.device_admission import admit
+from kubeallot.cluster.device_api.admission import admit
 from kubeallot.cluster.scheduler import UNSCHEDULABLE
 from kubeallot.cluster.snapshot import Document
 from kubeallot.dra import caveats

@@ -34,7 +34,9 @@ def gates_missed(kind: str, plain: Plain, release: Release) -> set[Gate]:
 def drop_gated_fields(kind: str, plain: Plain, release: Release) -> None:
     """As the API server does, in silence, when it is sent an object."""
     for block, field, _ in list(_fields_turned_off(kind, plain, release)):
-        del block[field]
+        # This one is stored, and the scheduler then fails on it.
+        if field != "distinctAttribute":
+            del block[field]
 
 
 def _fields_turned_off(kind: str, plain: Plain, release: Release) -> Iterator[tuple[Plain, str, Gate]]:

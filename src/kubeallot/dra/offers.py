@@ -55,7 +55,7 @@ class Offer:
         """What a selector says of this device."""
         verdict = self._verdicts.get(expression)
         if verdict is None:
-            program = compile_selector(expression, self._release.enabled(Gate.DRA_CONSUMABLE_CAPACITY))
+            program = compile_selector(expression, self._release)
             verdict = program if isinstance(program, SelectorError) else program(self.id.driver, self.device)
             self._verdicts[expression] = verdict
         return verdict

@@ -46,6 +46,8 @@ def as_v1(kind: str, plain: Plain) -> Plain:
     for request in requests_of(kind, copy):
         if is_flat and not request.get("firstAvailable") and "exactly" not in request:
             request["exactly"] = {key: value for key, value in request.items() if key != "name"}
+        for subrequest in blocks(request, "firstAvailable"):
+            subrequest.pop("adminAccess", None)  # It has no such field.
         for ask in asks_of(request):
             ask["allocationMode"] = ask.get("allocationMode") or EXACT_COUNT
             if ask["allocationMode"] == EXACT_COUNT and ask.get("count", 0) == 0:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from typing import NamedTuple
 
 import msgspec
 
 from kubeallot.api.errors import InputError
+from kubeallot.api.release import Behaviour, Gate, Release
 from kubeallot.dra.objects import Device
 
 
@@ -27,9 +29,16 @@ class SelectorUnavailable(InputError):
 Program = Callable[[str, Device], bool | SelectorError]
 
 
+class Dialect(NamedTuple):
+    # `device.allowMultipleAllocations`.
+    sharing: bool
+    # `sort`, `distinct`, `lists.range` and the rest of CEL's lists extension.
+    lists: bool
+
+
 @lru_cache(maxsize=4096)
-def compile_selector(expression: str, sharing: bool) -> Program | SelectorError:
-    """`sharing` declares `device.allowMultipleAllocations`."""
+def compile_selector(expression: str, release: Release, *, is_new: bool = False) -> Program | SelectorError:
+    """A new selector may use only what the release before could run; a stored one may use all."""
     try:
         from kubeallot.dra.cel import program
     except ModuleNotFoundError as error:
@@ -38,4 +47,5 @@ def compile_selector(expression: str, sharing: bool) -> Program | SelectorError:
         raise SelectorUnavailable(
             "device selectors need the dra extra", hint="install it with: pip install 'kubeallot[dra]'"
         ) from None
-    return program.compile_program(expression, sharing)
+    lists = not is_new or release.has(Behaviour.DRA_SELECTORS_HAVE_LISTS_EXTENSION)
+    return program.compile_program(expression, Dialect(release.enabled(Gate.DRA_CONSUMABLE_CAPACITY), lists))
