@@ -1,17 +1,26 @@
-"""How much room each node has, which resizes wait there, and for what."""
+"""How much room each node has, which resizes wait there, and who holds its CPUs and devices."""
 
 from collections.abc import Sequence
 
 from kubeallot.advice.assumptions import node_assumptions, node_warnings
+from kubeallot.advice.devices import PoolStatus, pool_statuses
+from kubeallot.advice.fit.assumptions import unknown_text
+from kubeallot.advice.fit.warnings import restart_faults
+from kubeallot.advice.numa_map import NumaMap, numa_map
 from kubeallot.advice.remedies.choose import remedies_for
 from kubeallot.advice.resize import MOST_WITH_REMEDIES, held_by, result_of
 from kubeallot.advice.results import Answer, Result
 from kubeallot.advice.words import quantity
-from kubeallot.api.pod import RESIZE_IN_PROGRESS, RESIZE_PENDING, Pod
+from kubeallot.api.errors import InputError
+from kubeallot.api.pod import CPU, MEMORY, RESIZE_IN_PROGRESS, RESIZE_PENDING, Pod
 from kubeallot.api.requests import amounts
 from kubeallot.api.selectors import LabelSelector
 from kubeallot.cluster.cluster import Cluster
+from kubeallot.cluster.devices import ClusterDevices
+from kubeallot.cluster.placing.node_trial import NodeTrial
+from kubeallot.cluster.placing.placer import newest_api_release, topology_reports
 from kubeallot.cluster.simulation import SimulatedNode
+from kubeallot.cluster.snapshot import Document
 from kubeallot.cluster.what_if import WhatIf
 from kubeallot.kubelet.admission import pressures
 from kubeallot.kubelet.ledger import node_units
@@ -43,12 +52,15 @@ class NodeState(Room, kw_only=True):
     release: str
     pressures: list[str] = []
     resizes: list[OpenResize] = []
+    numa_map: NumaMap | None = None
     warnings: list[str] = []
     assumptions: list[str] = []
 
 
 class Status(Answer, kw_only=True):
     nodes: list[NodeState]
+    # The pools of DRA devices that serve these nodes.
+    pools: list[PoolStatus] = []
     assumptions: list[str] = []
 
 
@@ -58,16 +70,52 @@ def status(
     *,
     namespace: str | None = None,
     selector: LabelSelector | None = None,
+    with_maps: bool = False,
 ) -> Status:
-    """Of the nodes named, else of all that the selector picks. A namespace narrows only the resizes shown."""
+    """Of the nodes named, else of all that the selector picks. A namespace narrows only the resizes shown.
+
+    Nodes that are named get their NUMA maps; with `with_maps`, all do.
+    """
     picked = [cluster.node(name) for name in dict.fromkeys(nodes) or sorted(cluster.snapshot.nodes)]
     names = [node.name for node in picked if selector is None or selector.matches(node.metadata.labels)]
     states, remedies_left = [], MOST_WITH_REMEDIES
+    reports = topology_reports(cluster)
     for name in names:
         state = _node_state(cluster, name, namespace, with_remedies=remedies_left > 0)
         remedies_left -= len(state.resizes)
+        if nodes or with_maps:
+            _add_map(cluster, state, reports.get(name))
         states.append(state)
-    return Status(nodes=states, assumptions=list(cluster.snapshot.assumptions))
+    pools = _pools(cluster, names, is_whole=not (nodes or selector))
+    return Status(nodes=states, pools=pools, assumptions=list(cluster.snapshot.assumptions))
+
+
+def _pools(cluster: Cluster, names: Sequence[str], *, is_whole: bool) -> list[PoolStatus]:
+    documents = cluster.snapshot.documents
+    if not (names and documents.keys() & {"ResourceSlice", "ResourceClaim"}):
+        return []
+    devices = ClusterDevices(newest_api_release(cluster, names), documents)
+    return pool_statuses(devices, map(cluster.node, names), unreached=is_whole)
+
+
+def _add_map(cluster: Cluster, state: NodeState, report: Document | None) -> None:
+    """`status` reports and does not judge, so files that a kubelet would refuse cost only the map."""
+    files = cluster.files(state.name)
+    if not (files.machine or report):
+        return
+    running = [pod for pod in cluster.pods_on(state.name) if not pod.has_ended]
+    try:
+        trial = NodeTrial(cluster.setup(state.name), files, running, report)
+        state.numa_map = numa_map(trial)
+    except InputError as error:
+        state.warnings.append(f"There is no NUMA map. {error}")
+        return
+    state.warnings += (f"{state.name}: {each}" for each in restart_faults(trial))
+    if not (state.numa_map and state.numa_map.approximate):
+        extent = "leaves something out" if state.numa_map else "cannot be drawn"
+        gaps = trial.known.of(CPU, MEMORY, *(files.devices or ()))
+        for text in dict.fromkeys(map(unknown_text, gaps)):
+            state.assumptions.append(f"The NUMA map of {state.name} {extent}. {text}")
 
 
 def room_of(node: SimulatedNode) -> Room:

@@ -15,9 +15,10 @@ from kubeallot.sources.question import Question
 @source_options
 @output_option()
 def command(nodes: tuple[str, ...], source: Source, output: str) -> int:
-    """Show each node's room as its kubelet counts it, which resizes wait, and for what.
+    """Show each node's room as its kubelet counts it, which resizes wait, and who holds its devices.
 
-    Here -l picks nodes, and -n narrows the resizes shown; room always counts every namespace.
+    A NODE that is named also gets a map of its NUMA nodes, where its hardware is known. Here -l picks
+    nodes, and -n narrows the resizes shown; room always counts every namespace.
 
     \b
     Example:

@@ -1,15 +1,18 @@
-"""The nodes' room and their open resizes, as text."""
+"""The nodes' room, open resizes, NUMA maps and device pools, as text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from kubeallot.advice.devices import PoolStatus
 from kubeallot.advice.status import NodeState, OpenResize, Status
-from kubeallot.advice.words import figure
+from kubeallot.advice.words import listing
 from kubeallot.api.pod import CPU, MEMORY
-from kubeallot.api.quantity import Quantity
+from kubeallot.report.devices import pools_text
+from kubeallot.report.numa_map import numa_map_text, readable
 from kubeallot.report.results import changes_text, details
 from kubeallot.report.text import paragraph, table
 
 _MAIN = (CPU, MEMORY, "pods")
+_MOST_DEVICES = 100
 
 
 def status_text(status: Status, *, wide: bool = False) -> str:
@@ -18,14 +21,31 @@ def status_text(status: Status, *, wide: bool = False) -> str:
     if resizes := [each for node in status.nodes for each in node.resizes]:
         header = ["NODE", "QUEUE", "NAMESPACE", "POD", "STATE", "SINCE", "CHANGE", "MISSING"]
         parts += [table(header, map(_resize_row, resizes)), *details(resizes)]
+    parts += (numa_map_text(node.name, node.numa_map) for node in status.nodes if node.numa_map)
+    if status.pools:
+        parts.append(_pools(status.pools, wide))
     if notes := list(_notes(status)):
         parts.append("\n".join(notes))
     return "\n\n".join(parts)
 
 
-def readable(resource: str, written: str) -> str:
-    amount = Quantity.parse(written)
-    return figure(resource, amount.milli if resource == CPU else amount.value)
+def _pools(pools: Sequence[PoolStatus], wide: bool) -> str:
+    """Many devices are counted by pool, unless the table is wide."""
+    if wide or sum(len(pool.devices) for pool in pools) <= _MOST_DEVICES:
+        return pools_text(pools)
+    rows = (
+        [
+            f"{pool.driver}/{pool.pool}",
+            str(len(pool.devices)),
+            str(sum(each.state == "Free" for each in pool.devices)),
+            str(sum(each.conflict for each in pool.devices) or "-"),
+            listing(dict.fromkeys(holder.claim for each in pool.devices for holder in each.holders), 3)
+            or "-",
+        ]
+        for pool in pools
+    )
+    warnings = (paragraph(each, "Warning: ") for pool in pools for each in pool.warnings)
+    return "\n".join([table(["POOL", "DEVICES", "FREE", "CONFLICTS", "HOLDERS"], rows), *warnings])
 
 
 def _share(node: NodeState, resource: str) -> str:

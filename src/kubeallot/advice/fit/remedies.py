@@ -151,16 +151,11 @@ class _Attempt:
         return f"It is admitted by a kubelet {change}{where}."
 
 
-def _importance(pod: Pod) -> tuple[int, bool, int, int, str]:
-    """A pod without a controller is lost when it is deleted."""
-    size = demand(pod)
-    return (
-        pod.spec.priority or 0,
-        not pod.metadata.controller,
-        size.get(CPU, 0),
-        size.get(MEMORY, 0),
-        pod.full_name,
-    )
+def _importance(pod: Pod) -> tuple[int, int, int, int, str]:
+    """A pod without a controller is lost when it is deleted, and a StatefulSet's may have data to move."""
+    owner, size = pod.metadata.controller, demand(pod)
+    attachment = 2 if owner is None else int(owner.kind == "StatefulSet")
+    return pod.spec.priority or 0, attachment, size.get(CPU, 0), size.get(MEMORY, 0), pod.full_name
 
 
 def _other_settings(config: KubeletConfig) -> Iterator[list[tuple[str, KubeletConfig]]]:

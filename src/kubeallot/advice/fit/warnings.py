@@ -127,5 +127,6 @@ def _taken_room(site: Site) -> Iterator[str]:
     if not any(map(surprises.is_deferred, site.neighbours)):
         return
     trial, pod = site.trial, site.placed[0]
-    node = restore_node(replace(trial.setup, machine=None), trial.files, list(trial.pods.values()))
+    staying = [each for each in (*site.neighbours, *site.placed) if each.uid in trial.pods]
+    node = restore_node(replace(trial.setup, machine=None), trial.files, staying)
     yield from surprises.taken_room_warnings(node, pod, demand(pod))

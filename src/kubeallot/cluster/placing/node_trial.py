@@ -45,9 +45,6 @@ class NodeTrial:
     ) -> None:
         self.setup = setup
         self.files = replace(files, states=tuple(under_api_uids(files.states, running)))
-        # By UID, the active pods.
-        self.pods = {pod.uid: pod for pod in running}
-        self.known = Gaps(setup, self.files, running)
         self.managers = SnapshotManagers(setup, self.files, running)
         # Those that bear on the pods that were bound here.
         self.gaps: list[Gap] = []
@@ -66,6 +63,9 @@ class NodeTrial:
         )
         self.manager = self._kubelet.manager
         self._kubelet.resume_pods(running)
+        # By UID, the active pods at their allocated sizes.
+        self.pods = {pod.uid: self.manager.as_allocated(pod) for pod in running}
+        self.known = Gaps(setup, self.files, list(self.pods.values()))
         # The room taken before any pod is bound.
         self.used = self.manager.used()
 

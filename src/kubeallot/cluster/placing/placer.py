@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from kubeallot.api.errors import Refusal
 from kubeallot.api.kubelet_config import KubeletConfig
 from kubeallot.api.pod import Pod
+from kubeallot.api.release import Release
 from kubeallot.api.requests import qos_class
 from kubeallot.checkpoint.states import MemoryState
 from kubeallot.cluster import scheduler
@@ -53,8 +54,7 @@ class Placer:
         self.subject = subject
         self.binds = binds
         self._extra = extra
-        # Where the API server's version is unknown: it is at least as new as any kubelet.
-        self.release = max(map(cluster.api_release, nodes), key=lambda release: release.minor)
+        self.release = newest_api_release(cluster, nodes)
         self.rules = PodRules(
             self.release, cluster.snapshot.nodes, _merged(cluster.snapshot.documents, extra)
         )
@@ -171,6 +171,11 @@ class Site:
             self.placed.append(pod)
             self._ledger.put(pod)
         return Placement(pod, (), devices, arrival)
+
+
+def newest_api_release(cluster: Cluster, nodes: Sequence[str]) -> Release:
+    """Where the control plane's version is unknown, it is at least as new as any kubelet."""
+    return max(map(cluster.api_release, nodes), key=lambda release: release.minor)
 
 
 def topology_reports(cluster: Cluster) -> dict[str, Document]:
