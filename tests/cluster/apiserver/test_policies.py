@@ -41,6 +41,11 @@ def test_a_range_from_a_manifest_takes_its_defaults_from_its_bounds():
     assert pod.spec.containers[0].resources == size({"cpu": 4, "memory": "1Mi"}, {"cpu": 4})
 
 
+def test_a_range_default_reaches_the_pod_level_request():
+    pod = rules(limit_range(defaultRequest={"cpu": 1})).create(manifest(resources={"limits": {"memory": 9}}))
+    assert pod.spec.resources == size({"cpu": 1, "memory": 9}, {"memory": 9})
+
+
 def test_a_resize_picks_up_the_defaults_of_a_newer_range():
     api = rules(limit_range(default={"cpu": 3}))
     assert api.resize(POD, cpu(1)).spec.containers[0].resources == size({"cpu": 1}, {"cpu": 3})

@@ -129,6 +129,8 @@ class Comparison:
             if self.generator.chance(30):
                 status = {"status": self.generator.status(pod)}
                 pod = self.server.request("PATCH", f"{path}/status", status, MERGE_PATCH)
+            if pod["status"]["phase"] == "Running" and self.generator.chance(5):
+                pod = self.server.request("DELETE", f"{path}?gracePeriodSeconds=3600")
             patch = self.generator.patch(pod)
             ours = self.rules(space).patch_resize(from_plain(pod, Pod), patch, respell=True)
             kind = JSON_PATCH if isinstance(patch, list) else None

@@ -172,4 +172,6 @@ def test_only_1_35_has_a_feature_for_guaranteed_pods():
 def test_gates_that_are_off():
     api = rules(gates={Gate.IN_PLACE_RESIZE: False, Gate.POD_LEVEL_RESOURCES: False})
     assert api.resize(WITH_INIT, cpu(2)).message == "the server could not find the requested resource"
-    assert api.create(manifest(resources={"limits": {"cpu": 1}})).spec.resources is None
+    assert api.patch_resize(WITH_INIT, "no patch").figures["cause"] == Cause.GATE_OFF
+    spec = api.create(manifest(container(resizePolicy=RESTARTS), resources={"limits": {"cpu": 1}})).spec
+    assert (spec.resources, spec.containers[0].resize_policy) == (None, ())

@@ -98,6 +98,10 @@ def test_an_unknown_container_is_bad_input():
             {"detail": "remove /spec/containers/2: the list has no item 2"},
         ),
         ("cpu=2", Cause.BAD_PATCH, {}),
+        (patch(requests={"cpu": float("nan")}), Cause.BAD_PATCH, {}),
+        (patch(requests={"\ud800": 1}), Cause.BAD_PATCH, {}),
+        (patch(requests={2: 1}), Cause.INVALID, {}),
+        ({"spec": {"containers": [{"name": None}, {"name": None}]}}, Cause.INVALID, {}),
     ],
 )
 def test_a_refusal_carries_its_cause_and_figures(body, cause, figures):

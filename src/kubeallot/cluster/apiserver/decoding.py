@@ -1,5 +1,6 @@
 """From the body of a request, a manifest or a patch, to the pod that it asks for."""
 
+import json
 import re
 from typing import Any
 
@@ -25,7 +26,7 @@ _POD_PLACE = re.compile(r"/(apiVersion|kind|metadata|spec|status)(/.*)?")
 
 def decode_manifest(manifest: object) -> Pod | Refusal:
     try:
-        return _decode(manifest)
+        return _decode(_as_sent(manifest))
     except InputError as error:
         text = f'Pod in version "v1" cannot be handled as a Pod: {_problem(error)}'
         return refusal("BadRequest", [fault(text, Cause.BAD_MANIFEST, detail=str(error))])
@@ -33,6 +34,12 @@ def decode_manifest(manifest: object) -> Pod | Refusal:
 
 def apply_patch(pod: Pod, patch: object, assumptions: Assumptions) -> Pod | Refusal:
     """The whole patched pod, before defaults and before anything is dropped."""
+    try:
+        patch = _as_sent(patch)
+    except InputError as error:
+        return refusal(
+            "BadRequest", [fault(f"error decoding patch: {error}", Cause.BAD_PATCH, detail=str(error))]
+        )
     plain = _as_served(pod)
     try:
         if isinstance(patch, dict):
@@ -47,6 +54,14 @@ def apply_patch(pod: Pod, patch: object, assumptions: Assumptions) -> Pod | Refu
         text = f' "" is invalid: patch: Invalid value: {quoted(shown)}: {_problem(error)}'
         return refusal("Invalid", [fault(text, Cause.BAD_PATCH, detail=str(error))])
     return _other_object(pod, patched) or patched
+
+
+def _as_sent(body: object) -> object:
+    """YAML and Python allow more than a request can carry, such as a number for a key."""
+    try:
+        return json.loads(json.dumps(body, ensure_ascii=False, allow_nan=False).encode())
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"not JSON: {error}") from None
 
 
 def _decode(plain: object) -> Pod:

@@ -34,7 +34,9 @@ def on_decoding(spec: PodSpec, release: Release) -> PodSpec:
 
     def default_container(container: Container) -> Container:
         ports = tuple(_default_port(port, spec.host_network) for port in container.ports)
-        return replace(container, resources=default_resources(container.resources), ports=ports)
+        policy = container.resize_policy if release.enabled(Gate.IN_PLACE_RESIZE) else ()
+        resources = default_resources(container.resources)
+        return replace(container, resources=resources, ports=ports, resize_policy=policy)
 
     spec = with_containers(spec, default_container)
     shared = spec.resources if release.enabled(Gate.POD_LEVEL_RESOURCES) else None

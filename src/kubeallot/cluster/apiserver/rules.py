@@ -83,7 +83,8 @@ class PodRules:
             or classes.overhead_faults(spec, self._runtimes)
             or self._quotas.faults(None, pod)
         )
-        return forbidden_pod(pod, faults) if faults else pod
+        # Reading a pod back defaults it again, and by now its containers may ask for more.
+        return forbidden_pod(pod, faults) if faults else self.defaulted(pod)
 
     def patch_resize(self, pod: Pod, patch: object, *, respell: bool = False) -> Pod | Refusal:
         """A dict is a strategic merge patch on `pods/resize`, a list a JSON patch.
@@ -91,6 +92,8 @@ class PodRules:
         When no amount changes, `pod` itself comes back. The API server still stores a new notation, which
         shows in later messages; with `respell`, so does this, under the same generation.
         """
+        if not self.release.enabled(Gate.IN_PLACE_RESIZE):
+            return _NO_SUBRESOURCE
         patched = apply_patch(pod, patch, self.assumptions)
         if isinstance(patched, Refusal):
             return patched
@@ -103,6 +106,8 @@ class PodRules:
         self, pod: Pod, containers: Mapping[str, Resources], pod_level: Resources | None = None
     ) -> Pod | Refusal:
         """As a patch that sets these requests and limits. An unknown container is an InputError."""
+        if not self.release.enabled(Gate.IN_PLACE_RESIZE):
+            return _NO_SUBRESOURCE
         spec = subresource.with_sizes(pod.spec, containers)
         if pod_level is not None or spec.resources is not None:
             asked = subresource.with_pod_size(spec, pod_level) if pod_level else spec
@@ -121,8 +126,6 @@ class PodRules:
         return placed if isinstance(placed, Fault) else defaults.before_validation(placed, self.release)
 
     def _update(self, old: Pod, spec: PodSpec) -> Pod | Refusal:
-        if not self.release.enabled(Gate.IN_PLACE_RESIZE):
-            return _NO_SUBRESOURCE
         spec = self._with_range_defaults(old, spec)
         if old.spec.resources is not None or spec.resources is not None:
             spec = defaults.before_validation(spec, self.release, old.spec)

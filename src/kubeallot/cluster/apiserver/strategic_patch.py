@@ -144,12 +144,13 @@ def _arranged(items: list[Object], order: list[Object], original: list[Object], 
     """
     wanted, before = [each[key] for each in order], [each.get(key) for each in original]
     named = sorted(
-        (each for each in items if each.get(key) in wanted), key=lambda each: wanted.index(each[key])
+        (each for each in items if each.get(key) in wanted), key=lambda each: wanted.index(each.get(key))
     )
     others = [each for each in items if each.get(key) not in wanted]
     arranged = []
     for item in named:
-        preceding = before[: before.index(item[key])] if item[key] in before else []
+        name = item.get(key)
+        preceding = before[: before.index(name)] if name in before else []
         while others and others[0].get(key) in preceding:
             arranged.append(others.pop(0))
         arranged.append(item)

@@ -60,15 +60,17 @@ def _faults_of_containers(spec: PodSpec, release: Release, need_image: Collectio
         yield from container_faults(container, path, spec)
         if container.name in taken:
             yield duplicate(f"{path}.name", container.name)
-        taken.add(container.name)
 
     if not spec.containers:
         yield required("spec.containers")
     for index, container in enumerate(spec.containers):
         yield from faults_of(container, f"spec.containers[{index}]")
+        taken.add(container.name)
     yield from _host_port_clashes(spec.containers, "containers")
     for index, container in enumerate(spec.init_containers):
         yield from faults_of(container, f"spec.initContainers[{index}]")
+        if container.name:
+            taken.add(container.name)
         yield from _host_port_clashes((container,), "initContainers")
         yield from init_policy_faults(container, f"spec.initContainers[{index}]", release)
 
