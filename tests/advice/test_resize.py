@@ -203,7 +203,13 @@ def test_a_release_out_of_range_and_an_unmodelled_gate_are_said():
 
 def test_a_static_pod_counts_through_its_mirror_and_under_its_own_checkpoint_uid():
     simulation = simulated(pod("a", "1"))
-    mirror = pod("etcd", "2", metadata={"annotations": {"kubernetes.io/config.mirror": "hash"}})
+    mirror = pod(
+        "etcd",
+        "2",
+        metadata={
+            "annotations": {"kubernetes.io/config.mirror": "hash", "kubernetes.io/config.source": "file"}
+        },
+    )
     simulation.pods["etcd"] = mirror
     states = [AllocatedState({"hash": record_of(pod("etcd", "2500m"), simulation.setup.release)})]
     assert "used: 2000" in ask(dumped(simulation), cpu=3).message

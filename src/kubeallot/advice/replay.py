@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from kubeallot.advice.surprises import step_warnings
+from kubeallot.advice.surprises import lost_event_warnings, step_warnings
 from kubeallot.api.codec import to_plain
 from kubeallot.api.errors import InputError
 from kubeallot.api.release import Release
@@ -41,8 +41,12 @@ def _play(scenario: NodeScenario, store: Store | None) -> Plain:
     for step in scenario.steps:
         before, seen = dict(node.pods), len(node.events)
         refusal = timeline.play(step)
-        warnings = step_warnings(node, before, node.events[seen:])
-        steps.append({"error": refusal, **observer.observe(), "warnings": warnings})
+        observed = observer.observe()
+        warnings = [
+            *step_warnings(node, before, node.events[seen:]),
+            *lost_event_warnings(observer.client.dropped),
+        ]
+        steps.append({"error": refusal, **observed, "warnings": warnings})
     faults = list(dict.fromkeys(map(str, node.faults)))
     return {
         "allocatable": to_plain(scenario.setup.node.status.allocatable),

@@ -121,8 +121,8 @@ def _warnings(what_if: WhatIf, allocated: Pod, outcome: Outcome) -> Iterator[str
     if not pod.spec.node_name:
         yield "The pod is on no node yet, so no kubelet decides; the scheduler will place it at its new size."
         return
-    if pod.has_ended or pod.metadata.deletion_timestamp:
-        yield f"The pod {'has ended' if pod.has_ended else 'is terminating'}, so only its spec changes."
+    if allocated.has_ended or pod.metadata.deletion_timestamp:
+        yield f"The pod {'has ended' if allocated.has_ended else 'is terminating'}, so only its spec changes."
         return
     node = what_if.node(pod.spec.node_name)
     if outcome.restarts:

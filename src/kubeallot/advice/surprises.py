@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from kubeallot.advice.words import MEBIBYTE, amount, listing, resource_name
 from kubeallot.api.pod import DEFERRED, MEMORY, RESIZABLE, RESIZE_IN_PROGRESS, RESIZE_PENDING, Pod
 from kubeallot.api.quantity import Quantity
+from kubeallot.cluster.event_client import BURST
 from kubeallot.cluster.simulation import SimulatedNode
 from kubeallot.kubelet.events import KILLING, Event
 from kubeallot.kubelet.ledger import NodeUnits, demand
@@ -69,6 +70,15 @@ def taken_room_warnings(node: SimulatedNode, taker: Pod, taken: NodeUnits) -> It
             yield (
                 f"{taker.name} takes {listing(wanted)} that the Deferred resize of {waiter.full_name} "
                 f"waits for. The kubelet holds no room for it, and it now lacks {missing}."
+            )
+
+
+def lost_event_warnings(dropped: Iterable[Event]) -> Iterator[str]:
+    for event in dropped:
+        if event.reason != KILLING:
+            yield (
+                f"The {event.reason} event of {event.pod.name} is lost: after {BURST} {event.type} events about "
+                "one pod, the kubelet sends only one every 5 minutes."
             )
 
 

@@ -6,6 +6,7 @@ from kubeallot.api.codec import to_plain
 from kubeallot.api.cpuset import format_cpus
 from kubeallot.api.meta import Condition
 from kubeallot.api.pod import NO_RESOURCES, RESIZE_IN_PROGRESS, ContainerStatus, Pod
+from kubeallot.cluster.event_client import EventClient
 from kubeallot.cluster.simulation import SimulatedNode
 from kubeallot.kubelet.events import KILLING
 from kubeallot.topology.machine import Pins
@@ -17,7 +18,9 @@ class Observer:
     def __init__(self, node: SimulatedNode) -> None:
         self._node = node
         self._events_read = 0
-        self._seen: set[tuple[str, str, str]] = set()
+        self._kubelet = node.manager
+        self._starts: dict[str, int] = {}
+        self.client = EventClient()
 
     def observe(self) -> Plain:
         """Every pod, and the events since the last call."""
@@ -40,14 +43,21 @@ class Observer:
         }
 
     def _new_events(self) -> list[Plain]:
-        """A repeat is not new: Kubernetes folds it into the first one's count."""
-        fresh = []
-        for event in self._node.events[self._events_read :]:
-            key = event.pod.uid, event.reason, event.message
-            if event.reason != KILLING and key not in self._seen:
-                self._seen.add(key)
-                fresh.append({"pod": event.pod.name, "type": event.type, "reason": key[1], "message": key[2]})
-        self._events_read = len(self._node.events)
+        node, fresh = self._node, []
+        if node.manager is not self._kubelet:
+            self._kubelet, self.client = node.manager, EventClient()
+        self.client.dropped.clear()
+        for uid, pod in node.pods.items():
+            starts = sum(each.restart_count + 1 for each in pod.status.all_container_statuses)
+            self.client.containers_started(uid, starts - self._starts.get(uid, 0), node.now)
+            self._starts[uid] = starts
+        for event in node.events[self._events_read :]:
+            message = self.client.send(event, node.now)
+            if message and event.reason != KILLING:
+                fresh.append(
+                    {"pod": event.pod.name, "type": event.type, "reason": event.reason, "message": message}
+                )
+        self._events_read = len(node.events)
         return sorted(fresh, key=lambda event: event["pod"])
 
 

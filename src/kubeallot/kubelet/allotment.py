@@ -44,11 +44,13 @@ class Allotment:
         self.ledger = Ledger(release)
         # Why a pod was rejected or preempted.
         self.dismissals: dict[str, Refusal] = {}
+        self._records_pod_level = release.enabled(Gate.RESIZE_POD_LEVEL)
         self._hooks = hooks
         self._guard = guard
 
     def allocated(self, desired: Pod) -> Pod:
-        return overlay(desired, self.records.by_uid.get(desired.metadata.uid))
+        record = self.records.by_uid.get(desired.metadata.uid)
+        return overlay(desired, record, records_pod_level=self._records_pod_level)
 
     def judge(self, pod: Pod, *, is_resize: bool) -> Refusal | None:
         """The handlers' answer, with its effects: victims of preemption leave at once."""

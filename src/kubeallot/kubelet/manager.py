@@ -144,6 +144,9 @@ class AllocationManager:
         records, uid = self._pods.records.by_uid, desired.metadata.uid
         if self._resizes and uid not in records:
             records[uid] = allocated_record(desired, self.release)
+        elif self._resizes and desired.spec.resources and not records[uid].pod_level:
+            # The checkpoint may be of an older release than the one asked about.
+            records[uid] = replace(records[uid], pod_level=allocated_record(desired, self.release).pod_level)
         allocated = self._pods.allocated(desired)
         self._pods.ledger.put(allocated)
         self._conditions.restore(desired, keep_seniority=True)

@@ -12,7 +12,13 @@ from kubeallot.kubelet.manager import AllocationManager
 from kubeallot.kubelet.preemption import PREEMPTED
 from kubeallot.kubelet.resize_plan import ResizePlan, is_in_progress, plan_resize
 from kubeallot.kubelet.runtime import ContainerReport, RunState, Runtime, RuntimeFailure, StillWorking
-from kubeallot.kubelet.status import phase_of, pod_status, rejected_status, restarts_after_exit
+from kubeallot.kubelet.status import (
+    phase_of,
+    pod_status,
+    rejected_status,
+    restarts_after_exit,
+    with_pod_sizes,
+)
 
 FAILED_SYNC_RETRY_SECONDS = 10
 _AT_ONCE = float("-inf")
@@ -144,7 +150,10 @@ class PodSync:
     def _publish(self, pod: Pod, phase: str, reports: Mapping[str, ContainerReport]) -> None:
         uid = pod.metadata.uid
         conditions, actuated = self._manager.conditions(uid), self._manager.actuated(uid)
-        self._send(uid, pod_status(pod, phase, conditions, reports, actuated, self._release))
+        status = pod_status(pod, phase, conditions, reports, actuated, self._release)
+        if self._release.enabled(Gate.RESIZE_POD_LEVEL):
+            status = with_pod_sizes(status, pod, self._runtime.pod_cgroup(uid))
+        self._send(uid, status)
 
     def _send(self, uid: str, status: PodStatus) -> None:
         if self._published.get(uid) != status:

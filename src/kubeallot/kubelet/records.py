@@ -40,14 +40,17 @@ def record_of(pod: Pod, release: Release) -> PodRecord:
     return PodRecord(containers, pod_level if pod_level and release.enabled(Gate.RESIZE_POD_LEVEL) else None)
 
 
-def overlay(pod: Pod, record: PodRecord | None) -> Pod:
-    """The pod at its recorded sizes: the same object when nothing differs."""
+def overlay(pod: Pod, record: PodRecord | None, *, records_pod_level: bool = False) -> Pod:
+    """The pod at its recorded sizes: the same object when nothing differs.
+
+    Where pod-level resources are recorded, a record without any says that the pod has none yet.
+    """
     if record is None:
         return pod
     spec = pod.spec
     containers = _overlay_containers(spec.containers, record.containers)
     init_containers = _overlay_containers(spec.init_containers, record.containers)
-    pod_level = record.pod_level or spec.resources
+    pod_level = record.pod_level if records_pod_level else record.pod_level or spec.resources
     if (
         containers is spec.containers
         and init_containers is spec.init_containers

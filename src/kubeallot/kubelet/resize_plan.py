@@ -44,7 +44,7 @@ def target(pod: Pod, container: Container, release: Release) -> Resources:
 def plan_resize(
     pod: Pod, actuated: PodRecord, reports: Mapping[str, ContainerReport], release: Release
 ) -> ResizePlan:
-    plan = ResizePlan(pod_level_changed=_pod_level_differs(pod, actuated))
+    plan = ResizePlan(pod_level_changed=_pod_level_differs(pod, actuated, release))
     for container in _running(resizable_containers(pod, release), reports):
         new, old = target(pod, container, release), actuated.containers.get(container.name, NO_RESOURCES)
         if new is old:
@@ -66,7 +66,7 @@ def is_in_progress(
 
     This compares exactly, while a plan compares whole bytes: a fraction of a byte is never done.
     """
-    return _pod_level_differs(pod, actuated) or any(
+    return _pod_level_differs(pod, actuated, release) or any(
         _differs(target(pod, container, release), actuated.containers.get(container.name, NO_RESOURCES))
         for container in _running(pod.spec.lasting_containers, reports)
     )
@@ -78,10 +78,11 @@ def _running(containers: tuple[Container, ...], reports: Mapping[str, ContainerR
     ]
 
 
-def _pod_level_differs(pod: Pod, actuated: PodRecord) -> bool:
-    return bool(
-        pod.spec.resources and actuated.pod_level and _differs(pod.spec.resources, actuated.pod_level)
-    )
+def _pod_level_differs(pod: Pod, actuated: PodRecord, release: Release) -> bool:
+    shared = pod.spec.resources
+    if shared is None or not actuated.containers or not release.enabled(Gate.RESIZE_POD_LEVEL):
+        return False
+    return _differs(shared, actuated.pod_level or NO_RESOURCES)
 
 
 def _differs(one: Resources, other: Resources) -> bool:

@@ -8,17 +8,19 @@ from kubeallot.api.meta import Condition
 from kubeallot.api.pod import (
     CPU,
     MEMORY,
+    NO_RESOURCES,
     Container,
     ContainerState,
     ContainerStatus,
     Pod,
     PodStatus,
+    ResourceList,
     Resources,
     StateDetail,
 )
-from kubeallot.api.quantity import ZERO, Quantity
+from kubeallot.api.quantity import ZERO, Notation, Quantity
 from kubeallot.api.release import Gate, Release
-from kubeallot.api.requests import qos_class
+from kubeallot.api.requests import Amounts, pod_limits, pod_requests, qos_class
 from kubeallot.checkpoint.states import PodRecord
 from kubeallot.kubelet.cgroups import FEWEST_SHARES, Cgroup
 from kubeallot.kubelet.runtime import ContainerReport, RunState
@@ -59,13 +61,29 @@ def pod_status(
     statuses = _statuses(spec.containers, reports, actuated)
     if not release.enabled(Gate.IN_PLACE_RESIZE):
         init_statuses, statuses = _without_sizes(init_statuses), _without_sizes(statuses)
-    status = PodStatus(
+    return PodStatus(
         phase, "", "", qos_class(pod), _observed(pod, release), conditions, init_statuses, statuses
     )
-    if spec.resources and release.enabled(Gate.RESIZE_POD_LEVEL):
-        shown = actuated.pod_level or spec.resources
-        return replace(status, allocated_resources=spec.resources.requests, resources=shown)
-    return status
+
+
+def with_pod_sizes(status: PodStatus, pod: Pod, cgroup: Cgroup | None) -> PodStatus:
+    """Every pod shows its totals, and what its own cgroup holds, once pod-level resources can be resized."""
+    allocated, own = _quantities(pod_requests(pod.spec)), pod.spec.resources or NO_RESOURCES
+    if cgroup is None or status.phase != "Running":
+        shown = Resources(_quantities(pod_limits(pod.spec)), allocated)
+    else:
+        requests = {MEMORY: allocated[MEMORY], **own.requests} if MEMORY in allocated else dict(own.requests)
+        if max(cgroup.cpu_request, requests.get(CPU, ZERO).milli) > FEWEST_SHARES:
+            requests[CPU] = Quantity.of_milli(cgroup.cpu_request)
+        shown = Resources(_shown_limits(own.limits, cgroup), requests)
+    return replace(status, allocated_resources=allocated, resources=shown)
+
+
+def _quantities(totals: Amounts) -> ResourceList:
+    return {
+        name: Quantity.of_milli(milli, Notation.DECIMAL if name == CPU or "/" in name else Notation.BINARY)
+        for name, milli in totals.items()
+    }
 
 
 def rejected_status(pod: Pod, reason: str, message: str, release: Release) -> PodStatus:
@@ -110,11 +128,7 @@ def shown_resources(allocated: Resources, cgroup: Cgroup, actuated: Resources | 
     """
     limits, requests = allocated.limits, allocated.requests
     if limits:
-        cpu = limits.get(CPU, ZERO).milli
-        if cgroup.quota and cgroup.cpu_limit != cpu and max(cgroup.cpu_limit, cpu) > _LEAST_CPU_LIMIT:
-            limits = limits | {CPU: Quantity.of_milli(cgroup.cpu_limit)}
-        if cgroup.memory_limit and cgroup.memory_limit * 1000 != limits.get(MEMORY, ZERO).milli:
-            limits = limits | {MEMORY: Quantity.of_bytes(cgroup.memory_limit)}
+        limits = _shown_limits(limits, cgroup)
     if requests:
         cpu, actual = requests.get(CPU, ZERO).milli, cgroup.cpu_request
         if actual != cpu and max(actual, cpu) > FEWEST_SHARES:
@@ -126,3 +140,12 @@ def shown_resources(allocated: Resources, cgroup: Cgroup, actuated: Resources | 
     if limits is allocated.limits and requests is allocated.requests:
         return allocated
     return Resources(limits, requests, allocated.claims)
+
+
+def _shown_limits(limits: ResourceList, cgroup: Cgroup) -> ResourceList:
+    cpu = limits.get(CPU, ZERO).milli
+    if cgroup.quota and cgroup.cpu_limit != cpu and max(cgroup.cpu_limit, cpu) > _LEAST_CPU_LIMIT:
+        limits = limits | {CPU: Quantity.of_milli(cgroup.cpu_limit)}
+    if cgroup.memory_limit and cgroup.memory_limit * 1000 != limits.get(MEMORY, ZERO).milli:
+        limits = limits | {MEMORY: Quantity.of_bytes(cgroup.memory_limit)}
+    return limits
