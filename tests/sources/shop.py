@@ -16,7 +16,7 @@ from tests.real_cluster import ADMIN, RealCluster, eventually, need_programs
 from tests.sources.objects import deployment, listed, node, pod, write
 
 SECRET = "hunter2"
-USERS = ("reader", "documented", "smallest", "team", "two-teams", "nobody", "resizer")
+USERS = ("reader", "documented", "smallest", "team", "two-teams", "no-nodes", "nobody", "resizer")
 CONFIGZ = {
     "kubeletconfig": {
         "cpuManagerPolicy": "static",
@@ -34,12 +34,12 @@ PREFIX = "/k8s/clusters/shop"
 class Front(ThreadingHTTPServer):
     """Passes requests on to the API server from under a path, as Rancher does, and notes them.
 
-    No node has a kubelet. Once the API server has allowed a request for one, `kubelets` gives the reply.
+    If the API server allows a request, `replaced` may give the reply. That stands in for the kubelets.
     """
 
     def __init__(self, cluster):
         super().__init__(("127.0.0.1", 0), Forwarder)
-        self.cluster, self.asked, self.kubelets = cluster, [], {}
+        self.cluster, self.asked, self.replaced = cluster, [], {}
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(cluster.certificate, cluster.certificate.with_suffix(".key"))
         self.socket = context.wrap_socket(self.socket, server_side=True)
@@ -61,9 +61,9 @@ class Forwarder(BaseHTTPRequestHandler):
             connection.request("GET", path, headers={"Authorization": self.headers["Authorization"]})
             response = connection.getresponse()
             status, body = response.status, response.read()
-        reply = self.server.kubelets.get(path.partition("?")[0].removeprefix("/api/v1/nodes/"))
+        reply = self.server.replaced.get(path.partition("?")[0])
         if reply and status not in (401, 403):
-            status, body = 200, json.dumps(reply).encode()
+            status, body = reply.get("code", 200), json.dumps(reply).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.end_headers()
@@ -202,6 +202,10 @@ def fill(cluster):
         "conditions": [{"type": "example.com/gate", "status": "False", "message": SECRET}],
         "containerStatuses": [{"name": "app", "state": {"terminated": {"exitCode": 1, "message": SECRET}}}],
     }
+    cluster.request("PATCH", "/api/v1/namespaces/shop/pods/web-1/status", {"status": status})
+    resources = pod("")["spec"]["containers"][0]["resources"]
+    app = {"name": "app", "state": {"running": {}}, "resources": resources}
+    status = {"phase": "Running", "containerStatuses": [app | {"allocatedResources": resources["requests"]}]}
     patched = cluster.request("PATCH", "/api/v1/namespaces/shop/pods/web-0/status", {"status": status})
     return patched["metadata"]["uid"]
 
@@ -215,13 +219,15 @@ def shop():
         memory = {"usageBytes": 200 << 20, "workingSetBytes": 100 << 20}
         stats = {"podRef": {"uid": front.web_uid}, "containers": [{"name": "app", "memory": memory}]}
         for name, pods in (("n1", [stats]), ("n2", [])):
-            front.kubelets |= {
-                f"{name}/proxy/configz": CONFIGZ,
-                f"{name}/proxy/stats/summary": {"pods": pods},
+            front.replaced |= {
+                f"/api/v1/nodes/{name}/proxy/configz": CONFIGZ,
+                f"/api/v1/nodes/{name}/proxy/stats/summary": {"pods": pods},
             }
         everything = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["list"]}
         grant(cluster, "reader", [everything])
-        grant(cluster, "team", [everything], "shop")
+        grant(cluster, "team", [everything | {"resources": ["nodes", "runtimeclasses"]}])
+        for user in ("team", "no-nodes"):
+            grant(cluster, user, [everything], "shop")
         grant(cluster, "two-teams", [everything | {"resources": ["nodes", "namespaces"]}])
         for namespace in ("shop", "batch"):
             grant(cluster, "two-teams", [everything], namespace)

@@ -2,14 +2,19 @@
 
 import errno
 import os
+import re
 from pathlib import Path
 
 import pytest
 
+import kubeallot
 from kubeallot.api.errors import InputError
+from kubeallot.api.meta import Metadata
+from kubeallot.api.pod import Pod
 from kubeallot.cli.main import main
 from kubeallot.cluster.snapshot import Document
 from kubeallot.sources import kinds
+from kubeallot.sources.annotations import PINS
 from kubeallot.sources.files import read_snapshot
 from kubeallot.sources.live import read_cluster
 from kubeallot.sources.question import EVERYTHING
@@ -25,7 +30,7 @@ def content(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-@pytest.mark.parametrize("user", ["admin", "reader", "team"])
+@pytest.mark.parametrize("user", ["admin", "team"])
 def test_a_snapshot_holds_what_the_cluster_told_and_no_secret(shop, tmp_path, user):
     assert main(["collect", str(tmp_path / "saved"), "--kubeconfig", shop.kubeconfig(user)]) == 0
     assert not any(SECRET.encode() in data for data in content(tmp_path).values())
@@ -43,6 +48,32 @@ def test_a_snapshot_holds_what_the_cluster_told_and_no_secret(shop, tmp_path, us
     assert saved.node_files == live.node_files
     assert (saved.assumptions, saved.server_version) == (live.assumptions, live.server_version)
     assert saved.warnings == []
+
+
+def test_a_snapshot_answers_as_the_cluster_does(shop, tmp_path, capfd):
+    live = f"--kubeconfig={shop.kubeconfig()}"
+    assert main(["collect", str(tmp_path), live]) == 0
+    assert "Saved 3 nodes, 7 pods, 4 workloads" in capfd.readouterr().out
+    questions = {
+        "resize deploy/web -n shop --cpu 3800m": "Deferred",
+        "resize web-0 -n shop --memory 100Mi --memory-limit 150Mi": "Stuck",
+        "resize db-0 -n shop --cpu 1": "Accepted",
+        "status": "n3",
+    }
+    for question, word in questions.items():
+        sources = live, f"--filename={tmp_path}"
+        first, second = (
+            (main([*question.split(), "-ojson", each]), capfd.readouterr().out) for each in sources
+        )
+        assert first == second
+        assert word in first[1]
+
+
+def test_every_annotation_that_the_engine_reads_is_saved():
+    source = "".join(path.read_text() for path in Path(kubeallot.__file__).parent.rglob("*.py"))
+    annotations = dict.fromkeys([*re.findall(r'_ANNOTATION = "(.*)"', source), PINS], "a")
+    assert len(annotations) > 3
+    assert saved_pod(Pod(Metadata(annotations=annotations)))["metadata"]["annotations"] == annotations
 
 
 def test_recorded_clusters_are_saved_without_loss(tmp_path):

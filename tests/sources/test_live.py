@@ -7,8 +7,10 @@ from msgspec.structs import asdict
 
 from kubeallot.api.errors import InputError
 from kubeallot.sources import kubectl, kubelets, live
+from kubeallot.sources.files import read_snapshot
 from kubeallot.sources.live import read_cluster
 from kubeallot.sources.question import EVERYTHING, Question
+from kubeallot.sources.saving import save, snapshot_files
 from tests.sources.objects import write
 from tests.sources.shop import documented_rules, grant
 
@@ -132,18 +134,39 @@ def test_a_role_for_some_namespaces_is_said_to_hide_neighbours(shop):
     assert "Pod objects could not be listed outside namespaces batch, shop" in assumption
 
 
-def test_a_role_for_one_namespace_has_no_nodes(shop):
-    snapshot = ask(shop, "team", targets=WEB_0)
-    assert (list(snapshot.pods), snapshot.nodes) == (["shop/web-0"], {})
-    assert [each.partition(" (")[0] for each in snapshot.assumptions] == [
-        "Node objects could not be listed",
-        "Pod objects could not be listed outside namespace shop",
-    ]
+def test_without_nodes_there_is_no_answer(shop):
+    with pytest.raises(InputError, match='User "no-nodes" cannot list resource "nodes"'):
+        ask(shop, "no-nodes", targets=WEB_0)
+
+
+def test_only_an_optional_api_may_be_down(shop, monkeypatch):
+    failure = {
+        "kind": "Status",
+        "apiVersion": "v1",
+        "status": "Failure",
+        "message": "overloaded",
+        "code": 503,
+    }
+    monkeypatch.setitem(shop.replaced, "/apis/metrics.k8s.io/v1beta1/pods", failure)
+    [assumption] = ask(shop, nodes=("n3",), usage=True).assumptions
+    assert assumption.startswith("PodMetrics objects could not be listed (overloaded)")
+    monkeypatch.setitem(shop.replaced, "/api/v1/pods", failure)
+    with pytest.raises(InputError, match="listing pods: overloaded"):
+        ask(shop, nodes=("n3",))
+
+
+def test_a_cluster_without_runtime_classes_is_known_to_have_none(shop, monkeypatch, tmp_path):
+    monkeypatch.setitem(shop.replaced, "/apis/node.k8s.io/v1/runtimeclasses", {"kind": "RuntimeClassList"})
+    snapshot = ask(shop, nodes=("n1",), devices=True)
+    save(snapshot_files(snapshot), str(tmp_path))
+    assert (
+        snapshot.documents["RuntimeClass"] == read_snapshot([str(tmp_path)]).documents["RuntimeClass"] == []
+    )
 
 
 @pytest.mark.parametrize(
     "question",
-    [{"targets": WEB_0}, {"targets": (("Deployment", "web"),)}, {"nodes": ("n1",)}, {"whole_cluster": True}],
+    [{"targets": WEB_0}, {"targets": (("Deployment", "web"),)}, {"nodes": ("n1",)}],
 )
 def test_denial_of_the_very_question_is_an_error(shop, question):
     with pytest.raises(InputError, match='forbidden: User "nobody" cannot list'):

@@ -26,6 +26,8 @@ class Notes(Model, frozen=True):
     server_version: str = ""
     assumptions: tuple[str, ...] = ()
     node_assumptions: dict[str, tuple[str, ...]] = {}
+    # Those of which the cluster is known to have no object.
+    empty_kinds: tuple[str, ...] = ()
 
 
 class _Held(msgspec.Struct):
@@ -99,6 +101,7 @@ class SnapshotBuilder:
         self.snapshot.server_version = notes.server_version
         for assumption in notes.assumptions:
             self.assume(assumption)
+        self.snapshot.documents |= {kind: [] for kind in notes.empty_kinds}
         self._node_assumptions |= notes.node_assumptions
 
     def assume(self, assumption: str) -> None:

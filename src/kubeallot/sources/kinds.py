@@ -31,6 +31,7 @@ NODE = Kind("Node", "", "nodes", namespaced=False)
 POD = Kind("Pod", "", "pods")
 POD_METRICS = Kind("PodMetrics", "metrics.k8s.io", "pods", version="v1beta1")
 NAMESPACE = Kind("Namespace", "", "namespaces", namespaced=False)
+RUNTIME_CLASS = Kind("RuntimeClass", "node.k8s.io", "runtimeclasses", namespaced=False)
 AUTOSCALER = Kind("VerticalPodAutoscaler", "autoscaling.k8s.io", "verticalpodautoscalers")
 
 WORKLOADS = (
@@ -46,7 +47,7 @@ POLICIES = (Kind("LimitRange", "", "limitranges"), Kind("ResourceQuota", "", "re
 PLACEMENT = (
     NAMESPACE,
     Kind("PriorityClass", "scheduling.k8s.io", "priorityclasses", namespaced=False),
-    Kind("RuntimeClass", "node.k8s.io", "runtimeclasses", namespaced=False),
+    RUNTIME_CLASS,
     Kind("DeviceClass", "resource.k8s.io", "deviceclasses", namespaced=False),
     Kind("ResourceSlice", "resource.k8s.io", "resourceslices", namespaced=False),
     Kind("ResourceClaim", "resource.k8s.io", "resourceclaims"),

@@ -25,7 +25,6 @@ MOST_NAMESPACES_TRIED = 100
 
 _CONSEQUENCES = {
     kinds.POD: "no other pod is taken to use room on the nodes, where there may be less than is shown",
-    kinds.NODE: "their size and release are unknown",
     kinds.POD_METRICS: "they tell nothing of memory usage",
 }
 
@@ -148,10 +147,12 @@ class Lister:
         failures = []
         for request, pages in zip(requests, replies, strict=True):
             for page in pages:
-                if isinstance(page, ServerError):
+                if not isinstance(page, ServerError):
+                    add_text(builder, page, f"the cluster's {request.kind.plural}")
+                elif page.reason == "Forbidden" or request.kind.is_optional:
                     failures.append((request, page))
                 else:
-                    add_text(builder, page, f"the cluster's {request.kind.plural}")
+                    raise page.within(subject=f"listing {request.kind.plural}")
         return failures
 
     def _pages(self, request: Request, versions: list[Kind]) -> Iterator[bytes | ServerError]:

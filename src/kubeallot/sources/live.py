@@ -52,7 +52,7 @@ def read_cluster(
     node_files: Sequence[str] = (),
     progress: Progress | None = None,
 ) -> Snapshot:
-    """What may not be read becomes an assumption, unless it is the very thing asked about.
+    """What may not be read becomes an assumption, unless it is the nodes or the very thing asked about.
 
     `progress` is called with the number of kubelets that have been asked, and their total.
     """
@@ -89,16 +89,18 @@ class _Reading:
         if question.whole_cluster:
             self._read(Request(kinds.POD))
             self._read(Request(kinds.NODE), *map(Request, kinds.WORKLOADS), *autoscalers)
-            if not snapshot.nodes:
-                self._require(kinds.POD)
         else:
             self._read(*autoscalers)
             self._read_nodes({*question.nodes, *(pod.spec.node_name for pod in self._asked_pods())} - {""})
+        self._require(kinds.NODE)
         self._check_named_nodes()
         changes_pods = question.targets or question.selector or question.devices or question.autoscalers
         policies = kinds.POLICIES if changes_pods or question.whole_cluster else ()
         placement = kinds.PLACEMENT if question.devices else ()
         self._read(*(Request(kind, scope) for kind in policies), *map(Request, placement))
+        if placement and kinds.RUNTIME_CLASS not in self.lister.gaps:
+            # That there is none settles a question too: a pod that names one is refused.
+            snapshot.documents[kinds.RUNTIME_CLASS.name] = []
         return self._builder.finish()
 
     def fill_in_usage(self, snapshot: Snapshot) -> None:
@@ -200,5 +202,4 @@ class _Reading:
     def _check_named_nodes(self) -> None:
         for name in self._question.nodes:
             if name not in self._builder.snapshot.nodes:
-                self._require(kinds.NODE)
                 raise not_found("node", name, self.lister.names(kinds.NODE))

@@ -36,7 +36,7 @@ CONFIG = "config.yaml"
 CONFIGZ = "configz.json"
 MACHINE = "machine.json"
 SUMMARY = "summary.json"
-_UNREAD = "The kubelet configuration of node "
+_UNREAD = "The configuration of "
 STATE_KINDS: tuple[type[State], ...] = (AllocatedState, ActuatedState, CpuState, MemoryState, DeviceState)
 
 
@@ -82,9 +82,9 @@ def parse_kubelet_config(plain: Any) -> KubeletConfig:
     return from_typed(plain, KubeletConfig)
 
 
-def configuration_unread(node: str, why: str) -> str:
+def configuration_unread(whose: str, why: str) -> str:
     """The assumption for a kubelet whose configz failed. It lapses once a folder gives the configuration."""
-    return f"{_UNREAD}{node} could not be read ({why}), so it is taken to be the default one."
+    return f"{_UNREAD}{whose} could not be read ({why}), so it is taken to be the default one."
 
 
 def without_lapsed(assumptions: tuple[str, ...], config: KubeletConfig | None) -> tuple[str, ...]:

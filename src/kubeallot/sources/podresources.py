@@ -21,6 +21,7 @@ from kubeallot.checkpoint.states import (
 from kubeallot.cluster.snapshot import NodeFiles, Snapshot
 from kubeallot.sources.builder import name_some
 from kubeallot.sources.coverage import kubelet_uid
+from kubeallot.topology.device_manager import NO_NODE
 from kubeallot.topology.machine import PluginDevice, PluginDevices
 from kubeallot.topology.memory_accounts import charged
 from kubeallot.topology.pinning import init_container_names
@@ -28,7 +29,6 @@ from kubeallot.topology.startup import empty_cpu_state, empty_memory_state
 
 _Natural = Annotated[int, msgspec.Meta(ge=0)]
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
-_NO_NUMA_NODE = -1
 
 
 class _NumaNode(msgspec.Struct, frozen=True):
@@ -194,7 +194,7 @@ def _device_state(held: _Held, offered: PluginDevices) -> State | None:
         for container in listed:
             for each in container.devices:
                 by_node = by_holder.setdefault((uid, container.name, each.resource_name), {})
-                for node in each.topology.ids or (_NO_NUMA_NODE,):
+                for node in each.topology.ids or (NO_NODE,):
                     by_node[node] = by_node.get(node, ()) + each.device_ids
     assignments = tuple(DeviceAssignment(*holder, by_node) for holder, by_node in by_holder.items())
     registered = {resource: tuple(each.id for each in devices) for resource, devices in offered.items()}

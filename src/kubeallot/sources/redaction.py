@@ -8,21 +8,23 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from kubeallot.advice.request import DEFAULT_CONTAINER_ANNOTATION
 from kubeallot.api.codec import to_plain
 from kubeallot.api.meta import Condition, Metadata
 from kubeallot.api.node import Node
 from kubeallot.api.pod import MIRROR_ANNOTATION, RESIZE_IN_PROGRESS, RESIZE_PENDING, SOURCE_ANNOTATION, Pod
 from kubeallot.api.workload import Workload
 from kubeallot.cluster.snapshot import Document
+from kubeallot.sources.annotations import PREFIX
 from kubeallot.sources.kinds import KINDS
 
 _ANNOTATIONS = {
     MIRROR_ANNOTATION,
     SOURCE_ANNOTATION,
+    DEFAULT_CONTAINER_ANNOTATION,
     "resource.kubernetes.io/pod-claim-name",
     "resource.kubernetes.io/extended-resource-claim",
 }
-_OWN_ANNOTATIONS = "kubeallot"
 # Any controller may write other conditions, with any text.
 _CONDITIONS_WITH_MESSAGE = (RESIZE_PENDING, RESIZE_IN_PROGRESS, "PodScheduled")
 
@@ -102,11 +104,7 @@ def _metadata(metadata: Metadata) -> Metadata:
 
 
 def _annotations(annotations: dict[str, str]) -> dict[str, str]:
-    return {
-        key: value
-        for key, value in annotations.items()
-        if key in _ANNOTATIONS or key.startswith(_OWN_ANNOTATIONS)
-    }
+    return {key: value for key, value in annotations.items() if key in _ANNOTATIONS or key.startswith(PREFIX)}
 
 
 def _conditions(conditions: tuple[Condition, ...]) -> tuple[Condition, ...]:

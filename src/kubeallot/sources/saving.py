@@ -91,7 +91,8 @@ def _move_into(target: Path, staged: Path, names: list[str]) -> None:
 
 def _objects(snapshot: Snapshot) -> Iterator[dict[str, Any]]:
     by_node = {name: known.assumptions for name, known in snapshot.node_files.items() if known.assumptions}
-    notes = Notes(snapshot.server_version, tuple(snapshot.assumptions), by_node)
+    empty_kinds = tuple(kind for kind, documents in snapshot.documents.items() if not documents)
+    notes = Notes(snapshot.server_version, tuple(snapshot.assumptions), by_node, empty_kinds)
     yield {"apiVersion": "kubeallot/v1", "kind": Notes.KIND, **to_plain(notes)}
     yield from map(saved_node, snapshot.nodes.values())
     yield from map(saved_pod, snapshot.pods.values())
