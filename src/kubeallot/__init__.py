@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from kubeallot.advice.fit.answer import fit as fit
     from kubeallot.advice.fit.results import FitResult as FitResult
+    from kubeallot.advice.plan.planner import plan as plan
     from kubeallot.advice.replay import replay as replay
     from kubeallot.advice.resize import resize as resize
     from kubeallot.advice.results import Result as Result
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from kubeallot.kubelet.kubelet import Kubelet as Kubelet
     from kubeallot.kubelet.manager import AllocationManager as AllocationManager
     from kubeallot.kubelet.simulated_runtime import SimulatedRuntime as SimulatedRuntime
+    from kubeallot.sources.changes.files import read_changes as read_changes
     from kubeallot.sources.load import load as load
     from kubeallot.topology.managers import ResourceManagers as ResourceManagers
 
@@ -62,6 +64,8 @@ _MODULE_OF = {
     "fit": "advice.fit.answer",
     "from_plain": "api.codec",
     "load": "sources.load",
+    "plan": "advice.plan.planner",
+    "read_changes": "sources.changes.files",
     "replay": "advice.replay",
     "resize": "advice.resize",
     "status": "advice.status",

@@ -1,0 +1,54 @@
+"""The figures at the head of a plan."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from kubeallot.advice.plan.ordering import SHRINK
+from kubeallot.advice.plan.results import PlannedResize, Summary
+from kubeallot.advice.plan.search import Search
+from kubeallot.advice.words import quantity
+from kubeallot.api.pod import RESIZABLE
+from kubeallot.cluster.what_if import Verdict
+
+
+class Tally:
+    """Adds up requests group by group, since no group's engines are kept."""
+
+    def __init__(self) -> None:
+        self._freed: Counter[str] = Counter()
+        self._added: Counter[str] = Counter()
+        self._waiting: Counter[str] = Counter()
+
+    def add(self, search: Search) -> None:
+        legs = search.final.legs
+        # A pod counts once, by its whole resize or else by the half that is sent.
+        for leg in {
+            leg.move: leg if leg.part == SHRINK else leg.move.whole for leg in legs[: search.sent]
+        }.values():
+            for pool, amount in leg.takes.items():
+                if amount and not pool.is_quota:
+                    (self._added if amount > 0 else self._freed)[pool.resource] += abs(amount)
+        for leg in legs[search.sent :]:
+            if search.verdict_of(leg) is Verdict.DEFERRED:
+                for pool, amount in leg.takes.items():
+                    if amount > 0 and not pool.is_quota:
+                        self._waiting[pool.resource] += amount
+
+    def summary(self, results: Sequence[PlannedResize]) -> Summary:
+        counts = Counter(each.verdict for each in results)
+        restarts = [len(each.restarts) for each in results if each.restarts]
+        return Summary(
+            pods=len(results),
+            verdicts={verdict: counts[verdict] for verdict in Verdict if counts[verdict]},
+            split_pods=sum(len(each.steps) > 1 for each in results),
+            restarted_pods=len(restarts),
+            restarted_containers=sum(restarts),
+            vpa_evictions=sum(bool(each.vpa_eviction) for each in results),
+            freed=_quantities(self._freed),
+            added=_quantities(self._added),
+            waiting=_quantities(self._waiting),
+        )
+
+
+def _quantities(totals: Counter[str]) -> dict[str, str]:
+    return {resource: str(quantity(resource, totals[resource])) for resource in RESIZABLE}
