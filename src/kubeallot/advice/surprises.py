@@ -77,8 +77,8 @@ def lost_event_warnings(dropped: Iterable[Event]) -> Iterator[str]:
     for event in dropped:
         if event.reason != KILLING:
             yield (
-                f"The {event.reason} event of {event.pod.name} is lost: after {BURST} {event.type} events about "
-                "one pod, the kubelet sends only one every 5 minutes."
+                f"The {event.reason} event of {event.pod.name} is lost: after {BURST} {event.type} "
+                "events about one pod, the kubelet sends only one every 5 minutes."
             )
 
 

@@ -150,7 +150,8 @@ class PodSync:
     def _publish(self, pod: Pod, phase: str, reports: Mapping[str, ContainerReport]) -> None:
         uid = pod.metadata.uid
         conditions, actuated = self._manager.conditions(uid), self._manager.actuated(uid)
-        status = pod_status(pod, phase, conditions, reports, actuated, self._release)
+        previous = self._published.get(uid, pod.status)
+        status = pod_status(pod, phase, conditions, reports, actuated, previous, self._release)
         if self._release.enabled(Gate.RESIZE_POD_LEVEL):
             status = with_pod_sizes(status, pod, self._runtime.pod_cgroup(uid))
         self._send(uid, status)

@@ -54,11 +54,17 @@ def pod_status(
     conditions: tuple[Condition, ...],
     reports: Mapping[str, ContainerReport],
     actuated: PodRecord,
+    previous: PodStatus,
     release: Release,
 ) -> PodStatus:
-    spec = pod.spec
-    init_statuses = _statuses(spec.init_containers, reports, actuated)
-    statuses = _statuses(spec.containers, reports, actuated)
+    before = {each.name: each for each in previous.all_container_statuses}
+
+    def status_of(container: Container) -> ContainerStatus:
+        name = container.name
+        return _status(container, reports.get(name), actuated.containers.get(name), before.get(name))
+
+    init_statuses = tuple(map(status_of, pod.spec.init_containers))
+    statuses = tuple(map(status_of, pod.spec.containers))
     if not release.enabled(Gate.IN_PLACE_RESIZE):
         init_statuses, statuses = _without_sizes(init_statuses), _without_sizes(statuses)
     return PodStatus(
@@ -98,22 +104,19 @@ def _without_sizes(statuses: tuple[ContainerStatus, ...]) -> tuple[ContainerStat
     return tuple(ContainerStatus(each.name, each.state, each.restart_count) for each in statuses)
 
 
-def _statuses(
-    containers: tuple[Container, ...], reports: Mapping[str, ContainerReport], actuated: PodRecord
-) -> tuple[ContainerStatus, ...]:
-    return tuple(
-        [_status(each, reports.get(each.name), actuated.containers.get(each.name)) for each in containers]
-    )
-
-
 def _status(
-    container: Container, report: ContainerReport | None, actuated: Resources | None
+    container: Container,
+    report: ContainerReport | None,
+    actuated: Resources | None,
+    previous: ContainerStatus | None,
 ) -> ContainerStatus:
     if report is None:
         return ContainerStatus(container.name, _WAITING)
     allocated = container.resources
     if report.state is RunState.RUNNING:
-        state, shown = _RUNNING, shown_resources(allocated, report.cgroup, actuated)
+        state, shown = _RUNNING, _shown_resources(allocated, report.cgroup, actuated)
+        if previous and previous.state.running and previous.restart_count == report.restart_count:
+            shown = _with_unreported_limits(shown, report.cgroup, previous.resources or NO_RESOURCES)
     elif report.state is RunState.WAITING:
         state, shown = _WAITING, allocated
     else:
@@ -122,7 +125,17 @@ def _status(
     return ContainerStatus(container.name, state, report.restart_count, allocated.requests, shown)
 
 
-def shown_resources(allocated: Resources, cgroup: Cgroup, actuated: Resources | None) -> Resources:
+def _with_unreported_limits(shown: Resources, cgroup: Cgroup, previous: Resources) -> Resources:
+    """A limit that the cgroup lacks keeps its last status for as long as the container runs."""
+    stale = {
+        name: previous.limits[name]
+        for name, reported in ((CPU, cgroup.quota), (MEMORY, cgroup.memory_limit))
+        if not reported and name in previous.limits
+    }
+    return replace(shown, limits=shown.limits | stale) if stale and shown.limits else shown
+
+
+def _shown_resources(allocated: Resources, cgroup: Cgroup, actuated: Resources | None) -> Resources:
     """The allocation, with what the cgroup holds laid over it. The memory request, which no cgroup
     holds, is the actuated one. CPU below what a cgroup can express is shown as allocated.
     """
