@@ -79,7 +79,9 @@ class _Handler(BaseHTTPRequestHandler):
             if fault is None or fault.answer == LOST:
                 self.pass_on(body, is_lost=bool(fault))
             elif fault.answer == EXPIRED:
-                self.reply(200, {"type": "ERROR", "object": {"code": 410, "message": "too old resource version"}})
+                self.reply(
+                    200, {"type": "ERROR", "object": {"code": 410, "message": "too old resource version"}}
+                )
             else:
                 self.reply(fault.answer, {"message": "injected"}, fault.retry_after)
 

@@ -22,7 +22,9 @@ def shared_proxy(plane, tmp_path_factory):
 
 @pytest.fixture(scope="module", autouse=True)
 def fleet(shared_proxy, tmp_path_factory):
-    with FleetProcess(tmp_path_factory.mktemp("fleet"), GROUPS, "--kubeconfig", shared_proxy.kubeconfig) as shared:
+    with FleetProcess(
+        tmp_path_factory.mktemp("fleet"), GROUPS, "--kubeconfig", shared_proxy.kubeconfig
+    ) as shared:
         yield shared.start()
 
 
@@ -89,7 +91,7 @@ def test_a_dropped_watch_goes_on_where_it_was(proxy, pods, node, fleet):
 
 @pytest.mark.parametrize(("answer", "node"), [(410, "pinning-0"), (EXPIRED, "pinning-1")])
 def test_after_410_a_list_shows_what_was_missed(proxy, pods, answer, node):
-    kept = pods.run("kept", node, container("3", guaranteed=True))
+    kept = pods.run("kept", node, container("2", guaranteed=True))
     old = pods.run("again", node, container("4", guaranteed=True))
     pods.run("grows", node, container("100m"))
     lists = lists_of_pods(proxy)
@@ -99,7 +101,10 @@ def test_after_410_a_list_shows_what_was_missed(proxy, pods, answer, node):
     pods.resize("grows", requests={"cpu": "1"})
     proxy.inject("GET", POD_WATCH, answer)
     fault.end()
-    assert (pins(old)["app"]["cpus"], pins(pods.in_phase("again", "Running"))["app"]["cpus"]) == ("4-7", "4-6")
+    assert (pins(old)["app"]["cpus"], pins(pods.in_phase("again", "Running"))["app"]["cpus"]) == (
+        "4-7",
+        "4-6",
+    )
     pods.settled("grows")
     assert pods.get("kept") == kept
     assert lists_of_pods(proxy) == lists + 1

@@ -30,7 +30,9 @@ TOPOLOGY_DEFINITION = {
                 "name": "v1alpha2",
                 "served": True,
                 "storage": True,
-                "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
+                "schema": {
+                    "openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+                },
             }
         ],
     },
@@ -42,15 +44,21 @@ def plane(start_cluster):
     cluster = start_cluster(users=[USER, "nobody"])
     cluster.kubectl("apply", "-f", str(ROLE))
     cluster.kubectl("create", "clusterrolebinding", USER, "--clusterrole=kubeallot-fleet", f"--user={USER}")
-    cluster.kubectl("-n", "kube-node-lease", "create", "rolebinding", USER, "--role=kubeallot-fleet", f"--user={USER}")
+    cluster.kubectl(
+        "-n", "kube-node-lease", "create", "rolebinding", USER, "--role=kubeallot-fleet", f"--user={USER}"
+    )
     cluster.request("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", TOPOLOGY_DEFINITION)
-    eventually(lambda: cluster.request("GET", TOPOLOGIES, user=USER) and cluster.request("GET", LEASES, user=USER))
+    eventually(
+        lambda: cluster.request("GET", TOPOLOGIES, user=USER) and cluster.request("GET", LEASES, user=USER)
+    )
     return cluster
 
 
 @pytest.fixture
 def new_fleet(new_fleet, plane):
-    return lambda groups, *flags, **more: new_fleet(groups, *flags, **{"kubeconfig": plane.kubeconfig(USER)} | more)
+    return lambda groups, *flags, **more: new_fleet(
+        groups, *flags, **{"kubeconfig": plane.kubeconfig(USER)} | more
+    )
 
 
 def names(plane, path, fleet):
@@ -71,7 +79,9 @@ def test_nodes_are_registered_tainted_kept_alive_and_cleaned_up(plane, new_fleet
     ]
     fleet = new_fleet(groups).start()
     node = plane.request("GET", f"{NODES}/web-1")
-    assert node["spec"]["taints"] == [{"key": "kubeallot.dev/simulated", "value": "true", "effect": "NoSchedule"}]
+    assert node["spec"]["taints"] == [
+        {"key": "kubeallot.dev/simulated", "value": "true", "effect": "NoSchedule"}
+    ]
     assert node["metadata"]["labels"].items() >= {"pool": "web", "kubernetes.io/hostname": "web-1"}.items()
     assert node["status"]["allocatable"].items() >= {"cpu": "4", "memory": "16284Mi", "pods": "110"}.items()
     assert condition(node, "Ready")["status"] == "True"
@@ -91,7 +101,9 @@ def test_nodes_are_registered_tainted_kept_alive_and_cleaned_up(plane, new_fleet
     eventually(lambda: pods.event("a", "Killing")["count"] == 2)
     pods.delete("a")
     pods.wait_until_gone("a")
-    eventually(lambda: plane.request("GET", f"{LEASES}/web-1")["spec"]["renewTime"] > lease["spec"]["renewTime"])
+    eventually(
+        lambda: plane.request("GET", f"{LEASES}/web-1")["spec"]["renewTime"] > lease["spec"]["renewTime"]
+    )
     assert fleet.metric("kubeallot_fleet_api_requests_total", code="403") == 0
 
     refused = fleet.run_once("--cleanup")
@@ -124,7 +136,9 @@ def test_a_deleted_node_is_let_go_even_if_its_name_returns(plane, new_fleet, pod
 
 
 def test_without_rights_it_says_so(plane, new_fleet):
-    refused = new_fleet([{"name": "denied", "machine": SMALL}], kubeconfig=plane.kubeconfig("nobody")).run_once()
+    refused = new_fleet(
+        [{"name": "denied", "machine": SMALL}], kubeconfig=plane.kubeconfig("nobody")
+    ).run_once()
     assert (refused.returncode, 'User "nobody" cannot get' in refused.stderr) == (2, True)
 
 
@@ -172,7 +186,10 @@ def test_an_edited_file_changes_its_nodes_and_slices(plane, new_fleet):
     assert published()[0]["devices"][0] == {"name": "0000-3b-00-0", "attributes": {"numaNode": {"int": 0}}}
     fleet.stop()
 
-    written = {"driver": "gpu.example.com", "devices": [{"name": "gpu", "capacity": {"memory": {"value": "80Gi"}}}]}
+    written = {
+        "driver": "gpu.example.com",
+        "devices": [{"name": "gpu", "capacity": {"memory": {"value": "80Gi"}}}],
+    }
     new_fleet([group | {"resourceSlices": [written], "machine": {"cpus": 8, "memory": "16Gi"}}]).start()
     assert published() == [written | {"nodeName": "edited", "pool": pool | {"resourceSliceCount": 1}}]
     after = plane.request("GET", f"{NODES}/edited")
@@ -216,7 +233,9 @@ def test_the_other_commands_read_a_fleet_with_no_further_files(plane, new_fleet,
     pods.run("a", "asked", container("3", guaranteed=True))
     wanted = container("2", guaranteed=True)
     manifest = tmp_path / "pod.json"
-    manifest.write_text(json.dumps({"kind": "Pod", "metadata": {"name": "b"}, "spec": {"containers": [wanted]}}))
+    manifest.write_text(
+        json.dumps({"kind": "Pod", "metadata": {"name": "b"}, "spec": {"containers": [wanted]}})
+    )
 
     (fit,) = ask("fit", manifest, "--node", "asked", "-n", pods.namespace)["results"]
     assert fit["containers"]["app"].items() >= {"cpus": "4-5", "memoryNodes": {"memory": [1]}}.items()

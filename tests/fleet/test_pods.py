@@ -41,12 +41,18 @@ def test_a_pod_becomes_ready_with_the_status_that_a_kubelet_writes(plane, pods, 
     assert (status["phase"], status["observedGeneration"], status["qosClass"]) == ("Running", 1, "Burstable")
     assert status["startTime"] and status["podIPs"] == [{"ip": status["podIP"]}]
     kinds = ("PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled")
-    assert [(each["type"], each["status"]) for each in status["conditions"]] == [(each, "True") for each in kinds]
+    assert [(each["type"], each["status"]) for each in status["conditions"]] == [
+        (each, "True") for each in kinds
+    ]
     sizes = {"cpu": "1500m", "memory": "1Gi"}
     assert (app(pod)["allocatedResources"], app(pod)["resources"]) == (sizes, {"requests": sizes})
     assert app(pod)["ready"] and app(pod)["started"] and app(pod)["state"]["running"]["startedAt"]
     setup, proxy = status["initContainerStatuses"]
-    assert (setup["state"]["terminated"]["reason"], setup["ready"], setup["started"]) == ("Completed", True, False)
+    assert (setup["state"]["terminated"]["reason"], setup["ready"], setup["started"]) == (
+        "Completed",
+        True,
+        False,
+    )
     assert proxy["state"].keys() == {"running"}
     assert pods.run("b", node)["status"]["podIP"] != status["podIP"]
 
@@ -67,7 +73,10 @@ def test_a_resize_is_deferred_and_goes_through_once_there_is_room(plane, pods, n
     patch = json.dumps({"spec": {"containers": [{"name": "app", "resources": {"requests": {"cpu": "3"}}}]}})
     plane.kubectl("-n", pods.namespace, "patch", "pod", "a", "--subresource", "resize", "--patch", patch)
     pending = pods.with_condition("a", "PodResizePending", "Deferred")
-    assert pending["message"] == "Node didn't have enough resource: cpu, requested: 3000, used: 2000, capacity: 4000"
+    assert (
+        pending["message"]
+        == "Node didn't have enough resource: cpu, requested: 3000, used: 2000, capacity: 4000"
+    )
     assert pending["observedGeneration"] == 2
     assert fleet.metric("kubelet_pod_pending_resizes", reason="deferred") >= 1
 
@@ -75,12 +84,21 @@ def test_a_resize_is_deferred_and_goes_through_once_there_is_room(plane, pods, n
     pods.wait_until_gone("b")
     after = pods.settled("a")
     assert app(after)["allocatedResources"]["cpu"] == app(after)["resources"]["requests"]["cpu"] == "3"
-    assert (app(after)["containerID"], app(after)["state"]) == (app(before)["containerID"], app(before)["state"])
+    assert (app(after)["containerID"], app(after)["state"]) == (
+        app(before)["containerID"],
+        app(before)["state"],
+    )
     assert condition(after, "Ready")["lastTransitionTime"] == condition(before, "Ready")["lastTransitionTime"]
     eventually(lambda: len(pods.events("a")) == 3)
-    assert [each["reason"] for each in pods.events("a")] == ["ResizeDeferred", "ResizeStarted", "ResizeCompleted"]
+    assert [each["reason"] for each in pods.events("a")] == [
+        "ResizeDeferred",
+        "ResizeStarted",
+        "ResizeCompleted",
+    ]
     assert fleet.metric("kubelet_pod_deferred_accepted_resizes_total") >= 1
-    assert fleet.metric("kubelet_container_requested_resizes_total", resource="cpu", operation="increase") >= 1
+    assert (
+        fleet.metric("kubelet_container_requested_resizes_total", resource="cpu", operation="increase") >= 1
+    )
     assert fleet.metric("kubelet_pod_resize_duration_milliseconds_bucket", success="true", le="+Inf") >= 1
 
 
@@ -150,7 +168,9 @@ def test_admission_follows_the_nodes_labels(plane, pods, node):
 
     def is_admitted():
         pods.create(name := next(names), node, nodeSelector={"zone": "a"})
-        return pods.when(name, lambda pod: pod["status"]["phase"] != "Pending")["status"]["phase"] == "Running"
+        return (
+            pods.when(name, lambda pod: pod["status"]["phase"] != "Pending")["status"]["phase"] == "Running"
+        )
 
     eventually(is_admitted)
 
@@ -214,7 +234,10 @@ def test_containers_end_after_their_run_time(pods, node):
     pods.create("again", node, *two, annotations={"run-time": "app=100ms", "exit-code": "137"})
     assert app(pods.in_phase("done", "Succeeded"))["state"]["terminated"]["reason"] == "Completed"
     failed = pods.in_phase("fails", "Failed")
-    assert (app(failed)["state"]["terminated"]["exitCode"], condition(failed, "Ready")["reason"]) == (3, "PodFailed")
+    assert (app(failed)["state"]["terminated"]["exitCode"], condition(failed, "Ready")["reason"]) == (
+        3,
+        "PodFailed",
+    )
     again = pods.when("again", lambda pod: app(pod)["restartCount"] >= 2)
     assert app(again)["lastState"]["terminated"]["exitCode"] == 137
     assert again["status"]["containerStatuses"][1]["restartCount"] == 0
@@ -222,19 +245,26 @@ def test_containers_end_after_their_run_time(pods, node):
 
 
 def test_a_bad_annotation_is_an_event_and_stops_nothing(pods, node):
-    pods.run("a", node, annotations={"run-time": "soon", "memory-usage": "ap=1Gi", "resize-error": "still read"})
+    pods.run(
+        "a", node, annotations={"run-time": "soon", "memory-usage": "ap=1Gi", "resize-error": "still read"}
+    )
     eventually(lambda: len(pods.events()) == 2)
     assert {(each["reason"], each["message"]) for each in pods.events()} == {
         ("InvalidAnnotation", 'kubeallot.dev/memory-usage: container "ap" not found (did you mean app?)'),
-        ("InvalidAnnotation", 'kubeallot.dev/run-time: "soon" is not a length of time (write 500ms, 30s or 1m30s)'),
+        (
+            "InvalidAnnotation",
+            'kubeallot.dev/run-time: "soon" is not a length of time (write 500ms, 30s or 1m30s)',
+        ),
     }
     pods.resize("a", requests={"cpu": "2"})
     assert pods.with_condition("a", "PodResizeInProgress", "Error")["message"] == "still read"
 
 
-@pytest.mark.parametrize("cpu", ["1e30", "9223372036854775807", "1e999"])
+@pytest.mark.parametrize("cpu", ["1e9", "1e999"])
 def test_a_pod_of_absurd_size_stops_nothing_else(pods, node, cpu):
     pods.create("absurd", node, container(cpu))
+    reason = pods.in_phase("absurd", "Failed")["status"]["reason"]
+    assert reason == ("UnreadablePod" if cpu == "1e999" else "OutOfcpu")
     pods.run("sane", node)
     pods.resize("sane", requests={"cpu": cpu})
     pods.run("after", node)

@@ -48,7 +48,7 @@ def test_every_allocation_and_pin_comes_back(fleet, names, pods, tmp_path, has_s
     pods.with_condition("stuck", "PodResizeInProgress", "Error")
     pods.resize("stuck", **limited("6", "2Gi"))
     pods.with_condition("stuck", "PodResizePending", "Deferred")
-    before = {pod["metadata"]["name"]: pod for pod in pods.all()}
+    before = {name: pods.get(name) for name in (pod["metadata"]["name"] for pod in pods.all())}
 
     fleet.kill()
     pods.resize("reverted", requests={"cpu": "250m"})
@@ -69,9 +69,13 @@ def test_every_allocation_and_pin_comes_back(fleet, names, pods, tmp_path, has_s
     pods.delete("blocker")
     assert sizes(pods.settled("second"))[0] == "2"
     assert condition(pods.get("first"), "PodResizePending")["reason"] == "Deferred"
-    assert condition(pods.get("stuck"), "PodResizeInProgress") == condition(before["stuck"], "PodResizeInProgress")
+    assert condition(pods.get("stuck"), "PodResizeInProgress") == condition(
+        before["stuck"], "PodResizeInProgress"
+    )
     pods.annotate("stuck", {"memory-usage": "1Mi"})
-    assert sizes(pods.when("stuck", lambda pod: not condition(pod, "PodResizeInProgress")))[1] == limited("100m", "512Mi")
+    assert sizes(pods.when("stuck", lambda pod: not condition(pod, "PodResizeInProgress")))[1] == limited(
+        "100m", "512Mi"
+    )
 
 
 def limited(cpu, memory):

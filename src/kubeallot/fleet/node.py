@@ -31,6 +31,7 @@ from kubeallot.sources.pins import pins_annotation
 
 ENDED = ("Succeeded", "Failed")
 
+_UNREADABLE = "UnreadablePod"
 # There is no CrashLoopBackOff, so this keeps a container with no run time from restarting without pause.
 _SHORTEST_RERUN_SECONDS = 1.0
 
@@ -69,7 +70,8 @@ class FleetNode:
         self._timer: asyncio.TimerHandle | None = None
         self._wakes_at = float("inf")
         self._runtime = SimulatedRuntime(time.time)
-        started = [each.pod for each in pods if has_containers(each.pod) and not each.pod.has_ended]
+        active = [each.pod for each in pods if not (each.pod.has_ended or each.fault)]
+        started = list(filter(has_containers, active))
         store, self.managers, remembered = recover(group, started, folder, self._report)
         self._kubelet = Kubelet(
             node,
@@ -86,7 +88,7 @@ class FleetNode:
             managers=self.managers,
             metrics=outlets.metrics,
         )
-        self._kubelet.remove_pods(remembered - {each.pod.uid for each in pods if not each.pod.has_ended})
+        self._kubelet.remove_pods(remembered - {pod.uid for pod in active})
         self._resume(pods, {pod.uid for pod in started})
 
     def _resume(self, pods: Sequence[TrackedPod], started: set[str]) -> None:
@@ -111,14 +113,27 @@ class FleetNode:
     def add(self, pods: Sequence[TrackedPod]) -> None:
         for tracked in sorted(pods, key=lambda each: each.pod.metadata.creation_timestamp or ""):
             self._track(tracked)
-            self._attempt(self._kubelet.add_pods, [tracked.pod])
+            if tracked.fault:
+                self._fail_unreadable(tracked)
+            else:
+                self._attempt(self._kubelet.add_pods, [tracked.pod])
             if tracked.pod.metadata.deletion_timestamp:
                 self._outlets.write_pod(tracked)
             self._work()
         self._set_timer()
 
-    def update(self, tracked: TrackedPod, pod: Pod) -> None:
+    def _fail_unreadable(self, tracked: TrackedPod) -> None:
+        """The engine never hears of it."""
+        self._record(events.warning(tracked.pod, _UNREADABLE, tracked.fault))
+        self._publish(tracked.pod.uid, PodStatus("Failed", _UNREADABLE, tracked.fault))
+
+    def update(self, tracked: TrackedPod, pod: Pod, fault: str) -> None:
         annotations, tracked.pod = tracked.pod.metadata.annotations, pod
+        if self._kubelet.manager.allocated_pod(pod.uid) is None:
+            return
+        if fault and fault != tracked.fault:
+            self._record(events.warning(pod, _UNREADABLE, fault))
+        tracked.fault = fault
         if annotations != pod.metadata.annotations:
             self._follow_script(tracked)
         if pod.has_ended:

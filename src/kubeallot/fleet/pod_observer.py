@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator, Callable, Container
 
 import msgspec
 
-from kubeallot.fleet.failures import FleetError, warn
 from kubeallot.fleet.node import FleetNode
 from kubeallot.fleet.tracked_pod import Sighting, TrackedPod
 
@@ -25,16 +24,7 @@ async def pods_by_node(
 
 
 def _arrival(sighting: Sighting, nodes: Container[str]) -> TrackedPod | None:
-    try:
-        return TrackedPod.first(sighting) if sighting.placement.node_name in nodes else None
-    except msgspec.DecodeError as error:
-        _pass_over(sighting, error)
-        return None
-
-
-def _pass_over(sighting: Sighting, error: Exception) -> None:
-    metadata = sighting.metadata
-    warn("reading pods", FleetError(f"{metadata.namespace}/{metadata.name} is passed over: {error}"))
+    return TrackedPod.first(sighting) if sighting.placement.node_name in nodes else None
 
 
 class PodObserver:
@@ -71,10 +61,7 @@ class PodObserver:
     def changed(self, data: msgspec.Raw) -> None:
         sighting = Sighting.of(data)
         if tracked := self._find(sighting):
-            try:
-                self._update(tracked, sighting)
-            except msgspec.DecodeError as error:
-                _pass_over(sighting, error)
+            self._update(tracked, sighting)
         elif tracked := _arrival(sighting, self._nodes):
             self._nodes[tracked.pod.spec.node_name].add([tracked])
 
@@ -87,12 +74,12 @@ class PodObserver:
         return node.pods.get(sighting.metadata.uid) if node else None
 
     def _update(self, tracked: TrackedPod, sighting: Sighting) -> None:
-        pod, version = sighting.pod(tracked.pod), int(sighting.metadata.resource_version)
+        (pod, fault), version = sighting.pod(tracked.pod), int(sighting.metadata.resource_version)
         # Someone else may have changed the status, as the node controller does to a silent node's pods.
         if is_news := version > tracked.version:
             tracked.shown, tracked.notes, tracked.version = sighting.shown, sighting.notes, version
         if tracked.node:
-            tracked.node.update(tracked, pod)
+            tracked.node.update(tracked, pod, fault)
         if (
             (is_news and not tracked.is_being_written)
             or tracked.readiness_gates

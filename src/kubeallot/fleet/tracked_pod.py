@@ -1,11 +1,12 @@
 """A pod as the API server reports it, and what the fleet remembers of it."""
 
 import asyncio
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
-from kubeallot.api.codec import Model, decode_quantity
+from kubeallot.api.codec import Model, decode_quantity, field_error
 from kubeallot.api.meta import Metadata
 from kubeallot.api.pod import Pod, PodSpec, PodStatus
 from kubeallot.fleet.api_status import ApiStatus
@@ -16,6 +17,8 @@ from kubeallot.sources.annotations import PINS
 
 if TYPE_CHECKING:
     from kubeallot.fleet.node import FleetNode
+
+T = TypeVar("T")
 
 # The values of the pins and allocation annotations.
 Notes = tuple[str | None, str | None]
@@ -48,17 +51,31 @@ class Sighting(Model, frozen=True):
 
     @property
     def shown(self) -> ApiStatus:
-        return _API_STATUS.decode(self.status)
+        return _status(_API_STATUS, self.status)
 
     @property
     def notes(self) -> Notes:
         return self.metadata.annotations.get(PINS), self.metadata.annotations.get(ALLOCATION)
 
-    def pod(self, earlier: Pod | None = None) -> Pod:
-        """Raises msgspec.DecodeError."""
-        same_spec = earlier and earlier.metadata.generation == self.metadata.generation > 0
-        spec = earlier.spec if earlier and same_spec else _SPEC.decode(self.spec)
-        return Pod(self.metadata, spec, _STATUS.decode(self.status))
+    def pod(self, earlier: Pod | None = None) -> tuple[Pod, str]:
+        """Also says why the spec cannot be read, as with a quantity of 1e999. The earlier one then stands."""
+        metadata, status = self.metadata, _status(_STATUS, self.status)
+        if earlier and earlier.metadata.generation == metadata.generation > 0:
+            return Pod(metadata, earlier.spec, status), ""
+        try:
+            return Pod(metadata, _SPEC.decode(self.spec), status), ""
+        except msgspec.ValidationError as error:
+            earlier = earlier or Pod(spec=PodSpec(node_name=self.placement.node_name))
+            metadata = replace(metadata, generation=earlier.metadata.generation)
+            return Pod(metadata, earlier.spec, status), str(field_error(error))
+
+
+def _status(decoder: "msgspec.json.Decoder[T]", data: msgspec.Raw) -> T:
+    """One that cannot be read is taken for none, and so is written anew."""
+    try:
+        return decoder.decode(data)
+    except msgspec.ValidationError:
+        return decoder.decode(b"{}")
 
 
 _SIGHTING = msgspec.json.Decoder(Sighting)
@@ -79,6 +96,8 @@ class Run(msgspec.Struct, gc=False):
 class TrackedPod(msgspec.Struct, eq=False, kw_only=True):
     # The last version that the watch brought.
     pod: Pod
+    # Why the spec cannot be read, if it cannot.
+    fault: str
     readiness_gates: tuple[str, ...]
     # What the API holds as of `version`: from the watch or from our own write, whichever is later.
     shown: ApiStatus
@@ -99,9 +118,10 @@ class TrackedPod(msgspec.Struct, eq=False, kw_only=True):
 
     @classmethod
     def first(cls, sighting: Sighting) -> "TrackedPod":
-        shown = sighting.shown
+        (pod, fault), shown = sighting.pod(), sighting.shown
         return cls(
-            pod=sighting.pod(),
+            pod=pod,
+            fault=fault,
             readiness_gates=tuple(gate.condition_type for gate in sighting.placement.readiness_gates),
             shown=shown,
             notes=sighting.notes,

@@ -1,0 +1,127 @@
+"""Timelines that a real kubelet played, played through the API on a fleet."""
+
+import copy
+
+import pytest
+
+from tests import recorded
+from tests.fleet.running import FleetProcess, Pods, pins
+from tests.real_cluster import ApiError, eventually
+from tests.recorded_views import replay_view
+
+
+def takes_no_time(case):
+    return not any(step.keys() & {"restart", "wait", "complete"} for step in case["scenario"]["steps"])
+
+
+CASES = list(filter(takes_no_time, recorded.load("resize") + recorded.load("topology")))
+SAMPLE = [
+    case
+    for number, case in enumerate(CASES)
+    if case["name"].startswith(("rule-", "report-")) or number % 12 == 0
+]
+NODE_OF = {case["name"]: f"node-{number}" for number, case in enumerate(SAMPLE)}
+
+
+@pytest.fixture(scope="module")
+def plane(start_cluster):
+    """As in the lab, a pod states its own priority and overhead."""
+    return start_cluster("--disable-admission-plugins=Priority,RuntimeClass,DefaultTolerationSeconds")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def fleet(plane, tmp_path_factory):
+    groups = [
+        {"name": NODE_OF[case["name"]], "version": "1.34", **case["scenario"]["node"]} for case in SAMPLE
+    ]
+    with FleetProcess(tmp_path_factory.mktemp("fleet"), groups, "--kubeconfig", plane.kubeconfig()) as shared:
+        yield shared.start()
+
+
+class Player:
+    def __init__(self, plane, node, devices):
+        self.plane, self.node, self.pods = plane, node, Pods(plane)
+        self.numa_of = {
+            (kind, each["id"]): each.get("numa", -1) for kind in devices for each in devices[kind]
+        }
+        self.usages = {}
+
+    def play(self, step):
+        ((verb, argument),) = step.items()
+        try:
+            getattr(self, verb)(argument)
+        except ApiError as refusal:
+            return refusal.message
+        return None
+
+    def create(self, pod):
+        pod = copy.deepcopy(pod)
+        pod["spec"]["nodeName"] = self.node
+        for container in pod["spec"]["containers"] + pod["spec"].get("initContainers", []):
+            container["image"] = "app:1"
+        self.plane.request("POST", self.pods.path, pod)
+
+    def resize(self, change):
+        self.plane.request("PATCH", f"{self.pods.path}/{change['pod']}/resize", change["patch"])
+
+    def delete(self, name):
+        self.pods.delete(name)
+
+    def usage(self, use):
+        parts = self.usages.setdefault(use["pod"], [])
+        parts.append(f"{use['container']}={use['memory']}")
+        self.pods.annotate(use["pod"], {"memory-usage": ",".join(parts)})
+
+    def observe(self, error):
+        """In the lab's form, with all the events so far."""
+        fields = ("type", "reason", "message")
+        events = [
+            {"pod": each["involvedObject"]["name"], **only(each, fields)} for each in self.pods.events()
+        ]
+        pods = {pod["metadata"]["name"]: self.view(pod) for pod in self.pods.all()}
+        return {"error": error, "pods": pods, "events": events}
+
+    def view(self, pod):
+        status = pod["status"]
+        view = only(status, ("phase", "reason", "message"))
+        if status["phase"] != "Running":
+            return view
+        held = pins(pod) if "kubeallot.dev/pins" in pod["metadata"]["annotations"] else {}
+        containers = status.get("initContainerStatuses", []) + status["containerStatuses"]
+        return view | {
+            "qosClass": status["qosClass"],
+            "generation": status["observedGeneration"],
+            "conditions": [each for each in status["conditions"] if each["type"].startswith("PodResize")],
+            "containers": {
+                each["name"]: self.container_view(each, held.get(each["name"], {}))
+                for each in containers
+                if "running" in each["state"]
+            },
+        }
+
+    def container_view(self, status, held):
+        view = {"allocatedResources": {}, **only(status, ("allocatedResources", "resources", "restartCount"))}
+        devices = held.get("devices", {})
+        nodes = {kind: sorted(self.numa_of[kind, each] for each in ids) for kind, ids in devices.items()}
+        return view | only(held, ("cpus", "memoryNodes")) | ({"deviceNodes": nodes} if nodes else {})
+
+
+def only(fields, names):
+    return {name: fields[name] for name in names if name in fields}
+
+
+@pytest.mark.parametrize("case", SAMPLE, ids=NODE_OF)
+def test_the_api_shows_what_it_showed_with_a_real_kubelet(plane, case):
+    node, scenario, record = NODE_OF[case["name"]], case["scenario"], case["recorded"]
+    allocatable = plane.request("GET", f"/api/v1/nodes/{node}")["status"]["allocatable"]
+    player, events = Player(plane, node, scenario["node"].get("devices", {})), []
+    for step, recorded_step in zip(scenario["steps"], record["steps"], strict=False):
+        events += recorded_step["events"]
+        expected = replay_view(record | {"steps": [recorded_step | {"events": events}]})
+        error = player.play(step)
+
+        def agrees(error=error, expected=expected):
+            assert replay_view({"allocatable": allocatable, "steps": [player.observe(error)]}) == expected
+            return True
+
+        eventually(agrees)
