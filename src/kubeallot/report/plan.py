@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from kubeallot.advice.plan.results import Plan, PlannedResize, Step, Summary
+from kubeallot.advice.plan.results import Applied, Ending, Plan, PlannedResize, Step, Summary
 from kubeallot.advice.words import counted, figure, listing
 from kubeallot.api.pod import CPU, MEMORY
 from kubeallot.api.quantity import Quantity
+from kubeallot.cluster.what_if import Verdict
 from kubeallot.report.results import changes_text, details, labelled
 from kubeallot.report.text import printable, table
 
@@ -50,6 +51,30 @@ def steps_table(steps: Sequence[Step]) -> str:
         for each in steps
     )
     return table(["STEP", "NAMESPACE", "POD", "PART", "WAITS FOR"], rows)
+
+
+def applied_line(applied: Applied, total: int) -> str:
+    news = ": ".join(filter(None, (applied.ending, _what_differs(applied))))
+    return printable(f"step {applied.step}/{total} {applied.namespace}/{applied.pod}: {news}")
+
+
+def applied_text(applied: Sequence[Applied]) -> str:
+    done = sum(each.ending is Ending.DONE for each in applied)
+    blocks = [f"{done} of {counted(len(applied), 'step')} ended as predicted."]
+    if done < len(applied):
+        rows = (
+            [str(each.step), each.namespace, each.pod, each.ending, _what_differs(each)]
+            for each in applied
+            if each.ending is not Ending.DONE
+        )
+        blocks.append(table(["STEP", "NAMESPACE", "POD", "ENDING", "DETAIL"], rows))
+    return "\n\n".join(blocks)
+
+
+def _what_differs(applied: Applied) -> str:
+    if applied.verdict in (None, Verdict.ACCEPTED):
+        return applied.detail
+    return f"{applied.verdict}, not Accepted: {applied.detail}"
 
 
 def _amounts(totals: dict[str, str]) -> str:

@@ -1,8 +1,12 @@
 """The answer of `plan`."""
 
+from enum import StrEnum
+
 from kubeallot.advice.results import Action, Answer, Result
 from kubeallot.advice.status import Room
 from kubeallot.cluster.what_if import Verdict
+
+ROLLOUT_NOTE = "This changes pods, not their templates: the next rollout undoes it."
 
 
 class PlannedResize(Result, kw_only=True):
@@ -58,6 +62,28 @@ class Summary(Answer, kw_only=True):
     added: dict[str, str]
     # The growth that Deferred resizes wait for.
     waiting: dict[str, str]
+
+
+class Ending(StrEnum):
+    NOT_SENT = "NotSent"
+    # And not yet seen to end.
+    SENT = "Sent"
+    DONE = "Done"
+    SKIPPED = "Skipped"
+    # From the prediction.
+    DIFFERENT = "Different"
+
+
+class Applied(Answer, kw_only=True):
+    """What became of a step in a live cluster."""
+
+    step: int
+    namespace: str
+    pod: str
+    ending: Ending
+    # As the cluster showed it, if it showed any.
+    verdict: Verdict | None = None
+    detail: str = ""
 
 
 class Plan(Answer, kw_only=True):

@@ -1,0 +1,90 @@
+"""Planning for a whole cluster, against what `json.load` needs merely to parse its dump.
+
+Run `python -m benchmarks.plan [NODES]`. The full 5,000 nodes need 1 GB of disk and 4 GB of memory.
+"""
+
+import random
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import msgspec
+
+from benchmarks.cluster_dump import FULL_SIZE, PODS_PER_NODE, apps, placement, write_dump
+from benchmarks.reading import measure
+
+RESIZES_PER_NODE = 10
+MOST_CPU_RATIO = 1.5
+AIMED_CPU_RATIO = 1.0
+MOST_MEMORY_RATIO = 0.6
+# The cost of a node at the full size, over that at a tenth of it.
+MOST_GROWTH = 1.25
+
+_BASELINE = "import json", "kept = json.load(open(path, encoding='utf-8'))"
+# The whole command: imports, reading both files, planning and writing the JSON.
+_OURS = (
+    "from contextlib import redirect_stdout",
+    """
+from kubeallot.cli.main import main
+with open(path + '.plan', 'w') as answer, redirect_stdout(answer):
+    assert main(['plan', path + '.csv', '-f', path, '-o', 'json']) in (0, 1)
+""",
+)
+
+
+class _Summary(msgspec.Struct, rename="camel"):
+    pods: int
+    verdicts: dict[str, int]
+    split_pods: int
+
+
+class _Answer(msgspec.Struct):
+    summary: _Summary
+
+
+def write_recommendations(path: Path, nodes: int) -> None:
+    """New CPU and memory requests, up or down, for whole workloads that have a third of the pods."""
+    chance = random.Random(3)
+    replicas = Counter(app for held in placement(nodes) for app in held)
+    candidates = [app for app in apps(nodes) if app.kind != "DaemonSet"]
+    chance.shuffle(candidates)
+    rows, left = ["namespace,kind,name,container,cpu,memory,memory limit"], nodes * RESIZES_PER_NODE
+    for app in candidates:
+        if left <= 0:
+            break
+        left -= replicas[app]
+        cpu, memory = (chance.choice((0.5, 0.7, 0.8, 1.25, 1.5, 2)) for _ in range(2))
+        request = int(app.memory_mib * memory)
+        sizes = f"{int(app.cpu_milli * cpu)}m,{request}Mi,{request * (1 if app.guaranteed else 2)}Mi"
+        rows.append(f"{app.namespace},{app.kind},{app.name},app,{sizes}")
+    path.write_text("\n".join(rows) + "\n")
+
+
+def compare(nodes: int) -> tuple[float, float, float]:
+    """Our CPU seconds for a node, and our CPU time and peak memory over those of `json.load`."""
+    with tempfile.TemporaryDirectory() as folder:
+        dump = Path(folder, "cluster.json")
+        write_dump(dump, nodes)
+        write_recommendations(Path(f"{dump}.csv"), nodes)
+        print(f"{nodes:,} nodes, {nodes * PODS_PER_NODE:,} pods, {dump.stat().st_size / 1e6:,.0f} MB")
+        base_seconds, base_peak = measure(_BASELINE, dump)
+        seconds, peak = measure(_OURS, dump)
+        summary = msgspec.json.decode(Path(f"{dump}.plan").read_bytes(), type=_Answer).summary
+    verdicts = ", ".join(f"{count:,} {verdict}" for verdict, count in summary.verdicts.items())
+    print(f"  {summary.pods:,} resizes: {verdicts}; {summary.split_pods:,} split")
+    print(f"  plan: {seconds:.2f} s, {peak:,.0f} MB; json.load: {base_seconds:.2f} s, {base_peak:,.0f} MB")
+    return seconds / nodes, seconds / base_seconds, peak / base_peak
+
+
+def main(nodes: int) -> int:
+    small, _, _ = compare(nodes // 10)
+    large, cpu, memory = compare(nodes)
+    print(f"CPU: {cpu:.2f} of json.load's (target {MOST_CPU_RATIO}, aim {AIMED_CPU_RATIO})")
+    print(f"Peak memory: {memory:.2f} of its (target {MOST_MEMORY_RATIO})")
+    print(f"CPU for a node: {large / small:.2f} of that at a tenth of the size (target {MOST_GROWTH})")
+    return int(cpu > MOST_CPU_RATIO or memory > MOST_MEMORY_RATIO or large / small > MOST_GROWTH)
+
+
+if __name__ == "__main__":
+    sys.exit(main(int(sys.argv[1]) if sys.argv[1:] else FULL_SIZE))
