@@ -12,6 +12,7 @@ fleet-demo: $(VENV)/.fleet
 	PATH="$(abspath $(BIN)):$$PATH" bash examples/fleet-demo.sh
 
 test: $(VENV)/.dev
+	@$(BIN)/python -m compileall -q src
 	$(BIN)/pytest $(TESTS)
 
 # Needs root: see docs/lab.md.
@@ -27,6 +28,7 @@ lint: $(VENV)/.dev
 # One at a time: make bench BENCHMARKS=resize
 BENCHMARKS ?= resize topology devices plan fleet
 bench: $(VENV)/.dev
+	@$(BIN)/python -m compileall -q src  # as any install that is not editable does
 	@missed=0; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || missed=1; done; exit $$missed
 
 $(BIN)/python:

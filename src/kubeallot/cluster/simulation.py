@@ -1,7 +1,10 @@
 """A kubelet with a simulated runtime, a clock of its own, and its pods as an API server would hold them."""
 
+from __future__ import annotations
+
 from collections import deque
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
@@ -18,7 +21,9 @@ from kubeallot.kubelet.manager import AllocationManager
 from kubeallot.kubelet.queue import Trigger
 from kubeallot.kubelet.simulated_runtime import SimulatedRuntime
 from kubeallot.topology.machine import Machine, PluginDevices
-from kubeallot.topology.managers import ResourceManagers
+
+if TYPE_CHECKING:
+    from kubeallot.topology.managers import ResourceManagers
 
 
 class NodeSetup(msgspec.Struct, frozen=True):
@@ -57,6 +62,9 @@ class SimulatedNode:
     def _start(self, *, sources_ready: bool) -> tuple[ResourceManagers | None, Kubelet]:
         setup, managers = self.setup, None
         if setup.machine:
+            # Most resizes need no managers, and loading them slows a command's start.
+            from kubeallot.topology.managers import ResourceManagers
+
             managers = ResourceManagers(
                 setup.machine,
                 setup.config,

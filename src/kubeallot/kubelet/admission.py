@@ -1,7 +1,10 @@
 """What an admit handler is, and those for node pressure, the resource managers and pod features."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from collections.abc import Container as Collection
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -14,7 +17,9 @@ from kubeallot.api.selectors import Taint, first_untolerated
 from kubeallot.kubelet import events
 from kubeallot.kubelet.events import Event
 from kubeallot.kubelet.ledger import Ledger
-from kubeallot.topology.managers import ResourceManagers
+
+if TYPE_CHECKING:
+    from kubeallot.topology.managers import ResourceManagers
 
 # In the order in which the kubelet's message lists them.
 _PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure")

@@ -1,6 +1,9 @@
 """A whole node without I/O: pods go in, statuses and events come out through the hooks."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -14,7 +17,9 @@ from kubeallot.kubelet.manager import AllocationManager
 from kubeallot.kubelet.metrics import Metrics
 from kubeallot.kubelet.pod_sync import PodSync
 from kubeallot.kubelet.runtime import Runtime
-from kubeallot.topology.managers import ResourceManagers
+
+if TYPE_CHECKING:
+    from kubeallot.topology.managers import ResourceManagers
 
 
 class Kubelet:

@@ -1,7 +1,10 @@
 """The allocation manager: the one part of the kubelet that sees desired pods."""
 
+from __future__ import annotations
+
 from collections.abc import Container as Collection
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -33,7 +36,9 @@ from kubeallot.kubelet.records import Records
 from kubeallot.kubelet.recovery import allocated_record
 from kubeallot.kubelet.resizer import Resizer
 from kubeallot.topology.machine import Pins
-from kubeallot.topology.managers import ResourceManagers
+
+if TYPE_CHECKING:
+    from kubeallot.topology.managers import ResourceManagers
 
 _NOTHING_ACTUATED = PodRecord({})
 
