@@ -111,7 +111,16 @@ def test_a_manifest_cannot_change_an_allocated_claim():
     devices.apply(b.documents(b.claim("c", b.ask(2))))
     decision = devices.fit(b.pod("c"), NODE)
     assert decision.decided == {}
-    assert "cannot be changed" in decision.warnings[0]
+    assert "stays as it is" in decision.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("labels", "warnings"), [({}, 1), ({"resource.kubernetes.io/admin-access": "true"}, 0)]
+)
+def test_admin_access_needs_a_labelled_namespace(labels, warnings):
+    devices = b.cluster(TWO_GPUS, {"kind": "Namespace", "metadata": {"name": "default", "labels": labels}})
+    devices.apply(b.documents(b.claim("c", b.ask(adminAccess=True))))
+    assert len(devices.fit(b.pod("c"), NODE).warnings) == warnings
 
 
 def test_an_invalid_manifest_is_an_input_error():

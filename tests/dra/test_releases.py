@@ -71,14 +71,28 @@ def test_a_held_share_draws_counters_from_1_36():
     assert by_release(*objects, releases=RELEASES[1:]) == [["b"], Cause.NO_FIT, Cause.NO_FIT]
 
 
-def test_a_tainted_partition_keeps_the_counters_that_it_was_tried_with():
+def test_a_tainted_partition_keeps_the_counters_that_it_was_tried_with_before_1_37():
     parts = [
         b.device("a", consumesCounters=b.draws(1), taints=b.TAINTED),
         b.device("b", consumesCounters=b.draws(1)),
     ]
-    decision = b.fit(*b.partitioned(parts, 1), b.claim("c", b.ask()))
-    assert decision.failure.cause is Cause.NO_FIT
-    assert "the claims would get b" in decision.warnings[0]
+    objects = *b.partitioned(parts, 1), b.claim("c", b.ask())
+    assert by_release(*objects, releases=RELEASES[1:]) == [Cause.NO_FIT, Cause.NO_FIT, ["b"]]
+    assert "the claims would get b" in b.fit(*objects, version="1.36").warnings[0]
+
+
+def test_a_held_share_of_no_capacity_draws_its_counters_again_in_1_36():
+    part = b.device("a", allowMultipleAllocations=True, consumesCounters=b.draws(1))
+    objects = *b.partitioned([part], 1), b.holder("other", "a", shareID="x"), b.claim("c", b.ask())
+    assert by_release(*objects, releases=RELEASES[2:]) == [Cause.NO_FIT, ["a"]]
+
+
+def test_a_choice_that_the_scheduler_would_permute_for_too_long_gets_a_warning():
+    objects = b.resource_slice(b.gpus(10)), b.claim("c", [b.ask(11), b.ask(1)])
+    old, new = (b.fit(*objects, version=release) for release in ("1.35", "1.36"))
+    assert b.picked(old) == b.picked(new) == ["g0"]
+    assert "may time out" in old.warnings[0]
+    assert not new.warnings
 
 
 def test_all_as_a_later_choice_is_cut_short_before_1_36():

@@ -101,5 +101,5 @@ def test_versions_follow_the_precedence_of_semver():
         "1.2.0",
         "1.10.0",
     ]
-    assert sorted(reversed(ordered), key=lambda text: parse_version(text).precedence) == ordered
+    assert sorted(set(ordered), key=lambda text: parse_version(text).precedence) == ordered
     assert [parse_version(text) for text in ("1.0", "01.0.0", "1.0.0-01", "v1.0.0", "1.0.0+")] == [None] * 5

@@ -260,7 +260,8 @@ def _is_contested(device: DeviceId, holdings: Holdings) -> bool:
 
 def _pool_warnings(pool: Pool, statuses: list[DeviceStatus]) -> Iterator[str]:
     if not pool.is_complete:
-        yield f"The pool {pool.id} is incomplete: it has {pool.slices_seen} of its {pool.slices_declared} slices."
+        slices = f"{pool.slices_seen} of its {pool.slices_declared} slices"
+        yield f"The pool {pool.id} is incomplete: it has {slices}."
     if pool.fault:
         yield f"The pool {pool.id} is invalid: {pool.fault}."
     for status in statuses:

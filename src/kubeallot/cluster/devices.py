@@ -1,7 +1,7 @@
 """A cluster's devices and claims, and the scheduler's verdict on a pod's claims for one node."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import count
+from itertools import chain, count
 from types import MappingProxyType
 
 import msgspec
@@ -12,7 +12,7 @@ from kubeallot.api.meta import Metadata, OwnerReference
 from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod, PodClaim
 from kubeallot.api.release import Gate, Release
-from kubeallot.cluster.device_api.admission import admit
+from kubeallot.cluster.device_api.admission import admin_access_warnings, admit
 from kubeallot.cluster.scheduler import UNSCHEDULABLE
 from kubeallot.cluster.snapshot import Document
 from kubeallot.dra import caveats
@@ -80,7 +80,9 @@ class ClusterDevices:
         self.templates: dict[str, ResourceClaimTemplate] = {}
         self._budget = budget
         self._gates_missed: set[Gate] = set()
-        self._kept_claims: list[str] = []
+        self._namespaces = documents.get("Namespace", [])
+        # What `apply` had to say of the manifest.
+        self._manifest_warnings: list[str] = []
         for kind in KINDS:
             for document in documents.get(kind, ()):
                 self.put(self._read(document))
@@ -100,8 +102,10 @@ class ClusterDevices:
             stored = self.claims.get(item.full_name) if isinstance(item, ResourceClaim) else None
             if stored is None or stored.status.allocation is None:
                 self.put(item)
+                self._manifest_warnings += admin_access_warnings(item, self._namespaces)
             elif stored.spec != item.spec:
-                self._kept_claims.append(stored.full_name)
+                kept = f"The claim {stored.full_name} is allocated, and stays as it is despite the manifest."
+                self._manifest_warnings.append(kept)
 
     def _read(self, document: Document) -> DraObject:
         plain = as_v1(document.kind, document.plain)
@@ -131,7 +135,7 @@ class ClusterDevices:
         fit = self._allocate(claims, node)
         if fit.failure is None and (failure := _allocated_elsewhere(claims, node)):
             fit = DeviceFit(claims, failure=failure)
-        return replace(fit, warnings=(*fit.warnings, *self._gate_warnings(), *self._claim_warnings(claims)))
+        return replace(fit, warnings=(*fit.warnings, *self._gate_warnings(), *self._manifest_warnings))
 
     def _allocate(self, claims: tuple[ResourceClaim, ...], node: Node) -> DeviceFit:
         pending = [claim for claim in claims if claim.status.allocation is None]
@@ -210,7 +214,7 @@ class ClusterDevices:
     def _from_template(self, template: ResourceClaimTemplate, pod: Pod, entry: PodClaim) -> ResourceClaim:
         """Each call stands for another replica, so the name is one that no stored claim has."""
         stem = f"{pod.name or pod.metadata.generate_name.rstrip('-')}-{entry.name}"
-        names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
+        names = chain([stem], (f"{stem}-{number}" for number in count(len(self.claims) + 1)))
         name = next(name for name in names if f"{pod.namespace}/{name}" not in self.claims)
         owner = OwnerReference("Pod", pod.name, pod.uid, controller=True)
         metadata = Metadata(name=name, namespace=pod.namespace, owner_references=(owner,))
@@ -236,11 +240,6 @@ class ClusterDevices:
                 f"The input uses {gate}, which is taken to be off in {self.release}. "
                 f"If the cluster has it on, add --feature-gates {gate}=true."
             )
-
-    def _claim_warnings(self, claims: tuple[ResourceClaim, ...]) -> Iterator[str]:
-        for claim in claims:
-            if claim.full_name in self._kept_claims:
-                yield f"The claim {claim.full_name} is allocated and cannot be changed; the manifest's is not used."
 
 
 def _allocated_elsewhere(claims: tuple[ResourceClaim, ...], node: Node) -> Failure | None:

@@ -1,41 +1,50 @@
 """Where the real scheduler is in doubt or at fault: what an answer has to say besides its result."""
 
 from collections.abc import Iterator
+from math import factorial
 
 from kubeallot.api.release import Behaviour
 from kubeallot.dra.allocator import Outcome, Result
 from kubeallot.dra.draft import Pick
-from kubeallot.dra.problem import Cause, Failure, Problem
+from kubeallot.dra.problem import Cause, Choice, Failure, Problem
+
+# About as many orders of devices as the real scheduler gets through in its 10 seconds.
+_ORDERS_BEFORE_TIMEOUT = 3_000_000
 
 
 def warnings(problem: Problem, outcome: Outcome) -> Iterator[str]:
-    release, result = problem.release, outcome.result
-    scheduler = f"The scheduler of {release}"
-    constraints = [each for claim in problem.claims for each in claim.spec.devices.constraints]
-    if release.has(Behaviour.DRA_IGNORES_DISTINCT_ATTRIBUTE) and any(
-        c.distinct_attribute for c in constraints
-    ):
-        yield f"{scheduler} lets equal values pass a distinctAttribute; this answer enforces it."
-    if _devices(result) != _devices(outcome.intended):
+    yield from (f"The scheduler of {problem.release} {fault}" for fault in _faults(problem, outcome))
+    if isinstance(outcome.result, Failure) and outcome.result.cause in (Cause.ERROR, Cause.SELECTOR_ERROR):
+        yield "This error ends the whole scheduling attempt, even if another node has room."
+
+
+def _faults(problem: Problem, outcome: Outcome) -> Iterator[str]:
+    has, picks = problem.release.has, _picks(outcome.result)
+    by_position = problem.sharing and has(Behaviour.DRA_CHECKS_CAPACITY_BY_POSITION)
+    choices = [choice for request in problem.requests for choice in request]
+    is_distinct = any(tie.constraint.distinct_attribute for choice in choices for tie in choice.ties)
+    if is_distinct and problem.sharing and has(Behaviour.DRA_IGNORES_DISTINCT_ATTRIBUTE):
+        yield "lets equal values pass a distinctAttribute; this answer enforces it."
+    if (intended := _picks(outcome.intended)) and intended != picks:
+        also = ", and checks capacity against the wrong device of a slice" if by_position else ""
+        devices = ", ".join(pick.candidate.offer.id.device for pick in intended)
         yield (
-            f"{scheduler} does not give back the counters or devices that it tried and turned down. "
-            f"But for that, the claims would get {_devices(outcome.intended) or 'no devices'}."
+            f"keeps the counters of devices that it tried in vain{also}. "
+            f"But for that, the claims would get {devices}."
         )
-    if release.has(Behaviour.DRA_MIXES_UP_ALL_IN_SUBREQUESTS) and any(
-        choice.takes_all and choice.rank for request in problem.requests for choice in request
+    if has(Behaviour.DRA_MIXES_UP_ALL_IN_SUBREQUESTS) and any(
+        each.takes_all and each.rank for each in choices
     ):
-        yield f"{scheduler} confuses a later firstAvailable choice for all devices with the first choice."
-    if isinstance(result, Failure):
-        if result.cause in (Cause.ERROR, Cause.SELECTOR_ERROR):
-            yield "This error ends the whole scheduling attempt, even if another node has room."
-    elif (
-        problem.sharing and release.has(Behaviour.DRA_CHECKS_CAPACITY_BY_POSITION) and _overruns_slice(result)
-    ):
-        yield f"{scheduler} crashes when a request's nth device comes from a slice of fewer than n devices."
+        yield "confuses a later firstAvailable choice for all devices with the first choice."
+    if by_position and _overruns_slice(picks):
+        yield "crashes when a request's nth device comes from a slice of fewer than n devices."
+    for choice in _passed_over(problem, picks):
+        if _orders_tried(problem, choice) > _ORDERS_BEFORE_TIMEOUT:
+            yield f"may time out on {choice.name}, before it gets to the choice that fits."
 
 
 def assumptions(problem: Problem, outcome: Outcome) -> Iterator[str]:
-    picks = [] if isinstance(outcome.result, Failure) else outcome.result
+    picks = _picks(outcome.result)
     if any(_had_other_slices(pick) for pick in picks) and not problem.release.has(Behaviour.DRA_SORTS_POOLS):
         yield (
             "Pools and slices are taken in order of name. The scheduler has no fixed order, "
@@ -45,8 +54,24 @@ def assumptions(problem: Problem, outcome: Outcome) -> Iterator[str]:
         yield "The devices' binding conditions are taken to come true in time."
 
 
-def _devices(result: Result) -> str:
-    return "" if isinstance(result, Failure) else ", ".join(pick.candidate.offer.id.device for pick in result)
+def _picks(result: Result) -> list[Pick]:
+    return [] if isinstance(result, Failure) else result
+
+
+def _passed_over(problem: Problem, picks: list[Pick]) -> Iterator[Choice]:
+    chosen = {pick.choice for pick in picks}
+    for request in problem.requests:
+        yield from next((request[: choice.rank] for choice in request if choice in chosen), ())
+
+
+def _orders_tried(problem: Problem, choice: Choice) -> int:
+    """The scheduler does not count first: a choice with too few devices has every order of them tried."""
+    devices = sum(
+        not (each.taint or each.offer.is_shared or each.offer.counters) for each in choice.candidates
+    )
+    if choice.ties or choice.takes_all or choice.count <= devices:
+        return 0
+    return factorial(devices) if problem.release.has(Behaviour.DRA_RESTARTS_FOR_EACH_DEVICE) else 1 << devices
 
 
 def _had_other_slices(pick: Pick) -> bool:

@@ -63,7 +63,9 @@ class Draft:
     def would_draw(self, offer: Offer) -> bool:
         problem = self.problem
         if offer.is_shared and problem.release.has(Behaviour.DRA_SHARED_DEVICE_DRAWS_COUNTERS_ONCE):
-            return not self.shares.get(offer) and not problem.holdings.consumed(offer.id)
+            sees_all = problem.release.has(Behaviour.DRA_SEES_SHARES_WITHOUT_CAPACITY)
+            held = problem.holdings.holders(offer.id)
+            return not self.shares.get(offer) and not any(sees_all or each.consumed for each in held)
         return bool(offer.counters)
 
     def keeps_ties(self, choice: Choice, offer: Offer) -> bool:

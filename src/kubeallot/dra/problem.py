@@ -260,7 +260,8 @@ class Problem:
             self.release.has(Behaviour.DRA_SELECTOR_ERROR_NAMES_DEVICE) and not error.at_compile_time
         )
         place = f"selector #{rejection.index}" + (f" on device {offer.id}" if names_device else "")
-        message = f"{owner}: {place}: CEL {'compile' if error.at_compile_time else 'runtime'} error: {error.problem}"
+        stage = "compile" if error.at_compile_time else "runtime"
+        message = f"{owner}: {place}: CEL {stage} error: {error.problem}"
         return Failure(Cause.SELECTOR_ERROR, message, error.problem, rejection.expression, offer.id)
 
 

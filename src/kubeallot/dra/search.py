@@ -175,10 +175,15 @@ class LeakySearch(Search):
             or any(offer.is_shared for pool in self._problem.pools for offer in pool.offers)
         ):
             return True
-        return bool(self._problem.counters_left) and any(
-            each.offer.counters and (each.taint or choice.ties or each.offer.is_shared)
-            for choice in self._choices
-            for each in choice.candidates
+        leaks = self._problem.release.has(Behaviour.DRA_DEAD_ENDS_KEEP_COUNTERS)
+        return (
+            leaks
+            and bool(self._problem.counters_left)
+            and any(
+                each.offer.counters and (each.taint or choice.ties or each.offer.is_shared)
+                for choice in self._choices
+                for each in choice.candidates
+            )
         )
 
     def _may_prune(self) -> bool:

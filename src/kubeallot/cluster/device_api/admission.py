@@ -15,10 +15,13 @@ from kubeallot.cluster.apiserver.refusals import (
 from kubeallot.cluster.device_api.claims import claim_faults, selector_faults
 from kubeallot.cluster.device_api.fields import name_faults
 from kubeallot.cluster.device_api.slices import slice_faults
+from kubeallot.cluster.snapshot import Document
 from kubeallot.dra import objects
 from kubeallot.dra.gates import drop_gated_fields
 from kubeallot.dra.objects import DraObject
-from kubeallot.dra.reading import Plain, as_v1, read_object
+from kubeallot.dra.reading import Plain, as_v1, blocks, read_object
+
+_ADMIN_LABEL = "resource.kubernetes.io/admin-access"
 
 
 def admit(kind: str, plain: Plain, release: Release, old: DraObject | None = None) -> DraObject | Refusal:
@@ -38,6 +41,27 @@ def admit(kind: str, plain: Plain, release: Release, old: DraObject | None = Non
         if faults
         else item
     )
+
+
+def admin_access_warnings(item: DraObject, namespaces: list[Document]) -> list[str]:
+    """Not a refusal, since the input may lack the namespace, or the manifest may label it."""
+    if isinstance(item, objects.ResourceClaim):
+        spec = item.spec
+    elif isinstance(item, objects.ResourceClaimTemplate):
+        spec = item.spec.spec
+    else:
+        return []
+    if not any(request.exactly and request.exactly.admin_access for request in spec.devices.requests):
+        return []
+    name = item.metadata.namespace
+    for each in blocks([document.plain for document in namespaces], "metadata"):
+        if each.get("name") == name and any(
+            found.get(_ADMIN_LABEL) == "true" for found in blocks(each, "labels")
+        ):
+            return []
+    return [
+        f"The API server refuses {item.full_name} unless its namespace has the label {_ADMIN_LABEL}=true."
+    ]
 
 
 def _faults(item: DraObject, release: Release) -> Iterator[Fault]:
