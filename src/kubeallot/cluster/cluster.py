@@ -29,6 +29,8 @@ class Cluster:
         self.version = version
         self._gates = dict(gates or {})
         self._default_release = Release.of(version or snapshot.server_version, self._gates)
+        # Copies of these share the policies, which are thus sorted and decoded once.
+        self._unused_rules: dict[Release, PodRules] = {}
 
     def node(self, name: str) -> Node:
         if name not in self.snapshot.nodes:
@@ -70,7 +72,9 @@ class Cluster:
 
     def rules(self, release: Release) -> PodRules:
         """New rules, with quotas as the snapshot shows them."""
-        return PodRules(release, self.snapshot.nodes, self.snapshot.documents)
+        if release not in self._unused_rules:
+            self._unused_rules[release] = PodRules(release, self.snapshot.nodes, self.snapshot.documents)
+        return self._unused_rules[release].copy()
 
     def setup(self, name: str) -> NodeSetup:
         files = self.files(name)

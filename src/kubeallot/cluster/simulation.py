@@ -113,6 +113,13 @@ class SimulatedNode:
         self._kubelet.update_pod(self.pods[uid])
         self._settle()
 
+    def skip_to(self, pod: Pod) -> bool:
+        """Take the first resize of a resumed pod as done, if admission allows. Say whether it did."""
+        is_taken = self._kubelet.resume_resized(pod)
+        if is_taken:
+            self.pods[pod.metadata.uid] = pod
+        return is_taken
+
     def sync(self, uid: str) -> None:
         self._kubelet.request_sync(uid)
         self._settle()

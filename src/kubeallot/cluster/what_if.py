@@ -71,6 +71,8 @@ class WhatIf:
         self._latest: dict[str, Pod] = {}
         self._refusals: dict[str, Refusal] = {}
         self._victims: dict[str, tuple[Pod, ...]] = {}
+        # Those of resizes that were skipped to their end, and so left no events.
+        self._unrecorded_restarts: dict[str, tuple[str, ...]] = {}
 
     def node(self, name: str) -> SimulatedNode:
         if name not in self._nodes:
@@ -98,16 +100,26 @@ class WhatIf:
             return rules.patch_resize(current, change.body)
         return rules.resize(current, change.containers, change.pod_level)
 
-    def resize(self, pod: Pod, change: Sizes | Patch) -> None:
+    def resize(self, pod: Pod, change: Sizes | Patch, like: Outcome | None = None) -> None:
+        """`like` is how the same resize of a replica ended. Once admitted, this one is taken to end so."""
         before, after = self.current(pod), self.validate(pod, change)
         if isinstance(after, Refusal):
             self._refusals[pod.uid] = after
             return
         self._refusals.pop(pod.uid, None)
-        if after.metadata.generation != before.metadata.generation:
-            self._store(before, after)
-        else:
+        if after.metadata.generation == before.metadata.generation:
             self.catch_up(pod)
+        elif like and before is pod and self._skip_to(after, like):
+            self._book(before, after)
+        else:
+            self._store(before, after)
+
+    def _skip_to(self, after: Pod, like: Outcome) -> bool:
+        if not self.node(after.spec.node_name).skip_to(Pod(after.metadata, after.spec, like.pod.status)):
+            return False
+        self._latest[after.metadata.uid] = after
+        self._unrecorded_restarts[after.metadata.uid] = like.restarts
+        return True
 
     def catch_up(self, pod: Pod) -> None:
         """Let a resize that the snapshot caught under way run to its end."""
@@ -159,7 +171,10 @@ class WhatIf:
         if not pod.spec.node_name or current.has_ended:
             return Outcome(verdict, current)
         events = self.node(pod.spec.node_name).events
-        restarts = tuple(each.container for each in events if each.reason == KILLING and each.pod.uid == uid)
+        restarts = self._unrecorded_restarts.get(uid, ())
+        for each in events:
+            if each.reason == KILLING and each.pod.uid == uid:
+                restarts += (each.container,)
         victims = self._victims.get(uid, ())
         if pending := current.status.condition(RESIZE_PENDING):
             verdict = Verdict.DEFERRED if pending.reason == Verdict.DEFERRED else Verdict.INFEASIBLE

@@ -67,6 +67,13 @@ class Kubelet:
         """Take over pods that a kubelet has admitted, from their status. None is synced until asked."""
         self._sync.resume(self.manager.resume_pods(pods))
 
+    def resume_resized(self, pod: Pod) -> bool:
+        """As the manager's, for a pod that has not been synced since it was resumed."""
+        is_taken = self.manager.resume_resized(pod)
+        if is_taken:
+            self._sync.resume([pod])
+        return is_taken
+
     def update_pod(self, pod: Pod) -> None:
         old = self.manager.allocated_pod(pod.metadata.uid)
         if old is None:

@@ -32,7 +32,7 @@ from kubeallot.kubelet.ledger import NodeUnits
 from kubeallot.kubelet.metrics import Metrics
 from kubeallot.kubelet.predicates import Shortage, admit_by_predicates, shortages
 from kubeallot.kubelet.queue import Trigger
-from kubeallot.kubelet.records import Records
+from kubeallot.kubelet.records import Records, record_of
 from kubeallot.kubelet.recovery import allocated_record
 from kubeallot.kubelet.resizer import Resizer
 from kubeallot.topology.machine import Pins
@@ -156,6 +156,20 @@ class AllocationManager:
         self._pods.ledger.put(allocated)
         self._conditions.restore(desired, keep_seniority=True)
         return allocated
+
+    def resume_resized(self, pod: Pod) -> bool:
+        """Take a known pod at a size that its status shows in force. Say whether that could be done.
+
+        It cannot unless a pass would accept that size, and touch no other pod in doing so.
+        """
+        with self._guard:
+            if self._resizer.queue or self._managers or pod.is_critical or self.preview(pod):
+                return False
+            pods, uid = self._pods, pod.metadata.uid
+            pods.desired[uid] = pod
+            pods.records.by_uid[uid] = record_of(pod, self.release)
+            pods.ledger.put(pod)
+            return True
 
     def update_pod(self, pod: Pod) -> None:
         """Take a new version of a known pod, be it a change of spec or a status that came back."""

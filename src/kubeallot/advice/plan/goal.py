@@ -167,7 +167,7 @@ def is_resizing(pod: Pod) -> bool:
 def is_at_rest(pod: Pod) -> bool:
     """Whether it is an ordinary pod, and its status shows it running at the size of its spec."""
     spec, status = pod.spec, pod.status
-    if status.phase != "Running" or spec.resources or pod.is_mirror or is_resizing(pod):
+    if status.phase != "Running" or not spec.node_name or spec.resources or pod.is_mirror or is_resizing(pod):
         return False
     shown = {each.name: each for each in status.all_container_statuses}
     for container in spec.lasting_containers:

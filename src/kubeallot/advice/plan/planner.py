@@ -8,6 +8,7 @@ from kubeallot.advice.plan.goal import Goals
 from kubeallot.advice.plan.groups import groups_of
 from kubeallot.advice.plan.matching import Matcher, Scope
 from kubeallot.advice.plan.policies import Policies
+from kubeallot.advice.plan.replicas import Replicas
 from kubeallot.advice.plan.results import NodeRoom, Plan, PlannedResize
 from kubeallot.advice.plan.search import Search
 from kubeallot.advice.plan.steps import Draft, draft_steps, numbered
@@ -48,11 +49,12 @@ def plan(
     wanted = matcher.match(changes, Goals(policies))
     remedies = MOST_WITH_REMEDIES if len(wanted) <= MOST_PODS_FOR_REMEDIES else 0
     verdicts, tally = Verdicts(_governors(matcher, home, [*own, *changes]), remedies), Tally()
+    replicas = Replicas()
     results: list[PlannedResize] = []
     drafts: list[Draft] = []
     nodes: list[NodeRoom] = []
     for group in groups_of(wanted, policies):
-        search = Search(cluster, group)
+        search = Search(cluster, group, replicas)
         by_uid = verdicts.of(search)
         results += by_uid.values()
         drafts += draft_steps(search, by_uid)

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from kubeallot.advice.plan.groups import Group, PodMove
-from kubeallot.advice.plan.ordering import SHRINK, Leg, worth
+from kubeallot.advice.plan.ordering import SHRINK, WHOLE, Leg, worth
+from kubeallot.advice.plan.replicas import Replicas
 from kubeallot.api.pod import Pod
 from kubeallot.cluster.apiserver.refusals import Cause
 from kubeallot.cluster.what_if import Outcome, Verdict, WhatIf
@@ -25,9 +26,10 @@ def lacks_room(outcome: Outcome) -> bool:
 
 
 class Rehearsal:
-    def __init__(self, what_if: WhatIf, group: Group, legs: Iterable[PodLeg]) -> None:
+    def __init__(self, what_if: WhatIf, replicas: Replicas, group: Group, legs: Iterable[PodLeg]) -> None:
         """`what_if` must be as the snapshot has it."""
         self.what_if = what_if
+        self._replicas = replicas
         self.legs: list[PodLeg] = []
         # For a leg that completed: the position in `legs` of the one whose sending brought that about.
         self.done_at: dict[PodLeg, int] = {}
@@ -45,9 +47,12 @@ class Rehearsal:
             self.send(leg)
 
     def send(self, leg: PodLeg) -> None:
-        pod = leg.move.pod
+        pod, goal = leg.move.pod, leg.move.wanted.goal
         node = pod.spec.node_name
-        self.what_if.resize(pod, leg.move.stop(leg).sizes)
+        if goal.is_at_rest and leg.part == WHOLE:
+            self._replicas.resize(self.what_if, pod, goal)
+        else:
+            self.what_if.resize(pod, leg.move.stop(leg).sizes)
         self.legs.append(leg)
         # A pod's second step replaces a first that still waits.
         waiting = [each for each in self._deferred.pop(node, ()) if each.move is not leg.move]

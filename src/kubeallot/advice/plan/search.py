@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from kubeallot.advice.plan.groups import Group, PodMove, free_room
 from kubeallot.advice.plan.ordering import REST, SHRINK, find_order, most_that_fit
 from kubeallot.advice.plan.rehearsal import PodLeg, Rehearsal, lacks_room
+from kubeallot.advice.plan.replicas import Replicas
 from kubeallot.advice.status import room_of
 from kubeallot.cluster.cluster import Cluster
 from kubeallot.cluster.what_if import Verdict, WhatIf
@@ -13,9 +14,10 @@ from kubeallot.cluster.what_if import Verdict, WhatIf
 class Search:
     """It leaves `final`, in which every resize was sent; its first `sent` legs are those that complete."""
 
-    def __init__(self, cluster: Cluster, group: Group) -> None:
+    def __init__(self, cluster: Cluster, group: Group, replicas: Replicas) -> None:
         self.group = group
         self._cluster = cluster
+        self._replicas = replicas
         what_if = WhatIf(cluster)
         self._unused: WhatIf | None = what_if
         names = dict.fromkeys(each.pod.spec.node_name for each in group.members)
@@ -35,7 +37,7 @@ class Search:
 
     def _rehearse(self, legs: Iterable[PodLeg]) -> Rehearsal:
         what_if, self._unused = self._unused or WhatIf(self._cluster), None
-        return Rehearsal(what_if, self.group, legs)
+        return Rehearsal(what_if, self._replicas, self.group, legs)
 
     def _hopeful(self) -> list[PodMove]:
         return [move for move in self._work if move not in self._hopeless]
