@@ -1,6 +1,7 @@
 """Reading a large dump, against what `json.load` needs merely to parse it.
 
-Run `python -m benchmarks.reading [NODES]`. The full 5,000 nodes need 1 GB of disk and 4 GB of memory.
+Run `python -m benchmarks.reading [NODES]`. The targets are for the full 5,000 nodes, which need 1 GB of
+disk and 4 GB of memory. On a small dump, the interpreter itself counts for much of the peak.
 """
 
 import subprocess

@@ -13,11 +13,12 @@ MOST_DEPTH = 100
 
 # What kubectl prints on standard error, and so lands in a file with `2>&1`; and a pasted prompt.
 _CHATTER = re.compile(
-    rb"^(?:Warning: |WARNING: |[IWE][0-9]{4} [0-9:.]{8,} |Flag --|No resources found|Error from server"
+    rb"(?:Warning: |WARNING: |[IWE][0-9]{4} [0-9:.]{8,} |Flag --|No resources found|Error from server"
     rb"|error: |Kubeconfig user entry |Unable to connect to the server|The connection to the server "
-    rb"|\$ (?:kubectl|oc) )[^\r\n]*",
-    re.MULTILINE,
+    rb"|\$ (?:kubectl|oc) )[^\r\n]*"
 )
+# Much quicker to search a large file for than `^` is.
+_UNINDENTED_LINE = re.compile(rb"\n[^ \n]")
 _FAILURES = (b"Error from server", b"error: ", b"Unable to connect", b"The connection to")
 _JSON_START = re.compile(rb'(?:[\s\[]|(?://|#)[^\n]*+|/\*(?:[^*]|\*(?!/))*+\*/)*+\{\s*(?:["}]|/[/*])')
 _FENCED = re.compile(rb"(\s*)```\w*(\s.*)^```\s*", re.DOTALL | re.MULTILINE)
@@ -73,8 +74,14 @@ def looks_like_json(data: bytes) -> bool:
 
 def without_chatter(data: bytes) -> tuple[bytes, list[str]]:
     """Blank out kubectl's messages, keeping line numbers. Also gives those that report a failure."""
-    failures = [line.decode()[:300] for line in _CHATTER.findall(data) if line.startswith(_FAILURES)]
-    return _CHATTER.sub(b"", data), failures
+    starts = 0, *(line.start() + 1 for line in _UNINDENTED_LINE.finditer(data))
+    lines = [line for start in starts if (line := _CHATTER.match(data, start))]
+    if not lines:
+        return data, []
+    ends = [*(line.start() for line in lines), len(data)]
+    kept = zip([0, *(line.end() for line in lines)], ends, strict=True)
+    failures = [line[0].decode()[:300] for line in lines if line[0].startswith(_FAILURES)]
+    return b"".join(memoryview(data)[start:end] for start, end in kept), failures
 
 
 def check_depth(value: Any) -> None:
