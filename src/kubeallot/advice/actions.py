@@ -24,11 +24,13 @@ def patch_of(pod: Pod, sizes: Sizes) -> dict[str, Any]:
     return {"spec": spec}
 
 
+def patch_flags(patch: dict[str, Any]) -> str:
+    return shlex.join(["--subresource=resize", "-p", json.dumps(patch, separators=(",", ":"))])
+
+
 def resize_action(pod: Pod, sizes: Sizes) -> Action:
     patch = patch_of(pod, sizes)
-    command = kubectl_line(
-        "patch", pod, "--subresource=resize", "-p", json.dumps(patch, separators=(",", ":"))
-    )
+    command = f"{kubectl_line('patch', pod)} {patch_flags(patch)}"
     return Action(verb="resize", namespace=pod.namespace, pod=pod.name, patch=patch, command=command)
 
 

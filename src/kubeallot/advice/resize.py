@@ -59,9 +59,9 @@ def resize_pods(cluster: Cluster, pods: Sequence[Pod], request: Request) -> list
         if remedied < MOST_WITH_REMEDIES:
             result.remedies = remedies_for(what_if, pod, asked, outcome)
             remedied += not outcome.verdict.is_yes
-        result.warnings[:0] = warnings
-        result.assumptions[:0] = assumptions
-        add_node_notes(what_if, result)
+        general_warnings, general_assumptions = node_notes(what_if, result.node)
+        result.warnings = [*warnings, *result.warnings, *general_warnings]
+        result.assumptions = [*assumptions, *result.assumptions, *general_assumptions]
         results.append(result)
     return results
 
@@ -99,22 +99,22 @@ def result_of(what_if: WhatIf, allocated: Pod, asked: Values, outcome: Outcome) 
         containers={
             each.name: pins_view(pins.get(each.name, Pins())) for each in pod.spec.lasting_containers
         },
-        warnings=list(_warnings(what_if, allocated, outcome)),
+        warnings=list(resize_warnings(what_if, allocated, outcome)),
         assumptions=resize_assumptions(what_if, allocated, outcome),
     )
 
 
-def add_node_notes(what_if: WhatIf, result: Result) -> None:
-    cluster, node = what_if.cluster, result.node
-    result.warnings += node_warnings(cluster, node) if node else cluster.api_release(node).warnings
-    result.assumptions += [
+def node_notes(what_if: WhatIf, node: str) -> tuple[Sequence[str], Sequence[str]]:
+    """The warnings and the assumptions that hold for every resize on the node."""
+    cluster = what_if.cluster
+    return node_warnings(cluster, node) if node else cluster.api_release(node).warnings, [
         *(node_assumptions(cluster, node) if node else ()),
         *what_if.rules(node).assumptions,
         *cluster.snapshot.assumptions,
     ]
 
 
-def _warnings(what_if: WhatIf, allocated: Pod, outcome: Outcome) -> Iterator[str]:
+def resize_warnings(what_if: WhatIf, allocated: Pod, outcome: Outcome) -> Iterator[str]:
     pod = outcome.pod
     if outcome.verdict is Verdict.REFUSED:
         return

@@ -192,6 +192,11 @@ class PodStatus(Model, frozen=True):
     def all_container_statuses(self) -> tuple[ContainerStatus, ...]:
         return self.init_container_statuses + self.container_statuses
 
+    @property
+    def is_resizing(self) -> bool:
+        """Whether it has either of the resize conditions."""
+        return bool(self.condition(RESIZE_PENDING) or self.condition(RESIZE_IN_PROGRESS))
+
     def condition(self, kind: str) -> Condition | None:
         for condition in self.conditions:
             if condition.type == kind:

@@ -46,7 +46,7 @@ def known_config(files: NodeFiles, pods: Sequence[Pod] = ()) -> KubeletConfig:
 
 def restore_node(setup: NodeSetup, files: NodeFiles, pods: Sequence[Pod]) -> SimulatedNode:
     """Checkpoints stand above pod status. Resizes in flight stay where they are until a pod is synced."""
-    resizing = [pod for pod in pods if _is_resizing(pod)]
+    resizing = [pod for pod in pods if pod.status.is_resizing]
     # The clock starts after every wait began, so that a new resize is the youngest in the queue.
     waits = [each for pod in resizing if (each := pod.status.condition(RESIZE_PENDING))]
     now = max((parse_time(each.last_transition_time) for each in waits), default=0.0) + 1
@@ -57,10 +57,6 @@ def restore_node(setup: NodeSetup, files: NodeFiles, pods: Sequence[Pod]) -> Sim
     for pod in resizing:
         _keep_failing(node, pod, files)
     return node
-
-
-def _is_resizing(pod: Pod) -> bool:
-    return any(each.type in (RESIZE_PENDING, RESIZE_IN_PROGRESS) for each in pod.status.conditions)
 
 
 def _keep_failing(node: SimulatedNode, pod: Pod, files: NodeFiles) -> None:

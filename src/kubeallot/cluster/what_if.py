@@ -65,6 +65,7 @@ class WhatIf:
         # Bytes by pod UID, then container name. It stands above what the snapshot knows.
         self.usage = usage or {}
         self._nodes: dict[str, SimulatedNode] = {}
+        self._api_releases: dict[str, Release] = {}
         self._rules: dict[Release, PodRules] = {}
         # Accepted resizes in their order, each as the pod before and after.
         self._history: list[tuple[Pod, Pod]] = []
@@ -82,7 +83,9 @@ class WhatIf:
         return self._nodes[name]
 
     def rules(self, node: str) -> PodRules:
-        release = self.cluster.api_release(node)
+        if node not in self._api_releases:
+            self._api_releases[node] = self.cluster.api_release(node)
+        release = self._api_releases[node]
         if release not in self._rules:
             rules = self._rules[release] = self.cluster.rules(release)
             for before, after in self._history:

@@ -27,7 +27,14 @@ def node_units(milli_amounts: Amounts) -> NodeUnits:
 
 def demand(pod: Pod) -> NodeUnits:
     """What a pod asks for when it is the one being judged."""
-    return node_units(pod_requests(pod.spec))
+    spec = pod.spec
+    if spec.init_containers or spec.resources or spec.overhead:
+        return node_units(pod_requests(spec))
+    total: Amounts = {}
+    for container in spec.containers:
+        for name, amount in container.resources.requests.items():
+            total[name] = total.get(name, 0) + amount.milli
+    return node_units(total)
 
 
 def footprint(allocated: Pod, release: Release) -> NodeUnits:

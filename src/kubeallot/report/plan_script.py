@@ -10,7 +10,7 @@ from kubeallot.report.text import printable
 _UNSETTLED = """\
 {{- range .status.conditions}}{{if eq .type "PodResizePending" "PodResizeInProgress"}}
     {{- .type}} {{with .message}}{{.}} {{end}}{{end}}{{end}}
-  {{- if .status.observedGeneration}}{{if lt .status.observedGeneration .metadata.generation}}unseen {{end}}{{end}}
+  {{- with .status.observedGeneration}}{{if lt . $.metadata.generation}}unseen {{end}}{{end}}
 %s"""
 _UNALLOCATED = """\
   {{- range $status := .status.%s}}{{range $.spec.%s}}

@@ -3,20 +3,19 @@
 Replicas that are alike and at rest share one Goal, so most of this is worked out once a workload.
 """
 
-import json
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 from msgspec.structs import replace
 
-from kubeallot.advice.actions import patch_of
+from kubeallot.advice.actions import patch_flags, patch_of
 from kubeallot.advice.plan.changes import Ask, Change
 from kubeallot.advice.plan.policies import Policies
 from kubeallot.advice.request import DEFAULT_CONTAINER_ANNOTATION
 from kubeallot.advice.sizes import REQUESTS, Field, Values, described, differing, rises, sizes_of, values_of
 from kubeallot.api.errors import Refusal
-from kubeallot.api.pod import RESIZE_IN_PROGRESS, RESIZE_PENDING, Pod, PodStatus
+from kubeallot.api.pod import Pod, PodStatus
 from kubeallot.api.requests import amounts, qos_class
 from kubeallot.cluster.apiserver.quota_usage import pod_usage
 from kubeallot.cluster.apiserver.rules import PodRules
@@ -43,8 +42,8 @@ class Stop:
         return patch_of(self._pod, self.sizes)
 
     @cached_property
-    def patch_text(self) -> str:
-        return json.dumps(self.patch, separators=(",", ":"))
+    def patch_flags(self) -> str:
+        return patch_flags(self.patch)
 
     @cached_property
     def quota_growth(self) -> tuple[dict[str, int], dict[str, int]]:
@@ -160,14 +159,16 @@ class Goals:
         return asks, goal
 
 
-def is_resizing(pod: Pod) -> bool:
-    return any(each.type in (RESIZE_PENDING, RESIZE_IN_PROGRESS) for each in pod.status.conditions)
-
-
 def is_at_rest(pod: Pod) -> bool:
     """Whether it is an ordinary pod, and its status shows it running at the size of its spec."""
     spec, status = pod.spec, pod.status
-    if status.phase != "Running" or not spec.node_name or spec.resources or pod.is_mirror or is_resizing(pod):
+    if (
+        status.phase != "Running"
+        or not spec.node_name
+        or spec.resources
+        or pod.is_mirror
+        or status.is_resizing
+    ):
         return False
     shown = {each.name: each for each in status.all_container_statuses}
     for container in spec.lasting_containers:

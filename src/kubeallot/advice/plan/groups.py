@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 from msgspec.structs import replace
 
-from kubeallot.advice.plan.goal import Stop, is_resizing
+from kubeallot.advice.plan.goal import Stop
 from kubeallot.advice.plan.matching import Wanted
 from kubeallot.advice.plan.ordering import SHRINK, Amounts, Leg, Move, Pool, needs_of
 from kubeallot.advice.plan.policies import Policies
@@ -74,7 +74,9 @@ class PodMove(Move):
         self.route = wanted.goal.route(pod, self.allocated)
         is_pending = self.allocated is not pod
         # A resize under way counts too: there is nothing to change, but something to wait for.
-        self.has_work = bool(self.route.whole.values) or (not wanted.goal.is_at_rest and is_resizing(pod))
+        self.has_work = bool(self.route.whole.values) or (
+            not wanted.goal.is_at_rest and pod.status.is_resizing
+        )
         self._node = node
         self._held = node.manager.footprint(pod.metadata.uid) if node else {}
         self._quotas = quotas

@@ -20,8 +20,9 @@ class Search:
         self._replicas = replicas
         what_if = WhatIf(cluster)
         self._unused: WhatIf | None = what_if
-        names = dict.fromkeys(each.pod.spec.node_name for each in group.members)
-        nodes = {name: what_if.node(name) for name in names if name}
+        # An empty one stands for pods that are on no node yet.
+        self.node_names = list(dict.fromkeys(each.pod.spec.node_name for each in group.members))
+        nodes = {name: what_if.node(name) for name in self.node_names if name}
         self.room_before = {name: room_of(node) for name, node in nodes.items()}
         self.free = free_room(what_if, list(nodes)) | group.quota_left
         self.moves = [

@@ -120,7 +120,7 @@ def _step(search: Search, leg: PodLeg, *, send: bool, takes_quota: bool = False)
         namespace=pod.metadata.namespace,
         pod=pod.metadata.name,
         patch=stop.patch,
-        command=kubectl_line("patch", pod, "--subresource=resize", "-p", stop.patch_text),
+        command=f"{kubectl_line('patch', pod)} {stop.patch_flags}",
         number=0,
         node=pod.spec.node_name,
         part=leg.part,

@@ -2,17 +2,23 @@
 
 from collections.abc import Iterator, Mapping
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
+from kubeallot.advice.assumptions import resize_assumptions
 from kubeallot.advice.plan.autoscaler import IN_PLACE_OR_RECREATE, Autoscaler
+from kubeallot.advice.plan.goal import Goal
 from kubeallot.advice.plan.groups import PodMove
-from kubeallot.advice.plan.ordering import SHRINK
+from kubeallot.advice.plan.ordering import REST, SHRINK
 from kubeallot.advice.plan.results import PlannedResize
 from kubeallot.advice.plan.search import Search
 from kubeallot.advice.remedies.choose import remedies_for
-from kubeallot.advice.resize import add_node_notes, result_of
+from kubeallot.advice.resize import node_notes, resize_warnings, result_of
 from kubeallot.advice.sizes import described
-from kubeallot.cluster.what_if import Outcome, Verdict
+from kubeallot.cluster.what_if import Outcome, Verdict, WhatIf
+
+_VPA_DOES_NOT_SPLIT = (
+    "VPA itself splits no resize, and evicts a pod whose resize stays Deferred or is refused."
+)
 
 
 class Verdicts:
@@ -20,46 +26,68 @@ class Verdicts:
         # By UID of the pod that each governs.
         self._autoscalers = autoscalers
         self._remedies_left = remedies
+        # The result of a replica that was accepted and has no pins. Others differ from it in little.
+        self._models: dict[Goal, PlannedResize] = {}
 
     def of(self, search: Search) -> dict[str, PlannedResize]:
         """By UID."""
-        sent = search.final.legs[: search.sent]
-        halved = {leg.move for leg in sent if leg.part == SHRINK}
-        completed = {leg.move for leg in sent if leg.part != SHRINK}
-        return {
-            move.pod.metadata.uid: self._result(
-                search, move, halved=move in halved, completed=move in completed
-            )
-            for move in search.moves
-        }
+        what_if, results = search.final.what_if, {}
+        last_sent = {leg.move: leg.part for leg in search.final.legs[: search.sent]}
+        notes = {node: node_notes(what_if, node) for node in search.node_names}
+        for move in search.moves:
+            result = results[move.pod.metadata.uid] = self._result(what_if, move, last_sent.get(move))
+            warnings, assumptions = notes[result.node]
+            result.warnings += warnings
+            result.assumptions += assumptions
+        return results
 
-    def _result(self, search: Search, move: PodMove, *, halved: bool, completed: bool) -> PlannedResize:
-        what_if, goal, asked = search.final.what_if, move.wanted.goal, move.wanted.goal.direct.values
-        outcome = what_if.outcome(move.pod)
+    def _result(self, what_if: WhatIf, move: PodMove, last_sent: str | None) -> PlannedResize:
+        """`last_sent` is the part that the pod's last step is, among those that are sent."""
+        goal, outcome = move.wanted.goal, what_if.outcome(move.pod)
         if move.has_work and outcome.verdict is Verdict.UNCHANGED:
             outcome = replace(outcome, verdict=Verdict.ACCEPTED)
-        plain = result_of(what_if, move.allocated, asked, outcome)
-        result = PlannedResize(
-            **{name: getattr(plain, name) for name in plain.__struct_fields__}, origins=move.wanted.origins
-        )
-        if self._remedies_left and not completed and move.has_work:
-            result.remedies = remedies_for(what_if, move.pod, asked, outcome)
-            self._remedies_left -= 1
-        result.warnings[:0] = [*goal.warnings, *_order_warnings(move, outcome, halved, completed)]
+        result = self._plain_result(what_if, move, outcome)
+        if move.has_work and last_sent in (None, SHRINK):
+            result.warnings[:0] = _left_out_warnings(move, outcome, is_halved=last_sent == SHRINK)
+            if self._remedies_left:
+                result.remedies = remedies_for(what_if, move.pod, goal.direct.values, outcome)
+                self._remedies_left -= 1
+        result.warnings[:0] = goal.warnings
         result.assumptions[:0] = goal.assumptions
-        add_node_notes(what_if, result)
         if autoscaler := self._autoscalers.get(move.pod.metadata.uid):
             result.vpa_eviction = autoscaler.eviction(outcome.verdict)
-            if halved and completed and autoscaler.mode == IN_PLACE_OR_RECREATE:
-                result.warnings.append(
-                    "VPA itself splits no resize, and evicts a pod whose resize stays Deferred or is refused."
-                )
+            if last_sent == REST and autoscaler.mode == IN_PLACE_OR_RECREATE:
+                result.warnings.append(_VPA_DOES_NOT_SPLIT)
+        return result
+
+    def _plain_result(self, what_if: WhatIf, move: PodMove, outcome: Outcome) -> PlannedResize:
+        goal, origins = move.wanted.goal, move.wanted.origins
+        is_typical = goal.is_at_rest and outcome.verdict is Verdict.ACCEPTED and not outcome.victims
+        node = what_if.node(move.pod.spec.node_name) if is_typical else None
+        if node and not node.managers and goal in self._models:
+            return replace(
+                self._models[goal],
+                pod=move.pod.metadata.name,
+                node=move.pod.spec.node_name,
+                release=str(node.setup.release),
+                restarts=list(outcome.restarts),
+                remedies=[],
+                warnings=list(resize_warnings(what_if, move.allocated, outcome)),
+                assumptions=resize_assumptions(what_if, move.allocated, outcome),
+                origins=origins,
+                steps=[],
+                vpa_eviction="",
+            )
+        plain = result_of(what_if, move.allocated, goal.direct.values, outcome)
+        result = PlannedResize(**asdict(plain), origins=origins)
+        if node and not node.managers:
+            self._models[goal] = result
         return result
 
 
-def _order_warnings(move: PodMove, outcome: Outcome, halved: bool, completed: bool) -> Iterator[str]:
-    if halved and not completed and move.route.halfway:
-        yield (f"Only its shrinking part is sent, to make room: {described(move.route.halfway.values)}.")
-    if outcome.verdict is Verdict.ACCEPTED and not completed:
+def _left_out_warnings(move: PodMove, outcome: Outcome, *, is_halved: bool) -> Iterator[str]:
+    if is_halved and move.route.halfway:
+        yield f"Only its shrinking part is sent, to make room: {described(move.route.halfway.values)}."
+    if outcome.verdict is Verdict.ACCEPTED:
         cause = "by killing other pods" if outcome.victims else "after a resize that is not sent"
         yield f"It goes through only {cause}, so --apply and --script leave it out."
