@@ -166,7 +166,7 @@ def test_a_cluster_without_runtime_classes_is_known_to_have_none(shop, monkeypat
 
 @pytest.mark.parametrize(
     "question",
-    [{"targets": WEB_0}, {"targets": (("Deployment", "web"),)}, {"nodes": ("n1",)}],
+    [{"targets": WEB_0}, {"targets": (("Deployment", "web"),)}, {"nodes": ("n1",)}, {"autoscalers": True}],
 )
 def test_denial_of_the_very_question_is_an_error(shop, question):
     with pytest.raises(InputError, match='forbidden: User "nobody" cannot list'):

@@ -91,6 +91,7 @@ class _Reading:
             self._read(Request(kinds.NODE), *map(Request, kinds.WORKLOADS), *autoscalers)
         else:
             self._read(*autoscalers)
+            self._require(kinds.AUTOSCALER)
             self._read_nodes({*question.nodes, *(pod.spec.node_name for pod in self._asked_pods())} - {""})
         self._require(kinds.NODE)
         self._check_named_nodes()
