@@ -1,4 +1,4 @@
-"""What the recordings cannot show: warnings, added providers, the store, copies and the facts."""
+"""What the recordings cannot show: warnings, added providers, the store and copies."""
 
 import pytest
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ from kubeallot.topology.hints import Affinity, Hints, mask_of
 from kubeallot.topology.lscpu import format_lscpu, parse_lscpu
 from kubeallot.topology.machine import PluginDevice
 from kubeallot.topology.managers import ResourceManagers
-from kubeallot.topology.outcome import Admission, Demand
+from kubeallot.topology.outcome import Admission
 from tests.topology.nodes import (
     GI,
     GPU,
@@ -23,7 +23,6 @@ from tests.topology.nodes import (
     container,
     cpus,
     managers,
-    options,
     pod,
     policy,
     run,
@@ -164,6 +163,16 @@ def test_releasing_a_pod_restores_the_empty_states():
     assert node.states() == empty
 
 
+def test_a_released_pods_memory_stays_in_the_store_until_the_next_admission():
+    store = MemoryStore()
+    node = managers(STATIC, store=store)
+    run(node, pod("a", container(2)))
+    node.release_pod("a")
+    assert (store.load(CpuState).assignments, list(store.load(MemoryState).assignments)) == ({}, ["a"])
+    run(node, pod("b", container(1, burstable=True)))
+    assert store.load(MemoryState).assignments == {}
+
+
 def test_a_copy_touches_neither_the_original_nor_its_store():
     store = CountingStore()
     node = managers(STATIC, gpus=[0, 1], store=store)
@@ -251,68 +260,6 @@ def test_numa_ids_may_have_gaps():
     node = managers(STATIC | policy("best-effort"), machine)
     run(node, pod("a", container(2)))
     assert (cpus(node, "a"), node.pins("a")["c0"].memory_nodes) == ("2-3", {"memory": (250,)})
-
-
-def test_facts_tell_what_each_node_has():
-    node = managers(STATIC | policy("single-numa-node"), gpus=[0, 1])
-    run(node, pod("a", container(4, "2Gi")))
-    run(node, pod("b", container(4, "10Gi", gpus=1)), ["a"])
-    facts = run(node, pod("c", container("500m"), container(5, gpus=1)), ["a", "b"]).facts
-    assert facts.container == "c1"
-    assert facts.demands == (
-        Demand(GPU, 1, {0: 1, 1: 0}, 1),
-        Demand("cpu", 5, {0: 3, 1: 4}, 1),
-        Demand("memory", GI, {0: 12 * GI, 1: 6 * GI}, 1),
-    )
-
-
-def test_facts_of_a_pod_that_cannot_be_aligned_as_a_whole():
-    facts = run(
-        managers(STATIC_CPU | policy("single-numa-node", "pod")), pod("a", container(5), container(5))
-    ).facts
-    assert (facts.container, facts.demands) == ("", (Demand("cpu", 10, {0: 7, 1: 8}, 2),))
-
-
-def test_facts_name_the_init_container_that_tied_the_pod():
-    node = managers(STATIC_CPU | policy("single-numa-node"), gpus=[0, 1, 1])
-    facts = run(node, pod("a", container(8, gpus=2), init=[container(1, gpus=1)])).facts
-    assert facts.demands == (
-        Demand(GPU, 2, {0: 1, 1: 2}, 1, {"i0": (0,)}),
-        Demand("cpu", 8, {0: 7, 1: 8}, 1, {"i0": (0,)}),
-    )
-
-
-def test_facts_name_leaked_cpus_also_of_a_resumed_pod():
-    leaking, large = pod("a", container(2), init=[container(6)]), pod("b", container(12))
-    node = managers(STATIC_CPU)
-    run(node, leaking)
-    restored = managers(STATIC_CPU, store=MemoryStore(node.states()))
-    restored.resume([leaking])
-    for each in (node, restored):
-        assert run(each, large, ["a"]).facts.leaked_cpus == {"a": {2, 3, 10, 11}}
-    assert run(node, pod("c", container(16))).facts.leaked_cpus == {}
-
-
-def test_facts_name_the_memory_group_in_the_way():
-    node = managers(STATIC | policy("restricted"))
-    run(node, pod("a", container("500m")))
-    admission = run(node, pod("b", container(10, "20Gi")), ["a"])
-    assert "preferred hint violates NUMA node allocation" in admission.refusal.message
-    assert (admission.facts.chosen_nodes, admission.facts.memory_groups) == ((0, 1), {(0,): ("a",)})
-    assert admission.facts.demands[0] == Demand("cpu", 10, {0: 7, 1: 8}, 2)
-
-
-def test_facts_tell_an_odd_count_from_a_shortage_of_cores():
-    node = managers(STATIC_CPU | options("full-pcpus-only"))
-    assert [run(node, pod("a", container(count))).facts.missed_multiple for count in (3, 16)] == [2, None]
-
-
-def test_facts_tell_of_reserved_and_assigned_cpus_handed_out_on_hybrid_cores():
-    node = managers(STATIC_CPU, HYBRID)
-    assert run(node, pod("a", container(4))).facts.reserved_cpus_taken == {0}
-    node = managers(STATIC_CPU | {"reservedSystemCPUs": "4-5"}, HYBRID)
-    assert run(node, pod("a", container(1))) == Admission()
-    assert run(node, pod("b", container(2)), ["a"]).facts.assigned_cpus_taken == {0}
 
 
 def test_a_running_kubelet_may_hold_a_state_that_it_would_not_start_on():

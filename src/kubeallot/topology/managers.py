@@ -128,9 +128,14 @@ class ResourceManagers:
             self._save()
 
     def release_pod(self, uid: str) -> None:
+        """Only the CPU state is written now.
+
+        The kubelet frees an ended pod's CPUs within seconds, but its memory and devices only at the next
+        admission. If it restarts before that, it finds them still taken.
+        """
         if self._managers:
             self._drop(lambda holder, _: holder == uid)
-            self._save()
+            self._save(CpuState)
 
     def pins(self, uid: str) -> dict[str, Pins]:
         """By container, for those that hold anything. That includes init containers."""
@@ -198,9 +203,9 @@ class ResourceManagers:
             if not (self._is_running and fault.kind in _FAULTS_OF_A_RUNNING_KUBELET):
                 raise InputError(fault.message, subject=state.file_name)
 
-    def _save(self) -> None:
+    def _save(self, only: type[State] | None = None) -> None:
         for index, state in enumerate(self.states()):
-            if state == self._saved[index]:
+            if only not in (None, type(state)) or state == self._saved[index]:
                 continue
             try:
                 self._store.save(state)
@@ -222,16 +227,14 @@ class ResourceManagers:
         is_per_pod = self._alignment is not None and self._alignment.is_per_pod
         pod_affinity = self._align(pod, None) if is_per_pod else None
         if is_per_pod and pod_affinity is None:
-            return Admission(_MISALIGNED, facts=self._rejection_facts(pod, None, Affinity()))
+            return Admission(_MISALIGNED, facts=self._rejection_facts(pod, None, None))
         warnings: dict[str, None] = {}
         for container in pod.spec.all_containers:
             affinity = pod_affinity or self._align(pod, container)
             errors = self._allocate_container(pod, container, affinity) if affinity else [_MISALIGNED]
             for error in errors:
                 if error.reason != POD_LEVEL_RESOURCES_INCOMPATIBLE:
-                    return Admission(
-                        error, facts=self._rejection_facts(pod, container, affinity or Affinity())
-                    )
+                    return Admission(error, facts=self._rejection_facts(pod, container, affinity))
                 warnings[error.message] = None
         return Admission(warnings=tuple(warnings), facts=self._admission_facts(pod))
 
@@ -250,13 +253,13 @@ class ResourceManagers:
                     break
         return errors
 
-    def _rejection_facts(self, pod: Pod, container: Container | None, affinity: Affinity) -> Facts:
+    def _rejection_facts(self, pod: Pod, container: Container | None, affinity: Affinity | None) -> Facts:
         demands = tuple(demand for manager in self._managers for demand in manager.demands(pod, container))
         cpus = sum(demand.amount for demand in demands if demand.resource == CPU)
         return Facts(
             container=container.name if container else "",
             demands=demands,
-            chosen_nodes=nodes_of(affinity.mask or 0),
+            chosen_nodes=nodes_of(affinity.mask or 0) if affinity else (),
             leaked_cpus={
                 uid: leaked
                 for uid, other in self._with_init.items()
@@ -279,7 +282,6 @@ def _with_stored_numa_nodes(machine: Machine, state: MemoryState | None) -> Mach
     """lscpu does not show a NUMA node that has only memory, but the memory manager's state does."""
     if machine.knows_memory or state is None:
         return machine
-    known = {number: NumaNode(number) for number in state.numa_nodes} | {
-        node.id: node for node in machine.numa_nodes
-    }
-    return replace(machine, numa_nodes=tuple(known[number] for number in sorted(known)))
+    numbers = {*state.numa_nodes, *(node.id for node in machine.numa_nodes)}
+    is_complete = len(numbers) == len(machine.numa_nodes)
+    return machine if is_complete else replace(machine, numa_nodes=tuple(map(NumaNode, sorted(numbers))))
