@@ -40,10 +40,10 @@ def _parts(summary: FitSummary, results: list[FitResult], wide: bool) -> Iterato
     told = [each for group in groups for each in _worth_telling(group, summary, shared)]
     yield from filter(None, (_block(each, shared) for each in told))
     yield from _shared_notes(results, shared, counts)
-    mapped = [each for each in told if each.numa_map and (summary.nodes == 1 or _is_about_numa(each))]
-    for each in mapped[:_MOST_BLOCKS]:
-        assert each.numa_map is not None
-        yield numa_map_text(each.node, each.numa_map)
+    for each in told:
+        if each.numa_map and (summary.nodes == 1 or _is_about_numa(each)):
+            yield numa_map_text(each.node, each.numa_map)
+            break
 
 
 def _summary(summary: FitSummary, first: FitResult) -> Iterator[str]:

@@ -9,6 +9,7 @@ from kubeallot.topology.node_block import parse_node_block
 from tests.command_line import kubeallot
 
 VERSION = "v1.34.3"
+ENDED = {"phase": "Succeeded"}
 # NUMA node 0 has CPUs 0-3 and 8-11, and core 0 is CPUs 0 and 8.
 TWO_SOCKETS = {"sockets": 2, "coresPerSocket": 4, "threadsPerCore": 2, "memory": "32Gi"}
 STATIC = {"cpuManagerPolicy": "static", "reservedSystemCPUs": "0,8"}
@@ -61,7 +62,8 @@ class Folder:
     def __init__(self, path):
         self.path = path / "snapshot"
         self.path.mkdir()
-        self.objects = []
+        # Pods of one namespace alone would be taken for part of a cluster.
+        self.objects = [{**pod("done"), "metadata": {"name": "done", "namespace": "batch"}, "status": ENDED}]
 
     def add(self, *objects):
         self.objects += objects

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from kubeallot.advice.words import counted, listing, resource_name
 from kubeallot.api.pod import CPU, MEMORY, Pod
-from kubeallot.cluster.placing.gaps import Gap, Unknown, is_aligned
+from kubeallot.checkpoint.states import MemoryState
+from kubeallot.cluster.placing.gaps import Gap, Unknown, is_aligned, state_of
 from kubeallot.cluster.placing.node_trial import NodeTrial
 from kubeallot.cluster.placing.placer import Placement, Placer, Site
 from kubeallot.cluster.placing.subject import Subject
@@ -14,6 +15,7 @@ _FILES = {
     CPU: "cpu_manager_state or podresources.json",
     MEMORY: "memory_manager_state or podresources.json",
 }
+_FLEET_ANNOTATION = "kubeallot.dev/node"
 _DEVICE_FILES = "the device checkpoint or podresources.json"
 
 
@@ -53,6 +55,7 @@ def _pinning(trial: NodeTrial, placement: Placement) -> Iterator[str]:
     pinned = trial.managers.pins(placement.pod.uid)
     if not trial.gaps:
         yield from trial.managers.assumptions if pinned or placement.refusal else ()
+        yield from _annotated_pins(trial) if pinned or placement.refusal else ()
         if any(pins.devices for pins in pinned.values()):
             yield "Among equally good devices the kubelet or the plugin picks; here the first by id is taken."
         return
@@ -62,7 +65,18 @@ def _pinning(trial: NodeTrial, placement: Placement) -> Iterator[str]:
     elif placement.refusal:
         yield "So the pod is rejected in any case, but the kubelet may give another reason or other figures."
     else:
-        yield f"So {listing(_unchecked(trial))} could not be checked; the kubelet may still reject the pod."
+        yield f"So {listing(dict.fromkeys(_unchecked(trial)))} could not be checked; the kubelet may still reject the pod."
+
+
+def _annotated_pins(trial: NodeTrial) -> Iterator[str]:
+    """A fleet's annotations hold all that checkpoints do, but for one thing."""
+    memory = state_of(trial.files.states, MemoryState)
+    is_grouped = memory is not None and any(len(each.group) > 1 for each in memory.numa_nodes.values())
+    if is_grouped and _FLEET_ANNOTATION in trial.setup.node.metadata.annotations:
+        yield (
+            "The pins come from pods' annotations, which do not tell how the memory of a group is split over "
+            "its NUMA nodes. It is taken to have been charged in the pods' order of age."
+        )
 
 
 def unknown_text(gap: Gap) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kubeallot.advice.devices import DeviceAnswer
 from kubeallot.advice.fit.explain_numa import manager_refusal
-from kubeallot.advice.words import amount, counted, figure, resource_name
+from kubeallot.advice.words import amount, counted, figure, listing, resource_name
 from kubeallot.api.errors import Refusal
 from kubeallot.cluster.apiserver.refusals import Cause
 from kubeallot.cluster.placing.placer import Placement, Site
@@ -35,11 +35,13 @@ def rejection(site: Site, placement: Placement, claims: DeviceAnswer | None) -> 
     if arrival is None:
         causes = [text for refusal in placement.filters for text in _filter(refusal)]
         return " ".join(causes) or (claims.explanation if claims else "")
-    shortages = [_shortage(each) for each in site.trial.manager.shortages(placement.pod)]
+    shortages = site.trial.manager.shortages(placement.pod)
     if arrival.admission.refusal:
-        return " ".join([*manager_refusal(site.trial, placement.pod, arrival), *shortages])
+        missing = listing(amount(each.resource, each.missing) for each in shortages)
+        besides = [f"The node as a whole is also short of {missing}."] if missing else []
+        return " ".join([*manager_refusal(site.trial, placement.pod, arrival), *besides])
     assert arrival.refusal is not None
-    return " ".join([*_kubelet_check(site, arrival.refusal), *shortages])
+    return " ".join([*_kubelet_check(site, arrival.refusal), *map(_shortage, shortages)])
 
 
 def _filter(refusal: Refusal) -> Iterator[str]:

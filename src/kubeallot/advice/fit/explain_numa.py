@@ -26,14 +26,16 @@ def manager_refusal(trial: NodeTrial, pod: Pod, arrival: Arrival) -> Iterator[st
         yield from _no_memory(facts)
     else:
         yield from _too_few(facts, refusal)
-    if facts.missed_multiple and refusal.reason != SMT_ALIGNMENT_ERROR:
+    if facts.missed_multiple and refusal.reason == SMT_ALIGNMENT_ERROR:
+        return
+    if facts.missed_multiple:
         yield f"Besides, full-pcpus-only wants a multiple of {facts.missed_multiple} CPUs."
     if not arrival.was_judged_alone:
         yield from _earlier_containers(pod, facts)
     if is_misplaced:
-        yield from _memory_groups(trial, pod, facts)
+        yield from _memory_groups(trial, pod, facts, refusal)
     if not trial.gaps and refusal.figures.get("resource", CPU) == CPU:
-        yield from _leaks(trial, facts, refusal)
+        yield from _leaks(trial, facts)
 
 
 def _who(facts: Facts) -> str:
@@ -76,15 +78,17 @@ def _misaligned(trial: NodeTrial, facts: Facts) -> Iterator[str]:
 
 
 def _each_node(demands: Sequence[Demand]) -> Iterator[str]:
+    alike: dict[str, list[int]] = {}
     for number in sorted({number for each in demands for number in each.free if number >= 0}):
-        lacks = [
+        lacks = (
             f"{_size(each.resource, each.amount - free)} ({_figure(each.resource, free)} free)"
             for each in demands
             if (free := each.free.get(number, 0)) < each.amount
-        ]
-        yield (
-            f"NUMA node {number} lacks {listing(lacks)}." if lacks else f"NUMA node {number} has enough free."
         )
+        alike.setdefault(listing(lacks), []).append(number)
+    for lacking, numbers in alike.items():
+        have, lack = ("has", "lacks") if len(numbers) == 1 else ("have", "each lack")
+        yield f"{_nodes(numbers)} {f'{lack} {lacking}' if lacking else f'{have} enough free'}."
 
 
 def _free_by_node(demand: Demand) -> str:
@@ -143,24 +147,31 @@ def _earlier_containers(pod: Pod, facts: Facts) -> Iterator[str]:
         yield f"That is after the pod's own {listing(lasting)} had been served."
 
 
-def _memory_groups(trial: NodeTrial, pod: Pod, facts: Facts) -> Iterator[str]:
+def _memory_groups(trial: NodeTrial, pod: Pod, facts: Facts, refusal: Refusal) -> Iterator[str]:
     demands = [each for each in facts.demands if counts_bytes(each.resource)]
-    for group, uids in facts.memory_groups.items() if demands else ():
-        names = listing(_name(trial, uid) if uid != pod.uid else "the pod itself" for uid in uids)
+    if not demands or len(demands[0].free) < 2:
+        return
+
+    def names(uids: Iterable[str]) -> str:
+        return listing(
+            _name(trial, uid) if uid != pod.uid else "the pod itself" for uid in dict.fromkeys(uids)
+        )
+
+    for group, uids in facts.memory_groups.items():
         if len(group) > 1:
             yield (
-                f"The memory of {names} spans {_nodes(group)}, which makes them a group: they can only be "
-                "used together, and with no other."
+                f"The memory of {names(uids)} spans {_nodes(group)}, which makes them a group: they can only "
+                "be used together, and with no other."
             )
-        elif not any(
-            all(each.free.get(node, 0) >= each.amount for each in demands) for node in demands[0].free
-        ):
-            yield f"{_nodes(group)} holds memory of {names} on its own, so it cannot join a wider group."
+    lone = {group[0]: uids for group, uids in facts.memory_groups.items() if len(group) == 1}
+    if lone and (refusal.reason != TOPOLOGY_AFFINITY_ERROR or demands[0].minimum_width > 1):
+        yield (
+            "A NUMA node that is in use by itself cannot join a memory group, and that holds for "
+            f"{_nodes(list(lone))}, used by {names(uid for uids in lone.values() for uid in uids)}."
+        )
 
 
-def _leaks(trial: NodeTrial, facts: Facts, refusal: Refusal) -> Iterator[str]:
-    if facts.missed_multiple and refusal.reason == SMT_ALIGNMENT_ERROR:
-        return
+def _leaks(trial: NodeTrial, facts: Facts) -> Iterator[str]:
     for uid, cpus in facts.leaked_cpus.items() if any(each.resource == CPU for each in facts.demands) else ():
         yield (
             f"The finished init containers of {_name(trial, uid)} have leaked {counted(len(cpus), 'CPU')} "

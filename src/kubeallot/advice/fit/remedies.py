@@ -12,7 +12,7 @@ from kubeallot.advice.results import Remedy
 from kubeallot.advice.words import listing, resource_name
 from kubeallot.api.errors import InputError, Refusal
 from kubeallot.api.kubelet_config import KubeletConfig
-from kubeallot.api.pod import CPU, MEMORY, Pod
+from kubeallot.api.pod import CPU, MEMORY, Pod, Resources
 from kubeallot.cluster import scheduler
 from kubeallot.cluster.placing.gaps import is_aligned, whole_cpus
 from kubeallot.cluster.placing.placer import Placement, Placer, Site
@@ -22,7 +22,7 @@ from kubeallot.topology.cpu_layout import CpuLayout
 from kubeallot.topology.pinning import may_be_pinned
 
 _FULL_CORES = "full-pcpus-only"
-_MOST_TRIED_SINGLY = 30
+_MOST_TRIED_SINGLY = 50
 
 
 def is_worth_trying(placer: Placer, node: str) -> bool:
@@ -119,12 +119,18 @@ class _Attempt:
         movable.sort(key=_importance)
         if not movable or not self._place(self._asked, movable):
             return []
-        needed = movable
-        for pod in reversed(movable):
-            if self._place(self._asked, fewer := [each for each in needed if each is not pod]):
-                needed = fewer
-        larger = movable[-_MOST_TRIED_SINGLY:] if len(needed) > 1 else []
-        return next(([pod] for pod in larger if self._place(self._asked, [pod])), needed)
+        needed = self._spare(movable, movable)
+        singles = movable[:_MOST_TRIED_SINGLY] if len(needed) > 1 else []
+        return next(([pod] for pod in singles if self._place(self._asked, [pod])), needed)
+
+    def _spare(self, leaving: list[Pod], doubtful: list[Pod]) -> list[Pod]:
+        """Those of `leaving` that must, once as many of `doubtful` stay as can. The later ones stay first."""
+        staying = {pod.uid for pod in doubtful}
+        if self._place(self._asked, fewer := [pod for pod in leaving if pod.uid not in staying]):
+            return fewer
+        if not (half := len(doubtful) // 2):
+            return leaving
+        return self._spare(self._spare(leaving, doubtful[half:]), doubtful[:half])
 
     def settings(self) -> Iterator[Remedy]:
         arrival = self._first.arrival
@@ -179,20 +185,21 @@ def _other_settings(config: KubeletConfig) -> Iterator[list[tuple[str, KubeletCo
 
 
 def _differences(old: Pod, new: Pod) -> str:
-    parts = []
-    for (name, before), (_, after) in zip(stated_sizes(old), stated_sizes(new), strict=True):
-        for resource in {**before.requests, **before.limits}:
-            request, limit = before.requests.get(resource), before.limits.get(resource)
-            is_limit = request is None or request == after.requests[resource]
-            was, now = (
-                (limit, after.limits.get(resource)) if is_limit else (request, after.requests[resource])
-            )
+    parts = [
+        f"{listing(changes, most=len(changes))} for {name or 'the pod'}"
+        for (name, before), (_, after) in zip(stated_sizes(old), stated_sizes(new), strict=True)
+        if (changes := list(_changes(before, after)))
+    ]
+    return ", and ".join(parts)
+
+
+def _changes(before: Resources, after: Resources) -> Iterator[str]:
+    """A request and a limit that move as one are named once."""
+    for resource in {**before.requests, **before.limits}:
+        request = before.requests.get(resource), after.requests.get(resource)
+        limit = before.limits.get(resource), after.limits.get(resource)
+        as_one = request == limit or None in (*request, *limit)
+        sides = {"": request if request[0] else limit} if as_one else {" request": request, " limit": limit}
+        for side, (was, now) in sides.items():
             if was != now:
-                what = resource_name(resource) + " as limit" * (is_limit and request is not None)
-                also = (
-                    " (its limit too)"
-                    if not is_limit and limit not in (request, after.limits.get(resource))
-                    else ""
-                )
-                parts.append(f"{now} {what} for {name or 'the pod'} instead of {was}{also}")
-    return listing(parts)
+                yield f"{now} {resource_name(resource)}{side} instead of {was}"

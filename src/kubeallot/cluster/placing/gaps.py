@@ -43,7 +43,7 @@ def is_aligned(config: KubeletConfig) -> bool:
 
 
 def whole_cpus(container: Container) -> int:
-    """None for a fractional request, which stays in the shared pool."""
+    """0 for a fractional request, which stays in the shared pool."""
     request = container.resources.requests.get(CPU)
     return request.value if request and request.milli % 1000 == 0 else 0
 
@@ -74,20 +74,20 @@ class Gaps:
         return self.of(*resources)
 
     def of(self, *resources: str) -> list[Gap]:
-        return [gap for resource in resources if (gap := self._gap(resource))]
+        return [
+            gap for resource in resources if self._may_be_managed(resource) for gap in self._gaps(resource)
+        ]
 
-    def _gap(self, resource: str) -> Gap | None:
-        if not self._may_be_managed(resource):
-            return None
-        if self._files.config is None:
-            return Gap(Unknown.CONFIGURATION, resource)
-        is_device = resource not in (CPU, MEMORY)
-        if not self._knows_layout(resource):
-            if is_device and not self._aligns_devices():
-                return None
-            return Gap(Unknown.LAYOUT if self._files.machine else Unknown.HARDWARE, resource)
-        holders = tuple(self._unrecorded(resource))
-        return Gap(Unknown.PINS, resource, holders) if holders else None
+    def _gaps(self, resource: str) -> Iterator[Gap]:
+        files = self._files
+        if files.config is None:
+            yield Gap(Unknown.CONFIGURATION, resource)
+            yield from () if files.machine else (Gap(Unknown.HARDWARE, resource),)
+        elif self._knows_layout(resource):
+            if holders := tuple(self._unrecorded(resource)):
+                yield Gap(Unknown.PINS, resource, holders)
+        elif resource in (CPU, MEMORY) or self._aligns_devices():
+            yield Gap(Unknown.LAYOUT if files.machine else Unknown.HARDWARE, resource)
 
     def _may_be_managed(self, resource: str) -> bool:
         files, config = self._files, self._setup.config

@@ -5,23 +5,24 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from kubeallot.api.cpuset import MOST_CPUS
 from kubeallot.api.errors import InputError
 from kubeallot.api.kubelet_config import KubeletConfig
 from kubeallot.api.meta import parse_time
-from kubeallot.api.pod import MEMORY, Pod
-from kubeallot.checkpoint.states import MemoryState, NumaMemory, State, pods_of
+from kubeallot.api.pod import CPU, MEMORY, Pod
+from kubeallot.api.quantity import ZERO
+from kubeallot.checkpoint.states import CpuState, MemoryState, NumaMemory, State, pods_of
 from kubeallot.checkpoint.store import MemoryStore
-from kubeallot.cluster.placing.gaps import Gap, knows_numa_memory
+from kubeallot.cluster.placing.gaps import Gap, knows_numa_memory, state_of
 from kubeallot.cluster.placing.zones import Zones
 from kubeallot.cluster.simulation import NodeSetup
 from kubeallot.cluster.snapshot import NodeFiles
-from kubeallot.topology.allocatable import listed_reserved_cpus
+from kubeallot.topology.allocatable import daemon_reservation, listed_reserved_cpus
 from kubeallot.topology.machine import Cpu, Machine, NumaNode
 from kubeallot.topology.managers import ResourceManagers
 from kubeallot.topology.outcome import TOPOLOGY_AFFINITY_ERROR, Admission
 
 _NO_MACHINE = Machine((), (NumaNode(0),))
-_NO_MEMORY = MemoryState("Static", {0: NumaMemory(0, {}, (0,))})
 
 
 class SnapshotManagers(ResourceManagers):
@@ -41,8 +42,8 @@ class SnapshotManagers(ResourceManagers):
                 store=MemoryStore(_usable_states(files)),
                 is_running=True,
             )
-            if files.config and not files.machine:
-                without_hardware(setup)
+            if files.config and (not files.machine or _lacks_numa_memory(files)):
+                without_hardware(setup, files.states)
         except InputError as error:
             error.problem = f"the kubelet would not start: {error.problem}"
             error.subject = ": ".join(filter(None, (f"Node {setup.node.name}", error.subject)))
@@ -95,19 +96,19 @@ class SnapshotManagers(ResourceManagers):
         return next((answer for answer in answers if answer.refusal), None)
 
 
-def without_hardware(setup: NodeSetup) -> ResourceManagers:
-    """On a made-up machine. Only what depends on the configuration alone may be taken from them."""
+def without_hardware(setup: NodeSetup, states: Sequence[State] = ()) -> ResourceManagers:
+    """On a made-up machine, with no more of the states than their policies.
+
+    Only what depends on the configuration alone may be taken from them.
+    """
     config = setup.config
-    count = (
-        max(listed_reserved_cpus(config), default=0)
-        + 1
-        + sum(
-            size.value for each in (config.kube_reserved, config.system_reserved) if (size := each.get("cpu"))
-        )
-    )
-    machine = Machine(tuple(Cpu(each, each, 0, 0, 0) for each in range(min(count, 4096))), (NumaNode(0),))
-    stored = [_NO_MEMORY] if config.memory_manager_policy == "Static" else []
-    return ResourceManagers(machine, config, setup.release, store=MemoryStore(stored))
+    reserved = max([daemon_reservation(config).get(CPU, ZERO).value, *listed_reserved_cpus(config)])
+    cpus = tuple(Cpu(each, each, 0, 0, 0) for each in range(min(reserved + 1, MOST_CPUS)))
+    cpu, memory = state_of(states, CpuState), state_of(states, MemoryState)
+    memory_policy = memory.policy if memory else config.memory_manager_policy or "None"
+    stored: list[State] = [MemoryState(memory_policy, {0: NumaMemory(0, {}, (0,))})]
+    stored += [CpuState(cpu.policy)] if cpu else []
+    return ResourceManagers(Machine(cpus, (NumaNode(0),)), config, setup.release, store=MemoryStore(stored))
 
 
 def _depends_on_pins(admission: Admission) -> bool:

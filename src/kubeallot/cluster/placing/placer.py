@@ -75,7 +75,7 @@ class Placer:
             return pod
         claims = original.status.resource_claim_statuses if original and not number else ()
         return Pod(
-            replace(pod.metadata, uid=f"new-pod-{number}"),
+            replace(pod.metadata, uid=f"new-pod-{number}", deletion_timestamp=None),
             replace(pod.spec, node_name=""),
             replace(pod.status, resource_claim_statuses=claims),
         )
@@ -138,7 +138,9 @@ class Site:
         ]
         self.placed: list[Pod] = []
         self._placer = placer
-        self._report = report
+        # A report counts the pods that are left out, and does not say on which NUMA nodes.
+        is_outdated = any(pod.spec.node_name == name and not pod.has_ended for pod in placer.subject.replaced)
+        self._report = None if is_outdated else report
         self._deleted = deleted
         self._config = config
         self._ledger = scheduler.ledger_of(() if placer.binds else self.neighbours, placer.release)

@@ -4,7 +4,7 @@ import msgspec
 from msgspec.structs import replace
 
 from kubeallot.api.errors import InputError, not_found
-from kubeallot.api.meta import Metadata
+from kubeallot.api.meta import Metadata, parse_time
 from kubeallot.api.pod import Pod, PodStatus
 from kubeallot.api.selectors import Toleration
 from kubeallot.api.workload import Workload
@@ -109,14 +109,26 @@ def _of_workload(workload: Workload, owned: list[Pod], replicas: int | None) -> 
     """One that lacks pods is asked about the next. One that has them all is placed anew."""
     active = [pod for pod in owned if not pod.has_ended]
     settled = tuple(pod for pod in active if _is_settled(pod))
-    wanted = workload.replicas if replicas is None else replicas
-    if wanted is None:
-        wanted = len(settled) + any(not _is_settled(pod) and pod.status.phase != "Succeeded" for pod in owned)
+    if replicas is None:
+        lacks_pods = len(settled) < (workload.replicas or 0) or _is_trying(owned, settled)
+    else:
+        lacks_pods = len(settled) < replicas
     pod = _from_template(workload)
-    if workload.kind == DAEMON_SET or len(settled) >= wanted:
+    if workload.kind == DAEMON_SET or not lacks_pods:
         return Subject(workload.kind, pod, tuple(active))
     waiting = tuple(each for each in active if not _is_settled(each) and not each.metadata.deletion_timestamp)
     return Subject(workload.kind, pod, waiting, settled, counts_siblings=True)
+
+
+def _is_trying(owned: list[Pod], settled: tuple[Pod, ...]) -> bool:
+    """Whether a pod waits for a node, or the latest one has failed, as in a rollout that is stuck."""
+    latest = max((parse_time(pod.metadata.creation_timestamp) for pod in settled), default=0.0)
+    return any(
+        parse_time(pod.metadata.creation_timestamp) >= latest
+        if pod.status.phase == "Failed"
+        else not (pod.spec.node_name or pod.has_ended)
+        for pod in owned
+    )
 
 
 def _is_settled(pod: Pod) -> bool:
