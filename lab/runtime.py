@@ -166,9 +166,12 @@ class Runtime:
             }
         }
 
-    def ListContainerStats(self, _):
-        now, stats = time.time_ns(), []
+    def ListContainerStats(self, request):
+        now, sandbox, stats = time.time_ns(), pick(request, 1, 2), []
         for key, c in list(self.containers.items()):
+            # The kubelet matches by name alone, so another pod's container would pass for this pod's.
+            if sandbox and c["sandbox"] != sandbox:
+                continue
             used = {1: self.memory_usage.get((c["pod"], c["name"]), 1 << 20)}
             stats.append(
                 {
