@@ -145,3 +145,9 @@ def test_a_wrong_checksum_is_refused(kind):
 def test_an_older_format_is_called_that(kind, text):
     with pytest.raises(OlderFormatError, match=r"older than Kubernetes 1\.33"):
         decode_state(text.encode(), kind)
+
+
+def test_a_field_that_is_left_out_is_empty_but_the_policy_is_needed():
+    assert decode_state(b'{"policyName":"static"}', CpuState) == CpuState("static")
+    with pytest.raises(InputError, match="policyName: it is missing"):
+        decode_state(b"{}", CpuState)

@@ -10,6 +10,7 @@ from kubeallot.advice.checkpoints.circumstances import StateFile
 from kubeallot.advice.checkpoints.repair import plan_repair
 from kubeallot.api.errors import InputError
 from kubeallot.checkpoint.formats import decode_state, encode_as
+from kubeallot.checkpoint.inspection import Flaw
 from kubeallot.checkpoint.states import KINDS, CpuState, MemoryState
 from kubeallot.checkpoint.store import MemoryStore
 from kubeallot.checkpoint.wire import Format
@@ -119,7 +120,7 @@ def test_a_repair_is_declined_or_gives_a_file_that_the_engine_starts_on(node, ki
         assert contents_text([shown], wide=True).encode() and repair_text(plan, {}, wide=True).encode()
         assert repair.diagnosis.has_faults == bool(repair.data or repair.obstacle)
         assert not repair.obstacle.startswith("a fault would remain"), data
-        if repair.data:
+        if repair.data and Flaw.OLDER_FORMAT not in repair.diagnosis.inspection.flaws:
             repaired += 1
             state = decode_state(repair.data, kind)
             if known.config and known.machine and kind in (CpuState, MemoryState):

@@ -120,6 +120,7 @@ def test_an_edited_record_is_not_blessed(node, kind, size, code):
         (CpuState, "0-1,5-9,13-15", "0-1,8-9,13-15", "CpusChanged"),
         (MemoryState, f'"free":{11 * GI}', f'"free":{12 * GI}', "MemoryUnbalanced"),
         (MemoryState, f'"total":{16 * GI}', f'"total":{17 * GI}', "MemoryChanged"),
+        (MemoryState, "hugepages-1Gi", "hugepages-4Gi", "MemoryChanged"),
         (MemoryState, '"numberOfAssignments":1', '"numberOfAssignments":0', "MemoryUnbalanced"),
     ],
 )
@@ -133,6 +134,7 @@ def test_an_edit_of_what_follows_from_the_assignments_is_undone(node, kind, old,
     ("kind", "old", "new"),
     [
         (CpuState, "4,12", "2-3"),
+        (MemoryState, "hugepages-1Gi", "hugepages-4Gi"),
         (CpuState, "0-1,5-9,13-15", "0-15"),
         (CpuState, "0-1,5-9,13-15", "0-1,8-9,13-15"),
         (MemoryState, f'"total":{16 * GI}', f'"total":{17 * GI}'),
@@ -272,6 +274,15 @@ def test_figures_astray_under_a_right_checksum_need_no_other_input(node):
     node.forge(MemoryState, numa_nodes=charged(sound(MemoryState).numa_nodes, block, GI))
     assert node.faults(**ALONE) == ["MemoryUnbalanced"]
     assert (node.repair(**ALONE), node.is_as_it_was()) == ([], True)
+
+
+def test_a_described_machine_has_the_page_sizes_of_a_sound_file(node):
+    numa_nodes = {
+        number: replace(each, tables=each.tables | {"hugepages-64Ki": each.tables["hugepages-2Mi"]})
+        for number, each in sound(MemoryState).numa_nodes.items()
+    }
+    node.forge(MemoryState, numa_nodes=numa_nodes)
+    assert node.faults() == []
 
 
 def test_numa_groups_that_overlap(node):

@@ -77,7 +77,10 @@ def read_cpus(plain: dict[str, Any]) -> Reading[CpuState]:
 
 def _is_keyed_by_container_id(plain: dict[str, Any]) -> bool:
     if entries := plain.get("entries"):
-        return isinstance(entries, dict) and all(isinstance(cpus, str) for cpus in entries.values())
+        # A pod's UID has dashes, and a container's id has none.
+        return isinstance(entries, dict) and all(
+            isinstance(cpus, str) and "-" not in key for key, cpus in entries.items()
+        )
     printout = _printout(plain.get("policyName"), plain.get("defaultCpuSet"), "(map[string]string)map[]")
     return plain.get("checksum") == checksum_of(printout)
 

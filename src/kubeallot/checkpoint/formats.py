@@ -26,6 +26,8 @@ _VERIFY_HINT = "`kubeallot checkpoint verify` says more, and `repair` can mend i
 def decode_state(data: bytes, kind: type[S]) -> S:
     """Read a file of any supported format. Damage, a wrong checksum included, raises InputError."""
     reading = read_document(parse_object(data.decode(errors="replace")), kind)
+    if isinstance(reading.state, CpuState | MemoryState) and not reading.state.policy:
+        raise InputError("it is missing", field="policyName", hint=_VERIFY_HINT)
     if not reading.is_intact and not waives_checksum(reading):
         raise InputError(
             f"it is {reading.stored_checksum}, but the content's is {reading.right_checksum}",

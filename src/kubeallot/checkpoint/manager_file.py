@@ -15,7 +15,8 @@ from kubeallot.checkpoint.wire import Format, Reading, Unsigned, convert, go_jso
 
 M_co = TypeVar("M_co", bound=CpuState | MemoryState, covariant=True)
 
-WHOLE_FIELDS = ("policyName", "defaultCpuSet", "machineState")
+# Each with the value that Go gives it when it is left out.
+WHOLE_FIELDS: dict[str, Any] = {"policyName": "", "defaultCpuSet": "", "machineState": {}}
 FIELDS_BY_POD = ("entries", "podEntries", "baselines")
 _EXTENSION = ("data", "dataChecksum")
 _SPELLINGS = {name.lower(): name for name in (*WHOLE_FIELDS, *FIELDS_BY_POD, *_EXTENSION, "checksum")}
@@ -50,9 +51,9 @@ def respelled(plain: dict[str, Any]) -> dict[str, Any]:
 def read_manager(plain: dict[str, Any], shape: type[Content[M_co]]) -> Reading[M_co]:
     frame = convert(plain, _Frame)
     if frame.data or frame.data_checksum:
-        state = convert(respelled(parse_object(frame.data, "data")), shape).state()
+        state = convert(WHOLE_FIELDS | respelled(parse_object(frame.data, "data")), shape).state()
         return Reading(state, Format.EXTENDED, frame.data_checksum, checksum_of_text(frame.data))
-    content = convert(plain, shape)
+    content = convert(WHOLE_FIELDS | plain, shape)
     # Without pod-level entries the two formats look alike, and only the checksum tells them apart.
     pod_level = checksum_of(content.printout(Format.POD_LEVEL_PINS))
     if "podEntries" in plain or frame.checksum == pod_level:

@@ -21,7 +21,6 @@ _KEY = re.compile(r'"([^"\\]{1,253})"\s*:\s*')
 _NEXT_KEY = re.compile(r"\s*[{,]\s*" + _KEY.pattern)
 _DEVICE_ENTRY = re.compile(r'\{\s*"PodUID"')
 _POD_UID = re.compile(r'"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32})\\?"')
-_BLANK_MANAGER = {"policyName": "", "defaultCpuSet": "", "machineState": {}}
 
 
 def salvage(text: str, kind: type[State]) -> State:
@@ -82,17 +81,17 @@ def _record_entries(text: str) -> Iterator[tuple[str, Plain]]:
 
 
 def _manager_state(text: str, read: Callable[[Plain], T]) -> T:
-    plain: Plain = dict(_BLANK_MANAGER)
+    plain: Plain = dict(WHOLE_FIELDS)
     field = ""
     for key in _KEY.finditer(text):
-        if field_name(key[1]) in WHOLE_FIELDS + FIELDS_BY_POD:
+        if field_name(key[1]) in (*WHOLE_FIELDS, *FIELDS_BY_POD):
             field = field_name(key[1])
             found = value_at(text, key.end()) if field in WHOLE_FIELDS else None
-            if found and _is_read_by(read, _BLANK_MANAGER | {field: found[0]}):
+            if found and _is_read_by(read, WHOLE_FIELDS | {field: found[0]}):
                 plain[field] = found[0]
         elif field in FIELDS_BY_POD:
             for name, value in _members(text, key.end()).items():
-                if _is_read_by(read, _BLANK_MANAGER | {field: {key[1]: {name: value}}}):
+                if _is_read_by(read, WHOLE_FIELDS | {field: {key[1]: {name: value}}}):
                     plain.setdefault(field, {}).setdefault(key[1], {})[name] = value
     return read(plain)
 

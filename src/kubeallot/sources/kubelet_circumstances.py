@@ -62,6 +62,7 @@ def read_circumstances(
         knows_release=bool(given.version or reported),
         config=facts.config,
         machine=facts.machine,
+        machine_is_described=facts.machine_is_described,
         node=node,
         pods=pods if object_files else None,
         listed=_listed(facts, node, snapshot),

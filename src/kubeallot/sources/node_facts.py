@@ -30,6 +30,7 @@ class NodeFacts(msgspec.Struct):
 
     config: KubeletConfig | None = None
     machine: Machine | None = None
+    machine_is_described: bool = False
     pod_resources: PodResources | None = None
     assumptions: list[str] = []
 
@@ -53,7 +54,8 @@ def add_folder(facts: NodeFacts, folder: str, *other_config_names: str) -> bool:
             + (f" but {_KUBEADM_FLAGS}." if _first(folder, _KUBEADM_FLAGS) else ".")
         )
     facts.config = facts.config or config
-    facts.machine = facts.machine or machine
+    if facts.machine is None:
+        facts.machine, facts.machine_is_described = machine, block is not None
     facts.pod_resources = facts.pod_resources or listed
     return bool(config or machine or listed)
 

@@ -26,6 +26,8 @@ class Circumstances(msgspec.Struct, frozen=True, kw_only=True):
     knows_release: bool = False
     config: KubeletConfig | None = None
     machine: Machine | None = None
+    # From a `node` block, which gives every machine the page sizes of x86.
+    machine_is_described: bool = False
     node: str | None = None
     # By the UID that the kubelet knows: the node's pods, or without a node, any pods.
     pods: dict[str, Pod] | None = None

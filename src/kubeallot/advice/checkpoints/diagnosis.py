@@ -90,7 +90,7 @@ def _content_findings(inspection: Inspection, known: Circumstances) -> Iterable[
         case CpuState():
             return cpus.findings(state, known)
         case MemoryState():
-            return memory.findings(state, known)
+            return memory.findings(state, inspection, known)
         case DeviceState():
             return devices.findings(state, known)
         case _:

@@ -26,6 +26,7 @@ from kubeallot.api.errors import InputError
 from kubeallot.api.quantity import Quantity
 from kubeallot.checkpoint.inspection import Inspection
 from kubeallot.checkpoint.states import MemoryBlock, MemoryState
+from kubeallot.topology.machine import Machine
 from kubeallot.topology.memory_accounts import Accounts, charged, table
 from kubeallot.topology.memory_manager import MemoryManager
 from kubeallot.topology.memory_policy import empty_accounts
@@ -42,16 +43,17 @@ _FIGURES = {"total": "total", "system_reserved": "systemReserved", "allocatable"
 _USAGE = {"reserved": "reserved", "free": "free"}
 
 
-def findings(state: MemoryState, known: Circumstances) -> Iterator[Finding]:
+def findings(state: MemoryState, inspection: Inspection, known: Circumstances) -> Iterator[Finding]:
+    machine = memory_machine(state, known, is_trusted=inspection.is_vouched_for)
     configured = _configured(known) or state.policy
     if configured not in (_NONE, _STATIC):
         yield unknown_policy(state.policy, (_NONE, _STATIC))
     elif configured != state.policy:
-        (fault,) = memory_state_faults(state, memory_machine(state, known), memory_config(state, known))
+        (fault,) = memory_state_faults(state, machine, memory_config(state, known))
         yield changed_policy(fault, state.policy, configured, "memoryManagerPolicy")
     elif state.policy == _STATIC and (state.numa_nodes or state.assignments):
         try:
-            yield from _static_findings(state, known)
+            yield from _static_findings(state, machine, known)
         except InputError as error:
             message = f"its NUMA nodes are impossible under this reservation: {error.problem}"
             yield Finding(
@@ -113,8 +115,8 @@ def _with_blocks(accounts: Accounts, held: Iterable[Holding[_Blocks]]) -> Accoun
     return accounts
 
 
-def _static_findings(state: MemoryState, known: Circumstances) -> Iterator[Finding]:
-    machine, config = memory_machine(state, known), memory_config(state, known)
+def _static_findings(state: MemoryState, machine: Machine, known: Circumstances) -> Iterator[Finding]:
+    config = memory_config(state, known)
     empty = empty_accounts(machine, config) if state.numa_nodes else {}
     for fault in memory_state_faults(_one_level(state), machine, config):
         yield _explained(fault, state, empty, known)
@@ -132,8 +134,9 @@ def _idle_for_repair(state: MemoryState, inspection: Inspection, known: Circumst
     """The books before any pod. None at all will do without pods, since a kubelet fills them in itself."""
     missing = [_NEEDS_MEMORY] * (not (known.machine and known.machine.knows_memory))
     missing += [NEEDS_CONFIG] * (known.config is None)
+    machine = memory_machine(state, known, is_trusted=inspection.is_vouched_for)
     try:
-        empty = empty_accounts(memory_machine(state, known), memory_config(state, known))
+        empty = empty_accounts(machine, memory_config(state, known))
     except InputError as error:
         if not missing:
             raise UnrepairableError(str(error)) from None

@@ -54,7 +54,7 @@ def refused_pods(states: Sequence[State], known: Circumstances) -> Iterator[Find
     (memory,) = (state for state in pins if isinstance(state, MemoryState))
     machine = known.machine
     if memory_is_static(known.config):
-        machine = replace(machine, numa_nodes=memory_machine(memory, known).numa_nodes)
+        machine = replace(machine, numa_nodes=memory_machine(memory, known, is_trusted=True).numa_nodes)
     if not machine.numa_nodes or any(state.pod_assignments for state in pins):
         return
     managers = ResourceManagers(machine, known.config, known.release, store=MemoryStore(pins))

@@ -61,19 +61,26 @@ def flat_machine(cpus: frozenset[int]) -> Machine:
     return Machine(tuple(Cpu(cpu, cpu, 0, 0, 0) for cpu in sorted(cpus)), (NumaNode(0),))
 
 
-def memory_machine(state: MemoryState, known: Circumstances) -> Machine:
-    """Not every source lists the sizes of huge page of which there are none, so those follow the file."""
-    if not (known.machine and known.machine.knows_memory):
-        nodes = (NumaNode(n, table(node, MEMORY).total, _pages(node)) for n, node in state.numa_nodes.items())
-        return Machine((), tuple(nodes))
-    if not state.numa_nodes:
-        return known.machine
+def memory_machine(state: MemoryState, known: Circumstances, *, is_trusted: bool) -> Machine:
+    """The kubelet also compares the sizes of huge page of which there are none.
+
+    Every NUMA node has the same sizes. Where the hardware does not settle them, the file does.
+    """
     sizes = {size: 0 for node in state.numa_nodes.values() for size in _pages(node)}
+    machine = known.machine
+    if not (machine and machine.knows_memory):
+        stored = state.numa_nodes.items()
+        return Machine(
+            (), tuple(NumaNode(n, table(each, MEMORY).total, sizes | _pages(each)) for n, each in stored)
+        )
+    lists_sizes = any(node.huge_pages for node in machine.numa_nodes)
+    if lists_sizes and not (known.machine_is_described and is_trusted and state.numa_nodes):
+        return machine
     nodes = (
         replace(node, huge_pages=sizes | {size: total for size, total in node.huge_pages.items() if total})
-        for node in known.machine.numa_nodes
+        for node in machine.numa_nodes
     )
-    return replace(known.machine, numa_nodes=tuple(nodes))
+    return replace(machine, numa_nodes=tuple(nodes))
 
 
 def memory_config(state: MemoryState, known: Circumstances) -> KubeletConfig:
