@@ -80,7 +80,7 @@ def _outcome(result: FitResult) -> str:
         return result.reason + " (approximate)" * (result.precision is Precision.APPROXIMATE)
     notes = {Precision.APPROXIMATE: ["approximate"], Precision.UNCHECKED: ["pinning unchecked"]}
     after = [f"next: {result.next_replica.reason}"] if result.next_replica else []
-    return ", ".join([*notes.get(result.precision, ()), *after])
+    return ", ".join([*notes.get(result.precision, ()), *after, *["with warnings"] * bool(result.warnings)])
 
 
 def _table(groups: Sequence[list[FitResult]], wide: bool, *, has_replicas: bool) -> str:
@@ -124,10 +124,10 @@ def _worth_telling(group: Sequence[FitResult], summary: FitSummary, shared: set[
     if group[0].stopped_by is Stage.SCHEDULER and summary.admitting:
         return []
 
-    def has_news(result: FitResult) -> bool:
-        return bool(result.remedies) or any(note not in shared for note in _notes(result))
+    def news(result: FitResult) -> tuple[bool, bool]:
+        return bool(result.remedies), any(("Warning", each) not in shared for each in result.warnings)
 
-    return sorted(group, key=lambda each: not has_news(each))[:_MOST_BLOCKS]
+    return sorted(group, key=news, reverse=True)[:_MOST_BLOCKS]
 
 
 def _is_about_numa(result: FitResult) -> bool:

@@ -1,5 +1,7 @@
 """The map of NUMA nodes and cores."""
 
+import re
+
 from tests.advice.fit.snapshots import SINGLE, STATIC_MEMORY, container, pod
 
 GPUS = {"example.com/gpu": [{"id": "gpu0", "numa": 0}, {"id": "gpu1", "numa": 1}]}
@@ -36,7 +38,7 @@ def test_a_large_machine_stays_within_the_width(folder):
     folder.node(machine={"coresPerSocket": 96, "threadsPerCore": 2, "memory": "64Gi"})
     lines = folder.run("status", "n1").out.splitlines()
     assert max(map(len, lines)) <= 100
-    assert sum(line.count(".") + line.count("#") for line in lines if line.startswith("    ")) == 192
+    assert sum(len(re.findall(r"[0-9][.#](?= |$)", line)) for line in lines) == 192
 
 
 def test_without_pins_status_draws_no_map_and_says_why(folder):

@@ -140,3 +140,10 @@ def test_only_the_first_few_nodes_get_remedies_and_rows(folder):
     assert all(each["explanation"] for each in results)
     assert "(3 more)" in folder.text(pod("new", 10)).out
     assert "n12 " in folder.text(pod("new", 10), "-o", "wide").out
+
+
+def test_a_smaller_request_leaves_a_higher_limit_alone(folder):
+    loose = burstable("new", 20)
+    loose["spec"]["containers"][0]["resources"]["limits"] = {"cpu": "30"}
+    result = folder.node().fit(loose).result
+    assert remedy(result, "size") == "It is admitted with 14 CPU request instead of 20 for app."

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.advice.fit.snapshots import FULL_CORES, STATIC, STATIC_MEMORY, burstable, pod, said
+from tests.advice.fit.snapshots import FULL_CORES, STATIC, STATIC_MEMORY, burstable, container, pod, said
 
 # One core of two threads and four of one.
 HYBRID = {
@@ -84,3 +84,9 @@ def test_no_pod_is_moved_whose_room_a_deferred_resize_would_take(folder):
     folder.node(kubelet={}, pods=[deferred(burstable("waiter", 10), {"cpu": "2"}), burstable("other", 8)])
     result = folder.fit(burstable("new", 7), "--node", "n1").result
     assert [action["pod"] for each in result["remedies"] for action in each["actions"]] == ["waiter"]
+
+
+def test_a_bound_pod_runs_without_a_resource_that_the_node_does_not_list(folder):
+    asking = pod("new", containers=[container(2, **{"example.com/gpu": "1"})])
+    assert "lists no example.com/gpu" in said(folder.node().fit(asking, "--node", "n1").result, "warnings")
+    assert folder.fit(asking).result["message"] == "Insufficient example.com/gpu"

@@ -65,7 +65,8 @@ def _pinning(trial: NodeTrial, placement: Placement) -> Iterator[str]:
     elif placement.refusal:
         yield "So the pod is rejected in any case, but the kubelet may give another reason or other figures."
     else:
-        yield f"So {listing(dict.fromkeys(_unchecked(trial)))} could not be checked; the kubelet may still reject the pod."
+        unchecked = listing(dict.fromkeys(_unchecked(trial)))
+        yield f"So {unchecked} could not be checked; the kubelet may still reject the pod."
 
 
 def _annotated_pins(trial: NodeTrial) -> Iterator[str]:

@@ -31,19 +31,20 @@ def resized(pod: Pod, resource: str, resizing: Resizing) -> Pod:
     def sizes(name: str, old: Resources) -> Resources:
         return replace(old, requests=amounts(name, old.requests), limits=amounts(name, old.limits))
 
+    return _with_sizes(pod, sizes)
+
+
+def _with_sizes(pod: Pod, sizes: Callable[[str, Resources], Resources]) -> Pod:
     def containers(listed: tuple[Container, ...]) -> tuple[Container, ...]:
         return tuple(replace(each, resources=sizes(each.name, each.resources)) for each in listed)
 
-    spec = pod.spec
-    return replace(
-        pod,
-        spec=replace(
-            spec,
-            containers=containers(spec.containers),
-            init_containers=containers(spec.init_containers),
-            resources=spec.resources and sizes("", spec.resources),
-        ),
+    spec = replace(
+        pod.spec,
+        containers=containers(pod.spec.containers),
+        init_containers=containers(pod.spec.init_containers),
+        resources=pod.spec.resources and sizes("", pod.spec.resources),
     )
+    return replace(pod, spec=spec)
 
 
 def stated_sizes(pod: Pod) -> Iterator[tuple[str, Resources]]:
@@ -57,6 +58,26 @@ def smaller_sizes(pod: Pod, gets_in: GetsIn, cpu_step: int | None) -> list[Pod]:
 
     `cpu_step` is in millicores, for a pod whose CPUs must stay pinned.
     """
+    found = []
+    for capped in _capped_sizes(pod, gets_in, cpu_step):
+        milder = _with_limits_of(pod, capped)
+        found.append(milder if milder != capped and gets_in(milder) else capped)
+    return found
+
+
+def _with_limits_of(old: Pod, new: Pod) -> Pod:
+    """A limit that stood above its request gets its old value back."""
+    before = dict(stated_sizes(old))
+
+    def sizes(name: str, now: Resources) -> Resources:
+        was = before[name]
+        loose = {key: limit for key, limit in was.limits.items() if was.requests.get(key, limit) != limit}
+        return replace(now, limits=now.limits | loose)
+
+    return _with_sizes(new, sizes)
+
+
+def _capped_sizes(pod: Pod, gets_in: GetsIn, cpu_step: int | None) -> list[Pod]:
     resources = {name for _, each in stated_sizes(pod) for name in (*each.requests, *each.limits)}
     steps = {name: _step(name, cpu_step) for name in sorted(resources, key=lambda name: (name != CPU, name))}
     singly = [found for name, step in steps.items() if (found := _largest(pod, name, step, gets_in))]

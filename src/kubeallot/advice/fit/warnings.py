@@ -10,7 +10,7 @@ from kubeallot.advice.words import listing
 from kubeallot.api.cpuset import format_cpus
 from kubeallot.api.pod import MEMORY, Pod
 from kubeallot.checkpoint.states import CpuState, MemoryState
-from kubeallot.cluster.placing.gaps import state_of
+from kubeallot.cluster.placing.gaps import plugin_resources, state_of
 from kubeallot.cluster.placing.node_trial import Arrival, NodeTrial
 from kubeallot.cluster.placing.pinned_node import without_hardware
 from kubeallot.cluster.placing.placer import Placement, Placer, Site
@@ -34,6 +34,9 @@ def for_placement(placer: Placer, site: Site, placement: Placement) -> Iterator[
             "Only the scheduler allocates claims, so a pod with nodeName would wait for these devices for "
             "ever. Pick the node with a nodeSelector instead."
         )
+    for resource in plugin_resources(pod):
+        if resource not in site.setup.node.status.allocatable:
+            yield f"The node lists no {resource}, so its kubelet ignores that request and the pod gets none."
     if arrival.victims:
         yield surprises.preemption_warning(arrival.victims)
     yield from _doubt(arrival)
