@@ -104,6 +104,11 @@ def test_unknown_policies_are_assumed_only_where_they_could_matter():
     assert ask(cluster, "b", cpu=2).assumptions == []
 
 
+def test_a_limit_range_that_left_its_mark_but_is_not_in_the_dump_is_an_assumption():
+    marked = {"annotations": {"kubernetes.io/limit-ranger": "LimitRanger plugin set: cpu request"}}
+    assert "LimitRange" in ask(dumped(simulated(pod("a", "1", metadata=marked))), cpu=2).assumptions[0]
+
+
 def test_a_checkpoint_tells_the_policy_where_the_configuration_is_missing():
     cluster = dumped(simulated(pod("a", "1 1Gi", "1 1Gi")), with_config=False, states=[CpuState("static")])
     assert (ask(cluster, cpu=2).verdict, ask(cluster, cpu=2).assumptions) == ("Infeasible", [])

@@ -13,6 +13,7 @@ from kubeallot.cluster.what_if import Outcome, Verdict, WhatIf
 from kubeallot.kubelet.actuation import BELOW_USAGE, limit_falls
 from kubeallot.kubelet.ledger import demand
 
+_LIMIT_RANGER = "kubernetes.io/limit-ranger"
 _POLICIES = {
     CPU: (CpuState, "CPU manager policy", "static"),
     MEMORY: (MemoryState, "memory manager policy", "Static"),
@@ -58,6 +59,10 @@ def resize_assumptions(what_if: WhatIf, allocated: Pod, outcome: Outcome) -> lis
         return []
     cluster = what_if.cluster
     found = list(_usage(what_if, allocated, outcome))
+    if _LIMIT_RANGER in allocated.metadata.annotations and "LimitRange" not in cluster.snapshot.documents:
+        found.append(
+            "A LimitRange gave this pod defaults, but the input has none; it is taken not to object."
+        )
     # A resize that a known setting rules out stays so, whatever the others are.
     ruled_out = outcome.verdict is Verdict.INFEASIBLE and not outcome.message.startswith("Node didn't")
     if cluster.files(allocated.spec.node_name).config is None and not ruled_out:

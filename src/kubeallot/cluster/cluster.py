@@ -73,7 +73,9 @@ class Cluster:
     def rules(self, release: Release) -> PodRules:
         """New rules, with quotas as the snapshot shows them."""
         if release not in self._unused_rules:
-            self._unused_rules[release] = PodRules(release, self.snapshot.nodes, self.snapshot.documents)
+            self._unused_rules[release] = PodRules(
+                release, self.snapshot.nodes, self.snapshot.documents, trust_node_versions=not self.version
+            )
         return self._unused_rules[release].copy()
 
     def setup(self, name: str) -> NodeSetup:

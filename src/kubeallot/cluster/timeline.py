@@ -91,7 +91,7 @@ class Timeline:
     def _resize(self, content: Any) -> None:
         pod = self._pod(from_plain(content, _Resize).pod)
         # The patch is taken as written, since its nulls have a meaning.
-        resized = _accepted(self._rules.patch_resize(pod, content.get("patch")))
+        resized = _accepted(self._rules.patch_resize(pod, content.get("patch"), respell=True))
         if resized is not pod:
             self.node.update(resized)
 

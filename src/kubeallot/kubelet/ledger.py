@@ -48,7 +48,7 @@ def footprint(allocated: Pod, release: Release) -> NodeUnits:
     pending = status.condition(RESIZE_PENDING)
     spec_counts = pending is None or pending.reason != INFEASIBLE
     reported = {each.name: each for each in status.all_container_statuses if each.resources is not None}
-    if not release.enabled(Gate.RESIZE_INIT_CONTAINERS):
+    if not release.has(Behaviour.NEIGHBOUR_IS_MAXIMUM_OF_SUMS):
         reported = {
             each.name: reported[each.name] for each in spec.lasting_containers if each.name in reported
         }
