@@ -135,9 +135,14 @@ class Source(msgspec.Struct, frozen=True):
         from kubeallot.sources.live import read_cluster
 
         scoped = replace(question, namespace=self.namespace, all_namespaces=self.all_namespaces)
-        return read_cluster(
-            scoped, context=self.context, kubeconfig=self.kubeconfig, node_files=self.node_files
-        )
+        with progress_bar("Reading") as progress:
+            return read_cluster(
+                scoped,
+                context=self.context,
+                kubeconfig=self.kubeconfig,
+                node_files=self.node_files,
+                progress=progress,
+            )
 
 
 def source_options(command: Command) -> Command:
