@@ -1,7 +1,5 @@
 """The events that the kubelet records about resources, in its own wording."""
 
-import json
-
 import msgspec
 
 from kubeallot.api.errors import Refusal
@@ -41,7 +39,7 @@ class Event(msgspec.Struct, frozen=True):
             payload["generation"] = self.sizes.generation
         if self.sizes.error:
             payload["error"] = self.sizes.error
-        text = json.dumps(payload, separators=(",", ":"), ensure_ascii=False)
+        text = msgspec.json.encode(payload).decode()
         return f"{self.summary}: {text.translate(_GO_ESCAPES)}"
 
 
