@@ -12,12 +12,12 @@ from kubeallot.checkpoint.atomic import replace_file
 
 
 def agreed_steps(runs):
-    """How many steps, from the first, settled and came out alike in every run."""
+    """How many steps, from the first, came out alike in every run."""
     count = 0
     for results in zip(*(run["steps"] for run in runs), strict=False):
         # The scheduler words its refusals in no fixed order.
         first, *others = ({**result, "message": None} for result in results)
-        if first.get("stuck") or any(other != first for other in others):
+        if any(other != first for other in others):
             break
         count += 1
     return count
@@ -30,7 +30,7 @@ def case_of(path, folders):
         raise ValueError(f"{path} has changed since it was recorded")
     kept = agreed_steps(runs)
     if not kept:
-        raise ValueError(f"{path}: the first step did not settle alike in every run")
+        raise ValueError(f"{path}: the first step differs between the runs")
     print(f"{path.stem}: {kept} of {len(scenario['steps'])} steps")
     return {
         "name": path.stem,

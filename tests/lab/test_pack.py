@@ -32,7 +32,7 @@ def write_case(folder, name, *runs):
     [
         ({"message": "a"}, {"message": "b"}, 2),
         ({"node": "a"}, {"node": "b"}, 1),
-        ({"stuck": 1}, {"stuck": 1}, 1),
+        ({"stuck": 1}, {"stuck": 1}, 2),
     ],
 )
 def test_a_case_is_kept_as_far_as_its_runs_agree(tmp_path, one, other, kept):
@@ -46,8 +46,11 @@ def test_a_case_is_kept_as_far_as_its_runs_agree(tmp_path, one, other, kept):
 
 def test_a_case_replaces_its_namesake_and_a_bad_one_changes_nothing(tmp_path):
     pack(tmp_path, write_case(tmp_path, "a", [{}, {}]), write_case(tmp_path, "b", [{}, {}]))
-    _, cases = pack(tmp_path, write_case(tmp_path, "a", [{}, {"stuck": 1}]))
-    assert [(case["name"], len(case["recorded"]["steps"])) for case in cases] == [("a", 1), ("b", 2)]
+    _, cases = pack(tmp_path, write_case(tmp_path, "a", [{}, {"node": "new"}]))
+    assert [(case["name"], case["recorded"]["steps"][1]) for case in cases] == [
+        ("a", {"node": "new"}),
+        ("b", {}),
+    ]
     complaint, unchanged = pack(tmp_path, write_case(tmp_path, "b", [{}]))
     assert "has changed since it was recorded" in complaint and unchanged == cases
 
@@ -58,8 +61,8 @@ def test_a_case_replaces_its_namesake_and_a_bad_one_changes_nothing(tmp_path):
     [("record.py", "resize"), ("record.py", "topology"), ("record_devices.py", "devices")],
 )
 def test_the_lab_reproduces_a_recording(tmp_path, program, kind):
-    rules = (case for case in load(kind) if case["name"].startswith("rule-"))
-    case = min(rules, key=lambda each: len(json.dumps(each["scenario"])))
+    quick = (case for case in load(kind) if not any(step.get("stuck") for step in case["recorded"]["steps"]))
+    case = min(quick, key=lambda each: len(json.dumps(each["scenario"])))
     scenario = tmp_path / f"{case['name']}.json"
     scenario.write_text(json.dumps(case["scenario"]))
     in_lab(program, scenario, "--out", tmp_path / "run")
