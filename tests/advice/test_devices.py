@@ -157,6 +157,13 @@ def test_a_pools_devices_and_holders():
     assert row.split(maxsplit=3)[2:] == ["CONFLICT", "default/a (for a-pod); default/b (for b-pod)"]
 
 
+def test_shares_are_no_conflict_where_the_gate_is_taken_to_be_off():
+    shares = [b.share_holder(name, "g0", 3) for name in "ab"]
+    devices = b.cluster(b.resource_slice([b.shared("g0", 8)]), *shares, version="1.35", gates={})
+    (status,) = pool_statuses(devices, [b.node()])[0].devices
+    assert (status.state, status.conflict) == ("Shared", False)
+
+
 def test_a_pool_of_another_node_is_shown_only_when_asked_for():
     devices = b.cluster(b.resource_slice(b.gpus(1), node="m", of=2))
     assert pools_text(pool_statuses(devices, [b.node()])) == ""

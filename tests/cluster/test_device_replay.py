@@ -70,6 +70,13 @@ def test_a_node_that_meets_an_earlier_choice_wins_from_1_35(version, expected):
     assert play(objects, [schedule("a", resourceClaimName="c")], version)["steps"][0]["node"] == expected
 
 
+@pytest.mark.parametrize(("version", "warnings"), [("1.34", 0), ("1.35", 1)])
+def test_counters_beside_devices_get_a_warning_from_1_35(version, warnings):
+    counters = [{"name": "chip", "counters": {"units": {"value": 1}}}]
+    mixed = b.resource_slice([b.device("g0", consumesCounters=b.draws(1))], sharedCounters=counters)
+    assert len(replay_devices({"objects": [mixed]}, Release.of(version, b.GATES))["warnings"]) == warnings
+
+
 def test_the_text_shows_what_each_step_changed():
     steps = [schedule("a", resourceClaimName="c"), schedule("b", 9), {"delete": "a"}, {"delete": "\x1b"}]
     scenario = {

@@ -45,6 +45,12 @@ def test_a_shared_claim_ties_its_pods_to_the_node_until_the_last_is_gone():
     assert place(devices, third, b.node("m")) == ["g0"]
 
 
+def test_a_claim_named_twice_is_allocated_once_with_a_warning():
+    decision = b.cluster(TWO_GPUS, b.claim("c", b.ask())).fit(b.pod("c", "c"), NODE)
+    assert (b.picked(decision), len(decision.claims)) == (["g0"], 1)
+    assert "names twice" in decision.warnings[0]
+
+
 def test_a_decision_holds_nothing_and_cannot_be_held_once_overtaken():
     devices = b.cluster(TWO_GPUS, b.claim("c", b.ask()), b.claim("d", b.ask()))
     one, other = devices.fit(b.pod("c"), NODE), devices.fit(b.pod("d"), NODE)

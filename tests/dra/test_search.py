@@ -23,8 +23,12 @@ def parts(count, units):
         [b.resource_slice(b.gpus(20)), b.claim("c", b.ask(10), [b.ask(12), b.ask(11)])],
         [*b.partitioned(parts(40, 2), 31), b.claim("c", b.ask(8), b.ask(8))],
         [b.resource_slice([b.shared(f"g{i}", 7) for i in range(5)]), b.claim("c", *[b.ask(memory=2)] * 16)],
+        [
+            b.resource_slice([b.shared(f"g{i}", 8) for i in range(8)]),
+            b.claim("c", *[b.ask(memory=4)] * 8, *[b.ask(memory=5)] * 7),
+        ],
     ],
-    ids=["count", "claims", "match", "distinct", "scarce", "choices", "counters", "capacity"],
+    ids=["count", "claims", "match", "distinct", "scarce", "choices", "counters", "capacity", "sum"],
 )
 def test_counting_refuses_without_a_search(objects):
     assert b.fit(*objects, budget=SMALL).failure.cause is Cause.NO_FIT

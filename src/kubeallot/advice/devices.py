@@ -12,7 +12,7 @@ from kubeallot.dra.objects import DeviceId, PoolId
 from kubeallot.dra.offers import Offer, taint_text
 from kubeallot.dra.pools import Pool
 from kubeallot.dra.problem import Cause, Choice, Failure, Problem
-from kubeallot.dra.tracker import Holdings
+from kubeallot.dra.tracker import DeviceTracker, Holdings
 
 
 class _Shown(msgspec.Struct, frozen=True, rename="camel"):
@@ -193,7 +193,7 @@ def pool_statuses(
         for pool in devices.inventory.pools_on(node):
             if pool.offers:
                 served.setdefault(pool.id, []).append(node.name)
-    holders, holdings = _holders(devices), devices.tracker.snapshot()
+    holders, holdings = _holders(devices), _holdings_as_stored(devices)
     pools = {pool_id: Pool(pool_id, 0, 0, 0, [], [], {}, "") for pool_id in holders}
     pools.update((pool.id, pool) for pool in devices.inventory.all_pools())
     return [
@@ -201,6 +201,14 @@ def pool_statuses(
         for pool_id, pool in sorted(pools.items(), key=lambda item: item[0])
         if unreached or pool_id in served
     ]
+
+
+def _holdings_as_stored(devices: ClusterDevices) -> Holdings:
+    """A share is shown as a share, whatever the gates are taken to be."""
+    tracker = DeviceTracker(sharing=True)
+    for claim in devices.claims.values():
+        tracker.on_add(claim)
+    return tracker.snapshot()
 
 
 def _holders(devices: ClusterDevices) -> dict[PoolId, dict[str, list[Holder]]]:
@@ -243,7 +251,7 @@ def _device_status(
     else:
         state = "Blocked" if is_blocked else "Free"
     consumed = holdings.consumed(offer.id)
-    capacity = offer.device.capacity if offer.is_shared and state != "Held" else {}
+    capacity = offer.device.capacity if offer.device.allow_multiple_allocations and state != "Held" else {}
     left = {
         name: each.value - consumed[name] if name in consumed else each.value
         for name, each in capacity.items()

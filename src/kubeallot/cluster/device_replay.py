@@ -10,7 +10,7 @@ from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
 from kubeallot.api.release import Release
 from kubeallot.cluster.apiserver.rules import PodRules
-from kubeallot.cluster.device_api.admission import admit
+from kubeallot.cluster.device_api.admission import admit, layout_warnings
 from kubeallot.cluster.devices import ClusterDevices
 from kubeallot.cluster.scheduling_cycle import Binding, Scheduler
 from kubeallot.dra.gates import gates_missed
@@ -115,6 +115,7 @@ class _Player:
         if isinstance(item, Refusal):
             raise InputError(item.message)
         self._stored[key] = item
+        self.warnings += layout_warnings(item, self._release)
         if not (isinstance(item, ResourceClaim) and item.full_name in self._devices.claims):
             self._devices.put(item)
 

@@ -12,7 +12,7 @@ from kubeallot.api.meta import Metadata, OwnerReference
 from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod, PodClaim
 from kubeallot.api.release import Gate, Release
-from kubeallot.cluster.device_api.admission import admin_access_warnings, admit
+from kubeallot.cluster.device_api.admission import admin_access_warnings, admit, layout_warnings
 from kubeallot.cluster.scheduler import UNSCHEDULABLE
 from kubeallot.cluster.snapshot import Document
 from kubeallot.dra import caveats
@@ -103,6 +103,7 @@ class ClusterDevices:
             if stored is None or stored.status.allocation is None:
                 self.put(item)
                 self._manifest_warnings += admin_access_warnings(item, self._namespaces)
+                self._manifest_warnings += layout_warnings(item, self.release)
             elif stored.spec != item.spec:
                 kept = f"The claim {stored.full_name} is allocated, and stays as it is despite the manifest."
                 self._manifest_warnings.append(kept)
@@ -134,11 +135,13 @@ class ClusterDevices:
             return DeviceFit(failure=claims, warnings=tuple(self._gate_warnings()))
         fit = self._allocate(claims, node)
         if fit.failure is None and (failure := _allocated_elsewhere(claims, node)):
-            fit = DeviceFit(claims, failure=failure)
+            fit = DeviceFit(fit.claims, failure=failure)
         return replace(fit, warnings=(*fit.warnings, *self._gate_warnings(), *self._manifest_warnings))
 
-    def _allocate(self, claims: tuple[ResourceClaim, ...], node: Node) -> DeviceFit:
-        pending = [claim for claim in claims if claim.status.allocation is None]
+    def _allocate(self, entries: tuple[ResourceClaim, ...], node: Node) -> DeviceFit:
+        """A claim that the pod names twice needs room twice, and gets what was found first."""
+        pending = [claim for claim in entries if claim.status.allocation is None]
+        claims = tuple({claim.name: claim for claim in entries}.values())
         if not pending:
             return DeviceFit(claims)
         problem = Problem(pending, node, self.inventory, self.tracker.snapshot())
@@ -146,8 +149,10 @@ class ClusterDevices:
         notes = tuple(caveats.warnings(problem, outcome)), tuple(caveats.assumptions(problem, outcome))
         if isinstance(outcome.result, Failure):
             return DeviceFit(claims, {}, outcome.result, problem, *notes)
-        decided = zip(pending, allocations(problem, outcome.result), strict=True)
-        return DeviceFit(claims, {claim.full_name: each for claim, each in decided}, None, problem, *notes)
+        decided: dict[str, Allocation] = {}
+        for claim, allocation in zip(pending, allocations(problem, outcome.result), strict=True):
+            decided.setdefault(claim.full_name, allocation)
+        return DeviceFit(claims, decided, None, problem, *notes)
 
     def hold(self, pod: Pod, fit: DeviceFit) -> bool:
         """Give the pod what `fit` decided, so that later pods see it.
@@ -181,18 +186,18 @@ class ClusterDevices:
                 self.put(replace(claim, status=ClaimStatus()))
 
     def claims_of(self, pod: Pod) -> tuple[ResourceClaim, ...] | Failure:
-        """The pod's claims, or what stops the scheduler before it looks at any node."""
-        claims = {}
+        """One for each entry of the pod, or what stops the scheduler before it looks at any node."""
+        claims = []
         for entry in pod.spec.resource_claims:
             claim = self._claim_for(pod, entry)
             if isinstance(claim, Failure):
                 return claim
             if claim is not None:
-                claims[claim.name] = claim
-        for claim in claims.values():
+                claims.append(claim)
+        for claim in claims:
             if problem := next(self._obstacles(pod, claim), None):
                 return Failure(Cause.UNRESOLVED, problem)
-        return tuple(claims.values())
+        return tuple(claims)
 
     def _claim_for(self, pod: Pod, entry: PodClaim) -> ResourceClaim | Failure | None:
         """None if the pod's status says that no claim was needed."""

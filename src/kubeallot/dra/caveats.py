@@ -36,6 +36,8 @@ def _faults(problem: Problem, outcome: Outcome) -> Iterator[str]:
         each.takes_all and each.rank for each in choices
     ):
         yield "confuses a later firstAvailable choice for all devices with the first choice."
+    if len({claim.name for claim in problem.claims}) < len(problem.claims):
+        yield "looks for devices twice for a claim that the pod names twice, and binds it only on a retry."
     if by_position and _overruns_slice(picks):
         yield "crashes when a request's nth device comes from a slice of fewer than n devices."
     for choice in _passed_over(problem, picks):

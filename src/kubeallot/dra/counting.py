@@ -12,6 +12,10 @@ from kubeallot.dra.objects import MOST_DEVICES_PER_CLAIM, AttributeValue
 from kubeallot.dra.offers import Offer
 from kubeallot.dra.problem import Candidate, Choice, Tie
 
+# A measure across unlike counters and capacities: the parts of each that are taken, added up.
+_ANY = ""
+_WHOLE = 1 << 20
+
 
 class Demand(NamedTuple):
     """So many more devices out of these."""
@@ -87,7 +91,8 @@ def _enough(draft: Draft, demands: list[Demand]) -> bool:
     rivals = [[demand for demand in demands if not demand.admin]]
     for claim in {demand.claim for demand in demands if demand.admin}:
         rivals.append([demand for demand in demands if demand.claim == claim])
-    return all(_enough_devices(draft, group) and _enough_counters(draft, group) for group in rivals)
+    checks = _enough_devices, _enough_in_sum, _enough_counters
+    return all(check(draft, group) for group in rivals for check in checks)
 
 
 def _enough_devices(draft: Draft, demands: list[Demand]) -> bool:
@@ -114,6 +119,43 @@ def _seats_on_shared(draft: Draft, demands: list[Demand]) -> dict[Hashable, int]
         )
         seats[offer] = min(by_capacity, default=len(shares))
     return seats
+
+
+def _enough_in_sum(draft: Draft, demands: list[Demand]) -> bool:
+    """Each demand takes at least its count of its cheapest option, of what all the options have together."""
+    room: dict[tuple[Hashable, str], int] = {}
+    least: Counter[str] = Counter()
+    for demand in demands:
+        costs = [_cost(draft, option, room) for option in demand.options]
+        for name in costs[0] if costs else ():
+            least[name] += demand.count_left * min(cost.get(name, 0) for cost in costs)
+    total = Counter({_ANY: len(room) * _WHOLE})
+    for (_, name), left in room.items():
+        total[name] += left
+    return all(amount <= total[name] for name, amount in least.items())
+
+
+def _cost(draft: Draft, option: Candidate, room: dict[tuple[Hashable, str], int]) -> dict[str, int]:
+    """By the name of the counter or capacity. What is left of those is noted in `room`."""
+    offer = option.offer
+    uses: list[tuple[Hashable, str, int, int]]
+    if offer.is_shared:  # Its counters may be drawn only once, so they are left out.
+        free = draft.problem.room(offer, draft.shares[offer])
+        uses = [(offer, name, amount.nano, free[name]) for name, amount in option.share.items()]
+    elif offer.counters:
+        left = draft.counters_left
+        uses = [
+            (key, key.counter, amount, left[key]) for key, amount in offer.counters.items() if key in left
+        ]
+    else:
+        return {}
+    cost: defaultdict[str, int] = defaultdict(int)
+    for owner, name, amount, available in uses:
+        if amount > 0:
+            room[owner, name] = available
+            cost[name] += amount
+            cost[_ANY] += amount * _WHOLE // available
+    return cost
 
 
 def _enough_counters(draft: Draft, demands: list[Demand]) -> bool:

@@ -15,6 +15,9 @@ from kubeallot.dra.objects import MOST_DEVICES_PER_CLAIM
 from kubeallot.dra.offers import Offer
 from kubeallot.dra.problem import Aborted, Candidate, Cause, Choice, Failure, Problem
 
+# What it costs to count one candidate, as against trying one.
+_STEPS_TO_COUNT = 10
+
 
 class Position(NamedTuple):
     request: int
@@ -133,9 +136,10 @@ class Search:
 
     def _may_complete(self, at: Position, choice: Choice) -> bool:
         later = self._requests[at.request + 1 :]
-        self._spend(
-            len(choice.candidates) + sum(len(each.candidates) for request in later for each in request)
+        candidates = len(choice.candidates) + sum(
+            len(each.candidates) for request in later for each in request
         )
+        self._spend(candidates * _STEPS_TO_COUNT)
         return may_complete(self._draft, demand_of(self._draft, choice, at.picked), later)
 
     def _likeness(self, offer: Offer) -> Hashable:

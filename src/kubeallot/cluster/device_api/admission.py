@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from kubeallot.api.errors import Refusal
-from kubeallot.api.release import Release
+from kubeallot.api.release import Behaviour, Release
 from kubeallot.cluster.apiserver.names import subdomain_complaints
 from kubeallot.cluster.apiserver.refusals import (
     Fault,
@@ -41,6 +41,17 @@ def admit(kind: str, plain: Plain, release: Release, old: DraObject | None = Non
         if faults
         else item
     )
+
+
+def layout_warnings(item: DraObject, release: Release) -> list[str]:
+    """Not a refusal, so that a slice written for an earlier release can be tried on a later one."""
+    is_mixed = isinstance(item, objects.ResourceSlice) and item.spec.devices and item.spec.shared_counters
+    if not (is_mixed and release.has(Behaviour.DRA_COUNTERS_SPAN_POOL)):
+        return []
+    return [
+        f"The API server of {release} refuses the slice {item.name} for having both devices and "
+        "sharedCounters. It is taken as if the counters had a slice of their own."
+    ]
 
 
 def admin_access_warnings(item: DraObject, namespaces: list[Document]) -> list[str]:

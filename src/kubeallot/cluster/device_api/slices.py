@@ -54,8 +54,6 @@ def slice_faults(spec: SliceSpec, release: Release) -> Iterator[Fault]:
         yield fault(
             "spec.nodeSelector.nodeSelectorTerms: Invalid value: must have exactly one node selector term"
         )
-    if spec.devices and spec.shared_counters and release.has(Behaviour.DRA_COUNTERS_SPAN_POOL):
-        yield invalid_value("spec", "", "only one of `sharedCounters` or `devices` is allowed")
     yield from list_faults([device.name for device in spec.devices], "spec.devices", _MOST_DEVICES)
     yield from list_faults([each.name for each in spec.shared_counters], "spec.sharedCounters", MOST_ENTRIES)
     for index, device in enumerate(spec.devices):
