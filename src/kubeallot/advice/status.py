@@ -19,6 +19,7 @@ from kubeallot.cluster.cluster import Cluster
 from kubeallot.cluster.devices import ClusterDevices
 from kubeallot.cluster.placing.node_trial import NodeTrial
 from kubeallot.cluster.placing.placer import newest_api_release, topology_reports
+from kubeallot.cluster.restore import known_config
 from kubeallot.cluster.simulation import SimulatedNode
 from kubeallot.cluster.snapshot import Document
 from kubeallot.cluster.what_if import WhatIf
@@ -101,7 +102,7 @@ def _pools(cluster: Cluster, names: Sequence[str], *, is_whole: bool) -> list[Po
 def _add_map(cluster: Cluster, state: NodeState, report: Document | None) -> None:
     """`status` reports and does not judge, so files that a kubelet would refuse cost only the map."""
     files = cluster.files(state.name)
-    if not (files.machine or report):
+    if not (files.machine or report or known_config(files).cpu_manager_policy == "static"):
         return
     running = [pod for pod in cluster.pods_on(state.name) if not pod.has_ended]
     try:

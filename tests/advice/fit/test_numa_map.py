@@ -59,3 +59,8 @@ def test_names_stay_text(folder):
     for out in (folder.run("status", "n1").out, folder.text(pod("new", 14), "--node", "n1").out):
         assert "db\\x1b[2J" in out
         assert "\x1b" not in out
+
+
+def test_status_asks_for_the_hardware_of_a_node_that_pins(folder):
+    out = folder.node().forget("node.json", "lscpu.txt").run("status", "n1").out
+    assert "The NUMA map of n1 cannot be drawn. The node's hardware is not known" in out
