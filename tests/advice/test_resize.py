@@ -109,6 +109,11 @@ def test_a_limit_range_that_left_its_mark_but_is_not_in_the_dump_is_an_assumptio
     assert "LimitRange" in ask(dumped(simulated(pod("a", "1", metadata=marked))), cpu=2).assumptions[0]
 
 
+def test_on_a_node_that_pins_a_resize_needs_the_pins_to_be_sure():
+    cluster = dumped(simulated(pod("a", "1 1Gi", "1 1Gi"), config={"cpuManagerPolicy": "static"}))
+    assert "managers again" in ask(cluster, memory="2Gi").assumptions[0]
+
+
 def test_a_checkpoint_tells_the_policy_where_the_configuration_is_missing():
     cluster = dumped(simulated(pod("a", "1 1Gi", "1 1Gi")), with_config=False, states=[CpuState("static")])
     assert (ask(cluster, cpu=2).verdict, ask(cluster, cpu=2).assumptions) == ("Infeasible", [])

@@ -67,11 +67,25 @@ def resize_assumptions(what_if: WhatIf, allocated: Pod, outcome: Outcome) -> lis
     ruled_out = outcome.verdict is Verdict.INFEASIBLE and not outcome.message.startswith("Node didn't")
     if cluster.files(allocated.spec.node_name).config is None and not ruled_out:
         found += _configuration(cluster, allocated, outcome)
+    if not ruled_out and qos_class(allocated) == GUARANTEED:
+        found += _unknown_pins(what_if, allocated.spec.node_name)
     if outcome.verdict is Verdict.DEFERRED or outcome.victims:
         found += _unfinished_neighbours(what_if, outcome.pod)
     if outcome.verdict is Verdict.STUCK and outcome.message and not outcome.message.startswith(BELOW_USAGE):
         found.append("The runtime is taken to keep failing as the pod's status shows.")
     return found
+
+
+def _unknown_pins(what_if: WhatIf, name: str) -> Iterator[str]:
+    node = what_if.node(name)
+    config = node.setup.config
+    if not node.managers and (
+        config.cpu_manager_policy == "static" or config.memory_manager_policy == "Static"
+    ):
+        yield (
+            f"A resize passes the CPU and memory managers again. Without usable hardware and checkpoints of "
+            f"{name}, they are taken to let it through."
+        )
 
 
 def _requests_move(before: Pod, after: Pod, resource: str) -> bool:

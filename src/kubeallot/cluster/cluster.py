@@ -91,7 +91,7 @@ class Cluster:
             try:
                 return restore_node(setup, files, pods)
             except InputError:
-                # Pins only confirm a resize that the policies allow, so it can be judged without them.
+                # Most resizes do not touch pins. An answer that might says that they were left out.
                 pass
         return restore_node(replace(setup, machine=None), files, pods)
 

@@ -50,7 +50,7 @@ def restore_node(setup: NodeSetup, files: NodeFiles, pods: Sequence[Pod]) -> Sim
     # The clock starts after every wait began, so that a new resize is the youngest in the queue.
     waits = [each for pod in resizing if (each := pod.status.condition(RESIZE_PENDING))]
     now = max((parse_time(each.last_transition_time) for each in waits), default=0.0) + 1
-    node = SimulatedNode(setup, MemoryStore(under_api_uids(files.states, pods)), now)
+    node = SimulatedNode(setup, MemoryStore(under_api_uids(files.states, pods)), now, is_running=True)
     node.resume(pods)
     for uid, used in files.memory_usage.items():
         node.runtime.conduct(uid).memory_usage = dict(used)

@@ -39,7 +39,10 @@ class NodeSetup(msgspec.Struct, frozen=True):
 class SimulatedNode:
     """It takes pods that the API server has accepted. Each call returns once everything has settled."""
 
-    def __init__(self, setup: NodeSetup, store: Store | None = None, now: float = 0.0) -> None:
+    def __init__(
+        self, setup: NodeSetup, store: Store | None = None, now: float = 0.0, *, is_running: bool = False
+    ) -> None:
+        """With `is_running`, the store is a live kubelet's, and is spared the checks of a start."""
         self.setup = setup
         self.now = now
         # By UID.
@@ -50,7 +53,7 @@ class SimulatedNode:
         self._store = store or MemoryStore()
         # Statuses that have yet to come back to the kubelet, each with its pod's UID.
         self._in_flight: deque[tuple[str, PodStatus]] = deque()
-        self.managers, self._kubelet = self._start(sources_ready=True)
+        self.managers, self._kubelet = self._start(sources_ready=True, is_running=is_running)
 
     @property
     def manager(self) -> AllocationManager:
@@ -59,7 +62,9 @@ class SimulatedNode:
     def _clock(self) -> float:
         return self.now
 
-    def _start(self, *, sources_ready: bool) -> tuple[ResourceManagers | None, Kubelet]:
+    def _start(
+        self, *, sources_ready: bool, is_running: bool = False
+    ) -> tuple[ResourceManagers | None, Kubelet]:
         setup, managers = self.setup, None
         if setup.machine:
             # Most resizes need no managers, and loading them slows a command's start.
@@ -72,6 +77,7 @@ class SimulatedNode:
                 setup.devices,
                 store=self._store,
                 on_fault=self.faults.append,
+                is_running=is_running,
             )
         hooks = Hooks(
             now=self._clock,

@@ -143,6 +143,8 @@ class AllocationManager:
                     waiting.append(desired.uid)
             for uid in waiting:
                 self._resizer.push(uid)
+            if self._managers:
+                self._managers.resume(resumed)
             return resumed
 
     def _resume(self, desired: Pod) -> Pod:
