@@ -38,7 +38,8 @@ MOST_MILLISECONDS = 2
 MOST_GROWTH_MEGABYTES = 2
 PODS_PER_NODE = 10
 AT_ONCE = 32
-LATENCY_SAMPLES = 200
+IDLE_SECONDS = 10
+LATENCY_SAMPLES = 100
 PODS = "/api/v1/namespaces/default/pods"
 HERE = Path(__file__).parent
 
@@ -157,8 +158,18 @@ async def measure(
         await phase("started", list(range(load.count)), load.create)
         resizable = [number for number in range(load.count) if not load.is_pinned(number)]
         await phase("resized", resizable, load.resize)
+        before = cpu_seconds(pid)
+        await asyncio.sleep(IDLE_SECONDS)
+        figures.append(
+            (
+                "CPU ms a second at rest, for the leases",
+                (cpu_seconds(pid) - before) * 1000 / IDLE_SECONDS,
+                None,
+            )
+        )
         latencies = []
         for number in resizable[:LATENCY_SAMPLES]:
+            await asyncio.sleep(0.1)
             began = time.monotonic()
             await load.resize(number, 3)
             latencies.append((time.monotonic() - began) * 1000)

@@ -18,6 +18,9 @@ from kubeallot.fleet.pod_observer import PodObserver
 from kubeallot.fleet.pod_writer import PodWriter
 from kubeallot.kubelet.metrics import Metrics
 
+# Parsed quantities are kept in a large cache of fixed size, whose filling is no leak.
+_SIZES = 97
+
 PLAIN = {"machine": {"cpus": 16, "memory": "64Gi"}}
 PINNING = {
     "machine": {"sockets": 2, "coresPerSocket": 8, "threadsPerCore": 2, "memory": "128Gi"},
@@ -65,8 +68,8 @@ def _present(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _pod(number: int, node: str) -> dict[str, Any]:
-    """Every pod has another name and size. In turn they are pinned, scripted, rejected and plain."""
-    sizes = {"cpu": ("2", "100m", "99", "1")[number % 4], "memory": f"{100_000 + number}Ki"}
+    """Every pod has another name. In turn they are pinned, scripted, rejected and plain."""
+    sizes = {"cpu": ("2", "100m", "99", "1")[number % 4], "memory": f"{100_000 + number % _SIZES}Ki"}
     resources = {"requests": sizes, "limits": sizes} if number % 4 == 0 else {"requests": sizes}
     script = {"kubeallot.dev/run-time": "1h", "kubeallot.dev/resize-error": "busy"} if number % 4 == 1 else {}
     names = {"name": f"pod-{number}", "namespace": "churn", "uid": f"uid-{number}"}

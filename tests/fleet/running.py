@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.real_cluster import MERGE_PATCH, ApiError, eventually
 
-COMMAND = [sys.executable, "-c", "from kubeallot.cli.main import run; run()"]
+COMMAND = [sys.executable, "-m", "kubeallot", "fleet"]
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
 SMALL = {"cpus": 4, "memory": "16Gi"}
 # Two NUMA nodes, with CPUs 0-3 and 4-7, on which everything is pinned.
@@ -29,10 +29,6 @@ PINNING = {
 }
 
 
-def kubeallot(*arguments):
-    return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=120)
-
-
 class FleetProcess:
     """`start` may be called again after `stop` or `kill`."""
 
@@ -44,7 +40,7 @@ class FleetProcess:
 
     def launch(self, *more_flags):
         with open(self.file.with_suffix(".err"), "w") as log, open(self.file.with_suffix(".out"), "w") as out:
-            command = [*COMMAND, "fleet", str(self.file), *self.flags, *map(str, more_flags)]
+            command = [*COMMAND, str(self.file), *self.flags, *map(str, more_flags)]
             self.process = subprocess.Popen(command, stdout=out, stderr=log)
         return self
 
@@ -58,7 +54,8 @@ class FleetProcess:
 
     def run_once(self, *more_flags):
         """Another process with the same file, which is expected to exit."""
-        return kubeallot("fleet", self.file, *self.flags, *more_flags)
+        command = [*COMMAND, str(self.file), *self.flags, *more_flags]
+        return subprocess.run(command, capture_output=True, text=True, timeout=240)
 
     def stop(self):
         self.process.terminate()

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.fleet.running import LEASES, PINNING, SMALL, condition, container, is_gone, kubeallot, pins
+from tests.command_line import kubeallot
+from tests.fleet.running import LEASES, PINNING, SMALL, condition, container, is_gone, pins
 from tests.real_cluster import eventually
 
 ROOT = Path(__file__).parents[2]
@@ -226,8 +227,8 @@ def test_the_topology_object_follows_the_pins_after_its_delay(plane, new_fleet, 
 def test_the_other_commands_read_a_fleet_with_no_further_files(plane, new_fleet, pods, tmp_path):
     def ask(*arguments):
         done = kubeallot(*arguments, "--kubeconfig", plane.kubeconfig(), "-o", "json")
-        assert done.stdout, done.stderr
-        return json.loads(done.stdout)
+        assert done.out, done.err
+        return done.json
 
     new_fleet([{"name": "asked", "taints": [], **PINNING}]).start()
     pods.run("a", "asked", container("3", guaranteed=True))
@@ -242,4 +243,5 @@ def test_the_other_commands_read_a_fleet_with_no_further_files(plane, new_fleet,
     assert pins(pods.run("b", "asked", wanted))["app"].items() >= fit["containers"]["app"].items()
     (resize,) = ask("resize", "a", "--cpu", "2", "-n", pods.namespace)["results"]
     assert (resize["verdict"], resize["containers"]["app"]["cpus"]) == ("Infeasible", "1-3")
-    assert "1-3" in json.dumps(ask("status", "asked"))
+    (state,) = ask("status", "asked")["nodes"]
+    assert (state["assumptions"], "1-3" in json.dumps(state["numaMap"])) == ([], True)

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from kubeallot.fleet.control_plane import INSTALL_COMMAND
 from kubeallot.sources.documents import read_document
-from tests.fleet.running import FleetProcess, container, kubeallot, pins
+from tests.command_line import kubeallot
+from tests.fleet.running import FleetProcess, container, pins
 from tests.real_cluster import eventually, need_programs
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -89,4 +90,4 @@ def test_the_demo_shows_a_resize_deferred_and_then_through():
 def test_missing_programs_give_the_install_command(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     done = kubeallot("fleet", EXAMPLES / "fleet.yaml", "--start-cluster")
-    assert (done.returncode, INSTALL_COMMAND in done.stderr) == (2, True)
+    assert (done.status, INSTALL_COMMAND in done.err) == (2, True)

@@ -6,7 +6,8 @@ import uuid
 import pytest
 
 from kubeallot.api.meta import format_time
-from tests.fleet.running import PINNING, SMALL, condition, container, kubeallot, pins
+from tests.command_line import kubeallot
+from tests.fleet.running import PINNING, SMALL, condition, container, pins
 from tests.real_cluster import eventually
 
 
@@ -88,7 +89,7 @@ def test_checkpoints_are_the_kubelets_and_bad_ones_are_rebuilt(fleet, names, pod
     fleet.start("--state-dir", state)
     first = pods.run("a", pinning, container("2", guaranteed=True, gpus=1))
     pods.run("grows", small)
-    assert kubeallot("checkpoint", "verify", state / pinning).returncode == 0
+    assert kubeallot("checkpoint", "verify", state / pinning).status == 0
 
     # With the annotations gone, only the checkpoints know. One of them is damaged.
     fleet.kill()

@@ -21,7 +21,7 @@ from kubeallot.report.text import printable
 if TYPE_CHECKING:
     from kubeallot.fleet.process import Settings
 
-_LIBRARIES = ("aiohttp", "kubernetes_asyncio", "uvloop")
+_LIBRARIES = ("aiohttp", "httptools", "kubernetes_asyncio", "uvloop")
 _ADDRESS = re.compile(r"(?:(?:\[([^\]]+)\]|([^:]*)):)?([0-9]{1,5})")
 
 
@@ -133,7 +133,8 @@ def _run(settings: "Settings") -> int:
         with ExitStack() as stack:
             if settings.is_own_cluster:
                 # So that the programs and their credentials are removed even while they start.
-                signal.signal(signal.SIGTERM, signal.default_int_handler)
+                earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+                stack.callback(signal.signal, signal.SIGTERM, earlier)
                 plane = stack.enter_context(ControlPlane(scheduler=True, controller_manager=True))
                 settings = replace(settings, kubeconfig=str(plane.kubeconfig()))
             run_fleet(settings, on_ready)

@@ -14,7 +14,8 @@ from kubeallot.checkpoint.store import StoreError
 T = TypeVar("T")
 
 UNREACHABLE = 0
-FORBIDDEN, NOT_FOUND, CONFLICT, GONE, INVALID, TOO_MANY_REQUESTS = 403, 404, 409, 410, 422, 429
+UNAUTHORIZED, FORBIDDEN, NOT_FOUND, TIMED_OUT = 401, 403, 404, 408
+CONFLICT, GONE, INVALID, TOO_MANY_REQUESTS = 409, 410, 422, 429
 
 _FIRST_DELAY, _LONGEST_DELAY = 0.1, 5.0
 _LONGEST_RETRY_AFTER = 300
@@ -50,7 +51,7 @@ class ApiError(FleetError):
     @property
     def is_transient(self) -> bool:
         """Whether the same request may yet succeed. After a 401 the client has logged in again."""
-        return self.status in (UNREACHABLE, 401, 408, TOO_MANY_REQUESTS) or self.status >= 500
+        return self.status in (UNREACHABLE, UNAUTHORIZED, TIMED_OUT, TOO_MANY_REQUESTS) or self.status >= 500
 
     @property
     def means_object_is_gone(self) -> bool:

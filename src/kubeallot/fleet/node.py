@@ -123,13 +123,13 @@ class FleetNode:
         self._set_timer()
 
     def _fail_unreadable(self, tracked: TrackedPod) -> None:
-        """The engine never hears of it."""
+        """It is kept with a spec that has no containers, and the engine never hears of it."""
         self._record(events.warning(tracked.pod, _UNREADABLE, tracked.fault))
         self._publish(tracked.pod.uid, PodStatus("Failed", _UNREADABLE, tracked.fault))
 
     def update(self, tracked: TrackedPod, pod: Pod, fault: str) -> None:
         annotations, tracked.pod = tracked.pod.metadata.annotations, pod
-        if self._kubelet.manager.allocated_pod(pod.uid) is None:
+        if not pod.spec.containers:
             return
         if fault and fault != tracked.fault:
             self._record(events.warning(pod, _UNREADABLE, fault))

@@ -60,7 +60,9 @@ class Sighting(Model, frozen=True):
     def pod(self, earlier: Pod | None = None) -> tuple[Pod, str]:
         """Also says why the spec cannot be read, as with a quantity of 1e999. The earlier one then stands."""
         metadata, status = self.metadata, _status(_STATUS, self.status)
-        if earlier and earlier.metadata.generation == metadata.generation > 0:
+        if earlier and (
+            earlier.metadata.generation == metadata.generation > 0 or not earlier.spec.containers
+        ):
             return Pod(metadata, earlier.spec, status), ""
         try:
             return Pod(metadata, _SPEC.decode(self.spec), status), ""

@@ -1,6 +1,7 @@
 """Follows a collection: list, watch from there, and list again when the API server has moved on."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from typing import Protocol
@@ -12,6 +13,7 @@ from kubeallot.fleet.client import Client
 from kubeallot.fleet.failures import GONE, ApiError, retry_delay, warn
 
 _PAGE_SIZE = 500
+_READ_SECONDS, _BURST_SECONDS = 0.025, 1.0
 # A server that is behind our version, as after etcd was restored, says so with this.
 _TOO_LARGE_VERSION = "Too large resource version"
 
@@ -91,6 +93,7 @@ class Watch:
         self._observer = observer
         # Everything up to this version has been handed over. Empty when a list is due.
         self._version = version
+        self._next_read = 0.0
         self.is_open = False
 
     async def _list(self) -> None:
@@ -127,17 +130,30 @@ class Watch:
         async with aclosing(self._client.lines(f"{self.path}?{urlencode(query)}")) as batches:
             async for lines in batches:
                 self.is_open = True
-                for line in lines:
-                    self._take(_decode_notice(line))
-                # A busy stream never blocks, and would keep the leases waiting.
-                await asyncio.sleep(0)
+                self._take(lines)
+                await self._pace()
 
-    def _take(self, notice: _Notice) -> None:
-        if notice.type == "ERROR":
-            failure = msgspec.json.decode(notice.object, type=_Failure)
-            raise ApiError(failure.code, failure.message)
-        if notice.type == "DELETED":
-            self._observer.deleted(notice.object)
-        elif notice.type != "BOOKMARK":
-            self._observer.changed(notice.object)
-        self._version = version_of(notice.object)
+    def _take(self, lines: list[bytes]) -> None:
+        last = None
+        try:
+            for notice in map(_decode_notice, lines):
+                if notice.type == "ERROR":
+                    failure = msgspec.json.decode(notice.object, type=_Failure)
+                    raise ApiError(failure.code, failure.message)
+                if notice.type == "DELETED":
+                    self._observer.deleted(notice.object)
+                elif notice.type != "BOOKMARK":
+                    self._observer.changed(notice.object)
+                last = notice
+        finally:
+            if last:
+                self._version = version_of(last.object)
+
+    async def _pace(self) -> None:
+        """A quiet stream is read at once, and a busy one at intervals.
+
+        Changes that are handled together cost far less CPU time each, and the leases get their turn.
+        """
+        now = time.monotonic()
+        self._next_read = min(max(self._next_read, now - _BURST_SECONDS), now) + _READ_SECONDS
+        await asyncio.sleep(max(self._next_read - now, 0))
