@@ -206,6 +206,7 @@ def test_the_summary_and_the_room_add_up():
         "restartedPods": 1,
         "restartedContainers": 1,
         "vpaEvictions": 0,
+        "evictionsIfInPlaceOrRecreate": 2,
         "freed": {"cpu": "1", "memory": "0"},
         "added": {"cpu": "0", "memory": "1Gi"},
         "waiting": {"cpu": "2500m", "memory": "0"},

@@ -37,7 +37,7 @@ def summary_text(summary: Summary) -> str:
         "Pods": f"{summary.pods}: {verdicts}" if verdicts else "0",
         "Split in two": str(summary.split_pods),
         "Restarts": restarts if summary.restarted_pods else "0",
-        "VPA would evict": str(summary.vpa_evictions),
+        "VPA would evict": _evictions(summary),
         "Requests freed": _amounts(summary.freed),
         "Requests added": _amounts(summary.added),
         "Left waiting": _amounts(summary.waiting),
@@ -75,6 +75,11 @@ def _what_differs(applied: Applied) -> str:
     if applied.verdict in (None, Verdict.ACCEPTED):
         return applied.detail
     return f"{applied.verdict}, not Accepted: {applied.detail}"
+
+
+def _evictions(summary: Summary) -> str:
+    now, at_most = summary.vpa_evictions, summary.evictions_if_in_place_or_recreate
+    return f"{now}, or {at_most} with every pod under InPlaceOrRecreate" if now != at_most else str(now)
 
 
 def _amounts(totals: dict[str, str]) -> str:

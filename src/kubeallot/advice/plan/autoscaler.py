@@ -19,7 +19,7 @@ from kubeallot.cluster.what_if import Verdict
 KIND = "VerticalPodAutoscaler"
 IN_PLACE_OR_RECREATE = "InPlaceOrRecreate"
 _RECREATING = ("Recreate", "Auto")
-_EVICTS_WHEN = {
+EVICTS_WHEN = {
     Verdict.REFUSED: "because the API server refuses the resize",
     Verdict.INFEASIBLE: "because the resize is Infeasible",
     Verdict.DEFERRED: "once the resize has been Deferred for 5 minutes",
@@ -115,8 +115,8 @@ class Autoscaler(Model, frozen=True):
         opening = f"The VPA {self.metadata.name}, in mode {self.mode}, evicts the pod"
         if self.mode in _RECREATING and verdict is not Verdict.UNCHANGED:
             return f"{opening} whenever it acts: it resizes nothing in place."
-        if self.mode == IN_PLACE_OR_RECREATE and verdict in _EVICTS_WHEN:
-            return f"{opening} {_EVICTS_WHEN[verdict]}."
+        if self.mode == IN_PLACE_OR_RECREATE and verdict in EVICTS_WHEN:
+            return f"{opening} {EVICTS_WHEN[verdict]}."
         return ""
 
     def _policy(self, container: str) -> _ContainerPolicy:

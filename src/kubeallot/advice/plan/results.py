@@ -56,7 +56,9 @@ class Summary(Answer, kw_only=True):
     split_pods: int
     restarted_pods: int
     restarted_containers: int
+    # By the modes that the pods' VPAs have; and if every pod had one in InPlaceOrRecreate.
     vpa_evictions: int
+    evictions_if_in_place_or_recreate: int
     # Requests, as quantities of `cpu` and `memory`: given back, and newly taken, by the steps that are sent.
     freed: dict[str, str]
     added: dict[str, str]

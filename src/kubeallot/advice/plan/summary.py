@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from kubeallot.advice.plan.autoscaler import EVICTS_WHEN
 from kubeallot.advice.plan.ordering import SHRINK
 from kubeallot.advice.plan.results import PlannedResize, Summary
 from kubeallot.advice.plan.search import Search
@@ -44,6 +45,7 @@ class Tally:
             restarted_pods=len(restarts),
             restarted_containers=sum(restarts),
             vpa_evictions=sum(bool(each.vpa_eviction) for each in results),
+            evictions_if_in_place_or_recreate=sum(counts[verdict] for verdict in EVICTS_WHEN),
             freed=_quantities(self._freed),
             added=_quantities(self._added),
             waiting=_quantities(self._waiting),

@@ -49,8 +49,12 @@ _UNITS = {
     | {f"{letter.lower()}{end}": letter for letter in "kMGT" for end in ("", "b")},
 }
 _WORDS = re.compile(r"[^\W_]+|%")
-_CAMEL_HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?<=CPU)(?=[A-Z][a-z])")
+_JOINT = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?i:(?<=cpu)|(?<=memory)|(?<=mem))(?i:(?=req|lim))")
 _NUMBER = re.compile(r"([0-9.,][0-9.,\s'\u2019]*)([eE][-+]?[0-9]+)?\s*([A-Za-z]*)")
+# KRR's own tables, and people too, write a change as `old -> new`.
+_ARROW = re.compile(r"\s*(?:->|=>|\u2192)\s*")
+# Nobody asks for thousandths of these, so in 1,024 or 1.024 the mark groups digits.
+_SMALL_UNITS = {CPU: ("m",), MEMORY: ("", "k", "Ki", "M", "Mi")}
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}(?:([.,])[0-9]{3})(?:\1[0-9]{3})*")
 _BLANKS = {
     "",
@@ -116,13 +120,14 @@ def may_be_size(title: str) -> bool:
 
 
 def _words(title: str) -> list[str]:
-    words = _WORDS.findall(_CAMEL_HUMP.sub(" ", title).lower())
+    words = _WORDS.findall(_JOINT.sub(" ", title).lower())
     joined = "".join(words)
     return [joined] if joined in _KIND_TITLES else words
 
 
 def amount_in(cell: str, column: Size, *, decimal_comma: bool) -> Quantity | None:
     """None for a cell that asks for nothing. `decimal_comma` is whether the file may write 1,5 for 1.5."""
+    cell = _ARROW.split(cell)[-1]
     if cell.lower() in _BLANKS:
         return None
     match = _NUMBER.fullmatch(cell)
@@ -132,7 +137,7 @@ def amount_in(cell: str, column: Size, *, decimal_comma: bool) -> Quantity | Non
     suffix = column.unit or "" if not written else _UNITS[resource].get(written.lower(), written)
     # In Kubernetes, m is a thousandth even of a byte, and M a million even of cores.
     suffix = written if written in ("m", "M") else suffix
-    number = _number(digits, is_whole=suffix == ("m" if resource == CPU else ""), decimal_comma=decimal_comma)
+    number = _number(digits, is_whole=suffix in _SMALL_UNITS[resource], decimal_comma=decimal_comma)
     if exponent and len(exponent) <= 4 and number.replace(".", "", 1).isdecimal():
         number, exponent = f"{Decimal(number + exponent):f}", ""
     amount = parse_amount(resource, number + exponent + suffix)
@@ -142,7 +147,7 @@ def amount_in(cell: str, column: Size, *, decimal_comma: bool) -> Quantity | Non
 
 
 def _number(digits: str, *, is_whole: bool, decimal_comma: bool) -> str:
-    """Without thousands separators, and with a decimal point. `is_whole` is for millicores and bytes."""
+    """Without thousands separators, and with a decimal point."""
     text = re.sub(r"[\s'\u2019]", "", digits)
     if "." in text and "," in text:
         whole, fraction = re.split(r"[.,](?=[0-9]*$)", text)
