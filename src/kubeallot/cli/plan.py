@@ -1,7 +1,9 @@
 """`kubeallot plan`."""
 
+import gc
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import click
 from msgspec.structs import asdict, replace
@@ -24,6 +26,7 @@ from kubeallot.sources.text import STANDARD_INPUT
 
 # What a name without a kind is looked for as, in a live cluster.
 _USUAL_KINDS = ("Pod", "Deployment", "StatefulSet", "DaemonSet")
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 @click.command()
@@ -90,7 +93,7 @@ def _planned(paths: Sequence[str], vpa: bool, source: Source) -> tuple[Cluster, 
     source.label_selector()
     changes = read_changes(*paths)
     cluster = _read(source, changes, vpa)
-    with progress_bar("Planning") as progress:
+    with progress_bar("Planning") as progress, _seldom_collecting():
         answer = plan(
             cluster,
             changes,
@@ -101,6 +104,19 @@ def _planned(paths: Sequence[str], vpa: bool, source: Source) -> tuple[Cluster, 
             progress=progress,
         )
     return cluster, answer
+
+
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """Only the collector frees a node's engine, so it must run; but it need never look at the snapshot."""
+    thresholds = gc.get_threshold()
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, *thresholds[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.unfreeze()
 
 
 def _write(answer: Plan, output: str, text: str = "", **more: object) -> None:
