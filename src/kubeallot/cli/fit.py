@@ -8,7 +8,15 @@ from msgspec.structs import replace
 from kubeallot.advice.fit.answer import answer
 from kubeallot.api.errors import InputError
 from kubeallot.cli.options import Source, output_option, source_options
-from kubeallot.cli.output import STRUCTURED, progress_bar, warn, write_structured, write_text
+from kubeallot.cli.output import (
+    HTML,
+    STRUCTURED,
+    progress_bar,
+    warn,
+    write_html,
+    write_structured,
+    write_text,
+)
 from kubeallot.cluster.cluster import Cluster
 from kubeallot.cluster.snapshot import Snapshot
 from kubeallot.cluster.targets import Target
@@ -25,7 +33,7 @@ _MANIFEST_ENDINGS = (".yaml", ".yml", ".json", ".gz")
 @click.option("--node", metavar="NAME", help="Bind the pod to this node, as nodeName does.")
 @click.option("--replicas", metavar="N", type=click.IntRange(min=1), help="Say how many of N pods get in.")
 @source_options
-@output_option()
+@output_option(HTML)
 def command(
     words: tuple[str, ...], node: str | None, replicas: int | None, source: Source, output: str
 ) -> int:
@@ -58,6 +66,10 @@ def command(
         )
     if output in STRUCTURED:
         write_structured(fit, output)
+    elif output == HTML:
+        from kubeallot.report.html.fit import fit_page
+
+        write_html(fit_page(fit))
     else:
         write_text(fit_text(fit, wide=output == "wide"))
     return 0 if all(summary.is_yes for summary in fit.summaries) else 1

@@ -10,11 +10,19 @@ from msgspec.structs import asdict, replace
 
 from kubeallot.advice.plan.changes import Change
 from kubeallot.advice.plan.planner import plan
-from kubeallot.advice.plan.results import ROLLOUT_NOTE, Ending, Plan
+from kubeallot.advice.plan.results import ROLLOUT_NOTE, Applied, Ending, Plan
 from kubeallot.advice.words import counted
 from kubeallot.apply.applier import Applier
 from kubeallot.cli.options import Source, output_option, source_options
-from kubeallot.cli.output import STRUCTURED, progress_bar, warn, write_structured, write_text
+from kubeallot.cli.output import (
+    HTML,
+    STRUCTURED,
+    progress_bar,
+    warn,
+    write_html,
+    write_structured,
+    write_text,
+)
 from kubeallot.cluster.cluster import Cluster
 from kubeallot.report.plan import applied_line, applied_text, plan_text
 from kubeallot.report.plan_script import plan_script
@@ -45,7 +53,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 20_000
     help="How long a step may take to show in status.",
 )
 @source_options
-@output_option()
+@output_option(HTML)
 def command(
     paths: tuple[str, ...],
     vpa: bool,
@@ -69,6 +77,8 @@ def command(
         raise click.UsageError("Give files of CHANGES, or --vpa.")
     if script and apply:
         raise click.UsageError("--script and --apply exclude each other.")
+    if script and output == HTML:
+        raise click.UsageError("--script and -o html exclude each other. The page has each step's command.")
     if apply and source.files and not (source.context or source.kubeconfig):
         raise click.UsageError(
             "--apply changes a live cluster: leave out -f, or name the cluster with --context."
@@ -83,6 +93,8 @@ def command(
         flags = [f"--{flag}={value}" for flag, value in given.items() if value]
         text = plan_script(answer, seconds=seconds, kubectl_flags=flags)
         _write(answer, output, text, script=text)
+    elif output == HTML:
+        _write_page(answer, cluster)
     else:
         _write(answer, output)
     return 0 if answer.goes_through else 1
@@ -127,6 +139,13 @@ def _write(answer: Plan, output: str, text: str = "", **more: object) -> None:
         write_text(text or plan_text(answer, wide=output == "wide"))
 
 
+def _write_page(answer: Plan, cluster: Cluster, applied: Sequence[Applied] = ()) -> None:
+    from kubeallot.advice.plan.maps import mapped_nodes
+    from kubeallot.report.html.plan import plan_page
+
+    write_html(plan_page(answer, mapped_nodes(cluster, answer), applied))
+
+
 def _apply(answer: Plan, cluster: Cluster, source: Source, output: str, *, yes: bool, seconds: int) -> int:
     total = sum(step.send for step in answer.steps)
     applier = Applier(
@@ -136,7 +155,7 @@ def _apply(answer: Plan, cluster: Cluster, source: Source, output: str, *, yes: 
         seconds=seconds,
         on_news=lambda applied: click.echo(applied_line(applied, total), err=True),
     )
-    click.echo(plan_text(answer, wide=output == "wide") + "\n", err=output in STRUCTURED)
+    click.echo(plan_text(answer, wide=output == "wide") + "\n", err=output in (*STRUCTURED, HTML))
     if total:
         warn(ROLLOUT_NOTE)
     applied = list(applier.applied.values())
@@ -147,7 +166,10 @@ def _apply(answer: Plan, cluster: Cluster, source: Source, output: str, *, yes: 
         warn("Interrupted. Run the same command again to carry on.")
         raise
     finally:
-        _write(answer, output, applied_text(applied), applied=applied)
+        if output == HTML:
+            _write_page(answer, cluster, applied)
+        else:
+            _write(answer, output, applied_text(applied), applied=applied)
     return 0 if answer.goes_through and all(each.ending is Ending.DONE for each in applied) else 1
 
 

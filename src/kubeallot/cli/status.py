@@ -5,7 +5,7 @@ import click
 from kubeallot.advice.status import status
 from kubeallot.api.errors import InputError
 from kubeallot.cli.options import Source, output_option, source_options
-from kubeallot.cli.output import STRUCTURED, write_structured, write_text
+from kubeallot.cli.output import HTML, STRUCTURED, write_html, write_structured, write_text
 from kubeallot.report.status import status_text
 from kubeallot.sources.question import Question
 
@@ -13,7 +13,7 @@ from kubeallot.sources.question import Question
 @click.command()
 @click.argument("nodes", metavar="[NODE]...", nargs=-1)
 @source_options
-@output_option()
+@output_option(HTML)
 def command(nodes: tuple[str, ...], source: Source, output: str) -> int:
     """Show each node's room as its kubelet counts it, which resizes wait, and who holds its devices.
 
@@ -29,11 +29,14 @@ def command(nodes: tuple[str, ...], source: Source, output: str) -> int:
     cluster = source.read(Question(nodes=names, whole_cluster=not names, usage=True, devices=True))
     if not cluster.snapshot.nodes:
         raise InputError("the input holds no nodes", hint="dump them too: kubectl get nodes,pods -A -o json")
-    report = status(
-        cluster, names, namespace=None if source.all_namespaces else source.namespace, selector=labels
-    )
+    namespace = None if source.all_namespaces else source.namespace
+    report = status(cluster, names, namespace=namespace, selector=labels, with_maps=output == HTML)
     if output in STRUCTURED:
         write_structured(report, output)
+    elif output == HTML:
+        from kubeallot.report.html.status import status_page
+
+        write_html(status_page(report))
     else:
         write_text(status_text(report, wide=output == "wide"))
     return 0

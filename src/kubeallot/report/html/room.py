@@ -1,0 +1,50 @@
+"""A node's room, as bars and as exact figures."""
+
+from collections.abc import Sequence
+
+from kubeallot.advice.status import Room
+from kubeallot.advice.words import resource_name
+from kubeallot.api.pod import CPU, MEMORY
+from kubeallot.report.html.model import Figure, Grid, Meter
+from kubeallot.report.html.wording import ARROW, percent, rounded, units
+
+
+def free_meter(resource: str, allocatable: str, before: str, after: str) -> Meter:
+    """From what is free before and after. The bar shows what is used."""
+    whole, old, new = (units(resource, each) for each in (allocatable, before, after))
+    change = f"{rounded(resource, old)} {ARROW} " if old != new else ""
+    return Meter(
+        text=f"{change}{rounded(resource, new)} free",
+        aside=f"of {rounded(resource, whole)}",
+        value=new,
+        before=percent(whole - old, whole),
+        after=percent(whole - new, whole),
+    )
+
+
+def room_meter(resource: str, before: Room, after: Room) -> Meter | str:
+    if resource not in before.allocatable:
+        return ""
+    return free_meter(resource, before.allocatable[resource], before.free[resource], after.free[resource])
+
+
+def room_grid(before: Room, after: Room | None = None) -> Grid:
+    columns = {"Allocatable": before.allocatable}
+    if after is None:
+        columns |= {"Used": before.used, "Free": before.free}
+    else:
+        columns |= {"Used before": before.used, "Used after": after.used}
+        columns |= {"Free before": before.free, "Free after": after.free}
+    rows = ((name, *(each[name] for each in columns.values())) for name in before.allocatable)
+    return Grid("Room", ("Resource", *columns), tuple(rows))
+
+
+def free_figures(rooms: Sequence[Room]) -> list[Figure]:
+    """Over all nodes."""
+    figures = []
+    for resource in (CPU, MEMORY):
+        free = sum(max(0, units(resource, each.free.get(resource, "0"))) for each in rooms)
+        whole = sum(units(resource, each.allocatable.get(resource, "0")) for each in rooms)
+        label = f"Free {resource_name(resource)}"
+        figures.append(Figure(label, rounded(resource, free), f"of {rounded(resource, whole)}"))
+    return figures

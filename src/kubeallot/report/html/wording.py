@@ -1,0 +1,36 @@
+"""Amounts as a page shows them."""
+
+from functools import lru_cache
+
+from kubeallot.advice.words import MEBIBYTE, counts_bytes, figure
+from kubeallot.api.pod import CPU
+from kubeallot.api.quantity import Quantity
+
+ARROW = "\N{RIGHTWARDS ARROW}"
+_UNITS = (("Ti", MEBIBYTE << 20), ("Gi", MEBIBYTE << 10))
+
+
+def many(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def units(resource: str, written: str) -> int:
+    """Millicores, bytes or pieces."""
+    amount = Quantity.parse(written)
+    return amount.milli if resource == CPU else amount.value
+
+
+@lru_cache(maxsize=4096)
+def rounded(resource: str, size: int) -> str:
+    """To compare at a glance: CPU in cores, which is exact, and large amounts of bytes to one decimal."""
+    if resource == CPU:
+        return f"{size / 1000:,.3f}".rstrip("0").removesuffix(".")
+    for suffix, unit in _UNITS if counts_bytes(resource) else ():
+        if abs(size) >= unit:
+            return f"{size / unit:,.1f}".removesuffix(".0") + suffix
+    return figure(resource, size)
+
+
+def percent(part: int, whole: int) -> int:
+    """Within 0 and 100. Anything fills a whole of nothing."""
+    return min(100, max(0, round(100 * part / whole))) if whole > 0 else 100 * (part > 0)
