@@ -109,6 +109,13 @@ def test_distinct_attribute_is_enforced_with_a_warning_in_1_34(release):
     assert bool(decision.warnings) == (release == "1.34")
 
 
+def test_distinct_attribute_needs_its_gate_from_1_35():
+    objects = b.resource_slice(b.gpus(2)), b.claim("c", b.ask(2), constraints=[b.distinct("group")])
+    old, new = (b.fit(*objects, version=release, gates={}) for release in ("1.34", "1.35"))
+    assert (b.picked(old), new.failure.cause) == (["g0", "g1"], Cause.ERROR)
+    assert "--feature-gates DRAConsumableCapacity=true" in new.warnings[-1]
+
+
 def test_the_order_of_pools_is_an_assumption_before_1_36():
     slices = b.resource_slice([b.device("z")], pool="z"), b.resource_slice([b.device("a")], "t", pool="a")
     fits = [b.fit(*slices, b.claim("c", b.ask()), version=release) for release in RELEASES]

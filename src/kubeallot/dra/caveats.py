@@ -23,7 +23,7 @@ def _faults(problem: Problem, outcome: Outcome) -> Iterator[str]:
     by_position = problem.sharing and has(Behaviour.DRA_CHECKS_CAPACITY_BY_POSITION)
     choices = [choice for request in problem.requests for choice in request]
     is_distinct = any(tie.constraint.distinct_attribute for choice in choices for tie in choice.ties)
-    if is_distinct and problem.sharing and has(Behaviour.DRA_IGNORES_DISTINCT_ATTRIBUTE):
+    if is_distinct and has(Behaviour.DRA_IGNORES_DISTINCT_ATTRIBUTE):
         yield "lets equal values pass a distinctAttribute; this answer enforces it."
     if (intended := _picks(outcome.intended)) and intended != picks:
         also = ", and checks capacity against the wrong device of a slice" if by_position else ""

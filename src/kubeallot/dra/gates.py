@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kubeallot.api.release import Gate, Release
+from kubeallot.api.release import Behaviour, Gate, Release
 from kubeallot.dra.reading import Plain, asks_of, blocks, claim_path, requests_of
 
 _OF_SLICE = {
@@ -34,19 +34,18 @@ def gates_missed(kind: str, plain: Plain, release: Release) -> set[Gate]:
 def drop_gated_fields(kind: str, plain: Plain, release: Release) -> None:
     """As the API server does, in silence, when it is sent an object."""
     for block, field, _ in list(_fields_turned_off(kind, plain, release)):
-        # This one is stored, and the scheduler then fails on it.
-        if field != "distinctAttribute":
+        if field not in _OF_CONSTRAINT:  # That one is stored, and the scheduler then fails on it.
             del block[field]
 
 
 def _fields_turned_off(kind: str, plain: Plain, release: Release) -> Iterator[tuple[Plain, str, Gate]]:
-    for block, gates in _gated_blocks(kind, plain):
+    for block, gates in _gated_blocks(kind, plain, release):
         for field in gates.keys() & block.keys():
             if not release.enabled(gates[field]):
                 yield block, field, gates[field]
 
 
-def _gated_blocks(kind: str, plain: Plain) -> Iterator[tuple[Plain, dict[str, Gate]]]:
+def _gated_blocks(kind: str, plain: Plain, release: Release) -> Iterator[tuple[Plain, dict[str, Gate]]]:
     if kind == "ResourceSlice":
         yield from ((spec, _OF_SLICE) for spec in blocks(plain, "spec"))
         for device in blocks(plain, "spec", "devices"):
@@ -57,4 +56,5 @@ def _gated_blocks(kind: str, plain: Plain) -> Iterator[tuple[Plain, dict[str, Ga
     for request in requests_of(kind, plain):
         yield request, _OF_REQUEST
         yield from ((ask, _OF_ASK) for ask in asks_of(request))
-    yield from ((each, _OF_CONSTRAINT) for each in blocks(plain, *claim_path(kind), "constraints"))
+    if not release.has(Behaviour.DRA_DISTINCT_ATTRIBUTE_NEEDS_NO_GATE):
+        yield from ((each, _OF_CONSTRAINT) for each in blocks(plain, *claim_path(kind), "constraints"))

@@ -156,7 +156,8 @@ class Problem:
             raise self.error(
                 choice, "has capacity requests, but the DRAConsumableCapacity feature is disabled"
             )
-        if not self.sharing and any(tie.constraint.distinct_attribute for tie in choice.ties):
+        knows_distinct = self.sharing or self.release.has(Behaviour.DRA_DISTINCT_ATTRIBUTE_NEEDS_NO_GATE)
+        if not knows_distinct and any(tie.constraint.distinct_attribute for tie in choice.ties):
             claim = self.claims[choice.claim]
             index = next(
                 i for i, each in enumerate(claim.spec.devices.constraints) if each.distinct_attribute
