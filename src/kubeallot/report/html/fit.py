@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from kubeallot.advice.fit.results import Fit, FitResult, FitSummary, Precision, Stage
+from kubeallot.advice.words import resource_name
 from kubeallot.api.pod import CPU, MEMORY
 from kubeallot.cluster.what_if import Verdict
 from kubeallot.report.devices import device_answer_text
@@ -50,6 +51,7 @@ def fit_page(fit: Fit) -> Page:
         lead="Room before and after one pod. A bar shows how much of the free room the pod asks for.",
         columns=["Node", "For", "Verdict", "Replicas", "CPU", "Memory", "Gets", "Reason"],
         rows=rows,
+        page_size=25,
         starts_open=len(rows) == 1,
     )
     return Page(command="fit", findings=findings, tables=[nodes, maps_table(maps, _MAPS_LEAD)])
@@ -72,7 +74,9 @@ def _finding(summary: FitSummary, results: Sequence[FitResult], match: str) -> F
         shares=verdict_shares(results, _NODES, match),
     )
     asked = {resource: size for resource, size in first.requests.items() if resource != "pods"}
-    finding.figures += (Figure(f"Asks for {resource}", size) for resource, size in asked.items())
+    finding.figures += (
+        Figure(f"Asks for {resource_name(resource)}", size) for resource, size in asked.items()
+    )
     if replicas := summary.replicas:
         running = f"with the {replicas.running:,} running now" if replicas.running else ""
         count = f"{replicas.admitted:,} of {replicas.wanted:,}"

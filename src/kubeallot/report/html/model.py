@@ -116,7 +116,7 @@ class Table(msgspec.Struct, kw_only=True):
     lead: str = ""
     columns: list[str]
     rows: list[Row]
-    page_size: int = 25
+    page_size: int = 10
     starts_open: bool = False
 
     @property
@@ -137,6 +137,8 @@ class Figure(msgspec.Struct):
     text: str
     aside: str = ""
     link: Link | None = None
+    # For a tooltip, where the figure is rounded.
+    exact: str = ""
 
 
 class Finding(msgspec.Struct, kw_only=True):

@@ -6,7 +6,7 @@ from string import ascii_uppercase
 
 from kubeallot.advice.numa_map import NumaMap, NumaZone, PinHolder
 from kubeallot.advice.status import NodeState
-from kubeallot.advice.words import resource_name
+from kubeallot.advice.words import figure, resource_name
 from kubeallot.api.cpuset import format_cpus
 from kubeallot.api.pod import CPU
 from kubeallot.report.html.model import Amount, Detail, Grid, Mark, Note, Part, Row, Table, Zone, Zones
@@ -45,8 +45,8 @@ def map_row(node: str, shown: NumaMap, newcomer: str = "") -> Row:
     free = " + ".join(zone.room[CPU].free for zone in shown.zones if CPU in zone.room)
     count = "" if shown.approximate else Amount(str(len(shown.holders)), len(shown.holders))
     policy = shown.policies.get("topologyManagerPolicy", "")
-    tags = {"Approximate": shown.approximate, "Leaked pins": any(each.is_leak for each in shown.holders)}
-    return Row([node, newcomer, policy, free, count], list(_details(shown)), [t for t in tags if tags[t]])
+    tags = ["Approximate"] * shown.approximate + ["Leaked pins"] * any(each.is_leak for each in shown.holders)
+    return Row([node, newcomer, policy, free, count], list(_details(shown)), tags)
 
 
 def _details(shown: NumaMap) -> Iterator[Detail]:
@@ -95,7 +95,7 @@ def _zone(zone: NumaZone, of_cpu: Mapping[int, Mark]) -> Zone:
         title=f"NUMA node {zone.id}{sockets}{group}",
         cores=tuple(tuple(map(drawn, core)) for core in zone.cores),
         room=tuple(
-            (resource_name(resource), free_meter(resource, each.allocatable, each.free, each.free))
+            (resource_name(resource), free_meter(resource, each.allocatable, each.free, each.free, figure))
             for resource, each in zone.room.items()
         ),
     )

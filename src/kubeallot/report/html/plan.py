@@ -15,7 +15,7 @@ from kubeallot.advice.plan.results import (
     Summary,
 )
 from kubeallot.advice.status import NodeState
-from kubeallot.advice.words import listing
+from kubeallot.advice.words import amount, listing
 from kubeallot.api.pod import CPU, MEMORY
 from kubeallot.report.html.model import (
     Amount,
@@ -96,12 +96,13 @@ def _finding(plan: Plan) -> Finding:
 
 def _if_all_had_a_vpa(summary: Summary) -> str:
     count = summary.evictions_if_in_place_or_recreate
-    return f"{count:,} with every pod under InPlaceOrRecreate" if count != summary.vpa_evictions else ""
+    return f"{count:,} with all under InPlaceOrRecreate" if count != summary.vpa_evictions else ""
 
 
 def _amounts(label: str, totals: Mapping[str, str]) -> Figure:
-    cpu, memory = (rounded(each, units(each, totals[each])) for each in (CPU, MEMORY))
-    return Figure(label, f"{cpu} CPU", f"{memory} memory")
+    cpu, memory = (units(each, totals[each]) for each in (CPU, MEMORY))
+    exact = f"{amount(CPU, cpu)}, {amount(MEMORY, memory)}"
+    return Figure(label, f"{rounded(CPU, cpu)} CPU", f"{rounded(MEMORY, memory)} memory", exact=exact)
 
 
 def _outcome(applied: Sequence[Applied]) -> Finding:
@@ -127,7 +128,6 @@ def _nodes_table(plan: Plan) -> Table:
         "and hollow for what it frees.",
         columns=["Node", "CPU", "Memory", "Resizes", "Not through"],
         rows=[_node_row(node, resizes[node.name], failing[node.name]) for node in nodes],
-        page_size=10,
     )
 
 
@@ -203,7 +203,6 @@ def _steps_table(
         lead=f"In the order of sending. {ROLLOUT_NOTE}",
         columns=["Step", "Pod", "Node", "Part", "Waits for", "Predicted", "Ending"],
         rows=[_step_row(step, commands[step.number], applied.get(step.number)) for step in steps],
-        page_size=10,
     )
 
 
@@ -237,5 +236,4 @@ def _skipped_table(skipped: Sequence[Skipped]) -> Table:
             Row([each.origin, each.target, each.reason], tags=["Not found"] * each.not_found)
             for each in skipped
         ],
-        page_size=10,
     )

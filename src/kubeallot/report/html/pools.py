@@ -24,7 +24,6 @@ def pools_table(pools: Sequence[PoolStatus]) -> Table:
         lead="A device is Blocked where others have drawn its counters, and Missing if no slice lists it.",
         columns=["Pool", "Nodes", "Devices", "States"],
         rows=list(map(_row, pools)),
-        page_size=10,
         starts_open=True,
     )
 
@@ -40,7 +39,7 @@ def _row(pool: PoolStatus) -> Row:
             ", ".join(f"{count} {state}" for state, count in states.items()),
         ],
         list(notes_of(pool.warnings, ())),
-        list(states),
+        [f"Some {state}" for state in states],
     )
     if pool.devices:
         header = ("Device", "State", "Holders", "Capacity left", "Taints")

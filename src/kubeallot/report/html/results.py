@@ -6,6 +6,7 @@ from typing import Any
 
 from kubeallot.advice.results import Result
 from kubeallot.api.cpuset import format_cpus
+from kubeallot.api.pod import MEMORY
 from kubeallot.cluster.what_if import Verdict
 from kubeallot.report.html.model import Badge, Detail, Grid, Link, Note, Share, Stack, Tone
 from kubeallot.report.html.notes import notes_of
@@ -83,7 +84,8 @@ def particulars(result: Result) -> Iterator[Detail]:
 
 
 def memory_text(nodes: dict[str, list[int]]) -> str:
-    return "; ".join(f"{kind}: {format_cpus(each)}" for kind, each in nodes.items())
+    named = nodes.keys() != {MEMORY}
+    return "; ".join(f"{kind}: " * named + format_cpus(each) for kind, each in nodes.items())
 
 
 def devices_text(ids: dict[str, list[str]]) -> str:

@@ -1,21 +1,25 @@
 """A node's room, as bars and as exact figures."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from kubeallot.advice.status import Room
-from kubeallot.advice.words import resource_name
+from kubeallot.advice.words import figure, resource_name
 from kubeallot.api.pod import CPU, MEMORY
 from kubeallot.report.html.model import Figure, Grid, Meter
 from kubeallot.report.html.wording import ARROW, percent, rounded, units
 
 
-def free_meter(resource: str, allocatable: str, before: str, after: str) -> Meter:
+def free_meter(
+    resource: str, allocatable: str, before: str, after: str, spell: Callable[[str, int], str] = rounded
+) -> Meter:
     """From what is free before and after. The bar shows what is used."""
     whole, old, new = (units(resource, each) for each in (allocatable, before, after))
-    change = f"{rounded(resource, old)} {ARROW} " if old != new else ""
+    if old != new and spell(resource, old) == spell(resource, new):
+        spell = figure
+    change = f"{spell(resource, old)} {ARROW} " if old != new else ""
     return Meter(
-        text=f"{change}{rounded(resource, new)} free",
-        aside=f"of {rounded(resource, whole)}",
+        text=f"{change}{spell(resource, new)} free",
+        aside=f"of {spell(resource, whole)}",
         value=new,
         before=percent(whole - old, whole),
         after=percent(whole - new, whole),

@@ -76,7 +76,6 @@ def _nodes_table(nodes: Sequence[NodeState]) -> Table:
         lead="Room as the kubelet counts it when it judges a resize. A bar shows what is used.",
         columns=["Node", "Release", "CPU", "Memory", "Pods", "Open resizes", "Pressure"],
         rows=[_node_row(node) for node in sorted(nodes, key=lambda node: -len(node.resizes))],
-        page_size=10,
     )
 
 
