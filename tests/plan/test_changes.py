@@ -191,6 +191,7 @@ def test_krr_unknowns_deleted_pods_and_kinds_of_its_own(planned):
             'scans[0]: recommended.requests.cpu: "lots" is not a quantity',
         ),
         ({"scans": [{"object": {"name": "web"}}]}, "scans[0]: object: object missing required field kind"),
+        (vpa(TARGET, policy(controlledValues="requestsOnly")), "controlledValues: invalid enum value"),
         ({"scans": 3}, "scans: expected a list"),
         (vpa({"cpu": "lots"}), "VerticalPodAutoscaler sizer: status.recommendation"),
         ({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}}, "holds no changes"),

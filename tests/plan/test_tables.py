@@ -31,6 +31,7 @@ def read(tmp_path):
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", " , "),
+        CLEAN.replace("1500m,1536Mi", "\uff11.\uff15,1536").replace("memory\n", "memory\n,,,cores,[MiB]\n"),
         "sep=;\n" + CLEAN.replace(",", ";"),
         "Right-sizing, March\n,,,,\n\n" + CLEAN + ",,,,\nTotal,,,1500m,1536Mi\nChecked in March\n",
         "# " + CLEAN + "# shop,deploy/old,app,1,1Gi\n",

@@ -1,6 +1,7 @@
 """A VerticalPodAutoscaler: the sizes that it would give a pod, and when it would evict one."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 from kubeallot.advice.plan.changes import Ask, Change, no_such_container
 from kubeallot.advice.plan.policies import Policies
@@ -19,6 +20,7 @@ from kubeallot.cluster.what_if import Verdict
 KIND = "VerticalPodAutoscaler"
 IN_PLACE_OR_RECREATE = "InPlaceOrRecreate"
 _RECREATING = ("Recreate", "Auto")
+_MODES = ("Off", "Initial", "InPlace", IN_PLACE_OR_RECREATE, *_RECREATING)
 EVICTS_WHEN = {
     Verdict.REFUSED: "because the API server refuses the resize",
     Verdict.INFEASIBLE: "because the resize is Infeasible",
@@ -39,11 +41,11 @@ class _UpdatePolicy(Model, frozen=True):
 
 class _ContainerPolicy(Model, frozen=True):
     container_name: str = "*"
-    mode: str | bool = "Auto"
+    mode: Literal["Auto", "Off"] | bool = "Auto"
     min_allowed: ResourceList = {}
     max_allowed: ResourceList = {}
     controlled_resources: tuple[str, ...] = RESIZABLE
-    controlled_values: str = "RequestsAndLimits"
+    controlled_values: Literal["RequestsAndLimits", "RequestsOnly"] = "RequestsAndLimits"
 
 
 class _ResourcePolicy(Model, frozen=True):
@@ -106,6 +108,8 @@ class Autoscaler(Model, frozen=True):
                 ask.misses.append(no_such_container(each.container_name))
         if any(each.type == "LowConfidence" and each.status == "True" for each in self.status.conditions):
             ask.warnings.append(f"The VPA {name} has low confidence in its recommendation.")
+        if self.mode not in _MODES:
+            ask.assumptions.append(f'The mode "{self.mode}" of the VPA {name} is taken to evict nothing.')
         if any(each.type == "Pod" for each in limits):
             ask.assumptions.append(f"The VPA {name} is taken not to adjust to the LimitRange for whole pods.")
         return ask

@@ -15,7 +15,7 @@ from kubeallot.cluster.cluster import Cluster
 from kubeallot.cluster.targets import POD, Ownership, Target
 
 # Each suggestion compares a name with all the others, so only the first few misses get one.
-_MOST_SUGGESTIONS = 20
+_MOST_SUGGESTIONS = 10
 # These take their name from the workload above them, or share it with their only pod.
 _LESSER_KINDS = (POD, "ReplicaSet")
 
@@ -102,6 +102,7 @@ class Matcher:
         self.skipped: list[Skipped] = []
         self._cluster = cluster
         self._scope = scope
+        self._suggestions_left = _MOST_SUGGESTIONS
 
     def match(self, changes: Sequence[Change], goals: Goals) -> list[Wanted]:
         """In the order in which the changes first mention each pod."""
@@ -168,8 +169,9 @@ class Matcher:
 
     def _why_not_found(self, target: Target, namespace: str | None) -> str:
         reason = f'not found in namespace "{namespace}"' if namespace else "not found"
-        if len(self.skipped) >= _MOST_SUGGESTIONS:
+        if not self._suggestions_left:
             return reason
+        self._suggestions_left -= 1
         if namesakes := self.index.named(None, target.name):
             found = {(kind, pod.namespace) for kind, pods in namesakes.items() for pod in pods}
             places = [f'{Target(kind, target.name)} in "{home}"' for kind, home in sorted(found)]

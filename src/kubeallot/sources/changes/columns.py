@@ -119,6 +119,12 @@ def may_be_size(title: str) -> bool:
     return any(word in _RESOURCES for word in words) and _OLD.isdisjoint(words) and "%" not in words
 
 
+def may_be_unit(cell: str, column: Size) -> bool:
+    """For a row of units under the header. One that contradicts its title is not taken for such."""
+    unit = _UNITS[column.resource].get(cell.strip("()[]").lower())
+    return not cell or (unit is not None and column.unit in (None, unit))
+
+
 def _words(title: str) -> list[str]:
     words = _WORDS.findall(_JOINT.sub(" ", title).lower())
     joined = "".join(words)

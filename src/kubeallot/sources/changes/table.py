@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from kubeallot.advice.plan.changes import Change, Typed
@@ -40,6 +41,8 @@ def table_changes(text: str, file: str) -> Iterator[Change]:
         try:
             if header is None or cells == header.titles:
                 header = _Header(cells, decimal_comma)
+            elif header.has_units_in(cells):
+                header = _Header(header.titles, decimal_comma, units=cells)
             elif change := header.change(cells, f"{file} line {line}"):
                 yield change
         except InputError as error:
@@ -76,7 +79,7 @@ def _rows(text: str, delimiter: str, *, strict: bool = True) -> Iterator[tuple[i
 
 def _cleaned(cell: str) -> str:
     """Spreadsheets mark a cell as text with ="..." or a leading apostrophe."""
-    text = (cell if cell.isascii() else cell.translate(_INVISIBLE)).strip()
+    text = (cell if cell.isascii() else unicodedata.normalize("NFKC", cell).translate(_INVISIBLE)).strip()
     if text.startswith(("=", "'")):
         formula = _TEXT_FORMULA.fullmatch(text)
         return formula[1] if formula else text.strip("'")
@@ -90,10 +93,13 @@ def _is_header(cells: list[str]) -> bool:
 
 
 class _Header:
-    def __init__(self, titles: list[str], decimal_comma: bool) -> None:
+    def __init__(self, titles: list[str], decimal_comma: bool, units: Sequence[str] = ()) -> None:
         self.titles = titles
         self._decimal_comma = decimal_comma
         meanings = dict(enumerate(map(columns.meaning, titles)))
+        for index, unit in enumerate(units):
+            if isinstance(meanings.get(index), Size):
+                meanings[index] = columns.meaning(f"{titles[index]} {unit}") or meanings[index]
         self._labels = self._label_columns(meanings)
         self._sizes = self._size_columns(meanings)
         self._unread = tuple(
@@ -120,11 +126,19 @@ class _Header:
             rival, held = found.setdefault((size.requirement, size.resource), (index, size))
             if rival != index and held.is_new == size.is_new:
                 raise self._twice(rival, index)
-        return dict(found.values())
+        # In a fixed order, so that the answer does not depend on that of the columns.
+        return dict(found[key] for key in sorted(found))
 
     def _twice(self, one: int, other: int) -> InputError:
         problem = f'the columns "{self.titles[one]}" and "{self.titles[other]}" mean the same'
         return InputError(problem, hint='rename one, as with "current" in front')
+
+    def has_units_in(self, cells: list[str]) -> bool:
+        """Whether the row only says in which units the sizes below it are."""
+        if any(cells[index] for index, _ in self._labels.values() if index < len(cells)):
+            return False
+        given = [(cells[index], size) for index, size in self._sizes.items() if index < len(cells)]
+        return any(cell for cell, _ in given) and all(columns.may_be_unit(*each) for each in given)
 
     def change(self, cells: list[str], origin: str) -> Change | None:
         """None for a note or a row of totals."""
