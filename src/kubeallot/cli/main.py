@@ -1,5 +1,6 @@
 """The command table, and how each way of ending becomes an exit status."""
 
+import gc
 import importlib
 import io
 import os
@@ -77,6 +78,8 @@ def main(arguments: list[str] | None = None, program: str = "kubeallot") -> int:
 
 
 def run() -> None:
+    # Starting makes many objects and little garbage.
+    gc.set_threshold(50_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
