@@ -32,6 +32,7 @@ def play(objects, steps, version="1.35"):
     ("scenario", "place"),
     [
         ({"step": []}, "unknown field step"),
+        ({"steps": [None]}, r"steps\[0\]: the step is empty"),
         ({"steps": {}}, "steps: expected array"),
         ({"steps": [{"resize": {}}]}, r"steps\[0\]: a step has exactly one of"),
         ({"steps": [{"delete": {}}]}, r"steps\[0\].delete: expected a name"),

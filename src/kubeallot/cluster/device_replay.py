@@ -32,6 +32,8 @@ class _Scenario(Model, frozen=True, forbid_unknown_fields=True):
 def replay_devices(scenario: Plain, release: Release) -> Plain:
     """A malformed scenario is an InputError. What the API server would refuse in a step is its `error`."""
     shape = from_plain(scenario, _Scenario)
+    if None in (written := scenario.get("steps") or []):
+        raise InputError("the step is empty", field=f"steps[{written.index(None)}]")
     steps = [_verb_of(step, f"steps[{index}]") for index, step in enumerate(shape.steps)]
     player = _Player(release)
     for index, item in enumerate(shape.objects):

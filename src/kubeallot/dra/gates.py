@@ -34,8 +34,7 @@ def gates_missed(kind: str, plain: Plain, release: Release) -> set[Gate]:
 def drop_gated_fields(kind: str, plain: Plain, release: Release) -> None:
     """As the API server does, in silence, when it is sent an object."""
     for block, field, _ in list(_fields_turned_off(kind, plain, release)):
-        if field not in _OF_CONSTRAINT:  # That one is stored, and the scheduler then fails on it.
-            del block[field]
+        del block[field]
 
 
 def _fields_turned_off(kind: str, plain: Plain, release: Release) -> Iterator[tuple[Plain, str, Gate]]:
