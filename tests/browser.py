@@ -26,11 +26,12 @@ def find_chromium():
 
 
 @contextlib.contextmanager
-def chromium():
+def chromium(*more_flags):
     if not (program := find_chromium()):
         raise FileNotFoundError(HOW_TO_INSTALL)
     with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=program, args=_FLAGS, timeout=PATIENCE_MS)
+        flags = [*_FLAGS, *more_flags]
+        launched = playwright.chromium.launch(executable_path=program, args=flags, timeout=PATIENCE_MS)
         with contextlib.closing(launched):
             yield launched
 

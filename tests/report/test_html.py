@@ -1,0 +1,196 @@
+"""What the page holds, read without a browser."""
+
+import io
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from hatchling.build import build_wheel
+
+from kubeallot.advice.plan.results import Applied, Ending
+from kubeallot.cluster.what_if import Verdict
+from kubeallot.report.html.plan import plan_page
+from kubeallot.report.html.render import render
+from kubeallot.report.html.room import free_meter
+from kubeallot.report.html.wording import percent, rounded
+from tests.command_line import kubeallot
+from tests.report.pages import NUMA, QUESTIONS, ROOT, SHOP, Parsed, html_of, made_up_plan, strings_in
+
+each_question = pytest.mark.parametrize("question", QUESTIONS.values(), ids=QUESTIONS)
+
+
+def page_of(*arguments):
+    return Parsed(html_of(*arguments))
+
+
+def squeezed(text):
+    return " ".join(text.split())
+
+
+def values_of(plain, field):
+    if isinstance(plain, dict):
+        yield from plain.get(field, ())
+    for each in plain.values() if isinstance(plain, dict) else plain if isinstance(plain, list) else ():
+        yield from values_of(each, field)
+
+
+@each_question
+def test_the_page_has_every_name_and_sentence_that_the_text_has(question):
+    answer, text = kubeallot(*question, "-o", "json").json, squeezed(kubeallot(*question, "-o", "wide").out)
+    # Quantities are spelled otherwise.
+    told = {squeezed(each) for each in strings_in(answer) if each and not each[0].isdigit()}
+    told = {each for each in told if each in text}
+    shown = squeezed(page_of(*question).text())
+    assert len(told) > 5
+    assert {each for each in told if each not in shown} == set()
+
+
+@each_question
+def test_every_assumption_and_warning_is_listed_once(question):
+    answer, page = kubeallot(*question, "-o", "json").json, page_of(*question)
+    expected = {("Assumed", each) for each in values_of(answer, "assumptions")}
+    expected |= {("Warning", each) for each in values_of(answer, "warnings")}
+    listed = [(kind["text"], text) for kind, text, _ in page.cells("notes")] if "notes" in page.tables else []
+    assert sorted(listed) == sorted(expected)
+
+
+@each_question
+def test_the_exit_status_is_that_of_the_other_forms(question):
+    assert kubeallot(*question, "-o", "html").status == kubeallot(*question).status
+
+
+def test_the_summary_is_in_the_markup():
+    visible = page_of(*QUESTIONS["plan-vpa"]).visible
+    assert "3 of 4 resizes go through in place 3 Accepted 1 Deferred" in visible
+    assert "Requests freed 0.3 CPU 548Mi memory" in visible
+    assert "VPA would evict 1 pod" in visible
+
+
+def test_the_summary_counts_the_assumptions_that_it_has_no_room_for():
+    visible = Parsed(render(plan_page(made_up_plan(5))).decode()).visible
+    assert "The kubelet configuration of node-2 is not known. 10 pods and 2 more" in visible
+
+
+def test_a_node_shows_its_room_before_and_after():
+    name, cpu, *_ = Parsed(render(plan_page(made_up_plan(1))).decode()).cells("nodes")[0]
+    assert (name, cpu["text"], cpu["aside"]) == ("node-0", "6 → 0 free", "of 8")
+    assert (cpu["before"], cpu["after"]) == (25, 100)
+
+
+def test_fit_shows_room_after_only_where_the_pod_is_admitted():
+    admitted = page_of("fit", ROOT / "examples/numa/thumbnailer.yaml", *NUMA).cells("nodes")[0]
+    rejected = page_of(*QUESTIONS["fit-rejected"]).cells("nodes")[0]
+    assert (admitted[2]["text"], admitted[2]["aside"]) == ("11.9 → 7.9 free", "asks 4")
+    assert (rejected[2]["text"], rejected[2]["aside"]) == ("11.9 free", "asks 8")
+
+
+def test_each_workload_of_a_manifest_has_its_own_summary(tmp_path):
+    pod = "apiVersion: v1\nkind: Pod\nmetadata: {name: %s}\nspec: {containers: [{name: a, image: a, %s}]}\n"
+    sizes = {"small": "requests: {cpu: 1m}", "odd": "requests: {cpu: 2}, limits: {cpu: 1}"}
+    manifest = tmp_path / "pods.yaml"
+    manifest.write_text("---\n".join(pod % (name, f"resources: {{{each}}}") for name, each in sizes.items()))
+    page = page_of("fit", manifest, *NUMA)
+    assert "Pod default/small is admitted by 2 of 2 nodes" in page.visible
+    assert "The API server refuses Pod default/odd" in page.visible
+    assert "must be less than or equal to cpu limit" in page.visible
+    assert {cells[1] for cells in page.cells("nodes")} == {"Pod default/small", "Pod default/odd"}
+
+
+def test_status_and_plan_draw_the_maps_of_nodes_that_were_not_named(tmp_path):
+    (tmp_path / "sizes.csv").write_text("namespace,pod,cpu\ndata,postgres-0,4\n")
+    assert [cells[0] for cells in page_of("status", *NUMA).cells("numa")] == ["node-a", "node-b"]
+    page = page_of("plan", tmp_path / "sizes.csv", *NUMA)
+    ((cells, (picture, *_), _),) = page.tables["numa"]
+    signs = {
+        mark["text"]: mark["sign"] for zone in picture["zones"] for core in zone["cores"] for mark in core
+    }
+    assert cells[0] == "node-a"
+    assert [signs[cpu] for cpu in ("0", "1", "17", "5", "8", "12")] == ["#", "A", "A", "", "B", "C"]
+
+
+def test_what_apply_saw_comes_first():
+    applied = [
+        Applied(step=1, namespace="shop", pod="web-1", ending=Ending.DONE),
+        Applied(
+            step=2, namespace="shop", pod="web-2", ending=Ending.DIFFERENT, verdict=Verdict.STUCK, detail="no"
+        ),
+    ]
+    page = Parsed(render(plan_page(made_up_plan(1, 3), applied=applied)).decode())
+    assert page.visible.index("1 of 2 steps ended as predicted") < page.visible.index("go through")
+    assert [cells[-1] and cells[-1]["text"] for cells in page.cells("steps")] == ["Done", "Different", ""]
+    assert "Stuck: no" in page.text("steps")
+
+
+def test_apply_keeps_its_question_out_of_the_page(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.StringIO("no\n"))
+    run = kubeallot(*QUESTIONS["plan-vpa"], "--apply", "--context", "none", "-o", "html")
+    assert run.out.startswith("<!DOCTYPE html>")
+    assert "0 of 3 steps ended as predicted" in Parsed(run.out).visible
+    assert "Send 3 steps" in run.err
+
+
+def test_a_script_is_no_page():
+    run = kubeallot(*QUESTIONS["plan-csv"], "--script", "-o", "html")
+    assert (run.status, run.out) == (2, "")
+    assert "--script and -o html exclude each other" in run.err
+
+
+def test_an_answer_without_rows_is_a_summary():
+    page = page_of("status", "-l", "pool=none", *SHOP)
+    assert "0 nodes, no open resize" in page.visible
+    assert page.tables == {}
+
+
+def test_the_page_refers_to_nothing_outside_and_is_the_same_each_time():
+    html = html_of(*QUESTIONS["plan-vpa"])
+    attributes = [each for _, each in Parsed(html).elements]
+    addresses = {each[name] for each in attributes for name in ("href", "src") if name in each}
+    (policy,) = (each["content"] for each in attributes if "http-equiv" in each)
+    assert {each for each in addresses if not each.startswith("#")} == {"data:,"}
+    assert policy.startswith("default-src 'none';")
+    assert "unsafe" not in policy
+    assert html == html_of(*QUESTIONS["plan-vpa"])
+
+
+@pytest.mark.parametrize(
+    ("resource", "size", "shown"),
+    [
+        ("cpu", 0, "0"),
+        ("cpu", 1, "0.001"),
+        ("cpu", 10_000, "10"),
+        ("cpu", -1500, "-1.5"),
+        ("cpu", 12_000_000, "12,000"),
+        ("memory", 512 << 20, "512Mi"),
+        ("memory", 10 << 30, "10Gi"),
+        ("memory", 15_260 << 20, "14.9Gi"),
+        ("memory", 3 << 39, "1.5Ti"),
+        ("pods", 110, "110"),
+    ],
+)
+def test_amounts(resource, size, shown):
+    assert rounded(resource, size) == shown
+
+
+def test_rounding_never_hides_a_change():
+    assert free_meter("memory", "8Gi", "4096Mi", "4090Mi").text == "4Gi → 4090Mi free"
+
+
+def test_bars_stay_within_their_track():
+    assert [percent(*each) for each in ((5, 4), (-1, 4), (1, 0), (0, 0), (1, -2))] == [100, 0, 100, 0, 100]
+
+
+def test_the_wheel_has_the_assets(tmp_path, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    with zipfile.ZipFile(tmp_path / build_wheel(str(tmp_path))) as wheel:
+        shipped = set(wheel.namelist())
+    assets = {each.relative_to(ROOT / "src").as_posix() for each in ROOT.glob("src/**/html/assets/*")}
+    assert assets
+    assert assets <= shipped
+
+
+def test_other_forms_do_not_import_jinja():
+    code = "import sys, kubeallot.cli.plan, kubeallot.cli.status, kubeallot.cli.fit; print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split()
+    assert "kubeallot.cli.fit" in modules
+    assert "jinja2" not in modules
