@@ -1,12 +1,10 @@
 """The admit handler for resource fit and the scheduler's other rules that the kubelet repeats."""
 
-from collections.abc import Iterator
-
 import msgspec
 
 from kubeallot.api.errors import Refusal
 from kubeallot.api.node import OS_LABEL, Node
-from kubeallot.api.pod import CPU, MEMORY, Pod, Port
+from kubeallot.api.pod import CPU, MEMORY, Pod
 from kubeallot.api.release import Gate
 from kubeallot.api.selectors import first_untolerated
 from kubeallot.kubelet.admission import Candidate
@@ -15,7 +13,6 @@ from kubeallot.kubelet.preemption import choose_victims
 
 # Upstream visits the rest in a map's random order; here they go by name.
 _REPORTED_FIRST = {PODS: 0, CPU: 1, MEMORY: 2, "ephemeral-storage": 3}
-_ANY_ADDRESS = ("", "0.0.0.0")
 
 
 class Shortage(msgspec.Struct, frozen=True):
@@ -85,9 +82,9 @@ def _failed_predicate(candidate: Candidate) -> Refusal | None:
     pod, node = candidate.pod, candidate.node
     if not pod.spec.selects_node(node.metadata.name, node.metadata.labels):
         return _predicate("NodeAffinity", "node(s) didn't match Pod's node affinity/selector", {})
-    for port in _host_ports(pod):
+    for port in pod.spec.host_ports:
         for neighbour in candidate.neighbours:
-            if any(_collide(port, taken) for taken in _host_ports(neighbour)):
+            if any(port.collides_with(taken) for taken in neighbour.spec.host_ports):
                 figures: dict[str, int | str] = {"port": port.host_port, "holder": neighbour.full_name}
                 return _predicate(
                     "NodePorts", "node(s) didn't have free ports for the requested pod ports", figures
@@ -102,18 +99,6 @@ def _failed_predicate(candidate: Candidate) -> Refusal | None:
 
 def _predicate(name: str, text: str, figures: dict[str, int | str]) -> Refusal:
     return Refusal(name, f"Predicate {name} failed: {text}", figures)
-
-
-def _host_ports(pod: Pod) -> Iterator[Port]:
-    return (
-        port for container in pod.spec.lasting_containers for port in container.ports if port.host_port > 0
-    )
-
-
-def _collide(one: Port, other: Port) -> bool:
-    return (one.host_port, one.protocol) == (other.host_port, other.protocol) and (
-        one.host_ip == other.host_ip or one.host_ip in _ANY_ADDRESS or other.host_ip in _ANY_ADDRESS
-    )
 
 
 def _may_preempt(candidate: Candidate) -> bool:
