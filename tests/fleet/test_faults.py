@@ -9,7 +9,7 @@ from tests.fleet.proxy import EXPIRED, LOST, FaultyProxy
 from tests.fleet.running import LEASES, PINNING, SMALL, FleetProcess, condition, container, is_gone, pins
 from tests.real_cluster import eventually
 
-GROUPS = [{"name": "small", "count": 12, "machine": SMALL}, {"name": "pinning", "count": 2, **PINNING}]
+GROUPS = [{"name": "small", "count": 16, "machine": SMALL}, {"name": "pinning", "count": 2, **PINNING}]
 POD_WATCH = r"^/api/v1/pods\?.*watch=1"
 _numbers = itertools.count()
 
@@ -127,8 +127,9 @@ def test_a_late_write_does_not_reach_a_new_pod_of_the_same_name(plane, proxy, po
     assert "deletionTimestamp" not in running["metadata"]
 
 
-def test_a_pod_whose_status_is_refused_stops_nothing_else(proxy, pods, node, fleet):
-    fault = proxy.inject("PATCH", f"{pods.path}/bad/status", 403, times=math.inf)
+@pytest.mark.parametrize("answer", [403, 500])
+def test_a_pod_whose_status_is_refused_stops_nothing_else(proxy, pods, node, fleet, answer):
+    fault = proxy.inject("PATCH", f"{pods.path}/bad/status", answer, times=math.inf)
     pods.create("bad", node, container("9"))
     eventually(lambda: fault.struck)
     pods.run("good", node)
@@ -139,7 +140,7 @@ def test_a_pod_whose_status_is_refused_stops_nothing_else(proxy, pods, node, fle
 
 def test_the_heir_of_a_pods_room_is_shown_only_after_that_pods_end(proxy, pods, node, fleet):
     pods.run("old", node, container("4"), restartPolicy="Never")
-    fault = proxy.inject("PATCH", f"{pods.path}/old/status", 500, times=math.inf)
+    fault = proxy.inject("PATCH", f"{pods.path}/old/status", 429, times=math.inf)
     pods.annotate("old", {"run-time": "0"})
     eventually(lambda: fault.struck)
     known = fleet.metric("kubeallot_fleet_pods")

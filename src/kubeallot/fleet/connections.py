@@ -27,7 +27,7 @@ class _Connection(asyncio.Protocol):
     """One exchange at a time. The `on_` methods are the parser's callbacks."""
 
     def __init__(self) -> None:
-        self._parser = httptools.HttpResponseParser(self)  # type: ignore[arg-type]
+        self._parser = httptools.HttpResponseParser(self)
         self._answer: asyncio.Future[Answer] | None = None
         self._headers: dict[bytes, bytes] = {}
         self._body: list[bytes] = []
@@ -107,9 +107,10 @@ class ConnectionPool:
 
     async def request(self, method: str, path: str, headers: bytes, body: bytes, seconds: float) -> Answer:
         """`headers` is from `header_block`."""
-        start = f"{method} {self._prefix}{path} HTTP/1.1\r\nHost: {self._authority}\r\nContent-Length: {len(body)}\r\n"
+        start = f"{method} {self._prefix}{path} HTTP/1.1\r\nHost: {self._authority}\r\n"
+        length = b"Content-Length: %d\r\n\r\n" % len(body)
         connection = self._take_idle() or await self._connect(seconds)
-        answer = await connection.exchange(b"".join((start.encode(), headers, b"\r\n", body)), seconds)
+        answer = await connection.exchange(b"".join((start.encode(), headers, length, body)), seconds)
         self._idle.append(connection)
         if self._is_closed:
             self.close()

@@ -39,7 +39,8 @@ async def load_credentials(kubeconfig: str | None, context: str | None) -> Crede
     except InputError as error:
         raise error.within(file=paths) from None
     except Exception as error:  # The library passes on whatever a malformed file or a plugin raises.
-        raise InputError(f"cannot be used as a kubeconfig: {error}", file=paths) from None
+        problem = str(error) or "its context is incomplete"
+        raise InputError(f"cannot be used as a kubeconfig: {problem}", file=paths) from None
 
 
 def _loader(paths: str, context: str | None) -> KubeConfigLoader:

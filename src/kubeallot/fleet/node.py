@@ -253,6 +253,8 @@ class FleetNode:
     def _record(self, event: Event) -> None:
         if tracked := self.pods.get(event.pod.uid):
             self._outlets.record_event(event, tracked.history)
+            if event.reason == events.KILLING:
+                tracked.exit_codes.pop(event.container, None)
 
     def _report(self, fault: Exception) -> None:
         warn("running the nodes", fault)

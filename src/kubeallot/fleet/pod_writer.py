@@ -9,7 +9,7 @@ from kubeallot.api.meta import format_time
 from kubeallot.api.pod import PodStatus
 from kubeallot.fleet.api_status import ApiStatus, Rendering, status_patch
 from kubeallot.fleet.client import STRATEGIC_PATCH, Client
-from kubeallot.fleet.failures import CONFLICT, ApiError
+from kubeallot.fleet.failures import TOO_MANY_REQUESTS, UNREACHABLE, ApiError
 from kubeallot.fleet.fleet_file import Shard
 from kubeallot.fleet.node import ENDED, FleetNode
 from kubeallot.fleet.tracked_pod import NOTE_KEYS, Notes, TrackedPod
@@ -17,6 +17,8 @@ from kubeallot.fleet.watch import version_of
 from kubeallot.fleet.work_queue import WorkQueue
 
 _WORKERS = 32
+# After this many, the end of a pod no longer holds up the writes of its neighbours.
+_MOST_REFUSALS = 4
 # Reserved, and not routed on the internet.
 _POD_NETWORK = IPv4Network("240.0.0.0/5")
 
@@ -58,8 +60,8 @@ class PodWriter:
             if status and tracked.shown.phase not in ENDED:
                 await self._write_status(tracked, node, status)
         except ApiError as error:
-            if not error.is_transient and error.status != CONFLICT:
-                # A pod whose status is refused must not hold up its neighbours.
+            tracked.refusals += error.status not in (UNREACHABLE, TOO_MANY_REQUESTS)
+            if tracked.refusals >= _MOST_REFUSALS or error.means_object_is_gone:
                 node.ending_is_settled(tracked)
             if not error.means_object_is_gone:
                 raise
@@ -89,6 +91,7 @@ class PodWriter:
             answer = await self._client.request("PATCH", f"{_path(tracked)}/status", patch, STRATEGIC_PATCH)
         finally:
             tracked.is_being_written = False
+        tracked.refusals = 0
         written = int(version_of(answer))
         if tracked.version > max(before, written):
             # The watch has already brought something later.

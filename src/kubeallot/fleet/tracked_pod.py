@@ -111,6 +111,8 @@ class TrackedPod(msgspec.Struct, eq=False, kw_only=True):
     status: PodStatus | None = None
     address: str = ""
     is_being_written: bool = False
+    # Of its status, since the last write that succeeded.
+    refusals: int = 0
     is_deleted: bool = False
     script: Script = NO_SCRIPT
     # By container name.

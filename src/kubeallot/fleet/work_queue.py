@@ -56,9 +56,9 @@ class WorkQueue(Generic[Item]):
     async def _work(self) -> None:
         while True:
             await self._waiting.acquire()
-            await self._permit()
             while (pause := self._paused_until - time.monotonic()) > 0:
                 await asyncio.sleep(pause)
+            await self._permit()
             item, _ = (self._fresh or self._retries).popitem(last=False)
             self._taken[item] = False
             try:
@@ -69,6 +69,7 @@ class WorkQueue(Generic[Item]):
                 self._failures.pop(item, None)
                 if self._taken.pop(item):
                     self.add(item)
+            # An idle worker must not keep a deleted pod alive.
             del item
 
     def _retry_later(self, item: Item, error: Exception) -> None:
