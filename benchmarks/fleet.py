@@ -1,8 +1,8 @@
 """One fleet process against a real API server: 1,000 nodes, and 10,000 pods started and then resized.
 
-Run `python -m benchmarks.fleet` on Linux, with etcd and kube-apiserver on PATH. The CPU time for each
-pod is all that the fleet's process used meanwhile, the renewal of leases included. The real kubelet
-runs in the lab, which needs root; without that it is left out.
+Run `python -m benchmarks.fleet` on Linux, with etcd and kube-apiserver on PATH. Leases cost CPU time by
+the second, so their part of a pod's cost grows on a slow API server; it is shown both ways. The real
+kubelet runs in the lab, which needs root; without that it is left out.
 """
 
 import argparse
@@ -16,7 +16,7 @@ import subprocess
 import sys
 import time
 import urllib.request
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,11 +37,14 @@ MOST_MEGABYTES = 300
 MOST_MILLISECONDS = 2
 MOST_GROWTH_MEGABYTES = 2
 PODS_PER_NODE = 10
-AT_ONCE = 32
-IDLE_SECONDS = 10
+AT_ONCE = 24
+REST_SECONDS = 10
 LATENCY_SAMPLES = 100
 PODS = "/api/v1/namespaces/default/pods"
 HERE = Path(__file__).parent
+
+# What, how much, and the target if there is one.
+Figure = tuple[str, float, float | None]
 
 
 def cpu_seconds(pid: int) -> float:
@@ -122,69 +125,89 @@ class Load:
         await asyncio.wait_for(settled, 300)
 
 
-async def measure(
-    plane: ControlPlane, pid: int, url: str, nodes: int
-) -> list[tuple[str, float, float | None]]:
-    figures: list[tuple[str, float, float | None]] = []
+class Meter:
+    """Runs the load, and keeps the figures."""
 
-    async def phase(what: str, numbers: list[int], act: Callable[[int], Awaitable[None]]) -> None:
-        pids = [pid, *(plane.processes[name].pid for name in ("kube-apiserver", "etcd"))]
-        began, before, remaining = time.monotonic(), list(map(cpu_seconds, pids)), iter(numbers)
+    def __init__(self, plane: ControlPlane, pid: int, url: str) -> None:
+        self.figures: list[Figure] = []
+        self.pods = 0
+        self.milliseconds = 0.0
+        self._pids = [pid, *(plane.processes[name].pid for name in ("kube-apiserver", "etcd"))]
+        self._url = url
+        self._at_rest = 0.0
+
+    def _cpu_milliseconds(self, since: Sequence[float] = (0, 0, 0)) -> list[float]:
+        return [cpu_seconds(pid) * 1000 - was for pid, was in zip(self._pids, since, strict=True)]
+
+    async def rest(self) -> None:
+        await asyncio.sleep(REST_SECONDS)
+        before = self._cpu_milliseconds()
+        await asyncio.sleep(REST_SECONDS)
+        ours, server, _ = (each / REST_SECONDS for each in self._cpu_milliseconds(before))
+        self._at_rest = ours
+        self.figures += [
+            ("CPU ms a second for the leases alone: the fleet", ours, None),
+            ("  kube-apiserver", server, None),
+        ]
+
+    async def bulk(self, what: str, numbers: Sequence[int], act: Callable[[int], Awaitable[None]]) -> None:
+        began, before, remaining = time.monotonic(), self._cpu_milliseconds(), iter(numbers)
 
         async def work() -> None:
             for number in remaining:
                 await act(number)
 
         await together(*(work() for _ in range(AT_ONCE)))
-        while await asyncio.to_thread(has_queued_events, url):
-            await asyncio.sleep(0.5)
-        ours, *theirs = (
-            (cpu_seconds(each) - was) * 1000 / len(numbers) for each, was in zip(pids, before, strict=True)
-        )
-        figures.append(
-            (f"Pods {what} a second, of {len(numbers)}", len(numbers) / (time.monotonic() - began), None)
-        )
-        figures.append(("  CPU ms for each: the fleet", ours, MOST_MILLISECONDS))
-        figures.append(("  kube-apiserver", theirs[0], None))
-        figures.append(("  etcd", theirs[1], None))
+        while await asyncio.to_thread(has_queued_events, self._url):
+            await asyncio.sleep(1)
+        count, seconds = len(numbers), time.monotonic() - began
+        ours, server, etcd = self._cpu_milliseconds(before)
+        self.pods += count
+        self.milliseconds += ours
+        self.figures += [
+            (f"Pods {what} a second, of {count}", count / seconds, None),
+            ("  CPU ms for each: the fleet", ours / count, None),
+            ("  the fleet, less its leases", (ours - self._at_rest * seconds) / count, MOST_MILLISECONDS),
+            ("  kube-apiserver", server / count, None),
+            ("  etcd", etcd / count, None),
+        ]
 
-    async with Client(str(plane.kubeconfig())) as client:
-        load = Load(client, nodes)
-        watches = (
-            Watch(client, PODS, {}, Witness(load.see_pod)),
-            Watch(client, LEASES, {}, Witness(load.see_lease)),
-        )
-        tasks = [asyncio.create_task(watch.run()) for watch in watches]
-        await phase("started", list(range(load.count)), load.create)
-        resizable = [number for number in range(load.count) if not load.is_pinned(number)]
-        await phase("resized", resizable, load.resize)
-        before = cpu_seconds(pid)
-        await asyncio.sleep(IDLE_SECONDS)
-        figures.append(
-            (
-                "CPU ms a second at rest, for the leases",
-                (cpu_seconds(pid) - before) * 1000 / IDLE_SECONDS,
-                None,
-            )
-        )
+    async def one_by_one(self, numbers: Sequence[int], act: Callable[[int], Awaitable[None]]) -> None:
         latencies = []
-        for number in resizable[:LATENCY_SAMPLES]:
+        for number in numbers:
             await asyncio.sleep(0.1)
             began = time.monotonic()
-            await load.resize(number, 3)
+            await act(number)
             latencies.append((time.monotonic() - began) * 1000)
-        figures.append(
-            ("One resize at a time, from request to status, median ms", statistics.median(latencies), None)
-        )
-        figures.append(("  99th percentile", statistics.quantiles(latencies, n=100)[98], None))
+        self.figures += [
+            ("One resize at a time, from request to status, median ms", statistics.median(latencies), None),
+            ("  95th percentile", statistics.quantiles(latencies, n=20)[-1], None),
+        ]
+
+
+async def measure(plane: ControlPlane, pid: int, url: str, nodes: int) -> list[Figure]:
+    async with Client(str(plane.kubeconfig())) as client:
+        load, meter = Load(client, nodes), Meter(plane, pid, url)
+        watched = ((PODS, load.see_pod), (LEASES, load.see_lease))
+        tasks = [asyncio.create_task(Watch(client, path, {}, Witness(see)).run()) for path, see in watched]
+        resizable = [number for number in range(load.count) if not load.is_pinned(number)]
+        await meter.rest()
+        await meter.bulk("started", range(load.count), load.create)
+        await meter.bulk("resized", resizable, load.resize)
+        await meter.one_by_one(resizable[:LATENCY_SAMPLES], lambda number: load.resize(number, 3))
         overdue = time.time() - min(load.renewed.get(name, 0) for name in load.nodes)
-        figures.append(
-            ("Longest gap in a lease's renewals, s", max(load.longest_gap, overdue), DURATION_SECONDS)
-        )
         for task in tasks:
             task.cancel()
-    peak = memory(pid, "VmHWM") / MB
-    return [*figures, (f"Peak MB with {nodes} nodes and {load.count} pods", peak, MOST_MEGABYTES)]
+    return [
+        *meter.figures,
+        (
+            "CPU ms for each pod started or resized, leases included",
+            meter.milliseconds / meter.pods,
+            MOST_MILLISECONDS,
+        ),
+        ("Longest gap in a lease's renewals, s", max(load.longest_gap, overdue), DURATION_SECONDS),
+        (f"Peak MB with {nodes} nodes and {load.count} pods", memory(pid, "VmHWM") / MB, MOST_MEGABYTES),
+    ]
 
 
 def has_queued_events(url: str) -> bool:
@@ -192,7 +215,7 @@ def has_queued_events(url: str) -> bool:
         return b'kubeallot_fleet_queued_writes{queue="events"} 0.0' not in response.read()
 
 
-def against_api_server(nodes: int) -> list[tuple[str, float, float | None]]:
+def against_api_server(nodes: int) -> list[Figure]:
     groups = [
         {"name": "pinning", "count": nodes // 10, **PINNING},
         {"name": "plain", "count": nodes - nodes // 10, **PLAIN},
@@ -214,7 +237,7 @@ def against_api_server(nodes: int) -> list[tuple[str, float, float | None]]:
                 fleet.kill()
 
 
-def real_kubelet() -> list[tuple[str, float, float | None]]:
+def real_kubelet() -> list[Figure]:
     if os.geteuid() or not shutil.which("micromamba"):
         print("A real kubelet is not measured: the lab needs root and micromamba.")
         return []
@@ -226,7 +249,7 @@ def real_kubelet() -> list[tuple[str, float, float | None]]:
     ]
 
 
-def growth(cycles: int) -> list[tuple[str, float, float | None]]:
+def growth(cycles: int) -> list[Figure]:
     early, late = uvloop.run(churn(cycles, lambda: memory(os.getpid(), "VmRSS")))
     return [
         (f"MB gained from cycle {cycles // 5} to cycle {cycles}", (late - early) / MB, MOST_GROWTH_MEGABYTES)

@@ -150,7 +150,10 @@ def test_the_first_kubeconfig_names_the_context_and_its_proxy_is_used(tmp_path, 
         (lambda config: config.pop("current-context"), "no context is current"),
         (lambda config: config.update(contexts=[]), "cannot be used as a kubeconfig"),
         (lambda config: config["clusters"][0]["cluster"].pop("server"), "its context is incomplete"),
-        (lambda config: config["clusters"][0]["cluster"].update(server="here"), "not the address of a server"),
+        (
+            lambda config: config["clusters"][0]["cluster"].update(server="here"),
+            "not the address of a server",
+        ),
         (lambda config: config["users"][0]["user"].update(token="a\nb"), "line break"),
     ],
 )

@@ -25,10 +25,11 @@ from kubeallot.fleet.failures import NOT_FOUND, UNAUTHORIZED, UNREACHABLE, ApiEr
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+# A watch asks to be ended after this long, so that a longer silence means a dead connection.
+WATCH_SECONDS = 60
 
 _REQUEST_SECONDS = 30
-# The API server sends a bookmark every minute, so a longer silence means a dead connection.
-_WATCH_TIMEOUT = aiohttp.ClientTimeout(connect=_REQUEST_SECONDS, sock_read=90)
+_WATCH_TIMEOUT = aiohttp.ClientTimeout(connect=_REQUEST_SECONDS, sock_read=WATCH_SECONDS + _REQUEST_SECONDS)
 _WATCH_BUFFER = 1 << 20
 _NETWORK_ERRORS = (aiohttp.ClientError, OSError)
 _SECONDS_BETWEEN_LOGINS = 2

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable
+from typing import Any
 
 import msgspec
 
@@ -12,7 +13,7 @@ from kubeallot.fleet.failures import CONFLICT, NOT_FOUND, ApiError, warn
 from kubeallot.fleet.work_queue import WorkQueue
 from kubeallot.kubelet.events import Event
 
-_WORKERS = 8
+_WORKERS = 12
 # Different events remembered for each pod.
 _MOST_REMEMBERED = 32
 # A name has 253 characters, of which the time takes up to 17.
@@ -26,7 +27,7 @@ class Series(msgspec.Struct, eq=False, gc=False):
     count: int = 0
     is_created: bool = False
     # The last occurrence, until it is written.
-    unwritten: tuple[Event, str, int] | None = None
+    unwritten: dict[str, Any] | None = None
 
 
 # A pod's series by the hash of what they say, the last to occur at the end.
@@ -48,14 +49,14 @@ class EventWriter:
         if len(history) > _MOST_REMEMBERED:
             del history[next(iter(history))]
         series.count += 1
-        series.unwritten = event, message, now
+        series.unwritten = _event_object(event, message, series, now)
         self.queue.add(series)
 
     async def _write(self, series: Series) -> None:
         if (occurrence := series.unwritten) is None:
             return
         try:
-            await self._send(series, *occurrence)
+            await self._send(series, occurrence)
         except ApiError as error:
             if error.is_transient or error.status == CONFLICT:
                 raise
@@ -64,34 +65,39 @@ class EventWriter:
         if series.unwritten is occurrence:
             series.unwritten = None
 
-    async def _send(self, series: Series, event: Event, message: str, last_ns: int) -> None:
-        pod = event.pod
-        events = f"/api/v1/namespaces/{pod.namespace}/events"
-        name = f"{pod.name[:_LONGEST_STEM].rstrip('-.')}.{series.first_ns:x}"
-        tally = {"count": series.count, "lastTimestamp": format_time(last_ns // 10**9)}
+    async def _send(self, series: Series, body: dict[str, Any]) -> None:
+        events = f"/api/v1/namespaces/{body['involvedObject']['namespace']}/events"
         if series.is_created:
+            tally = {key: body[key] for key in ("count", "lastTimestamp")}
             try:
-                await self._client.request("PATCH", f"{events}/{name}", tally, MERGE_PATCH)
+                await self._client.request(
+                    "PATCH", f"{events}/{body['metadata']['name']}", tally, MERGE_PATCH
+                )
                 return
             except ApiError as error:
                 # Events expire after an hour.
                 if error.status != NOT_FOUND:
                     raise
-        body = {
-            "metadata": {"name": name},
-            "involvedObject": _reference(pod, event.container),
-            "type": event.type,
-            "reason": event.reason,
-            "message": message,
-            "source": {"component": "kubelet", "host": pod.spec.node_name},
-            "reportingComponent": "kubelet",
-            "reportingInstance": pod.spec.node_name,
-            "firstTimestamp": format_time(series.first_ns // 10**9),
-            **tally,
-        }
         # Set first: if the answer is lost, the next attempt patches the event if it is there.
         series.is_created = True
         await self._client.request("POST", events, body)
+
+
+def _event_object(event: Event, message: str, series: Series, now_ns: int) -> dict[str, Any]:
+    pod = event.pod
+    return {
+        "metadata": {"name": f"{pod.name[:_LONGEST_STEM].rstrip('-.')}.{series.first_ns:x}"},
+        "involvedObject": _reference(pod, event.container),
+        "type": event.type,
+        "reason": event.reason,
+        "message": message,
+        "source": {"component": "kubelet", "host": pod.spec.node_name},
+        "reportingComponent": "kubelet",
+        "reportingInstance": pod.spec.node_name,
+        "firstTimestamp": format_time(series.first_ns // 10**9),
+        "lastTimestamp": format_time(now_ns // 10**9),
+        "count": series.count,
+    }
 
 
 def _reference(pod: Pod, container: str) -> dict[str, str]:

@@ -60,7 +60,7 @@ class ApiError(FleetError):
         return self.status == NOT_FOUND or (self.status in (CONFLICT, INVALID) and other_uid)
 
 
-def retry_delay(failures: int, error: Exception) -> float:
+def retry_delay(failures: int, error: Exception | None) -> float:
     """Doubles with each failure, spread at random so that a thousand nodes do not return at once."""
     backoff = min(_FIRST_DELAY * 2.0 ** min(failures, 16), _LONGEST_DELAY) * random.uniform(0.5, 1)
     return max(backoff, error.retry_after if isinstance(error, ApiError) else 0)

@@ -15,7 +15,8 @@ DURATION_SECONDS = 40
 _RENEW_SECONDS = DURATION_SECONDS / 4
 # The nodes renew in this many even batches.
 _BATCHES = 20
-_WORKERS = 16
+# An overloaded API server serves each queue in proportion to its workers, so this one has the most.
+_WORKERS = 48
 
 
 def micro_time() -> str:

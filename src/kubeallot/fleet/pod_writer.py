@@ -16,7 +16,7 @@ from kubeallot.fleet.tracked_pod import NOTE_KEYS, Notes, TrackedPod
 from kubeallot.fleet.watch import version_of
 from kubeallot.fleet.work_queue import WorkQueue
 
-_WORKERS = 32
+_WORKERS = 12
 # After this many, the end of a pod no longer holds up the writes of its neighbours.
 _MOST_REFUSALS = 4
 # Reserved, and not routed on the internet.

@@ -9,10 +9,11 @@ from urllib.parse import urlencode
 
 import msgspec
 
-from kubeallot.fleet.client import Client
-from kubeallot.fleet.failures import GONE, ApiError, retry_delay, warn
+from kubeallot.fleet.client import WATCH_SECONDS, Client
+from kubeallot.fleet.failures import GONE, UNREACHABLE, ApiError, retry_delay, warn
 
 _PAGE_SIZE = 500
+_STEADY_SECONDS, _MOST_DOUBLINGS = 5, 4
 _READ_SECONDS, _BURST_SECONDS = 0.025, 1.0
 # A server that is behind our version, as after etcd was restored, says so with this.
 _TOO_LARGE_VERSION = "Too large resource version"
@@ -104,29 +105,39 @@ class Watch:
     async def run(self) -> None:
         failures = 0
         while True:
-            start = self._version
-            try:
-                if not self._version:
-                    await self._list()
-                    start = self._version
-                await self._follow()
-                error = ApiError(200, "the watch ended")
-            except ApiError as failure:
-                error = failure
-                if failure.status == GONE or _TOO_LARGE_VERSION in str(failure):
-                    self._version = start = ""
-                else:
-                    warn(f"watching {self.path}", failure)
-            except msgspec.DecodeError as failure:
-                error = ApiError(200, f"the answer is not what an API server sends: {failure}")
-                warn(f"watching {self.path}", error)
-            self.is_open = False
-            # Only progress ends a backoff, so a server that hangs up at once is not hammered.
-            failures = failures + 1 if self._version == start else 0
-            await asyncio.sleep(retry_delay(min(failures, 4), error))
+            began = time.monotonic()
+            error = await self._attempt()
+            # A server that hangs up at once is not hammered.
+            failures = 0 if time.monotonic() - began > _STEADY_SECONDS else min(failures + 1, _MOST_DOUBLINGS)
+            if error or failures:
+                await asyncio.sleep(retry_delay(failures, error))
+
+    async def _attempt(self) -> ApiError | None:
+        """A watch that the server ends is no failure."""
+        try:
+            if not self._version:
+                await self._list()
+            await self._follow()
+            return None
+        except ApiError as failure:
+            error = failure
+        except msgspec.DecodeError as failure:
+            error = ApiError(UNREACHABLE, f"the answer is not an API server's: {failure}")
+        self.is_open = False
+        if error.status == GONE or _TOO_LARGE_VERSION in str(error):
+            self._version = ""
+        else:
+            warn(f"watching {self.path}", error)
+        return error
 
     async def _follow(self) -> None:
-        query = {**self._selectors, "watch": 1, "allowWatchBookmarks": 1, "resourceVersion": self._version}
+        query = {
+            **self._selectors,
+            "watch": 1,
+            "allowWatchBookmarks": 1,
+            "resourceVersion": self._version,
+            "timeoutSeconds": WATCH_SECONDS,
+        }
         async with aclosing(self._client.lines(f"{self.path}?{urlencode(query)}")) as batches:
             async for lines in batches:
                 self.is_open = True
