@@ -28,7 +28,7 @@ from kubeallot.kubelet.conditions import ResizeConditions
 from kubeallot.kubelet.feasibility import Feasibility
 from kubeallot.kubelet.guard import Guard
 from kubeallot.kubelet.hooks import Hooks
-from kubeallot.kubelet.ledger import NodeUnits
+from kubeallot.kubelet.ledger import NodeUnits, status_agrees
 from kubeallot.kubelet.metrics import Metrics
 from kubeallot.kubelet.predicates import Shortage, admit_by_predicates, shortages
 from kubeallot.kubelet.queue import Trigger
@@ -150,6 +150,11 @@ class AllocationManager:
     def _resume(self, desired: Pod) -> Pod:
         records, uid = self._pods.records.by_uid, desired.metadata.uid
         if self._resizes and uid not in records:
+            if not desired.status.is_resizing and status_agrees(desired):
+                # As nearly always, there is no earlier size to work out and no condition to take up.
+                records[uid] = record_of(desired, self.release)
+                self._pods.ledger.put(desired, is_settled=True)
+                return desired
             records[uid] = allocated_record(desired, self.release)
         elif self._resizes and desired.spec.resources and not records[uid].pod_level:
             # The checkpoint may be of an older release than the one asked about.
@@ -170,7 +175,7 @@ class AllocationManager:
             pods, uid = self._pods, pod.metadata.uid
             pods.desired[uid] = pod
             pods.records.by_uid[uid] = record_of(pod, self.release)
-            pods.ledger.put(pod)
+            pods.ledger.put(pod, is_settled=True)
             return True
 
     def update_pod(self, pod: Pod) -> None:
@@ -211,6 +216,8 @@ class AllocationManager:
         """Its containers have stopped for good. That frees its room, but starts no pass."""
         with self._guard:
             self._pods.ledger.drop(uid)
+            if self._managers:
+                self._managers.release_pod(uid)
 
     def remove_pods(self, uids: Iterable[str]) -> None:
         with self._guard:
