@@ -226,7 +226,10 @@ class DevicePlugin:
         return {}
 
     def ListAndWatch(self, _):
-        yield {1: [{1: d["id"], 2: "Healthy", 3: {1: {1: d["numa"]}}} for d in self._devices]}
+        def placed(device):
+            return {} if device.get("numa") is None else {3: {1: {1: device["numa"]}}}
+
+        yield {1: [{1: d["id"], 2: "Healthy", **placed(d)} for d in self._devices]}
         self._stopped.wait()
 
     def Allocate(self, request):

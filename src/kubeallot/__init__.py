@@ -38,7 +38,10 @@ if TYPE_CHECKING:
     from kubeallot.kubelet.simulated_runtime import SimulatedRuntime as SimulatedRuntime
     from kubeallot.sources.changes.files import read_changes as read_changes
     from kubeallot.sources.load import load as load
+    from kubeallot.topology.hints import Hints as Hints
+    from kubeallot.topology.hints import mask_of as mask_of
     from kubeallot.topology.managers import ResourceManagers as ResourceManagers
+    from kubeallot.topology.node_block import parse_node_block as parse_node_block
 
 _MODULE_OF = {
     "AllocationManager": "kubelet.manager",
@@ -46,6 +49,7 @@ _MODULE_OF = {
     "Cluster": "cluster.cluster",
     "DirectoryStore": "checkpoint.directory",
     "FitResult": "advice.fit.results",
+    "Hints": "topology.hints",
     "Hooks": "kubelet.hooks",
     "InputError": "api.errors",
     "Kubelet": "kubelet.kubelet",
@@ -64,6 +68,8 @@ _MODULE_OF = {
     "fit": "advice.fit.answer",
     "from_plain": "api.codec",
     "load": "sources.load",
+    "mask_of": "topology.hints",
+    "parse_node_block": "topology.node_block",
     "plan": "advice.plan.planner",
     "read_changes": "sources.changes.files",
     "replay": "advice.replay",

@@ -12,10 +12,16 @@ from kubeallot.cluster.apiserver.rules import PodRules
 from tests import recorded
 
 RULES = PodRules(Release.of("1.34"))
+# No kubelet writes statuses here, and the answer depends on them where a kubelet has in-place resize off.
+TIMELINES = [
+    case
+    for case in recorded.load("resize") + recorded.load("topology")
+    if case["name"] != "rule-kubelet-gate-off"
+]
 PATCHED = [case for case in recorded.load("snapshots-resize") if "--patch" in case["arguments"]]
 
 
-@recorded.cases("resize", "topology")
+@pytest.mark.parametrize("case", TIMELINES, ids=lambda case: case["name"])
 def test_timeline(case):
     pods = {}
     for step, result in zip(case["scenario"]["steps"], case["recorded"]["steps"], strict=False):
