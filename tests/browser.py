@@ -26,12 +26,11 @@ def find_chromium():
 
 
 @contextlib.contextmanager
-def chromium(*more_flags):
+def chromium():
     if not (program := find_chromium()):
         raise FileNotFoundError(HOW_TO_INSTALL)
     with sync_playwright() as playwright:
-        flags = [*_FLAGS, *more_flags]
-        launched = playwright.chromium.launch(executable_path=program, args=flags, timeout=PATIENCE_MS)
+        launched = playwright.chromium.launch(executable_path=program, args=_FLAGS, timeout=PATIENCE_MS)
         with contextlib.closing(launched):
             yield launched
 

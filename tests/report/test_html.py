@@ -72,6 +72,17 @@ def test_the_summary_counts_the_assumptions_that_it_has_no_room_for():
     assert "The kubelet configuration of node-2 is not known. 10 pods and 2 more" in visible
 
 
+def test_a_rare_kind_of_assumption_is_not_crowded_out_of_the_summary():
+    plan = made_up_plan(5)
+    plan.results[-1].assumptions.append("The memory usage of app is not known.")
+    assert "The memory usage of app is not known. 1 pod" in Parsed(render(plan_page(plan)).decode()).visible
+
+
+def test_replicas_that_do_not_get_in_make_the_headline():
+    visible = page_of(*QUESTIONS["fit-replicas"]).visible
+    assert "3 of 4 replicas get in Deployment media/thumbnailer is admitted by 2 of 2 nodes." in visible
+
+
 def test_a_node_shows_its_room_before_and_after():
     name, cpu, *_ = Parsed(render(plan_page(made_up_plan(1))).decode()).cells("nodes")[0]
     assert (name, cpu["text"], cpu["aside"]) == ("node-0", "6 → 0 free", "of 8")
@@ -161,6 +172,7 @@ def test_the_page_refers_to_nothing_outside_and_is_the_same_each_time():
         ("cpu", 10_000, "10"),
         ("cpu", -1500, "-1.5"),
         ("cpu", 12_000_000, "12,000"),
+        ("cpu", 4_041_915, "4,041.9"),
         ("memory", 512 << 20, "512Mi"),
         ("memory", 10 << 30, "10Gi"),
         ("memory", 15_260 << 20, "14.9Gi"),

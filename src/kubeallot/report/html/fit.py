@@ -78,9 +78,10 @@ def _finding(summary: FitSummary, results: Sequence[FitResult], match: str) -> F
         Figure(f"Asks for {resource_name(resource)}", size) for resource, size in asked.items()
     )
     if replicas := summary.replicas:
-        running = f"with the {replicas.running:,} running now" if replicas.running else ""
-        count = f"{replicas.admitted:,} of {replicas.wanted:,}"
-        finding.figures.append(Figure("Replicas that get in", count, running))
+        running = f", with the {replicas.running:,} running now" if replicas.running else ""
+        finding.remarks.append(f"{finding.headline}.")
+        count = f"{replicas.admitted:,} of {many(replicas.wanted, 'replica')}"
+        finding.headline = f"{count} {'gets' if replicas.admitted == 1 else 'get'} in{running}"
         if replicas.refused:
             finding.remarks.append(f"The API server refuses the next: {replicas.refused.message}")
     if summary.flagged:

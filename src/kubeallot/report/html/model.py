@@ -21,17 +21,17 @@ class _Part(msgspec.Struct, frozen=True, gc=False, omit_defaults=True, tag=True)
     """Hashable, so that a page holds equal parts once. A cell sorts by its `value`, else by its `text`."""
 
 
-class Amount(_Part):
+class Amount(_Part, frozen=True):
     text: str
     value: int
 
 
-class Badge(_Part):
+class Badge(_Part, frozen=True):
     text: str
     tone: Tone
 
 
-class Link(_Part):
+class Link(_Part, frozen=True):
     """Leads to a table, narrowed to the rows that hold exactly `match`, or that have the `tag`."""
 
     text: str
@@ -41,7 +41,7 @@ class Link(_Part):
     value: int | None = None
 
 
-class Meter(_Part):
+class Meter(_Part, frozen=True):
     """A bar that is filled to `before` percent, and shows the way from there to `after`."""
 
     text: str
@@ -51,13 +51,13 @@ class Meter(_Part):
     after: int
 
 
-class Stack(_Part):
+class Stack(_Part, frozen=True):
     """It sorts as its first part does."""
 
     parts: tuple["Part", ...]
 
 
-class Note(_Part):
+class Note(_Part, frozen=True):
     label: str
     text: str = ""
     # Shown to the letter, in a fixed-width font.
@@ -65,13 +65,13 @@ class Note(_Part):
     tone: Tone = Tone.PLAIN
 
 
-class Grid(_Part):
+class Grid(_Part, frozen=True):
     label: str
     header: tuple[str, ...]
     rows: tuple[tuple["Part", ...], ...]
 
 
-class Mark(_Part):
+class Mark(_Part, frozen=True):
     """A CPU, or a key to the CPUs that look like it."""
 
     text: str
@@ -81,13 +81,13 @@ class Mark(_Part):
     title: str = ""
 
 
-class Zone(_Part):
+class Zone(_Part, frozen=True):
     title: str
     cores: tuple[tuple[Mark, ...], ...]
     room: tuple[tuple[str, Meter], ...]
 
 
-class Zones(_Part):
+class Zones(_Part, frozen=True):
     label: str
     zones: tuple[Zone, ...]
     key: tuple[Mark, ...]

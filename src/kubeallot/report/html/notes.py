@@ -9,6 +9,8 @@ from kubeallot.report.html.model import Badge, Link, Note, Page, Row, Stack, Tab
 from kubeallot.report.html.wording import many
 
 NOTES = "notes"
+# Notes that begin with so many equal words are of one kind, such as one for each node.
+_WORDS_OF_A_KIND = 3
 
 
 class Gathered(msgspec.Struct):
@@ -23,7 +25,7 @@ def notes_of(warnings: Sequence[str], assumptions: Sequence[str]) -> Iterator[No
 
 
 def gather(page: Page) -> list[Gathered]:
-    """Assumptions before warnings, and what concerns many rows before what concerns few."""
+    """Assumptions before warnings. Kinds take turns, each with the note that concerns the most rows first."""
     links: dict[Note, list[Link]] = {}
     for table in page.tables:
         for note, count in Counter(_notes_in(table)).items():
@@ -31,10 +33,23 @@ def gather(page: Page) -> list[Gathered]:
             links.setdefault(note, []).append(link)
     links |= {note: [] for note in notes_of((), page.assumptions)}
 
-    def rank(note: Note) -> tuple[bool, bool, int]:
-        return note.tone is Tone.WARNING, bool(links[note]), -sum(each.value or 0 for each in links[note])
+    def narrowness(note: Note) -> tuple[bool, int]:
+        return bool(links[note]), -sum(each.value or 0 for each in links[note])
 
-    return [Gathered(note, links[note]) for note in sorted(links, key=rank)]
+    turns = _turns(sorted(links, key=narrowness))
+    ordered = sorted(turns, key=lambda note: (note.tone is Tone.WARNING, turns[note]))
+    return [Gathered(note, links[note]) for note in ordered]
+
+
+def _turns(notes: Sequence[Note]) -> dict[Note, int]:
+    """Each note's number within its kind, so that one kind cannot crowd the others out of the summary."""
+    seen: Counter[tuple[str, ...]] = Counter()
+    turns = {}
+    for note in notes:
+        kind = (note.label, *note.text.split()[:_WORDS_OF_A_KIND])
+        seen[kind] += 1
+        turns[note] = seen[kind]
+    return turns
 
 
 def notes_table(gathered: Sequence[Gathered]) -> Table:

@@ -85,8 +85,9 @@ def _finding(plan: Plan) -> Finding:
         pods(_SPLIT, summary.split_pods, ""),
     ]
     if plan.skipped:
-        missing = f"{sum(each.not_found for each in plan.skipped):,} not found"
-        figures.append(Figure("Skipped", many(len(plan.skipped), "change"), missing, Link("", _SKIPPED)))
+        missing = sum(each.not_found for each in plan.skipped)
+        aside = f"{missing:,} not found" if missing else ""
+        figures.append(Figure("Skipped", many(len(plan.skipped), "change"), aside, Link("", _SKIPPED)))
     return Finding(
         headline=f"{headline} in place" if summary.pods else "No pod is resized",
         shares=verdict_shares(plan.results, _PODS),

@@ -22,9 +22,10 @@ def units(resource: str, written: str) -> int:
 
 @lru_cache(maxsize=4096)
 def rounded(resource: str, size: int) -> str:
-    """To compare at a glance: CPU in cores, which is exact, and large amounts of bytes to one decimal."""
+    """To compare at a glance: CPU in cores, and large amounts to one decimal."""
     if resource == CPU:
-        return f"{size / 1000:,.3f}".rstrip("0").removesuffix(".")
+        decimals = 3 if abs(size) < 100_000 else 1
+        return f"{size / 1000:,.{decimals}f}".rstrip("0").removesuffix(".")
     for suffix, unit in _UNITS if counts_bytes(resource) else ():
         if abs(size) >= unit:
             return f"{size / unit:,.1f}".removesuffix(".0") + suffix
