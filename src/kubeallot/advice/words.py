@@ -1,6 +1,7 @@
 """Amounts and lists as people say them."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from kubeallot.api.pod import CPU, HUGE_PAGES_PREFIX, MEMORY
 from kubeallot.api.quantity import Quantity
@@ -12,6 +13,7 @@ def counts_bytes(resource: str) -> bool:
     return resource in (MEMORY, "ephemeral-storage") or resource.startswith(HUGE_PAGES_PREFIX)
 
 
+@lru_cache(maxsize=4096)
 def quantity(resource: str, node_units: int) -> Quantity:
     if resource == CPU:
         return Quantity.of_milli(node_units)

@@ -1,5 +1,7 @@
 """The Pod, cut down to the fields that bear on its resources."""
 
+from operator import attrgetter
+
 from kubeallot.api.codec import Model
 from kubeallot.api.meta import Condition, Metadata
 from kubeallot.api.quantity import Quantity
@@ -12,6 +14,8 @@ HUGE_PAGES_PREFIX = "hugepages-"
 
 RESIZE_PENDING = "PodResizePending"
 RESIZE_IN_PROGRESS = "PodResizeInProgress"
+_RESIZE_CONDITIONS = frozenset((RESIZE_PENDING, RESIZE_IN_PROGRESS))
+_type_of = attrgetter("type")
 DEFERRED = "Deferred"
 INFEASIBLE = "Infeasible"
 
@@ -195,7 +199,7 @@ class PodStatus(Model, frozen=True):
     @property
     def is_resizing(self) -> bool:
         """Whether it has either of the resize conditions."""
-        return bool(self.condition(RESIZE_PENDING) or self.condition(RESIZE_IN_PROGRESS))
+        return not _RESIZE_CONDITIONS.isdisjoint(map(_type_of, self.conditions))
 
     def condition(self, kind: str) -> Condition | None:
         for condition in self.conditions:

@@ -34,7 +34,10 @@ def demand(pod: Pod) -> NodeUnits:
     for container in spec.containers:
         for name, amount in container.resources.requests.items():
             total[name] = total.get(name, 0) + amount.milli
-    return node_units(total)
+    for name, milli in total.items():
+        if name != CPU:
+            total[name] = -(-milli // 1000)
+    return total
 
 
 def footprint(allocated: Pod, release: Release) -> NodeUnits:
@@ -42,7 +45,7 @@ def footprint(allocated: Pod, release: Release) -> NodeUnits:
 
     So the room that a shrink frees is usable only once the new status has come back.
     """
-    if _status_agrees(allocated) or not release.enabled(Gate.IN_PLACE_RESIZE):
+    if status_agrees(allocated) or not release.enabled(Gate.IN_PLACE_RESIZE):
         return demand(allocated)
     spec, status = allocated.spec, allocated.status
     pending = status.condition(RESIZE_PENDING)
@@ -70,16 +73,17 @@ def footprint(allocated: Pod, release: Release) -> NodeUnits:
     return node_units(total)
 
 
-def _status_agrees(pod: Pod) -> bool:
-    """True of nearly every pod, and much quicker to see than the maximum is to compute."""
+def status_agrees(pod: Pod) -> bool:
+    """Whether its status shows only the requests of its spec: quick to see, and nearly always so."""
     spec, status = pod.spec, pod.status
     if spec.resources:
         return False
-    requests = {container.name: container.resources.requests for container in spec.all_containers}
-    for each in status.all_container_statuses:
-        if each.resources and not each.resources.requests == each.allocated_resources == requests.get(
-            each.name
-        ):
+    requests = {}
+    for container in spec.init_containers + spec.containers:
+        requests[container.name] = container.resources.requests
+    for each in status.init_container_statuses + status.container_statuses:
+        actual = each.resources.requests if each.resources else each.allocated_resources
+        if (each.resources or actual) and not actual == each.allocated_resources == requests.get(each.name):
             return False
     return True
 
@@ -120,24 +124,25 @@ class Ledger:
     def __contains__(self, uid: object) -> bool:
         return uid in self._entries
 
-    def put(self, allocated: Pod) -> NodeUnits:
-        """Add or replace a pod, and return its footprint."""
+    def put(self, allocated: Pod, *, is_settled: bool = False) -> NodeUnits:
+        """Add or replace a pod, and return its footprint. A settled pod's status is known to agree."""
         uid = allocated.metadata.uid
-        self._subtract(uid)
-        taken = footprint(allocated, self._release)
+        if uid in self._entries:
+            self._subtract(uid)
+        taken = demand(allocated) if is_settled else footprint(allocated, self._release)
         taken[PODS] = 1
         self._entries[uid] = allocated, taken
         add_to(self.totals, taken)
         return taken
 
     def drop(self, uid: str) -> None:
-        self._subtract(uid)
-        self._entries.pop(uid, None)
+        if uid in self._entries:
+            self._subtract(uid)
+            del self._entries[uid]
 
     def _subtract(self, uid: str) -> None:
-        if uid in self._entries:
-            for name, amount in self._entries[uid][1].items():
-                self.totals[name] -= amount
+        for name, amount in self._entries[uid][1].items():
+            self.totals[name] -= amount
 
     def footprint(self, uid: str) -> NodeUnits:
         return self._entries[uid][1] if uid in self._entries else {}

@@ -1,6 +1,7 @@
 """Divides the resizes into groups that cannot affect each other, and measures each against its pools."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import msgspec
 from msgspec.structs import replace
@@ -98,7 +99,7 @@ class PodMove(Move):
 
     def _measure(self, stop: Stop) -> tuple[Amounts, Amounts]:
         node, held = self.pod.spec.node_name, self._held
-        takes = {Pool(node, name): stop.demand.get(name, 0) - held.get(name, 0) for name in RESIZABLE if node}
+        takes = {pool: stop.demand.get(name, 0) - held.get(name, 0) for name, pool in _pools_of(node)}
         if not self._quotas:
             return takes, takes
         during, after = (
@@ -107,13 +108,17 @@ class PodMove(Move):
         return takes | after, takes | needs_of(during)
 
 
+@lru_cache(maxsize=16)
+def _pools_of(node: str) -> list[tuple[str, Pool]]:
+    """Each with its resource. A pod that is on no node has none."""
+    return [(resource, Pool(node, resource)) for resource in RESIZABLE if node]
+
+
 def free_room(what_if: WhatIf, nodes: Sequence[str]) -> Amounts:
     free = {}
     for name in nodes:
         node = what_if.node(name)
         allocatable, used = node.setup.node.status.allocatable, node.manager.used()
-        for resource in RESIZABLE:
-            free[Pool(name, resource)] = in_node_units(resource, allocatable[resource].milli) - used.get(
-                resource, 0
-            )
+        for resource, pool in _pools_of(name):
+            free[pool] = in_node_units(resource, allocatable[resource].milli) - used.get(resource, 0)
     return free
