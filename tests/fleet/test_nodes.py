@@ -244,4 +244,8 @@ def test_the_other_commands_read_a_fleet_with_no_further_files(plane, new_fleet,
     (resize,) = ask("resize", "a", "--cpu", "2", "-n", pods.namespace)["results"]
     assert (resize["verdict"], resize["containers"]["app"]["cpus"]) == ("Infeasible", "1-3")
     (state,) = ask("status", "asked")["nodes"]
-    assert (state["assumptions"], "1-3" in json.dumps(state["numaMap"])) == ([], True)
+    assert [(each["pod"], each["cpus"]) for each in state["numaMap"]["holders"]] == [
+        ("a", [1, 2, 3]),
+        ("b", [4, 5]),
+    ]
+    assert state["assumptions"] == []

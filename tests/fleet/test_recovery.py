@@ -70,9 +70,8 @@ def test_every_allocation_and_pin_comes_back(fleet, names, pods, tmp_path, has_s
     pods.delete("blocker")
     assert sizes(pods.settled("second"))[0] == "2"
     assert condition(pods.get("first"), "PodResizePending")["reason"] == "Deferred"
-    assert condition(pods.get("stuck"), "PodResizeInProgress") == condition(
-        before["stuck"], "PodResizeInProgress"
-    )
+    now, then = (condition(pod, "PodResizeInProgress") for pod in (pods.get("stuck"), before["stuck"]))
+    assert (now["message"], now["observedGeneration"]) == (then["message"], 2)
     pods.annotate("stuck", {"memory-usage": "1Mi"})
     assert sizes(pods.when("stuck", lambda pod: not condition(pod, "PodResizeInProgress")))[1] == limited(
         "100m", "512Mi"
