@@ -128,3 +128,22 @@ def test_faults(tmp_path, scope, name, content, message):
     write(tmp_path / "x" / name, content)
     with pytest.raises(InputError, match=message):
         read(tmp_path, CLUSTER, node_files=[f"{scope}{tmp_path / 'x'}"])
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [({"auths": {"r.example": {"auth": "eDp5"}}}, None), ({"kind": "KubeletConfiguration", "maxPods": 7}, 7)],
+    ids=["credentials", "configuration"],
+)
+def test_config_json_counts_only_if_it_is_a_kubelets_configuration(tmp_path, content, expected):
+    write(tmp_path / "x/config.json", json.dumps(content))
+    config = read(tmp_path, CLUSTER, node_files=[f"n1:{folder(tmp_path / 'x')}"]).node_files["n1"].config
+    assert (config and config.max_pods) == expected
+
+
+def test_kubeadms_flags_stand_above_the_file_but_not_above_configz(tmp_path):
+    write(tmp_path / "x/kubeadm-flags.env", 'KUBELET_KUBEADM_ARGS="--v=2 --max-pods=9"\n')
+    arguments = [f"n1:{folder(tmp_path / 'x', 7)}"]
+    assert max_pods(read(tmp_path, CLUSTER, node_files=arguments)) == {"n1": 9}
+    write(tmp_path / "x/configz.json", '{"kubeletconfig": {"maxPods": 8}}')
+    assert max_pods(read(tmp_path, CLUSTER, node_files=arguments)) == {"n1": 8}

@@ -5,8 +5,8 @@ import json
 from kubeallot.api.codec import from_plain
 from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
+from kubeallot.checkpoint.states import KINDS
 from kubeallot.sources.files import read_snapshot
-from kubeallot.sources.node_folder import STATE_KINDS
 from tests.recorded import cases, write_files
 
 
@@ -24,7 +24,7 @@ def test_reads_objects_and_node_files(case, tmp_path):
         saved = {path.name for path in (tmp_path / "snapshot/nodes" / name).iterdir()}
         assert files.config and files.machine
         assert [type(state) for state in files.states] == [
-            kind for kind in STATE_KINDS if kind.file_name.rpartition("/")[2] in saved
+            kind for kind in KINDS if kind.file_name.rpartition("/")[2] in saved
         ]
     if "pod.json" in case["files"]:
         [pod] = read_snapshot([str(tmp_path / "pod.json")]).pods.values()

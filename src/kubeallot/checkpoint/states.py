@@ -85,10 +85,14 @@ State = AllocatedState | ActuatedState | CpuState | MemoryState | DeviceState
 KINDS: tuple[type[State], ...] = get_args(State)
 
 
-def pods_of(state: State) -> set[str]:
-    """The UIDs that a state mentions."""
-    if isinstance(state, CpuState | MemoryState):
-        return {*state.assignments, *state.pod_assignments}
-    if isinstance(state, DeviceState):
-        return {each.pod_uid for each in state.assignments}
-    return set(state.pods)
+def pods_of(*states: State) -> set[str]:
+    """The UIDs that the states mention."""
+    uids: set[str] = set()
+    for state in states:
+        if isinstance(state, CpuState | MemoryState):
+            uids.update(state.assignments, state.pod_assignments)
+        elif isinstance(state, DeviceState):
+            uids.update(each.pod_uid for each in state.assignments)
+        else:
+            uids.update(state.pods)
+    return uids

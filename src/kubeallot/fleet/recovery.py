@@ -14,13 +14,11 @@ from kubeallot.api.pod import Pod, Resources
 from kubeallot.checkpoint.atomic import replace_with_backup
 from kubeallot.checkpoint.directory import DirectoryStore
 from kubeallot.checkpoint.formats import encode_state
-from kubeallot.checkpoint.states import ActuatedState, AllocatedState, PodRecord, State
+from kubeallot.checkpoint.states import KINDS, ActuatedState, AllocatedState, PodRecord, State, pods_of
 from kubeallot.checkpoint.store import MemoryStore, S, Store, StoreError
 from kubeallot.fleet.failures import log
 from kubeallot.fleet.fleet_file import Group
 from kubeallot.sources.annotations import PREFIX
-from kubeallot.sources.coverage import pods_in
-from kubeallot.sources.node_folder import STATE_KINDS
 from kubeallot.sources.pins import states_from_pins
 from kubeallot.topology.managers import ResourceManagers
 
@@ -57,7 +55,7 @@ class StateDir:
         self.mark = hashlib.sha256(f"{socket.gethostname()}:{path.resolve()}".encode()).hexdigest()[:16]
 
     def discard(self, node: str) -> None:
-        for kind in STATE_KINDS:
+        for kind in KINDS:
             path = self.path / node / kind.file_name
             try:
                 path.unlink(missing_ok=True)
@@ -89,7 +87,7 @@ def recover(
     if folder and disk:
         states = [_checkpoint_or(state, disk, folder, group, on_fault) for state in states]
     store = _StartingStore(states, disk)
-    return store, _managers(group, store, on_fault), pods_in(states)
+    return store, _managers(group, store, on_fault), pods_of(*states)
 
 
 def _managers(
@@ -139,11 +137,11 @@ def _checkpoint_or(
     from_api: State, disk: Store, folder: Path, group: Group, on_fault: Callable[[Exception], None]
 ) -> State:
     """A checkpoint is written before the API is. One that lacks a pod has missed a write."""
-    path, in_api = folder / from_api.file_name, pods_in([from_api])
+    path, in_api = folder / from_api.file_name, pods_of(from_api)
     try:
         if stored := disk.load(type(from_api)):
             _managers(group, MemoryStore([stored]))
-            if in_api <= pods_in([stored]):
+            if in_api <= pods_of(stored):
                 return stored
     except InputError as error:
         with suppress(OSError):

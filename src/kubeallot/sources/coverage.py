@@ -1,28 +1,13 @@
 """Notices when a dump leaves out pods, whose requests would count against their nodes."""
 
-from collections.abc import Iterable
-
 from kubeallot.api.pod import MIRROR_ANNOTATION, Pod
-from kubeallot.checkpoint.states import AllocatedState, CpuState, DeviceState, MemoryState, State
+from kubeallot.checkpoint.states import AllocatedState
 from kubeallot.cluster.snapshot import Snapshot
 
 
 def kubelet_uid(pod: Pod) -> str:
     """The kubelet knows a static pod by another UID than its mirror has."""
     return pod.metadata.annotations.get(MIRROR_ANNOTATION) or pod.uid
-
-
-def pods_in(states: Iterable[State]) -> set[str]:
-    """The UIDs that the checkpoints mention."""
-    uids: set[str] = set()
-    for state in states:
-        if isinstance(state, CpuState | MemoryState):
-            uids.update(state.assignments, state.pod_assignments)
-        elif isinstance(state, DeviceState):
-            uids.update(each.pod_uid for each in state.assignments)
-        else:
-            uids.update(state.pods)
-    return uids
 
 
 def note_hidden_pods(snapshot: Snapshot) -> None:

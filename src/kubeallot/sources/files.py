@@ -31,7 +31,7 @@ def read_snapshot(
     files that are done, and their total.
     """
     builder = SnapshotBuilder(namespace)
-    files = {path: _object_files(path) for path in paths}
+    files = {path: object_files(path) for path in paths}
     tally = _Tally([file for listed in files.values() for file in listed], progress)
     node_folders = [each for path in paths for each in _node_folders(path).items()]
     with collector_paused():
@@ -92,7 +92,8 @@ class _Tally:
             self._progress(done, self._total)
 
 
-def _object_files(path: str) -> list[str]:
+def object_files(path: str) -> list[str]:
+    """The files of API objects that an argument of `-f` stands for."""
     if path == STANDARD_INPUT or not os.path.isdir(path):
         return [path]
     named = (os.path.join(path, name) for name in list_folder(path) if name.lower().endswith(_ENDINGS))

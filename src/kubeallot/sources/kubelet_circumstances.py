@@ -4,7 +4,6 @@ The folders of a snapshot may hold the very files that are damaged, so their che
 """
 
 import os
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -19,15 +18,13 @@ from kubeallot.checkpoint.salvage import pods_named
 from kubeallot.checkpoint.states import KINDS, DeviceState, State
 from kubeallot.cluster.snapshot import NodeFiles, Snapshot
 from kubeallot.sources.coverage import kubelet_uid
-from kubeallot.sources.files import NODES_FOLDER, read_snapshot
-from kubeallot.sources.node_facts import NodeFacts, add_folder
+from kubeallot.sources.files import NODES_FOLDER, object_files, read_snapshot
+from kubeallot.sources.node_folder import NodeFolder, read_node_setup
 from kubeallot.sources.podresources import with_pod_resources
 from kubeallot.sources.sysfs import read_machine_info
 from kubeallot.sources.text import file_error, list_folder
 from kubeallot.topology.cadvisor import parse_machine_info
 from kubeallot.topology.machine import Machine
-
-_OBJECT_FILE = re.compile(r"\.(json|ya?ml)(\.gz)?$", re.IGNORECASE)
 
 
 class Given(msgspec.Struct, frozen=True, kw_only=True):
@@ -47,26 +44,31 @@ def read_circumstances(
     path: str, files: Sequence[StateFile], given: Given
 ) -> tuple[Circumstances, list[str]]:
     """Also gives warnings."""
-    object_files = [file for each in given.snapshots for file in _object_files(each)]
-    snapshot = read_snapshot(object_files) if object_files else Snapshot()
+    objects = [file for each in given.snapshots for file in _objects_in(each)]
+    snapshot = read_snapshot(objects) if objects else Snapshot()
     mentioned = {uid for file in files for uid in pods_named(text_of(file.data))}
     node = _node(path, given, snapshot, mentioned)
-    facts = _facts(_own_folder(path), given, node, snapshot)
+    folders = _folders(_own_folder(path), given, node, snapshot)
+    nothing = NodeFolder("", NodeFiles())
+    configured = next((each for each in folders if each.files.config), nothing)
+    equipped = next((each for each in folders if each.files.machine), nothing)
+    config, machine = configured.files.config, equipped.files.machine
     pods = {kubelet_uid(pod): pod for pod in snapshot.pods.values() if node in (None, pod.spec.node_name)}
-    if mentioned - pods.keys() and object_files:
-        facts.assumptions.append("A pod that is not in the snapshot is taken to be gone.")
+    assumptions = _configuration_assumed(configured)
+    if objects and not (mentioned and mentioned <= pods.keys()):
+        assumptions.append("A pod that is not in the snapshot is taken to be gone.")
     reported = snapshot.nodes[node].status.node_info.kubelet_version if node in snapshot.nodes else ""
-    gates = {**(facts.config.feature_gates if facts.config else {}), **(given.gates or {})}
+    gates = {**(config.feature_gates if config else {}), **(given.gates or {})}
     known = Circumstances(
         release=Release.of(given.version or reported, gates),
         knows_release=bool(given.version or reported),
-        config=facts.config,
-        machine=facts.machine,
-        machine_is_described=facts.machine_is_described,
+        config=config,
+        machine=machine,
+        machine_is_described=equipped.is_described,
         node=node,
-        pods=pods if object_files else None,
-        listed=_listed(facts, node, snapshot),
-        assumptions=tuple(facts.assumptions),
+        pods=pods if objects else None,
+        listed=_listed(folders, NodeFiles(config, machine), node, snapshot),
+        assumptions=tuple(assumptions),
     )
     return known, [*snapshot.warnings, *known.release.warnings]
 
@@ -74,39 +76,49 @@ def read_circumstances(
 def _own_folder(path: str) -> str:
     """What lies beside a file counts only if the file is not a renamed copy."""
     if path.endswith(DeviceState.file_name):
-        return path.removesuffix(DeviceState.file_name)
-    return os.path.dirname(path) if os.path.basename(path) in map(base_name, KINDS) else path
+        return path.removesuffix(DeviceState.file_name) or os.curdir
+    return (os.path.dirname(path) or os.curdir) if os.path.basename(path) in map(base_name, KINDS) else path
 
 
-def _facts(own_folder: str, given: Given, node: str | None, snapshot: Snapshot) -> NodeFacts:
-    """The flags count most, then the files' own folder, then the snapshots."""
-    facts = NodeFacts(machine=_own_hardware(given.host_root) if given.host_root else None)
-    for folder in _given_folders(given.node_files, node, snapshot):
-        if not (list_folder(folder) and add_folder(facts, folder, "config.json")):
+def _folders(own_folder: str, given: Given, node: str | None, snapshot: Snapshot) -> list[NodeFolder]:
+    """The first to tell a thing settles it: the flags, then the files' own folder, then the snapshots."""
+    folders = []
+    if given.host_root:
+        folders.append(NodeFolder(given.host_root, NodeFiles(machine=_own_hardware(given.host_root))))
+    for folder in map(read_node_setup, _given_folders(given.node_files, node, snapshot)):
+        if folder.is_empty:
             hint = "expected configz.json, config.yaml, lscpu.txt, machine.json or node.yaml"
-            raise InputError("holds no configuration and no hardware", file=folder, hint=hint)
-    # Not config.json here: in a kubelet's own folder that holds a registry's credentials.
-    for folder in [own_folder, *(os.path.join(each, NODES_FOLDER, node) for each in given.snapshots if node)]:
-        add_folder(facts, folder)
-    return facts
+            raise InputError("holds no configuration and no hardware", file=folder.path, hint=hint)
+        folders.append(folder)
+    others = own_folder, *(os.path.join(each, NODES_FOLDER, node) for each in given.snapshots if node)
+    return folders + [read_node_setup(each) for each in others if os.path.isdir(each)]
 
 
-def _listed(facts: NodeFacts, node: str | None, snapshot: Snapshot) -> tuple[State, ...]:
-    if not (facts.pod_resources and node):
+def _configuration_assumed(folder: NodeFolder) -> list[str]:
+    if not folder.config_sources:
+        return []
+    name, *flags = folder.config_sources
+    but = "".join(f" but {each}" for each in flags)
+    file = os.path.join(folder.path, name)
+    return [f"{file} is taken to be in force, with no flag or drop-in file over it{but}."]
+
+
+def _listed(
+    folders: list[NodeFolder], files: NodeFiles, node: str | None, snapshot: Snapshot
+) -> tuple[State, ...]:
+    listed = next((each.pod_resources for each in folders if each.pod_resources), None)
+    if not (listed and node):
         return ()
     try:
-        files = NodeFiles(facts.config, facts.machine)
-        return with_pod_resources(files, facts.pod_resources, node, snapshot).states
+        return with_pod_resources(files, listed, node, snapshot).states
     except InputError as error:
         # It was listed before the change that stops the kubelet.
         snapshot.warnings.append(f"podresources.json is not used: {error}")
         return ()
 
 
-def _object_files(path: str) -> list[str]:
-    if not os.path.isdir(path):
-        return [path]
-    files = [os.path.join(path, name) for name in list_folder(path) if _OBJECT_FILE.search(name)]
+def _objects_in(path: str) -> list[str]:
+    files = object_files(path)
     # Left whole, a folder with nothing of use gets the usual complaint.
     return files if files or os.path.isdir(os.path.join(path, NODES_FOLDER)) else [path]
 

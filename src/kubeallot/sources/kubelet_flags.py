@@ -1,6 +1,7 @@
 """Lays a kubelet's command line over its configuration, as the kubelet does."""
 
 import re
+import shlex
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,6 +23,15 @@ def parse_flags(arguments: Sequence[str]) -> Flags:
                 value = "true" if following.startswith("-") else following
             flags.setdefault(name.replace("_", "-"), []).append(value)
     return flags
+
+
+def parse_kubeadm_flags(text: str) -> Flags:
+    """Those in a kubeadm-flags.env, where a variable holds them all."""
+    try:
+        settings = shlex.split(text, comments=True)
+    except ValueError as error:
+        raise InputError(str(error).lower()) from None
+    return parse_flags([argument for setting in settings for argument in setting.partition("=")[2].split()])
 
 
 def with_flags(config: dict[str, Any], flags: Flags) -> dict[str, Any]:

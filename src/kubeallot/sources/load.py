@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from kubeallot.cluster.cluster import Cluster
 from kubeallot.sources.files import read_snapshot
 from kubeallot.sources.live import read_cluster
-from kubeallot.sources.question import Question
+from kubeallot.sources.question import EVERYTHING
 
 
 def load(
@@ -21,8 +21,5 @@ def load(
     if paths:
         snapshot = read_snapshot([os.fspath(path) for path in paths], node_files)
     else:
-        everything = Question(
-            all_namespaces=True, whole_cluster=True, usage=True, devices=True, autoscalers=True
-        )
-        snapshot = read_cluster(everything, context=context, kubeconfig=kubeconfig, node_files=node_files)
+        snapshot = read_cluster(EVERYTHING, context=context, kubeconfig=kubeconfig, node_files=node_files)
     return Cluster(snapshot, version=version, gates=gates)

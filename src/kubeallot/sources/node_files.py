@@ -11,9 +11,10 @@ import msgspec
 from kubeallot.api.errors import InputError, not_found
 from kubeallot.api.node import Node
 from kubeallot.api.pod import CPU
+from kubeallot.checkpoint.states import pods_of
 from kubeallot.cluster.snapshot import NodeFiles, Snapshot
 from kubeallot.sources.builder import name_some
-from kubeallot.sources.coverage import kubelet_uid, pods_in
+from kubeallot.sources.coverage import kubelet_uid
 from kubeallot.sources.node_folder import NodeFolder, read_node_folder, without_lapsed
 from kubeallot.sources.podresources import PodResources, with_pod_resources
 
@@ -148,7 +149,7 @@ class _Layers:
 
     def _owner(self, folder: NodeFolder) -> str | None:
         """The node that a folder was taken from, to judge by the pods that it mentions."""
-        uids = pods_in(folder.files.states) | folder.files.memory_usage.keys()
+        uids = pods_of(*folder.files.states) | folder.files.memory_usage.keys()
         votes = Counter(self._node_by_uid.get(uid) for uid in sorted(uids))
         for listed in folder.pod_resources.pod_resources if folder.pod_resources else ():
             if pod := self._snapshot.pods.get(listed.full_name):
@@ -179,4 +180,6 @@ def _merged(first: NodeFiles, second: NodeFiles) -> NodeFiles:
         memory_usage=measured.memory_usage,
         usage_is_lower_bound=measured.usage_is_lower_bound,
         assumptions=without_lapsed(first.assumptions + second.assumptions, config),
+        rebuilt_from={kind: each for kind, each in second.rebuilt_from.items() if kind not in kinds}
+        | first.rebuilt_from,
     )

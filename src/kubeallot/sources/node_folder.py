@@ -6,21 +6,16 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
-from kubeallot.api.codec import from_plain
+from kubeallot.api.codec import from_plain, to_plain
 from kubeallot.api.errors import InputError
 from kubeallot.api.kubelet_config import KubeletConfig
 from kubeallot.checkpoint.formats import decode_state
-from kubeallot.checkpoint.states import (
-    ActuatedState,
-    AllocatedState,
-    CpuState,
-    DeviceState,
-    MemoryState,
-    State,
-)
+from kubeallot.checkpoint.states import KINDS, DeviceState, State
 from kubeallot.cluster.snapshot import NodeFiles
 from kubeallot.sources.documents import only_document, parse_documents
+from kubeallot.sources.kubelet_flags import parse_kubeadm_flags, with_flags
 from kubeallot.sources.lenient import from_typed
 from kubeallot.sources.podresources import PodResources, parse_pod_resources
 from kubeallot.sources.text import list_folder, read_bytes
@@ -36,8 +31,8 @@ CONFIG = "config.yaml"
 CONFIGZ = "configz.json"
 MACHINE = "machine.json"
 SUMMARY = "summary.json"
+_KUBEADM_FLAGS = "kubeadm-flags.env"
 _UNREAD = "The configuration of "
-STATE_KINDS: tuple[type[State], ...] = (AllocatedState, ActuatedState, CpuState, MemoryState, DeviceState)
 
 
 class NodeFolder(msgspec.Struct, frozen=True):
@@ -45,6 +40,10 @@ class NodeFolder(msgspec.Struct, frozen=True):
     files: NodeFiles
     # It names pods without their UIDs, so it means something only beside a snapshot.
     pod_resources: PodResources | None = None
+    # Whether the hardware and the configuration come from a `node` block.
+    is_described: bool = False
+    # The files that the configuration was put together from, unless it is known to be all that is in force.
+    config_sources: tuple[str, ...] = ()
 
     @property
     def is_empty(self) -> bool:
@@ -52,24 +51,16 @@ class NodeFolder(msgspec.Struct, frozen=True):
 
 
 def read_node_folder(path: str) -> NodeFolder:
-    """Of files that tell the same, the fuller wins: node.json, then configz.json and machine.json."""
     folder = _Folder(path)
-    block = folder.document(parse_node_block, "node.json", "node.yaml", "node.yml")
-    config: KubeletConfig | None
-    machine: Machine | None
-    if block:
-        config, machine, devices = block.config, block.machine, block.devices
-    else:
-        config = folder.document(parse_kubelet_config, CONFIGZ, CONFIG, "config.yml", "config.json")
-        machine = folder.document(parse_machine_info, MACHINE) or folder.read(
-            _lscpu, "lscpu.txt", "lscpu.json"
-        )
-        devices = None
-    summary = folder.document(lambda plain: from_plain(plain, Summary), SUMMARY)
-    states = tuple(state for kind in STATE_KINDS if (state := folder.state(kind)))
-    files = NodeFiles(config, machine, devices, states, summary.usage if summary else {})
-    listed = folder.read(lambda data: parse_pod_resources(parse_documents(data, "")), "podresources.json")
-    return NodeFolder(path, files, listed)
+    setup = _setup(folder)
+    summary = folder.document(lambda plain: from_plain(plain, Summary), SUMMARY) or Summary()
+    states = tuple(state for kind in KINDS if (state := folder.state(kind)))
+    return replace(setup, files=replace(setup.files, states=states, memory_usage=summary.usage))
+
+
+def read_node_setup(path: str) -> NodeFolder:
+    """Leaves out usage and the checkpoints, which may be damaged."""
+    return _setup(_Folder(path))
 
 
 def parse_kubelet_config(plain: Any) -> KubeletConfig:
@@ -99,19 +90,22 @@ def _lscpu(data: bytes) -> Machine:
 
 class _Folder:
     def __init__(self, path: str) -> None:
-        self._path = path
+        self.path = path
         self._names = set(list_folder(path))
         devices, name = os.path.split(DeviceState.file_name)
         if devices in self._names and os.path.isfile(os.path.join(path, devices, name)):
             self._names.add(DeviceState.file_name)
 
+    def first(self, *names: str) -> str | None:
+        spellings = (name + packed for name in names for packed in ("", ".gz"))
+        return next((name for name in spellings if name in self._names), None)
+
     def read(self, parse: Callable[[bytes], T], *names: str) -> T | None:
         """Parse the first of the files that is there."""
-        spellings = (name + packed for name in names for packed in ("", ".gz"))
-        name = next((name for name in spellings if name in self._names), None)
+        name = self.first(*names)
         if name is None:
             return None
-        file = os.path.join(self._path, name)
+        file = os.path.join(self.path, name)
         try:
             return parse(read_bytes(file))
         except InputError as error:
@@ -123,3 +117,30 @@ class _Folder:
     def state(self, kind: type[State]) -> State | None:
         names = kind.file_name, os.path.basename(kind.file_name)
         return self.read(lambda data: decode_state(data, kind), *names)
+
+
+def _setup(folder: _Folder) -> NodeFolder:
+    """Of files that tell the same, the fuller wins: node.json, then configz.json and machine.json."""
+    listed = folder.read(lambda data: parse_pod_resources(parse_documents(data, "")), "podresources.json")
+    if block := folder.document(parse_node_block, "node.json", "node.yaml", "node.yml"):
+        files = NodeFiles(block.config, block.machine, block.devices)
+        return NodeFolder(folder.path, files, listed, is_described=True)
+    config, sources = _configuration(folder)
+    machine = folder.document(parse_machine_info, MACHINE) or folder.read(_lscpu, "lscpu.txt", "lscpu.json")
+    return NodeFolder(folder.path, NodeFiles(config, machine), listed, config_sources=sources)
+
+
+def _configuration(folder: _Folder) -> tuple[KubeletConfig | None, tuple[str, ...]]:
+    if config := folder.document(parse_kubelet_config, CONFIGZ):
+        return config, ()
+    name = folder.first(CONFIG, "config.yml")
+    # On EKS, config.json is the configuration. In /var/lib/kubelet it holds registries' credentials.
+    if not name and folder.read(lambda data: b"kubeletconfig" in data.lower(), "config.json"):
+        name = "config.json"
+    if not (name and (config := folder.document(parse_kubelet_config, name))):
+        return None, ()
+    flagged = folder.read(
+        lambda data: parse_kubelet_config(with_flags(to_plain(config), parse_kubeadm_flags(data.decode()))),
+        _KUBEADM_FLAGS,
+    )
+    return (flagged, (name, _KUBEADM_FLAGS)) if flagged else (config, (name,))

@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from kubeallot.api.codec import to_plain
 from kubeallot.api.errors import InputError
 from kubeallot.checkpoint.formats import decode_state, encode_as
-from kubeallot.checkpoint.states import DeviceState
+from kubeallot.checkpoint.states import KINDS, DeviceState
 from kubeallot.checkpoint.wire import Format
 from kubeallot.sources.documents import read_document
 from kubeallot.sources.kubelet_flags import Flags, parse_flags, with_flags
-from kubeallot.sources.node_folder import CONFIG, MACHINE, STATE_KINDS, parse_kubelet_config
+from kubeallot.sources.node_folder import CONFIG, MACHINE, parse_kubelet_config
 from kubeallot.sources.saving import indented
 from kubeallot.sources.sysfs import read_machine_info
 from kubeallot.sources.text import file_error
@@ -100,7 +100,7 @@ def _patched(base: Any, patch: Any) -> Any:
 
 def _add_checkpoints(gathered: Gathered, folder: Path, usual_folder: Path) -> None:
     found = False
-    for kind in STATE_KINDS:
+    for kind in KINDS:
         # The device plugins' folder does not move with --root-dir.
         places = (folder, usual_folder) if kind is DeviceState else (folder,)
         path = next((place / kind.file_name for place in places if (place / kind.file_name).exists()), None)
