@@ -97,9 +97,10 @@ def _requests_move(before: Pod, after: Pod, resource: str) -> bool:
 
 def _configuration(cluster: Cluster, allocated: Pod, outcome: Outcome) -> Iterator[str]:
     pod, name = outcome.pod, outcome.pod.spec.node_name
-    node, kinds = cluster.node(name), {type(state) for state in cluster.files(name).states}
+    node = cluster.node(name)
     unknown = f"The kubelet configuration of {name} is not known"
     if qos_class(pod) == GUARANTEED:
+        kinds = {type(state) for state in cluster.files(name).states}
         for resource, (kind, setting, pinning) in _POLICIES.items():
             if kind not in kinds and _requests_move(allocated, pod, resource):
                 yield f"{unknown}; its {setting} is taken to be none. Under {pinning} this is Infeasible."
@@ -121,7 +122,9 @@ def _usage(what_if: WhatIf, allocated: Pod, outcome: Outcome) -> Iterator[str]:
     pod, files = outcome.pod, what_if.cluster.files(allocated.spec.node_name)
     given, measured = what_if.usage.get(pod.uid, {}), files.memory_usage.get(pod.uid, {})
     was_stuck = allocated.status.condition(RESIZE_IN_PROGRESS) is not None
-    shown = {each.name: each.resources for each in allocated.status.all_container_statuses if was_stuck}
+    shown = (
+        {each.name: each.resources for each in allocated.status.all_container_statuses} if was_stuck else {}
+    )
     for old, new in zip(allocated.spec.all_containers, pod.spec.all_containers, strict=False):
         name, limit = new.name, new.resources.limits.get(MEMORY, ZERO).value
         in_force = (shown.get(name) or old.resources).limits.get(MEMORY, ZERO).value

@@ -20,6 +20,7 @@ def quantity(resource: str, node_units: int) -> Quantity:
     return Quantity.of_bytes(node_units) if counts_bytes(resource) else Quantity.of_milli(node_units * 1000)
 
 
+@lru_cache(maxsize=4096)
 def figure(resource: str, node_units: int) -> str:
     """For reading, not for typing: bytes that are no whole number of Mi are rounded."""
     if counts_bytes(resource) and node_units % MEBIBYTE and abs(node_units) > MEBIBYTE:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from enum import StrEnum
 
 import msgspec
+from msgspec.structs import replace
 
 from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import RESIZE_IN_PROGRESS, RESIZE_PENDING, Pod, Resources
@@ -103,25 +104,27 @@ class WhatIf:
             return rules.patch_resize(current, change.body)
         return rules.resize(current, change.containers, change.pod_level)
 
-    def resize(self, pod: Pod, change: Sizes | Patch, like: Outcome | None = None) -> None:
-        """`like` is how the same resize of a replica ended. Once admitted, this one is taken to end so."""
+    def resize(self, pod: Pod, change: Sizes | Patch) -> None:
         before, after = self.current(pod), self.validate(pod, change)
         if isinstance(after, Refusal):
             self._refusals[pod.uid] = after
             return
         self._refusals.pop(pod.uid, None)
-        if after.metadata.generation == before.metadata.generation:
-            self.catch_up(pod)
-        elif like and before is pod and self._skip_to(after, like):
-            self._book(before, after)
-        else:
+        if after.metadata.generation != before.metadata.generation:
             self._store(before, after)
+        else:
+            self.catch_up(pod)
 
-    def _skip_to(self, after: Pod, like: Outcome) -> bool:
-        if not self.node(after.spec.node_name).skip_to(Pod(after.metadata, after.spec, like.pod.status)):
+    def repeat(self, pod: Pod, replica: Outcome) -> bool:
+        """Give an untouched pod the valid resize that a replica completed, if admission allows. Say if so."""
+        metadata, node, done = pod.metadata, self.node(pod.spec.node_name), replica.pod
+        spec = replace(pod.spec, containers=done.spec.containers, init_containers=done.spec.init_containers)
+        after = Pod(replace(metadata, generation=metadata.generation + 1), spec, pod.status)
+        if node.pods[metadata.uid] is not pod or not node.skip_to(Pod(after.metadata, spec, done.status)):
             return False
-        self._latest[after.metadata.uid] = after
-        self._unrecorded_restarts[after.metadata.uid] = like.restarts
+        self._book(pod, after)
+        self._latest[metadata.uid] = after
+        self._unrecorded_restarts[metadata.uid] = replica.restarts
         return True
 
     def catch_up(self, pod: Pod) -> None:
@@ -134,6 +137,7 @@ class WhatIf:
         self._latest[after.uid] = after
         if name := after.spec.node_name:
             node = self.node(name)
+            node.judge_unseen()
             seen = len(node.events)
             node.update(after)
             if victims := [event.pod for event in node.events[seen:] if event.reason == PREEMPTED.reason]:
@@ -158,12 +162,36 @@ class WhatIf:
 
     def without(self, pod: Pod) -> "WhatIf":
         """A fresh start for questions about this pod: all other resizes are sent, and none of its own."""
-        fork = WhatIf(self.cluster, self.usage)
+        fork, name = WhatIf(self.cluster, self.usage), pod.spec.node_name
+        held_back = self._held_back_beside(pod)
         for before, after in self._history:
             if after.uid != pod.uid:
-                shares_node = after.spec.node_name == pod.spec.node_name
-                (fork._store if shares_node else fork._book)(before, after)
+                is_sent = after.spec.node_name == name and after.uid not in held_back
+                (fork._store if is_sent else fork._book)(before, after)
+        if held_back:
+            fork.node(name).judge_unseen()
+            fork.node(name).resume(held_back.values())
         return fork
+
+    def _held_back_beside(self, pod: Pod) -> dict[str, Pod]:
+        """By UID, the neighbours whose resize changed no allocation, and would not without this pod's.
+
+        They can be put in the queue as they stand. Sending each again would cost a pass over all.
+        """
+        name = pod.spec.node_name
+        sent = [before for before, after in self._history if name and after.spec.node_name == name]
+        if len(sent) < 2 or len({each.uid for each in sent}) < len(sent):
+            return {}
+        node, held_back = self.node(name), {}
+        for before in sent:
+            now = node.pods.get(before.uid, before)
+            is_unmoved = not before.status.is_resizing and node.manager.as_allocated(before) is before
+            if is_unmoved and now.status.condition(RESIZE_PENDING) and not now.has_ended:
+                held_back[before.uid] = now
+            elif before.uid == pod.uid:
+                return {}
+        held_back.pop(pod.uid, None)
+        return held_back
 
     def outcome(self, pod: Pod) -> Outcome:
         """How the pod stands now, which later requests may have changed."""
@@ -176,7 +204,7 @@ class WhatIf:
         events = self.node(pod.spec.node_name).events
         restarts = self._unrecorded_restarts.get(uid, ())
         for each in events:
-            if each.reason == KILLING and each.pod.uid == uid:
+            if each.reason == KILLING and each.pod.uid == uid and each.container not in restarts:
                 restarts += (each.container,)
         victims = self._victims.get(uid, ())
         if pending := current.status.condition(RESIZE_PENDING):

@@ -110,10 +110,11 @@ class Route:
 
 
 class Goal:
-    def __init__(self, pod: Pod, asks: Sequence[Ask], rules: PodRules, *, is_at_rest: bool) -> None:
+    def __init__(self, pod: Pod, asks: Sequence[Ask], policies: Policies, *, is_at_rest: bool) -> None:
         # The first of the pods that share it.
         self.pod = pod
-        self.rules = rules
+        self.rules = policies.rules(pod)
+        self.is_judged_alone = policies.judges_alone(pod)
         self.is_at_rest = is_at_rest
         self.in_spec = values_of(pod)
         self.warnings = list(dict.fromkeys(text for ask in asks for text in ask.warnings))
@@ -125,7 +126,7 @@ class Goal:
             asked |= ask.values
         self.wanted = self.in_spec | asked
         # One step, from the spec as it stands.
-        self.direct = Stop(pod, differing(asked, self.in_spec), rules)
+        self.direct = Stop(pod, differing(asked, self.in_spec), self.rules)
         self._from_spec = Route(self, pod)
 
     def route(self, pod: Pod, allocated: Pod) -> Route:
@@ -142,7 +143,7 @@ class Goals:
         rules = self._policies.rules(pod)
         if not is_at_rest(pod):
             asks = [each.wish.ask(pod, self._policies) for each in changes]
-            return asks, Goal(pod, asks, rules, is_at_rest=False)
+            return asks, Goal(pod, asks, self._policies, is_at_rest=False)
         key = (
             rules,
             pod.metadata.namespace,
@@ -154,7 +155,7 @@ class Goals:
             if other == shape:
                 return asks, goal
         asks = [each.wish.ask(pod, self._policies) for each in changes]
-        goal = Goal(pod, asks, rules, is_at_rest=True)
+        goal = Goal(pod, asks, self._policies, is_at_rest=True)
         known[:] = [(shape, asks, goal), *known[: _MOST_SHAPES - 1]]
         return asks, goal
 

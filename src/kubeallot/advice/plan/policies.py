@@ -2,7 +2,7 @@
 
 from kubeallot.api.pod import Pod
 from kubeallot.api.quantity import ZERO
-from kubeallot.api.release import Release
+from kubeallot.api.release import Behaviour, Gate, Release
 from kubeallot.cluster.apiserver.assumptions import Assumptions
 from kubeallot.cluster.apiserver.documents import Catalogue
 from kubeallot.cluster.apiserver.limit_range import LimitRange
@@ -40,6 +40,14 @@ class Policies:
                 self._by_release[release] = PodRules(release, documents=self._without_quotas)
             self._by_node[node] = self._by_release[release]
         return self._by_node[node]
+
+    def judges_alone(self, pod: Pod) -> bool:
+        """Whether `rules` are all that the API server applies: it looks at no quota, and at no node."""
+        release = self.rules(pod).release
+        reads_node = release.has(Behaviour.API_CHECKS_NODE_ON_RESIZE) or release.enabled(
+            Gate.NODE_DECLARED_FEATURES
+        )
+        return not (reads_node or self._quotas.of(pod.namespace))
 
     def ranges(self, pod: Pod) -> list[LimitRange]:
         return self._ranges.of(pod.namespace)

@@ -1,7 +1,8 @@
 """Spares replicas the simulation of a container runtime, which is most of the engine's work.
 
-The API server and the kubelet's admission judge every pod. What follows admission depends only on the pod's
-shape and the kubelet's configuration, so one run of it serves all replicas that share those.
+Admission judges every pod, and so does the API server wherever a node or a quota has a say. What follows
+admission depends only on the pod's shape and the kubelet's configuration, so one run of it serves all
+replicas that share those.
 """
 
 import msgspec
@@ -37,7 +38,9 @@ class Replicas:
         setup, precedents = what_if.node(name).setup, self._precedents.setdefault(goal, [])
         for each in precedents:
             if each.setup.release is setup.release and each.setup.config == setup.config:
-                what_if.resize(pod, sizes, like=each.outcome)
+                is_valid = goal.is_judged_alone or isinstance(what_if.validate(pod, sizes), Pod)
+                if not (is_valid and what_if.repeat(pod, each.outcome)):
+                    what_if.resize(pod, sizes)
                 return
         what_if.resize(pod, sizes)
         outcome = what_if.outcome(pod)
