@@ -68,8 +68,8 @@ def test_init_containers_are_not_listed(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"3"', '"9"', "Node n1: podresources lists CPUs 9"),
-        ('"ID": "1"', '"ID": "2"', "memory on NUMA node 2"),
+        ('"3"', '"9"', "Node n1: podresources: the node cannot give out CPUs 9"),
+        ('"ID": "1"', '"ID": "2"', "no memory on NUMA nodes 2"),
         ('"3"', '"x"', r"podresources.json: pod_resources\[0\].containers\[0\].cpu_ids\[1\]"),
         (PROTOBUF, '{"items": []}', "expected the reply of"),
     ],

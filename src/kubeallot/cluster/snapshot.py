@@ -1,5 +1,6 @@
 """Everything that is known of a cluster at one moment."""
 
+from enum import StrEnum
 from typing import Any
 
 import msgspec
@@ -20,6 +21,13 @@ class Document(msgspec.Struct, frozen=True):
     file: str = ""
 
 
+class PinSource(StrEnum):
+    """What tells of pins where a checkpoint is missing, as an answer names it."""
+
+    POD_RESOURCES = "podresources"
+    ANNOTATIONS = "pods' annotations"
+
+
 class NodeFiles(msgspec.Struct, frozen=True):
     """What is known of a node beyond its Node object. None means unknown."""
 
@@ -33,6 +41,12 @@ class NodeFiles(msgspec.Struct, frozen=True):
     # The metrics API's working set leaves out page cache, which the kubelet's check counts.
     usage_is_lower_bound: bool = False
     assumptions: tuple[str, ...] = ()
+    # The kinds among `states` that come from no checkpoint.
+    rebuilt_from: dict[type[State], PinSource] = {}
+
+    def with_rebuilt(self, states: tuple[State, ...], source: PinSource) -> "NodeFiles":
+        sources = self.rebuilt_from | {type(state): source for state in states}
+        return msgspec.structs.replace(self, states=self.states + states, rebuilt_from=sources)
 
     def assuming(self, *assumptions: str) -> "NodeFiles":
         return msgspec.structs.replace(self, assumptions=self.assumptions + assumptions)

@@ -9,7 +9,7 @@ from kubeallot.api.node import Node
 from kubeallot.api.pod import Container, Pod
 from kubeallot.api.quantity import ZERO, Quantity
 from kubeallot.api.release import Release
-from kubeallot.cluster.snapshot import NodeFiles, Snapshot
+from kubeallot.cluster.snapshot import NodeFiles, PinSource, Snapshot
 
 if TYPE_CHECKING:
     from kubeallot.topology.node_block import NodeBlock
@@ -74,9 +74,8 @@ def _node_files(node: Node, pods: list[Pod]) -> NodeFiles:
     block = _node_block(node.metadata.annotations[NODE_BLOCK])
     release = Release.of(node.status.node_info.kubelet_version, block.config.feature_gates)
     usage = {pod.uid: _simulated_usage(pod) for pod in pods}
-    return NodeFiles(
-        block.config, block.machine, block.devices, states_from_pins(pods, block, release), usage
-    )
+    files = NodeFiles(block.config, block.machine, block.devices, memory_usage=usage)
+    return files.with_rebuilt(states_from_pins(pods, block, release), PinSource.ANNOTATIONS)
 
 
 def _simulated_usage(pod: Pod) -> dict[str, int]:

@@ -21,13 +21,12 @@ from kubeallot.checkpoint.states import (
 )
 from kubeallot.kubelet.recovery import has_containers
 from kubeallot.sources.annotations import PINS
-from kubeallot.topology.cpu_policy import cpu_policy
+from kubeallot.sources.held_states import with_cpus, with_memory
 from kubeallot.topology.device_manager import NO_NODE
 from kubeallot.topology.machine import Machine
 from kubeallot.topology.managers import ResourceManagers
-from kubeallot.topology.memory_accounts import charged
 from kubeallot.topology.node_block import NodeBlock
-from kubeallot.topology.startup import empty_memory_state
+from kubeallot.topology.startup import empty_cpu_state, empty_memory_state
 
 
 class _Held(Model, frozen=True):
@@ -37,6 +36,11 @@ class _Held(Model, frozen=True):
     memory_nodes: dict[str, tuple[int, ...]] = {}
     memory_bytes: dict[str, Annotated[int, msgspec.Meta(ge=0)]] = {}
     devices: dict[str, tuple[str, ...]] = {}
+
+    @property
+    def blocks(self) -> list[MemoryBlock]:
+        sizes = self.memory_bytes
+        return [MemoryBlock(nodes, kind, sizes.get(kind, 0)) for kind, nodes in self.memory_nodes.items()]
 
 
 # By pod, then container.
@@ -69,7 +73,7 @@ def states_from_pins(pods: Iterable[Pod], block: NodeBlock, release: Release) ->
     pinned = [pod for pod in pods if PINS in pod.metadata.annotations and has_containers(pod)]
     pinned.sort(key=lambda pod: parse_time(pod.metadata.creation_timestamp))
     holders = [(pod, _read(pod)) for pod in pinned]
-    return _cpu_state(holders, block, release), _memory_state(holders, block), _device_state(holders, block)
+    return *_pinned_states(holders, block, release), _device_state(holders, block)
 
 
 def _read(pod: Pod) -> dict[str, _Held]:
@@ -83,35 +87,23 @@ def _fault(pod: Pod, problem: str) -> InputError:
     return InputError(problem, subject=f"Pod {pod.full_name}", field=PINS)
 
 
-def _cpu_state(holders: _Holders, block: NodeBlock, release: Release) -> CpuState:
-    policy = cpu_policy(block.machine, block.config, release)
-    if policy is None:
-        return CpuState("none")
-    shared, assignments = policy.idle_shared_cpus, {}
+def _pinned_states(holders: _Holders, block: NodeBlock, release: Release) -> tuple[CpuState, MemoryState]:
+    """What a pod holds of a manager that is now off is passed over."""
+    cpus = empty_cpu_state(block.machine, block.config, release)
+    memory = empty_memory_state(block.machine, block.config)
     for pod, containers in holders:
-        cpus = {name: parse_cpus(held.cpus) for name, held in containers.items() if held.cpus}
-        taken = frozenset[int]().union(*cpus.values())
-        if unknown := taken - policy.idle_shared_cpus:
-            raise _fault(pod, f"the node cannot give out CPUs {format_cpus(unknown)}")
-        if cpus:
-            shared, assignments[pod.uid] = shared - taken, cpus
-    return CpuState("static", shared, assignments)
-
-
-def _memory_state(holders: _Holders, block: NodeBlock) -> MemoryState:
-    empty = empty_memory_state(block.machine, block.config)
-    accounts = empty.numa_nodes
-    assignments: dict[str, dict[str, tuple[MemoryBlock, ...]]] = {}
-    for pod, containers in holders if accounts else ():
-        for name, held in containers.items():
-            for resource, nodes in held.memory_nodes.items():
-                if not all(node in accounts and resource in accounts[node].tables for node in nodes):
-                    raise _fault(pod, f"the node has no {resource} on NUMA nodes {format_cpus(nodes)}")
-                taken = MemoryBlock(nodes, resource, held.memory_bytes.get(resource, 0))
-                accounts = charged(accounts, taken, taken.size)
-                blocks = assignments.setdefault(pod.uid, {})
-                blocks[name] = (*blocks.get(name, ()), taken)
-    return MemoryState(empty.policy, accounts, assignments)
+        try:
+            if cpus.policy == "static":
+                cpus = with_cpus(
+                    cpus, pod.uid, {name: parse_cpus(each.cpus) for name, each in containers.items()}
+                )
+            if memory.numa_nodes:
+                memory = with_memory(
+                    memory, pod.uid, {name: each.blocks for name, each in containers.items()}
+                )
+        except InputError as error:
+            raise _fault(pod, error.problem) from None
+    return cpus, memory
 
 
 def _device_state(holders: _Holders, block: NodeBlock) -> DeviceState:

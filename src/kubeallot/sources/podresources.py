@@ -7,8 +7,9 @@ import msgspec
 from msgspec.structs import replace
 
 from kubeallot.api.codec import field_error, without_nulls
-from kubeallot.api.cpuset import MOST_CPUS, format_cpus
+from kubeallot.api.cpuset import MOST_CPUS
 from kubeallot.api.errors import InputError
+from kubeallot.api.meta import parse_time
 from kubeallot.api.release import Release
 from kubeallot.checkpoint.states import (
     CpuState,
@@ -18,12 +19,12 @@ from kubeallot.checkpoint.states import (
     MemoryState,
     State,
 )
-from kubeallot.cluster.snapshot import NodeFiles, Snapshot
+from kubeallot.cluster.snapshot import NodeFiles, PinSource, Snapshot
 from kubeallot.sources.builder import name_some
 from kubeallot.sources.coverage import kubelet_uid
+from kubeallot.sources.held_states import with_cpus, with_memory
 from kubeallot.topology.device_manager import NO_NODE
 from kubeallot.topology.machine import PluginDevice, PluginDevices
-from kubeallot.topology.memory_accounts import charged
 from kubeallot.topology.pinning import init_container_names
 from kubeallot.topology.startup import empty_cpu_state, empty_memory_state
 
@@ -61,6 +62,10 @@ class _Container(msgspec.Struct, frozen=True):
     cpu_ids: frozenset[Annotated[int, msgspec.Meta(ge=0, lt=MOST_CPUS)]] = frozenset()
     devices: tuple[_Devices, ...] = ()
     memory: tuple[_Memory, ...] = ()
+
+    @property
+    def blocks(self) -> list[MemoryBlock]:
+        return [MemoryBlock(each.topology.ids, each.memory_type, each.size) for each in self.memory]
 
 
 class _Pod(msgspec.Struct, frozen=True):
@@ -110,13 +115,12 @@ def with_pod_resources(files: NodeFiles, listed: PodResources, node: str, snapsh
     }
     version = snapshot.nodes[node].status.node_info.kubelet_version if node in snapshot.nodes else None
     files = replace(files, devices=files.devices or _offered(listed.devices) or files.devices)
+    by_age = sorted(here, key=lambda each: parse_time(here[each].metadata.creation_timestamp))
     try:
-        states = _new_states(
-            {kubelet_uid(pod): each.containers for each, pod in here.items()}, files, version
-        )
+        states = _new_states({kubelet_uid(here[each]): each.containers for each in by_age}, files, version)
     except InputError as error:
-        raise error.within(subject=f"Node {node}") from None
-    files = replace(files, states=files.states + states)
+        raise error.within(subject=f"Node {node}", field="podresources") from None
+    files = files.with_rebuilt(states, PinSource.POD_RESOURCES)
     strangers = [each.full_name for each in listed.pod_resources if each not in here and each.holds_any]
     if states and strangers:
         files = files.assuming(
@@ -134,16 +138,23 @@ def with_pod_resources(files: NodeFiles, listed: PodResources, node: str, snapsh
 
 def _new_states(held: _Held, files: NodeFiles, version: str | None) -> tuple[State, ...]:
     known = {type(state) for state in files.states}
-    states = []
-    if files.machine and files.config:
-        if CpuState not in known:
-            release = Release.of(version, files.config.feature_gates)
-            states.append(_cpu_state(held, empty_cpu_state(files.machine, files.config, release)))
-        if MemoryState not in known and files.machine.knows_memory:
-            states.append(_memory_state(held, empty_memory_state(files.machine, files.config)))
+    states = [_with_held(each, held) for each in _empty_states(files, version) if type(each) not in known]
     if DeviceState not in known and (devices := _device_state(held, files.devices or {})):
         states.append(devices)
     return tuple(states)
+
+
+def _empty_states(files: NodeFiles, version: str | None) -> list[CpuState | MemoryState]:
+    """None for a configuration that the kubelet would refuse. The questions that need it say why."""
+    if not (files.machine and files.config):
+        return []
+    try:
+        cpus = empty_cpu_state(files.machine, files.config, Release.of(version, files.config.feature_gates))
+        return (
+            [cpus, empty_memory_state(files.machine, files.config)] if files.machine.knows_memory else [cpus]
+        )
+    except InputError:
+        return []
 
 
 def _snake_case(plain: Any) -> Any:
@@ -162,30 +173,13 @@ def _offered(listed: tuple[_Devices, ...]) -> PluginDevices:
     return {resource: tuple(devices.values()) for resource, devices in offered.items()}
 
 
-def _cpu_state(held: _Held, empty: CpuState) -> State:
-    pins = {uid: {each.name: each.cpu_ids for each in listed if each.cpu_ids} for uid, listed in held.items()}
-    taken = {cpu for pod in pins.values() for cpus in pod.values() for cpu in cpus}
-    if unknown := taken - empty.shared_cpus:
-        raise _not_of_this_node(f"CPUs {format_cpus(unknown)}")
-    return CpuState(empty.policy, empty.shared_cpus - taken, {uid: pod for uid, pod in pins.items() if pod})
-
-
-def _memory_state(held: _Held, empty: MemoryState) -> State:
-    accounts = empty.numa_nodes
-    assignments: dict[str, dict[str, tuple[MemoryBlock, ...]]] = {}
+def _with_held(state: CpuState | MemoryState, held: _Held) -> State:
     for uid, listed in held.items():
-        for container in (each for each in listed if each.memory):
-            blocks = tuple(MemoryBlock(m.topology.ids, m.memory_type, m.size) for m in container.memory)
-            assignments.setdefault(uid, {})[container.name] = blocks
-            for block in blocks:
-                if unknown := set(block.numa_nodes) - accounts.keys():
-                    raise _not_of_this_node(f"memory on NUMA node {min(unknown)}")
-                accounts = charged(accounts, block, block.size)
-    return MemoryState(empty.policy, accounts, assignments)
-
-
-def _not_of_this_node(what: str) -> InputError:
-    return InputError(f"podresources lists {what}, which this hardware and configuration cannot pin")
+        if isinstance(state, CpuState):
+            state = with_cpus(state, uid, {each.name: each.cpu_ids for each in listed})
+        else:
+            state = with_memory(state, uid, {each.name: each.blocks for each in listed})
+    return state
 
 
 def _device_state(held: _Held, offered: PluginDevices) -> State | None:

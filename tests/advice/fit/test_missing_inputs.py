@@ -116,6 +116,17 @@ def test_podresources_give_the_pins_but_not_those_of_init_containers(folder):
     assert "init containers" in said(result, "assumptions")
 
 
+@pytest.mark.parametrize("has_checkpoint", [False, True])
+def test_podresources_do_not_give_the_split_of_a_memory_group(folder, has_checkpoint):
+    folder.node(kubelet=STATIC_MEMORY, pods=[pod("wide", 2, "20Gi")])
+    held = {"memory_type": "memory", "size": 20 << 30, "topology": {"nodes": [{}, {"ID": 1}]}}
+    listed = {"name": "wide", "namespace": "default", "containers": [{"name": "app", "memory": [held]}]}
+    (folder.path / "nodes/n1/podresources.json").write_text(json.dumps({"pod_resources": [listed]}))
+    result = folder.forget("cpu_manager_state" if has_checkpoint else "*_state").fit(pod("new")).result
+    assert result["containers"]["app"]["memoryNodes"] == {"memory": [0, 1]}
+    assert ("pins come from podresources" in said(result, "assumptions")) != has_checkpoint
+
+
 def test_annotations_give_the_pins_but_not_the_split_of_a_memory_group(folder):
     held = {"app": {"memoryNodes": {"memory": [0, 1]}, "memoryBytes": {"memory": 20 << 30}}}
     wide = pod("wide", 2, "20Gi") | {

@@ -15,7 +15,6 @@ _FILES = {
     CPU: "cpu_manager_state or podresources.json",
     MEMORY: "memory_manager_state or podresources.json",
 }
-_FLEET_ANNOTATION = "kubeallot.dev/node"
 _DEVICE_FILES = "the device checkpoint or podresources.json"
 
 
@@ -55,7 +54,7 @@ def _pinning(trial: NodeTrial, placement: Placement) -> Iterator[str]:
     pinned = trial.managers.pins(placement.pod.uid)
     if not trial.gaps:
         yield from trial.managers.assumptions if pinned or placement.refusal else ()
-        yield from _annotated_pins(trial) if pinned or placement.refusal else ()
+        yield from _unknown_split(trial) if pinned or placement.refusal else ()
         if any(pins.devices for pins in pinned.values()):
             yield "Among equally good devices the kubelet or the plugin picks; here the first by id is taken."
         return
@@ -69,14 +68,13 @@ def _pinning(trial: NodeTrial, placement: Placement) -> Iterator[str]:
         yield f"So {unchecked} could not be checked; the kubelet may still reject the pod."
 
 
-def _annotated_pins(trial: NodeTrial) -> Iterator[str]:
-    """A fleet's annotations hold all that checkpoints do, but for one thing."""
-    memory = state_of(trial.files.states, MemoryState)
-    is_grouped = memory is not None and any(len(each.group) > 1 for each in memory.numa_nodes.values())
-    if is_grouped and _FLEET_ANNOTATION in trial.setup.node.metadata.annotations:
+def _unknown_split(trial: NodeTrial) -> Iterator[str]:
+    memory, source = state_of(trial.files.states, MemoryState), trial.files.rebuilt_from.get(MemoryState)
+    if memory and source and any(len(each.group) > 1 for each in memory.numa_nodes.values()):
         yield (
-            "The pins come from pods' annotations, which do not tell how the memory of a group is split over "
-            "its NUMA nodes. It is taken to have been charged in the pods' order of age."
+            f"The pins come from {source}, so it is not known how the memory of a group is split over its "
+            "NUMA nodes (memory_manager_state would tell). It is taken to have been charged in the pods' "
+            "order of age."
         )
 
 

@@ -61,7 +61,8 @@ def for_later_replicas(placer: Placer, site: Site, stop: Placement | None) -> It
 
 def restart_faults(trial: NodeTrial) -> Iterator[str]:
     """Faults that a running kubelet has brought upon its own checkpoints."""
-    machine, config, states = trial.managers.machine, trial.setup.config, trial.files.states
+    machine, config, files = trial.managers.machine, trial.setup.config, trial.files
+    states = [state for state in files.states if type(state) not in files.rebuilt_from]
     cpus, memory = state_of(states, CpuState), state_of(states, MemoryState)
     faults = []
     if machine and cpus:
