@@ -23,6 +23,8 @@ from tests.command_line import kubeallot
 from tests.recorded import load, write_files
 
 GI = 1 << 30
+# In the place of a UID, for entries that a damaged file may have lost without a trace.
+UNTOLD = ""
 ALONE = {"pods": False, "facts": False}
 each_records = pytest.mark.parametrize("kind", [AllocatedState, ActuatedState])
 
@@ -101,7 +103,7 @@ def test_a_static_pod_is_rebuilt_under_the_uid_that_the_kubelet_knows(node):
 
 def test_without_pods_what_is_left_of_records_is_written_on_request(node):
     node.cut(AllocatedState, "app")
-    assert node.repair("--partial", pods=False) == [max(DB, CACHE, WEB)]
+    assert node.repair("--partial", pods=False) == [UNTOLD, max(DB, CACHE, WEB)]
     assert list(node.state(AllocatedState).pods) == sorted([DB, CACHE, WEB])[:2]
 
 
@@ -225,7 +227,7 @@ def test_a_configuration_that_the_kubelet_refuses_changes_no_file(node):
 @pytest.mark.parametrize("kind", [CpuState, MemoryState])
 def test_a_cut_off_file_keeps_its_whole_entries_and_lists_the_rest(node, kind):
     node.cut(kind, "app")
-    assert node.repair() == ["db" if DB > CACHE else "cache"]
+    assert node.repair(pods=False) == [UNTOLD, max(DB, CACHE)]
     assert node.state(kind).assignments == {min(DB, CACHE): sound(kind).assignments[min(DB, CACHE)]}
 
 
@@ -233,6 +235,34 @@ def test_a_cut_off_file_keeps_its_whole_entries_and_lists_the_rest(node, kind):
 def test_status_does_not_tell_pins(node, kind):
     node.path(kind).write_text("")
     assert node.repair() == (["db"] if kind is DeviceState else ["cache", "db"])
+
+
+@pytest.mark.parametrize("kind", [CpuState, MemoryState, DeviceState])
+def test_without_pods_an_empty_file_is_not_said_to_have_lost_nothing(node, kind):
+    node.path(kind).write_text("")
+    out = kubeallot("checkpoint", "repair", node.folder, *node.inputs(pods=False)).out
+    assert "lost:    whatever else was in the damaged part" in out
+
+
+@pytest.mark.parametrize("kind", [CpuState, MemoryState])
+def test_a_lost_entry_follows_from_the_rest_of_the_file(node, kind):
+    node.cut(kind, "app")
+    assert (node.repair(), node.is_as_it_was()) == ([], True)
+
+
+@pytest.mark.parametrize("kind", [CpuState, MemoryState])
+def test_entries_that_could_be_placed_in_two_ways_are_not_guessed(node, kind):
+    node.cut(kind, min(DB, CACHE))
+    assert node.repair() == ["cache", "db"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "on", "off"), [(CpuState, "static", "none"), (MemoryState, "Static", "None")]
+)
+def test_an_edited_policy_name_costs_no_pins(node, kind, on, off):
+    node.edit(kind, f'"{on}"', f'"{off}"')
+    assert "configuration" in node.obstacle(**ALONE)
+    assert (node.repair(), node.is_as_it_was()) == ([], True)
 
 
 def test_a_cut_off_cpu_file_does_not_tell_which_cpus_there_are(node):

@@ -111,6 +111,8 @@ def _closing_lines(diagnosis: Diagnosis, wide: bool) -> Iterator[str]:
 
 
 def _loss(loss: Loss, known: Circumstances) -> str:
+    if not loss.pod_uid:
+        return loss.reason
     gone = ", which is gone" * known.is_gone(loss.pod_uid)
     held = f", {loss.held}" * bool(loss.held)
     return f"{known.name(loss.pod_uid, loss.container)}{gone}{held}: {loss.reason}"

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from kubeallot.advice.checkpoints import holdings
 from kubeallot.advice.checkpoints.circumstances import Circumstances
+from kubeallot.advice.checkpoints.deductions import deduced_cpus
 from kubeallot.advice.checkpoints.findings import (
     HAND_EDIT,
     NEEDS_CONFIG,
@@ -17,14 +18,20 @@ from kubeallot.advice.checkpoints.findings import (
     Severity,
     needs,
 )
-from kubeallot.advice.checkpoints.holdings import Holding, Objection, Wanted
-from kubeallot.advice.checkpoints.policies import AFRESH, changed_policy, policy_change, unknown_policy
+from kubeallot.advice.checkpoints.holdings import ByContainer, Holding, Objection, Wanted
+from kubeallot.advice.checkpoints.policies import (
+    AFRESH,
+    changed_policy,
+    policy_change,
+    policy_for_repair,
+    unknown_policy,
+)
 from kubeallot.advice.checkpoints.stand_ins import CpuSetting, cpu_setting, cpus_in
 from kubeallot.api.cpuset import format_cpus
 from kubeallot.api.kubelet_config import KubeletConfig
 from kubeallot.api.pod import CPU
 from kubeallot.checkpoint.inspection import Inspection
-from kubeallot.checkpoint.states import CpuState
+from kubeallot.checkpoint.states import CpuState, pods_of
 from kubeallot.topology.cpu_manager import CpuManager
 from kubeallot.topology.startup import FaultKind, StateFault, cpu_state_faults
 
@@ -54,15 +61,15 @@ def findings(state: CpuState, known: Circumstances) -> Iterator[Finding]:
 
 
 def mend(state: CpuState, inspection: Inspection, known: Circumstances) -> Mended:
-    policy = _configured(known) or state.policy
-    if policy not in (_NONE, _STATIC):
-        raise needs(NEEDS_CONFIG)
-    if policy == _NONE or state.policy == _NONE:
+    policy = policy_for_repair(state, _configured(known), _NONE, _STATIC)
+    if policy == _NONE or (state.policy == _NONE and not pods_of(state)):
         losses = [_loss(each, AFRESH) for each in _ranked(state, known)]
         return Mended(CpuState(policy), policy_change(state.policy, policy), losses)
-    whole = state if inspection.is_whole else _with_listed(state, known)
+    whole = state if inspection.is_whole else _filled_in(state, _listed(known))
     setting = cpu_setting(whole, known)
     wanted = _wanted(setting, known)
+    if known.machine and known.config and not inspection.is_vouched_for:
+        whole = _filled_in(whole, deduced_cpus(whole, setting.policy.idle_shared_cpus, wanted))
     kept, dropped = holdings.sift(
         _ranked(whole, known),
         lambda each, kept: (
@@ -76,13 +83,13 @@ def mend(state: CpuState, inspection: Inspection, known: Circumstances) -> Mende
         {each.uid: each.held for each in kept if each.uid in whole.pod_assignments},
         holdings.kept_of(whole.baselines, kept),
     )
-    if missing := _missing_for(mended, inspection, known):
+    if missing := _missing_for(mended, state, inspection, known):
         if kept:
             raise needs(*missing)
         # A kubelet fills in a blank state by itself.
         mended = CpuState(policy)
     losses = [_loss(holding, objection.reason) for holding, objection in dropped]
-    losses += holdings.unread_losses(inspection, wanted, whole.assignments)
+    losses += holdings.unread_losses(inspection, wanted, whole.assignments, known)
     return Mended(mended, _changes(state, mended, known), losses)
 
 
@@ -102,12 +109,17 @@ def _wanted(setting: CpuSetting, known: Circumstances) -> Wanted:
     return holdings.wanted_of(CpuManager(setting.policy, known.release, CpuState(_STATIC)), known)
 
 
-def _with_listed(state: CpuState, known: Circumstances) -> CpuState:
-    listed = next((each.assignments for each in known.listed if isinstance(each, CpuState)), {})
-    return replace(state, assignments=holdings.with_listed(state.assignments, listed))
+def _listed(known: Circumstances) -> ByContainer[_Cpus]:
+    return next((each.assignments for each in known.listed if isinstance(each, CpuState)), {})
 
 
-def _missing_for(mended: CpuState, inspection: Inspection, known: Circumstances) -> list[str]:
+def _filled_in(state: CpuState, more: ByContainer[_Cpus]) -> CpuState:
+    return replace(state, assignments=holdings.filled_in(state.assignments, more))
+
+
+def _missing_for(
+    mended: CpuState, stored: CpuState, inspection: Inspection, known: Circumstances
+) -> list[str]:
     """Without the hardware, the machine's CPUs are those in the file, which must then be beyond doubt."""
     if inspection.is_vouched_for:
         return []
@@ -116,7 +128,8 @@ def _missing_for(mended: CpuState, inspection: Inspection, known: Circumstances)
     cpus = cpus_in(mended)
     # A set that starts above 0 has gaps for a reason: strict-cpu-reservation.
     has_gap = 0 in cpus and len(cpus) <= max(cpus)
-    return [NEEDS_HARDWARE] * (known.machine is None and (has_gap or mended != inspection.state))
+    is_changed = replace(mended, policy=stored.policy) != stored
+    return [NEEDS_HARDWARE] * (known.machine is None and (has_gap or is_changed))
 
 
 def _conflict(
@@ -182,10 +195,8 @@ def _changes(before: CpuState, after: CpuState, known: Circumstances) -> list[st
         was = f" from {format_cpus(before.shared_cpus)}" * bool(before.shared_cpus)
         changes.append(f"set the shared pool{was} to {format_cpus(after.shared_cpus)}")
     return changes + [
-        f"give {known.name(uid, name)} {_named(cpus)}, as podresources lists"
-        for uid, pod in after.assignments.items()
-        for name, cpus in pod.items()
-        if name not in before.assignments.get(uid, {})
+        f"give {known.name(each.uid, each.container)} {_named(each.held)}, {how}"
+        for each, how in holdings.regained(before.assignments, after.assignments, _listed(known))
     ]
 
 

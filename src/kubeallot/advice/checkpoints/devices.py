@@ -25,7 +25,7 @@ def mend(state: DeviceState, inspection: Inspection, known: Circumstances) -> Me
     holders = {(each.uid, each.container) for each in kept}
     assignments = tuple(each for each in state.assignments if (each.pod_uid, each.container) in holders)
     losses = [Loss(each.uid, each.container, _named(each.held), why.reason) for each, why in dropped]
-    losses += holdings.unread_losses(inspection, _wanted(known), _by_container(state.assignments))
+    losses += holdings.unread_losses(inspection, _wanted(known), _by_container(state.assignments), known)
     # Until its plugin registers again, the kubelet knows only the resources that are listed here.
     unlisted: dict[str, tuple[str, ...]] = {}
     for resource, device in sorted({device for each in kept for device in each.held}):

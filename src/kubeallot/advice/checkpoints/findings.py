@@ -35,11 +35,16 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
 class Loss(msgspec.Struct, frozen=True):
     """An assignment that a repair cannot keep."""
 
+    # Empty where it is unknown.
     pod_uid: str
     container: str
     # Empty where the file no longer tells.
     held: str
     reason: str
+
+
+# Without the pods, nothing shows what a file has lost.
+UNTOLD_LOSS = Loss("", "", "", "whatever else was in the damaged part; with -f, the pods tell")
 
 
 class Mended(msgspec.Struct, frozen=True):

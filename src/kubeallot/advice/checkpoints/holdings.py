@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from kubeallot.advice.checkpoints.circumstances import WHOLE_POD, Circumstances
-from kubeallot.advice.checkpoints.findings import HAND_EDIT, Finding, Loss, Severity
+from kubeallot.advice.checkpoints.findings import HAND_EDIT, UNTOLD_LOSS, Finding, Loss, Severity
 from kubeallot.advice.checkpoints.records import allocated_pod
 from kubeallot.api.requests import Amounts
 from kubeallot.checkpoint.inspection import Flaw, Inspection
@@ -105,8 +105,21 @@ def unpinned(wanted: Wanted, assignments: ByContainer[T]) -> list[tuple[str, str
     return [key for key, amounts in wanted.items() if amounts and key[1] not in assignments.get(key[0], {})]
 
 
-def with_listed(assignments: ByContainer[T], listed: ByContainer[T]) -> ByContainer[T]:
-    return {uid: listed.get(uid, {}) | assignments.get(uid, {}) for uid in assignments | listed}
+def filled_in(assignments: ByContainer[T], more: ByContainer[T]) -> ByContainer[T]:
+    return {uid: more.get(uid, {}) | assignments.get(uid, {}) for uid in assignments | more}
+
+
+def regained(
+    before: ByContainer[T], after: ByContainer[T], listed: ByContainer[T]
+) -> Iterator[tuple[Holding[T], str]]:
+    """The entries that a repair adds, each with how it is known."""
+    for uid, pod in after.items():
+        for name, held in pod.items():
+            if name not in before.get(uid, {}):
+                source = (
+                    "podresources lists" if name in listed.get(uid, {}) else "the rest of the file implies"
+                )
+                yield Holding(uid, name, held), f"as {source}"
 
 
 def objection_finding(known: Circumstances, holding: Holding[T], held: str, objection: Objection) -> Finding:
@@ -120,11 +133,14 @@ def unpinned_notes(wanted: Wanted, assignments: ByContainer[T], known: Circumsta
         yield Finding(Severity.NOTE, "NotPinned", message)
 
 
-def unread_losses(inspection: Inspection, wanted: Wanted, assignments: ByContainer[T]) -> list[Loss]:
+def unread_losses(
+    inspection: Inspection, wanted: Wanted, assignments: ByContainer[T], known: Circumstances
+) -> list[Loss]:
     """The entries that went with the damaged part of a file, as far as the pods or the remains tell."""
     if inspection.is_whole:
         return []
     missing = unpinned(wanted, assignments)
     unnamed = inspection.pods_named - assignments.keys() - {uid for uid, _ in missing}
     missing += [(uid, WHOLE_POD) for uid in sorted(unnamed)]
-    return [Loss(uid, name, "", "its entry is no longer in the file") for uid, name in missing]
+    losses = [Loss(uid, name, "", "its entry is no longer in the file") for uid, name in missing]
+    return losses if known.knows_pods else [*losses, UNTOLD_LOSS]

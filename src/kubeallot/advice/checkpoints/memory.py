@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from kubeallot.advice.checkpoints import holdings
 from kubeallot.advice.checkpoints.circumstances import Circumstances
+from kubeallot.advice.checkpoints.deductions import deduced_memory
 from kubeallot.advice.checkpoints.findings import (
     HAND_EDIT,
     NEEDS_CONFIG,
@@ -18,14 +19,20 @@ from kubeallot.advice.checkpoints.findings import (
     UnrepairableError,
     needs,
 )
-from kubeallot.advice.checkpoints.holdings import Holding, Objection, Wanted
-from kubeallot.advice.checkpoints.policies import AFRESH, changed_policy, policy_change, unknown_policy
+from kubeallot.advice.checkpoints.holdings import ByContainer, Holding, Objection, Wanted
+from kubeallot.advice.checkpoints.policies import (
+    AFRESH,
+    changed_policy,
+    policy_change,
+    policy_for_repair,
+    unknown_policy,
+)
 from kubeallot.advice.checkpoints.stand_ins import memory_config, memory_machine
 from kubeallot.api.cpuset import format_cpus
 from kubeallot.api.errors import InputError
 from kubeallot.api.quantity import Quantity
 from kubeallot.checkpoint.inspection import Inspection
-from kubeallot.checkpoint.states import MemoryBlock, MemoryState
+from kubeallot.checkpoint.states import MemoryBlock, MemoryState, pods_of
 from kubeallot.topology.machine import Machine
 from kubeallot.topology.memory_accounts import Accounts, charged, table
 from kubeallot.topology.memory_manager import MemoryManager
@@ -62,20 +69,20 @@ def findings(state: MemoryState, inspection: Inspection, known: Circumstances) -
 
 
 def mend(state: MemoryState, inspection: Inspection, known: Circumstances) -> Mended:
-    policy = _configured(known) or state.policy
-    if policy not in (_NONE, _STATIC):
-        raise needs(NEEDS_CONFIG)
-    if policy == _NONE or state.policy == _NONE:
+    policy = policy_for_repair(state, _configured(known), _NONE, _STATIC)
+    if policy == _NONE or (state.policy == _NONE and not pods_of(state)):
         losses = [_loss(each, AFRESH) for each in _ranked(state, known)]
         return Mended(MemoryState(policy), policy_change(state.policy, policy), losses)
-    whole = state if inspection.is_whole else _with_listed(state, known)
+    whole = state if inspection.is_whole else _filled_in(state, _listed(known))
     empty = _idle_for_repair(whole, inspection, known)
     wanted = _wanted(empty, known)
+    objection_to = partial(_objection, empty, wanted, known)
+    if not inspection.is_vouched_for:
+        held = _with_blocks(empty, holdings.sift(_ranked(whole, known), objection_to)[0])
+        whole = _filled_in(whole, deduced_memory(whole, held, wanted))
     kept, dropped = holdings.sift(
         _ranked(whole, known),
-        lambda each, kept: (
-            holdings.unloadable(each, inspection) or _objection(empty, wanted, known, each, kept)
-        ),
+        lambda each, kept: holdings.unloadable(each, inspection) or objection_to(each, kept),
     )
     mended = MemoryState(
         policy,
@@ -84,7 +91,7 @@ def mend(state: MemoryState, inspection: Inspection, known: Circumstances) -> Me
         {each.uid: each.held for each in kept if each.uid in whole.pod_assignments},
     )
     losses = [_loss(holding, objection.reason) for holding, objection in dropped]
-    losses += holdings.unread_losses(inspection, wanted, whole.assignments)
+    losses += holdings.unread_losses(inspection, wanted, whole.assignments, known)
     return Mended(mended, _changes(state, mended, known), losses)
 
 
@@ -104,9 +111,12 @@ def _wanted(empty: Accounts, known: Circumstances) -> Wanted:
     return holdings.wanted_of(MemoryManager(known.release, MemoryState(_STATIC, empty)), known)
 
 
-def _with_listed(state: MemoryState, known: Circumstances) -> MemoryState:
-    listed = next((each.assignments for each in known.listed if isinstance(each, MemoryState)), {})
-    return replace(state, assignments=holdings.with_listed(state.assignments, listed))
+def _listed(known: Circumstances) -> ByContainer[_Blocks]:
+    return next((each.assignments for each in known.listed if isinstance(each, MemoryState)), {})
+
+
+def _filled_in(state: MemoryState, more: ByContainer[_Blocks]) -> MemoryState:
+    return replace(state, assignments=holdings.filled_in(state.assignments, more))
 
 
 def _with_blocks(accounts: Accounts, held: Iterable[Holding[_Blocks]]) -> Accounts:
@@ -121,9 +131,8 @@ def _static_findings(state: MemoryState, machine: Machine, known: Circumstances)
     for fault in memory_state_faults(_one_level(state), machine, config):
         yield _explained(fault, state, empty, known)
     wanted = _wanted(empty, known)
-    for holding, objection in holdings.sift(_ranked(state, known), partial(_objection, empty, wanted, known))[
-        1
-    ]:
+    _, dropped = holdings.sift(_ranked(state, known), partial(_objection, empty, wanted, known))
+    for holding, objection in dropped:
         # The kubelet's own check has reported that one.
         if objection.code != "UnknownMemory":
             yield holdings.objection_finding(known, holding, _named(holding.held), objection)
@@ -243,10 +252,8 @@ def _changes(before: MemoryState, after: MemoryState, known: Circumstances) -> l
     if before.numa_nodes != after.numa_nodes:
         changes.append("work out each NUMA node's figures from the assignments")
     return changes + [
-        f"give {known.name(uid, name)} {_named(blocks)}, as podresources lists"
-        for uid, pod in after.assignments.items()
-        for name, blocks in pod.items()
-        if name not in before.assignments.get(uid, {})
+        f"give {known.name(each.uid, each.container)} {_named(each.held)}, {how}"
+        for each, how in holdings.regained(before.assignments, after.assignments, _listed(known))
     ]
 
 

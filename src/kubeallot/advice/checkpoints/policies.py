@@ -1,6 +1,7 @@
 """The policy's name, which the CPU and memory managers both check before anything else."""
 
-from kubeallot.advice.checkpoints.findings import HAND_EDIT, Finding, Severity
+from kubeallot.advice.checkpoints.findings import HAND_EDIT, NEEDS_CONFIG, Finding, Severity, needs
+from kubeallot.checkpoint.states import CpuState, MemoryState, pods_of
 from kubeallot.topology.startup import StateFault
 
 AFRESH = "the policy changes, and the kubelet starts afresh"
@@ -14,6 +15,14 @@ def unknown_policy(stored: str, names: tuple[str, str]) -> Finding:
 def changed_policy(fault: StateFault, stored: str, configured: str, field: str) -> Finding:
     message = f'it was written under the policy "{stored}", but "{configured}" is configured'
     return Finding(Severity.FATAL, "PolicyChanged", message, f"a change of {field}", fault.message)
+
+
+def policy_for_repair(state: CpuState | MemoryState, configured: str | None, off: str, on: str) -> str:
+    """No kubelet writes entries under the policy that is off, so that name is an edit and no evidence."""
+    policy = configured or state.policy
+    if policy not in (off, on) or (not configured and policy == off and pods_of(state)):
+        raise needs(NEEDS_CONFIG)
+    return policy
 
 
 def policy_change(stored: str, configured: str) -> list[str]:

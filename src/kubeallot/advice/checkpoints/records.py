@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from kubeallot.advice.checkpoints.circumstances import WHOLE_POD, Circumstances
 from kubeallot.advice.checkpoints.findings import (
     HAND_EDIT,
+    UNTOLD_LOSS,
     Finding,
     Loss,
     Mended,
@@ -78,10 +79,11 @@ def mend(state: Records, inspection: Inspection, known: Circumstances, *, partia
         if uid in doubtful and uid not in sound
     }
     lost = sorted((state.pods.keys() | inspection.pods_named) - sound.keys() - rebuilt.keys())
+    losses = [Loss(uid, WHOLE_POD, "", "its record is damaged, and no status tells it") for uid in lost]
     return Mended(
         type(state)(sound | rebuilt),
         [f"rebuild the record of {known.name(uid)} from its status{_caveat(active[uid])}" for uid in rebuilt],
-        [Loss(uid, WHOLE_POD, "", "its record is damaged, and no status tells it") for uid in lost],
+        losses if inspection.is_whole or known.knows_pods else [*losses, UNTOLD_LOSS],
     )
 
 
@@ -92,12 +94,8 @@ def _from_status(state: Records, pod: Pod, release: Release) -> PodRecord:
     return allocated_record(allocated, release)
 
 
-def _is_resizing(pod: Pod) -> bool:
-    return any(pod.status.condition(kind) for kind in (RESIZE_PENDING, RESIZE_IN_PROGRESS))
-
-
 def _caveat(pod: Pod) -> str:
-    return ", with the limits that it runs under, since a resize is not complete" * _is_resizing(pod)
+    return ", with the limits that it runs under, since a resize is not complete" * pod.status.is_resizing
 
 
 def _contradicts_status(state: Records, record: PodRecord, pod: Pod, release: Release) -> bool:
@@ -106,7 +104,7 @@ def _contradicts_status(state: Records, record: PodRecord, pod: Pod, release: Re
         return False
 
     def sizes(resources: Resources) -> list[object]:
-        settled = Resources({}, resources.requests) if _is_resizing(pod) else resources
+        settled = Resources({}, resources.requests) if pod.status.is_resizing else resources
         return [size_of(settled, resource) for resource in RESIZABLE]
 
     shown = _from_status(state, pod, release).containers
