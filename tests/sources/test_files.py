@@ -173,6 +173,19 @@ def test_a_fault_names_the_file_the_object_and_the_field(tmp_path, message, form
     assert gc.isenabled()
 
 
+@pytest.mark.parametrize("form", [json.dumps, yaml.safe_dump])
+def test_a_manifest_may_have_fields_of_a_later_release_anywhere(tmp_path, form):
+    def with_more(plain, key=""):
+        if isinstance(plain, list):
+            return list(map(with_more, plain))
+        if not isinstance(plain, dict) or key in ("requests", "limits", "labels", "matchLabels"):
+            return plain
+        return {key: with_more(value, key) for key, value in plain.items()} | {"later": {"mode": "Auto"}}
+
+    manifests = listed(pod("a"), deployment("b"))
+    assert read(tmp_path, form(with_more(manifests))) == read(tmp_path, form(manifests))
+
+
 def test_real_pods_pass_the_check_of_spelling():
     for case in load("snapshots-"):
         for item in json.loads(case["files"]["snapshot/cluster.json"])["items"]:

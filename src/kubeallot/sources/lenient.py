@@ -10,7 +10,7 @@ from msgspec import inspect
 
 from kubeallot.api.codec import from_plain
 from kubeallot.api.errors import InputError
-from kubeallot.api.pod import Container, Resources
+from kubeallot.api.pod import HUGE_PAGES_PREFIX, RESIZABLE, Container, Resources
 
 T = TypeVar("T")
 
@@ -72,14 +72,23 @@ def _check_keys(plain: object, shape: inspect.Type, place: str) -> None:
                 field = f"{place}.{key}".lstrip(".")
                 if key in known:
                     _check_keys(value, known[key], field)
-                elif hint := _correction(key, kind, list(known)):
+                elif hint := _correction(key, value, kind, list(known)):
                     raise InputError("unknown field", field=field, hint=hint)
 
 
-def _correction(key: str, kind: type, known: list[str]) -> str:
+def _correction(key: str, value: object, kind: type, known: list[str]) -> str:
     """Empty for a key that may be a real field, which is just not read."""
     if meant := next((name for name in known if simplified(name) == simplified(key)), None):
         return f"did you mean {meant}?"
     if kind is Container and key in ("requests", "limits"):
         return "indent it under resources"
-    return "resources holds requests and limits" if kind is Resources else ""
+    names = (key, *value) if isinstance(value, dict) else (key,)
+    return (
+        "resources holds requests and limits" if kind is Resources and any(map(_is_resource, names)) else ""
+    )
+
+
+def _is_resource(name: str) -> bool:
+    return (
+        name.lower() in (*RESIZABLE, "ephemeral-storage") or name.startswith(HUGE_PAGES_PREFIX) or "/" in name
+    )
