@@ -117,7 +117,8 @@ def _stuck(node: SimulatedNode, outcome: Outcome) -> str:
     if outcome.message.startswith(BELOW_USAGE):
         usage = node.runtime.conduct(pod.uid).memory_usage
         parts = [
-            f"{name} uses {figure(MEMORY, usage[name])}, and its new limit is {figure(MEMORY, limit)}"
+            f"{name or 'the pod'} uses {figure(MEMORY, usage[name])}, "
+            f"and its new limit is {figure(MEMORY, limit)}"
             for name, (limit, _) in refused_limits(pod).items()
             if name in usage
         ]

@@ -49,6 +49,9 @@ class SimulatedNode:
         self.pods: dict[str, Pod] = {}
         self.events: list[Event] = []
         self.faults: list[Exception] = []
+        # The UIDs of resumed pods whose resize the kubelet had yet to judge.
+        self.unseen: list[str] = []
+        self._owes_pass = False
         self.runtime = SimulatedRuntime(self._clock)
         self._store = store or MemoryStore()
         # Statuses that have yet to come back to the kubelet, each with its pod's UID.
@@ -101,6 +104,15 @@ class SimulatedNode:
         resumed = {pod.metadata.uid: pod for pod in pods}
         self.pods.update(resumed)
         self._kubelet.resume_pods(resumed.values())
+        if unseen := self.manager.unjudged:
+            self.unseen, self._owes_pass = unseen, True
+
+    def judge_unseen(self) -> None:
+        """Resizes that were sent before the dump reach the kubelet before any that is sent now."""
+        if self._owes_pass:
+            self._owes_pass = False
+            self.manager.retry(Trigger.POD_UPDATED)
+            self._settle()
 
     def forget_earlier_pods(self, uids: Iterable[str]) -> None:
         """Drop what the store holds under these UIDs, so that new pods can take them."""
@@ -132,8 +144,7 @@ class SimulatedNode:
 
     def catch_up(self, uid: str) -> None:
         """Finish what a dump caught under way: a resize that was not yet judged, or not yet actuated."""
-        if uid in self.manager.pending and not self.manager.conditions(uid):
-            self.manager.retry(Trigger.POD_UPDATED)
+        self.judge_unseen()
         self.sync(uid)
 
     def complete(self, uid: str) -> None:

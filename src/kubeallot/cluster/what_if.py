@@ -15,6 +15,7 @@ from kubeallot.cluster.cluster import Cluster
 from kubeallot.cluster.simulation import SimulatedNode
 from kubeallot.kubelet.events import KILLING
 from kubeallot.kubelet.preemption import PREEMPTED
+from kubeallot.kubelet.runtime import WHOLE_POD
 
 
 class Verdict(StrEnum):
@@ -80,7 +81,9 @@ class WhatIf:
         if name not in self._nodes:
             node = self._nodes[name] = self.cluster.restore(name)
             for uid in self.usage.keys() & node.pods.keys() if self.usage else ():
-                node.runtime.conduct(uid).memory_usage.update(self.usage[uid])
+                known = node.runtime.conduct(uid).memory_usage
+                known.pop(WHOLE_POD, None)
+                known.update(self.usage[uid])
         return self._nodes[name]
 
     def rules(self, node: str) -> PodRules:

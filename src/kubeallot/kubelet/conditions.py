@@ -45,10 +45,12 @@ class ResizeConditions:
 
     def is_infeasible(self, pod: Pod) -> bool:
         """Whether this very generation was ruled out. A later one has yet to be judged."""
-        pending = self._pending.get(pod.uid)
-        if pending is None or pending.condition.reason == DEFERRED:
-            return False
-        return pending.condition.observed_generation in (0, pod.metadata.generation)
+        return pod.uid in self._pending and not self.is_deferred(pod.uid) and not self.is_outdated(pod)
+
+    def is_outdated(self, pod: Pod) -> bool:
+        """Whether it has a pending condition that speaks of an earlier generation."""
+        pending = self._pending.get(pod.metadata.uid)
+        return pending is not None and 0 < pending.condition.observed_generation < pod.metadata.generation
 
     def set_pending(self, pod: Pod, reason: str, message: str) -> bool:
         """Say whether it is news: a new condition, reason or generation, but not a new message."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from kubeallot.api.errors import Refusal
+from kubeallot.api.errors import InputError, Refusal
 from kubeallot.api.kubelet_config import KubeletConfig
 from kubeallot.api.meta import Condition, parse_time
 from kubeallot.api.node import Node
@@ -33,7 +33,7 @@ from kubeallot.kubelet.metrics import Metrics
 from kubeallot.kubelet.predicates import Shortage, admit_by_predicates, shortages
 from kubeallot.kubelet.queue import Trigger
 from kubeallot.kubelet.records import Records, record_of
-from kubeallot.kubelet.recovery import allocated_record
+from kubeallot.kubelet.recovery import allocated_record, is_ahead_of_kubelet
 from kubeallot.kubelet.resizer import Resizer
 from kubeallot.topology.machine import Pins
 
@@ -96,6 +96,9 @@ class AllocationManager:
     def add_pods(self, pods: Iterable[Pod]) -> dict[str, Refusal]:
         """Admit a batch, oldest first, each at its recorded size. It returns the refusals by UID."""
         batch = sorted(pods, key=lambda pod: parse_time(pod.metadata.creation_timestamp))
+        for pod in batch:
+            if not pod.metadata.uid:
+                raise InputError("is missing", subject=f"Pod {pod.full_name}", field="metadata.uid")
         with self._guard:
             refusals = {pod.uid: refusal for pod in batch if (refusal := self._admit(pod))}
             admitted = [pod for pod in batch if pod.uid in self._pods.ledger and self._resizes]
@@ -139,10 +142,12 @@ class AllocationManager:
                     continue
                 allocated = self._resume(desired)
                 resumed.append(allocated)
-                if allocated is not desired and not self._conditions.is_infeasible(desired):
+                differs = allocated is not desired
+                if (differs and not self._conditions.is_infeasible(desired)) or self._conditions.is_outdated(
+                    desired
+                ):
                     waiting.append(desired.uid)
-            for uid in waiting:
-                self._resizer.push(uid)
+            self._resizer.push(*waiting)
             if self._managers:
                 self._managers.resume(resumed)
             return resumed
@@ -150,7 +155,7 @@ class AllocationManager:
     def _resume(self, desired: Pod) -> Pod:
         records, uid = self._pods.records.by_uid, desired.metadata.uid
         if self._resizes and uid not in records:
-            if not desired.status.is_resizing and status_agrees(desired):
+            if not (desired.status.is_resizing or is_ahead_of_kubelet(desired)) and status_agrees(desired):
                 # As nearly always, there is no earlier size to work out and no condition to take up.
                 records[uid] = record_of(desired, self.release)
                 self._pods.ledger.put(desired, is_settled=True)
@@ -179,9 +184,12 @@ class AllocationManager:
             return True
 
     def update_pod(self, pod: Pod) -> None:
-        """Take a new version of a known pod, be it a change of spec or a status that came back."""
+        """Take a change of spec, or a status that came back. A pod that is not known yet is added."""
         with self._guard:
             pods, uid = self._pods, pod.metadata.uid
+            if uid not in pods.desired:
+                self.add_pods([pod])
+                return
             old, pods.desired[uid] = pods.desired[uid], pod
             allocated = pods.allocated(pod)
             freed_room = self._recount(allocated)
@@ -255,6 +263,18 @@ class AllocationManager:
         """The UIDs in the queue, in the order of the next pass."""
         with self._guard:
             return list(self._resizer.queue)
+
+    @property
+    def unjudged(self) -> list[str]:
+        """Those of `pending` whose present spec no pass has seen."""
+        with self._guard:
+            conditions, desired = self._conditions, self._pods.desired
+            return [
+                uid
+                for uid in self._resizer.queue
+                if uid in desired
+                and (not conditions.pending_since(uid) or conditions.is_outdated(desired[uid]))
+            ]
 
     def as_allocated(self, pod: Pod) -> Pod:
         """The pod with its allocation laid over it: the same object when nothing differs."""

@@ -75,7 +75,8 @@ class PodSync:
         return self._converge(pod, plan, reports)
 
     def _open(self, pod: Pod) -> None:
-        if pod.status.phase != "Running" and not recovery.has_containers(pod):
+        # Only a pod written by hand has no phase, and it stands for one that runs.
+        if pod.status.phase not in ("Running", "") and not recovery.has_containers(pod):
             return
         self._manager.resume_actuated(pod.uid, recovery.actuated_record(pod, self._release))
         actuated = self._manager.actuated(pod.uid)

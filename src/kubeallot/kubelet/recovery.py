@@ -20,15 +20,22 @@ from kubeallot.checkpoint.states import PodRecord
 from kubeallot.kubelet.cgroups import Cgroup
 from kubeallot.kubelet.records import overlay, record_of
 from kubeallot.kubelet.resize_plan import target
-from kubeallot.kubelet.runtime import ContainerReport, RunState
+from kubeallot.kubelet.runtime import WHOLE_POD, ContainerReport, RunState
 
-_REFUSED_LIMIT = re.compile(r'container "([^"]+)" memory limit \(([0-9]+)\) below current usage \(([0-9]+)\)')
+_REFUSED_LIMIT = re.compile(
+    r'set (?:pod|container "([^"]+)") memory limit \(([0-9]+)\) below current usage \(([0-9]+)\)'
+)
+
+
+def is_ahead_of_kubelet(pod: Pod) -> bool:
+    """Whether its status was written for an earlier generation of its spec."""
+    return 0 < pod.status.observed_generation < pod.metadata.generation
 
 
 def allocated_record(pod: Pod, release: Release) -> PodRecord:
-    """Status shows allocated requests, but not limits: those are the spec's unless a resize is pending."""
+    """Status shows allocated requests, but not limits: those are the spec's unless a resize may wait."""
     record = record_of(pod, release)
-    pending = pod.status.condition(RESIZE_PENDING) is not None
+    pending = pod.status.condition(RESIZE_PENDING) is not None or is_ahead_of_kubelet(pod)
     for status in pod.status.all_container_statuses:
         desired = record.containers.get(status.name)
         if desired is None or not (status.allocated_resources or status.resources):
@@ -37,11 +44,20 @@ def allocated_record(pod: Pod, release: Release) -> PodRecord:
         if pending or requests != desired.requests:
             record.containers[status.name] = _last_accepted(pod, desired, requests, status)
     if pending and record.pod_level and pod.status.resources:
-        shown, wanted = pod.status.resources, record.pod_level
-        limits = {name: shown.limits[name] for name in wanted.limits if name in shown.limits}
-        requests = {name: shown.requests[name] for name in wanted.requests if name in shown.requests}
-        return PodRecord(record.containers, Resources(limits, requests))
+        shown = _shown_pod_level(pod, record.pod_level, pod.status.resources)
+        if (refused := refused_limits(pod).get(WHOLE_POD)) and MEMORY in shown.limits:
+            shown.limits[MEMORY] = Quantity.of_bytes(refused[0])
+        return PodRecord(record.containers, shown)
     return record
+
+
+def _shown_pod_level(pod: Pod, wanted: Resources, shown: Resources) -> Resources:
+    # The allocated requests have not been through a cgroup's rounding, but they include overhead.
+    requests = shown.requests if pod.spec.overhead else shown.requests | pod.status.allocated_resources
+    return Resources(
+        {name: shown.limits[name] for name in wanted.limits if name in shown.limits},
+        {name: requests[name] for name in wanted.requests if name in requests},
+    )
 
 
 def _last_accepted(
@@ -60,7 +76,10 @@ def _last_accepted(
 def actuated_record(allocated: Pod, release: Release) -> PodRecord:
     """Without the InProgress condition, actuated is allocated; with it, it is what status shows."""
     containers = {each.name: target(allocated, each, release) for each in allocated.spec.all_containers}
+    pod_level = record_of(allocated, release).pod_level
     if allocated.status.condition(RESIZE_IN_PROGRESS):
+        if pod_level and allocated.status.resources:
+            pod_level = _shown_pod_level(allocated, pod_level, allocated.status.resources)
         refused = refused_limits(allocated)
         for status in allocated.status.all_container_statuses:
             if status.resources and status.name in containers:
@@ -75,7 +94,7 @@ def actuated_record(allocated: Pod, release: Release) -> PodRecord:
                 containers[status.name] = Resources(
                     limits, status.resources.requests, status.resources.claims
                 )
-    return PodRecord(containers, record_of(allocated, release).pod_level)
+    return PodRecord(containers, pod_level)
 
 
 def as_actuated(allocated: Pod, actuated: PodRecord) -> Pod:
@@ -90,18 +109,20 @@ def has_containers(pod: Pod) -> bool:
 
 
 def refused_limits(pod: Pod) -> dict[str, tuple[int, int]]:
-    """By container: the memory limit that its InProgress error names, and the usage printed beside it."""
+    """By container or WHOLE_POD: the memory limit that the InProgress error names, and the usage printed."""
     condition = pod.status.condition(RESIZE_IN_PROGRESS)
     found = _REFUSED_LIMIT.findall(condition.message) if condition else []
     return {name: (int(limit), int(printed)) for name, limit, printed in found}
 
 
 def least_usage(pod: Pod) -> dict[str, int]:
-    """Bytes that containers are known to use, from a limit that the kubelet could not set."""
-    alone = len(pod.spec.lasting_containers) == 1
-    # The figure printed is the whole pod's.
+    """Bytes that containers or the WHOLE_POD are known to use, from a limit that could not be set."""
+    refused, alone = refused_limits(pod), len(pod.spec.lasting_containers) == 1
+    # The figure printed is always the whole pod's.
     return {
-        name: max(limit, printed if alone else 0) for name, (limit, printed) in refused_limits(pod).items()
+        name: max(limit, printed if alone or name == WHOLE_POD else 0)
+        for name, (limit, printed) in refused.items()
+        if name != WHOLE_POD or len(refused) == 1
     }
 
 

@@ -31,11 +31,10 @@ class Resizer:
         self._metrics = sink
         self._now = now
 
-    def push(self, uid: str) -> None:
-        if uid in self.queue:
-            return
-        self.queue.append(uid)
-        if len(self.queue) > 1:
+    def push(self, *uids: str) -> None:
+        before = len(self.queue)
+        self.queue += [uid for uid in uids if uid not in self.queue]
+        if len(self.queue) > max(before, 1):
             known = filter(None, map(self._allotment.desired.get, self.queue))
             self.queue = in_retry_order([self._waiter(pod) for pod in known])
 

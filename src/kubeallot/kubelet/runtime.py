@@ -8,6 +8,9 @@ import msgspec
 
 from kubeallot.kubelet.cgroups import Cgroup
 
+# Among figures by container name, the key for the pod's own.
+WHOLE_POD = ""
+
 
 class RunState(Enum):
     WAITING = "waiting"

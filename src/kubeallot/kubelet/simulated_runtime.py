@@ -6,7 +6,14 @@ import msgspec
 from msgspec.structs import replace
 
 from kubeallot.kubelet.cgroups import Cgroup
-from kubeallot.kubelet.runtime import ContainerReport, MemoryUsage, RunState, RuntimeFailure, StillWorking
+from kubeallot.kubelet.runtime import (
+    WHOLE_POD,
+    ContainerReport,
+    MemoryUsage,
+    RunState,
+    RuntimeFailure,
+    StillWorking,
+)
 
 IDLE_USAGE = 1 << 20
 
@@ -19,7 +26,7 @@ class _Sandbox(msgspec.Struct):
 class Conduct(msgspec.Struct):
     """How the runtime behaves for one pod. Change its fields at any time."""
 
-    # Bytes by container name. One that is not listed uses IDLE_USAGE.
+    # Bytes by container name. One that is not listed uses IDLE_USAGE, and WHOLE_POD their sum.
     memory_usage: dict[str, int] = {}
     # Every container update takes this long.
     update_seconds: float = 0.0
@@ -63,7 +70,7 @@ class SimulatedRuntime:
                 used[name] = given.get(name, IDLE_USAGE)
                 # Whatever figure was given, no container adds more than its own limit to the pod's.
                 total += min(used[name], report.cgroup.memory_limit or used[name])
-        return MemoryUsage(total, used)
+        return MemoryUsage(max(total, given.get(WHOLE_POD, 0)), used)
 
     def start_pod(self, uid: str, cgroup: Cgroup) -> None:
         self._sandboxes[uid] = _Sandbox(cgroup)
