@@ -108,7 +108,7 @@ def explain_devices(fit: DeviceFit) -> DeviceAnswer | None:
         return DeviceAnswer(list(_picked(fit))) if fit.claims else None
     requests = list(_diagnoses(problem, failure)) if problem else []
     fault = SelectorFault(failure.selector, str(failure.device), failure.detail) if failure.device else None
-    return DeviceAnswer([], failure.cause.value, _explanation(failure, requests), requests, fault)
+    return DeviceAnswer([], failure.cause.value, _explanation(fit, failure, requests), requests, fault)
 
 
 def _picked(fit: DeviceFit) -> Iterator[PickedDevice]:
@@ -154,18 +154,25 @@ def _diagnosis(problem: Problem, choice: Choice, *, is_unmet: bool) -> RequestDi
     )
 
 
-def _explanation(failure: Failure, requests: list[RequestDiagnosis]) -> str:
+def _explanation(fit: DeviceFit, failure: Failure, requests: list[RequestDiagnosis]) -> str:
     match failure.cause:
         case Cause.BUDGET_EXHAUSTED:
             return "The search ran out of budget, so whether the claims fit is not known."
         case Cause.SELECTOR_ERROR:
-            return f"The selector {failure.selector} fails on device {failure.device}: {failure.detail}"
+            problem = _first_line(failure.detail)
+            return f"The selector {failure.selector} fails on device {failure.device}: {problem}"
         case Cause.NO_FIT:
-            return _shortfall([each for each in requests if each.is_unmet])
+            is_tied = any(claim.spec.devices.constraints for claim in fit.claims)
+            return _shortfall([each for each in requests if each.is_unmet], is_tied=is_tied)
     return failure.detail or f"The scheduler stops at this: {failure.message}."
 
 
-def _shortfall(unmet: list[RequestDiagnosis]) -> str:
+def _first_line(problem: str) -> str:
+    """A compiler's further lines repeat the selector, and point into it."""
+    return problem.partition("\n")[0]
+
+
+def _shortfall(unmet: list[RequestDiagnosis], *, is_tied: bool) -> str:
     if not unmet:
         return "No one request is at fault: the scheduler finds no way to meet them together."
     first = unmet[0]
@@ -181,7 +188,11 @@ def _shortfall(unmet: list[RequestDiagnosis]) -> str:
         return f"{needs}; {first.left} left."
     if first.most_together < first.wanted:
         return f"{needs}; the counters allow at most {first.most_together} together."
-    return f"{needs}; {first.left} left, but not within the constraints and beside the pod's other devices."
+    if is_tied:
+        return (
+            f"{needs}; {first.left} left, but not within the constraints and beside the pod's other devices."
+        )
+    return f"{needs}; {first.left} left, but too few beside the pod's other devices."
 
 
 def pool_statuses(

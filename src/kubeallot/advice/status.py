@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from kubeallot.advice.assumptions import node_assumptions, node_warnings
+from kubeallot.advice.device_gaps import unknown_holdings
 from kubeallot.advice.devices import PoolStatus, pool_statuses
 from kubeallot.advice.fit.assumptions import unknown_text
 from kubeallot.advice.fit.warnings import restart_faults
@@ -87,16 +88,17 @@ def status(
         if nodes or with_maps:
             _add_map(cluster, state, reports.get(name))
         states.append(state)
-    pools = _pools(cluster, names, is_whole=not (nodes or selector))
-    return Status(nodes=states, pools=pools, assumptions=list(cluster.snapshot.assumptions))
+    report = Status(nodes=states, assumptions=list(cluster.snapshot.assumptions))
+    if names and cluster.snapshot.documents.keys() & {"ResourceSlice", "ResourceClaim"}:
+        _add_pools(cluster, report, names, is_whole=not (nodes or selector))
+    return report
 
 
-def _pools(cluster: Cluster, names: Sequence[str], *, is_whole: bool) -> list[PoolStatus]:
-    documents = cluster.snapshot.documents
-    if not (names and documents.keys() & {"ResourceSlice", "ResourceClaim"}):
-        return []
-    devices = ClusterDevices(newest_api_release(cluster, names), documents)
-    return pool_statuses(devices, map(cluster.node, names), unreached=is_whole)
+def _add_pools(cluster: Cluster, report: Status, names: Sequence[str], *, is_whole: bool) -> None:
+    devices = ClusterDevices(newest_api_release(cluster, names), cluster.snapshot.documents)
+    report.pools = pool_statuses(devices, map(cluster.node, names), unreached=is_whole)
+    running = (pod for name in names for pod in cluster.pods_on(name) if not pod.has_ended)
+    report.assumptions += unknown_holdings(devices, running)
 
 
 def _add_map(cluster: Cluster, state: NodeState, report: Document | None) -> None:

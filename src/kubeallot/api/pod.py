@@ -103,6 +103,10 @@ class Volume(Model, frozen=True):
     ephemeral: Present | None = None
 
 
+class SchedulingGate(Model, frozen=True):
+    name: str = ""
+
+
 class PodOS(Model, frozen=True):
     name: str = ""
 
@@ -134,6 +138,8 @@ class PodSpec(Model, frozen=True):
     os: PodOS | None = None
     host_network: bool = False
     resource_claims: tuple[PodClaim, ...] = ()
+    scheduler_name: str = ""
+    scheduling_gates: tuple[SchedulingGate, ...] = ()
 
     @property
     def all_containers(self) -> tuple[Container, ...]:

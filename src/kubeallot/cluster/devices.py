@@ -128,8 +128,10 @@ class ClusterDevices:
 
     def fit(self, pod: Pod, node: Node) -> DeviceFit:
         """The devices that the pod would get on this node, or why it gets none."""
-        if not pod.spec.resource_claims or not self.release.enabled(Gate.DRA):
+        if not pod.spec.resource_claims:
             return DeviceFit()
+        if not self.release.enabled(Gate.DRA):
+            return DeviceFit(warnings=(f"The gate {Gate.DRA} is off, so the pod runs without its claims.",))
         claims = self.claims_of(pod)
         if isinstance(claims, Failure):
             return DeviceFit(failure=claims, warnings=tuple(self._gate_warnings()))

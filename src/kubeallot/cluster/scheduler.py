@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import asdict
+
 from kubeallot.api.errors import Refusal
 from kubeallot.api.node import Node
 from kubeallot.api.pod import CPU, MEMORY, Pod
@@ -9,9 +11,11 @@ from kubeallot.api.release import Release
 from kubeallot.api.requests import in_node_units
 from kubeallot.api.selectors import Taint, first_untolerated
 from kubeallot.kubelet.ledger import PODS, Ledger, demand
+from kubeallot.kubelet.predicates import Shortage
 
 UNSCHEDULABLE = "Unschedulable"
 
+_DEFAULT_SCHEDULER = "default-scheduler"
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _BLOCKING_EFFECTS = ("NoSchedule", "NoExecute")
 # Upstream lists the rest in a map's random order; here they go by name.
@@ -58,7 +62,10 @@ def unchecked_filters(pod: Pod) -> list[str]:
         "topology spread constraints": spec.topology_spread_constraints,
         "persistent volumes": any(each.persistent_volume_claim or each.ephemeral for each in spec.volumes),
     }
-    return [f"The pod's {part} are taken to allow the node." for part, is_used in used.items() if is_used]
+    found = [f"The pod's {part} are taken to allow the node." for part, is_used in used.items() if is_used]
+    if spec.scheduler_name not in ("", _DEFAULT_SCHEDULER):
+        found.append(f"The scheduler {spec.scheduler_name} is taken to filter nodes as the default one does.")
+    return found
 
 
 def offered(node: Node, resource: str) -> int:
@@ -76,25 +83,27 @@ def _port_refusal(pod: Pod, ledger: Ledger) -> Refusal | None:
     return None
 
 
-def _resource_refusal(pod: Pod, node: Node, ledger: Ledger) -> Refusal | None:
-    """The message lists every short resource; the figures are those of the first."""
+def shortages(pod: Pod, node: Node, ledger: Ledger) -> list[Shortage]:
+    """In the order of the scheduler's message."""
     asked = {PODS: 1, **demand(pod)}
     short = [
         resource
         for resource, amount in asked.items()
         if amount > max(0, offered(node, resource) - ledger.used_by_others(pod.uid, resource))
     ]
-    if not short:
-        return None
     short.sort(key=lambda resource: (_LISTED_FIRST.get(resource, len(_LISTED_FIRST)), resource))
-    return _refusal(
-        "NodeResourcesFit",
-        ", ".join("Too many pods" if resource == PODS else f"Insufficient {resource}" for resource in short),
-        resource=short[0],
-        requested=asked[short[0]],
-        used=ledger.used_by_others(pod.uid, short[0]),
-        capacity=offered(node, short[0]),
-    )
+    return [
+        Shortage(each, asked[each], ledger.used_by_others(pod.uid, each), offered(node, each))
+        for each in short
+    ]
+
+
+def _resource_refusal(pod: Pod, node: Node, ledger: Ledger) -> Refusal | None:
+    """The message lists every short resource; the figures are those of the first."""
+    if not (short := shortages(pod, node, ledger)):
+        return None
+    causes = ("Too many pods" if each.resource == PODS else f"Insufficient {each.resource}" for each in short)
+    return _refusal("NodeResourcesFit", ", ".join(causes), **asdict(short[0]))
 
 
 def _refusal(plugin: str, message: str, **figures: int | str) -> Refusal:

@@ -12,7 +12,7 @@ from kubeallot.dra.problem import Failure
 from kubeallot.kubelet.ledger import Ledger, demand
 
 # Up to here the scheduler weighs every node. Beyond, it weighs a sample that moves on with each pod.
-_MOST_NODES_WEIGHED = 100
+MOST_NODES_WEIGHED = 100
 
 
 class Binding(NamedTuple):
@@ -81,7 +81,7 @@ class Scheduler:
                 warnings.update(dict.fromkeys(fit.warnings))
                 continue
             feasible[name] = fit
-            if len(self._order) > _MOST_NODES_WEIGHED:
+            if len(self._order) > MOST_NODES_WEIGHED:
                 break
         listed = ", ".join(sorted(f"{nodes} {reason}" for reason, nodes in reasons.items()))
         return feasible or Binding(None, self._summary(listed), tuple(warnings))

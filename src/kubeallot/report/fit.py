@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from kubeallot.advice.fit.results import Fit, FitResult, FitSummary, Precision, Stage
+from kubeallot.advice.fit.results import Fit, FitResult, FitSummary, Precision, Stage, Stop
 from kubeallot.advice.words import counted, listing
 from kubeallot.api.cpuset import format_cpus
 from kubeallot.cluster.what_if import Verdict
@@ -57,6 +57,8 @@ def _summary(summary: FitSummary, first: FitResult) -> Iterator[str]:
             f"! On {counted(summary.flagged, 'node')} the scheduler sees room and the kubelet rejects "
             f"{'a replica' if summary.replicas else 'the pod'}."
         )
+    if summary.unusable:
+        yield f"The files of {counted(summary.unusable, 'node')} cannot be used; no kubelet is asked there."
     if replicas := summary.replicas:
         running = f", with the {replicas.running} running now" if replicas.running else ""
         yield f"Replicas: {replicas.admitted} of {replicas.wanted} get in{running}."
@@ -74,13 +76,20 @@ def _by_outcome(results: Sequence[FitResult]) -> list[list[FitResult]]:
 
 
 def _outcome(result: FitResult) -> str:
-    if result.stopped_by is Stage.SCHEDULER:
-        return f"{result.reason}: {result.message.partition(chr(10))[0]}"
+    if result.unusable:
+        return "unusable node files"
     if result.stopped_by:
-        return result.reason + " (approximate)" * (result.precision is Precision.APPROXIMATE)
+        return _cause(result) + " (approximate)" * (result.precision is Precision.APPROXIMATE)
     notes = {Precision.APPROXIMATE: ["approximate"], Precision.UNCHECKED: ["pinning unchecked"]}
-    after = [f"next: {result.next_replica.reason}"] if result.next_replica else []
+    after = [f"next: {_cause(result.next_replica)}"] if result.next_replica else []
     return ", ".join([*notes.get(result.precision, ()), *after, *["with warnings"] * bool(result.warnings)])
+
+
+def _cause(stop: FitResult | Stop) -> str:
+    """The scheduler has one reason for everything."""
+    if stop.stopped_by is Stage.SCHEDULER:
+        return f"{stop.reason}: {stop.message.partition(chr(10))[0]}"
+    return stop.reason
 
 
 def _table(groups: Sequence[list[FitResult]], wide: bool, *, has_replicas: bool) -> str:
@@ -124,8 +133,9 @@ def _worth_telling(group: Sequence[FitResult], summary: FitSummary, shared: set[
     if group[0].stopped_by is Stage.SCHEDULER and summary.admitting:
         return []
 
-    def news(result: FitResult) -> tuple[bool, bool]:
-        return bool(result.remedies), any(("Warning", each) not in shared for each in result.warnings)
+    def news(result: FitResult) -> tuple[bool, bool, bool]:
+        has_own_warning = any(("Warning", each) not in shared for each in result.warnings)
+        return bool(result.remedies), bool(result.claims and result.claims.cause), has_own_warning
 
     return sorted(group, key=news, reverse=True)[:_MOST_BLOCKS]
 

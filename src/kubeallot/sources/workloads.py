@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from kubeallot.api.codec import Model
 from kubeallot.api.meta import Metadata
-from kubeallot.api.pod import Pod
+from kubeallot.api.pod import Pod, Present, Volume
 from kubeallot.api.selectors import LabelSelector
 from kubeallot.api.workload import Workload
 from kubeallot.sources.lenient import from_typed
@@ -23,6 +25,7 @@ class _ControllerSpec(_JobSpec, frozen=True):
     job_template: _JobTemplate | None = None
     selector: LabelSelector | None = None
     replicas: int | None = None
+    volume_claim_templates: tuple[Present, ...] = ()
 
 
 class Controller(Model, frozen=True):
@@ -38,7 +41,10 @@ class Controller(Model, frozen=True):
         if inner.template is None or not inner.template.spec.containers:
             return None
         replicas = inner.parallelism if spec.replicas is None else spec.replicas
-        return Workload(kind, self.metadata, inner.template, spec.selector, replicas)
+        # A StatefulSet's controller gives each pod a volume for each of its claim templates.
+        claimed = (Volume(persistent_volume_claim=each) for each in spec.volume_claim_templates)
+        pod_spec = replace(inner.template.spec, volumes=(*inner.template.spec.volumes, *claimed))
+        return Workload(kind, self.metadata, replace(inner.template, spec=pod_spec), spec.selector, replicas)
 
 
 def controller_from_plain(plain: dict[str, Any]) -> Controller:

@@ -207,3 +207,43 @@ def test_a_checkpoint_that_the_kubelet_would_refuse_is_refused(folder, config, p
     run = folder.fit(pod("new"))
     assert run.status == 2
     assert 'configured policy "{}" differs from state checkpoint policy "{}"'.format(*policies) in run.err
+
+
+@pytest.fixture
+def one_bad_node(folder):
+    folder.node("bad").node("good").forget("node.json")
+    (folder.path / "nodes/bad/config.yaml").write_text(json.dumps({"cpuManagerPolicy": "static"}))
+    return folder
+
+
+@pytest.mark.parametrize(("cpu", "status"), [(2, 0), (10, 1)])
+def test_one_nodes_bad_files_cost_only_its_own_answer(one_bad_node, cpu, status):
+    run = one_bad_node.fit(pod("new", cpu))
+    bad, good = run.json["results"]
+    assert (run.status, bad["verdict"], bad["flagged"]) == (status, "Rejected", False)
+    assert (bad["unusable"], good["unusable"]) == (True, False)
+    assert "unable to determine reserved CPU" in bad["explanation"]
+    assert "The files of 1 node cannot be used" in one_bad_node.text(pod("new", cpu)).out
+
+
+def test_bad_files_of_the_one_node_asked_are_bad_input(one_bad_node):
+    assert one_bad_node.fit(pod("new"), "--node", "bad").status == 2
+
+
+def test_bad_files_beside_podresources_cost_only_that_node(one_bad_node):
+    (one_bad_node.forget(*CHECKPOINTS).path / "nodes/bad/podresources.json").write_text(
+        '{"pod_resources": []}'
+    )
+    assert [each["unusable"] for each in one_bad_node.fit(pod("new")).json["results"]] == [True, False]
+
+
+def test_no_remedy_is_offered_on_a_node_with_bad_files(one_bad_node):
+    bad, good = one_bad_node.fit(pod("new", 20)).json["results"]
+    assert (bad["reason"], bad["remedies"]) == ("Unschedulable", [])
+    assert "8 CPU instead of 20" in remedy(good, "size")
+
+
+def test_pod_level_resources_are_mentioned_without_the_configuration(folder):
+    asked = pod("new", resources={"limits": {"cpu": "2", "memory": "1Gi"}})
+    result = folder.node().forget("node.json", "config.yaml", *CHECKPOINTS).fit(asked).result
+    assert "cost the pod its pinning" in said(result, "assumptions")

@@ -10,7 +10,7 @@ from kubeallot.advice.devices import explain_devices
 from kubeallot.advice.fit import assumptions, explain, remedies, warnings
 from kubeallot.advice.fit.pins import container_views, precision_of
 from kubeallot.advice.fit.replicas import spread_replicas
-from kubeallot.advice.fit.results import Fit, FitResult, FitSummary, Replicas, Stage, Stop
+from kubeallot.advice.fit.results import Fit, FitResult, FitSummary, Precision, Replicas, Stage, Stop
 from kubeallot.advice.numa_map import numa_map
 from kubeallot.advice.words import quantity
 from kubeallot.api.errors import InputError, Refusal
@@ -18,6 +18,7 @@ from kubeallot.api.pod import Pod
 from kubeallot.api.selector_syntax import parse_label_selector
 from kubeallot.api.selectors import LabelSelector
 from kubeallot.cluster.cluster import Cluster
+from kubeallot.cluster.placing.gaps import UnusableNode
 from kubeallot.cluster.placing.placer import Documents, Placement, Placer, Site
 from kubeallot.cluster.placing.subject import Subject, in_cluster, in_manifest
 from kubeallot.cluster.scheduler import offered
@@ -80,7 +81,7 @@ def answer(
     whole = Fit(results=[], summaries=[])
     for subject in subjects:
         survey = _Survey(cluster, subject, extra, node, selector)
-        results = survey.results(progress, has_company=len(subjects) > 1)
+        results = survey.results(progress, has_company=len(subjects) > 1, is_counted=bool(replicas))
         count = survey.count_replicas(results, replicas) if replicas else None
         whole.results += results
         whole.summaries.append(_summary(subject, results, count))
@@ -95,6 +96,7 @@ def _summary(subject: Subject, results: Sequence[FitResult], replicas: Replicas 
         nodes=len(results),
         admitting=sum(each.verdict is Verdict.ADMITTED for each in results),
         flagged=sum(each.flagged for each in results),
+        unusable=sum(each.unusable for each in results),
         replicas=replicas,
     )
 
@@ -124,20 +126,52 @@ class _Survey:
         self._nodes = [cluster.node(bound).name] if bound else _candidates(cluster, selector)
         self._placer = Placer(cluster, subject, self._nodes, extra, binds=bool(bound))
         self._maps_left = MOST_WITH_MAPS
+        self._faults: list[UnusableNode] = []
+        # The first node on which the allocator fails, and not just finds too little.
+        self._halt: tuple[str, Refusal] | None = None
 
-    def results(self, progress: Progress | None, *, has_company: bool) -> list[FitResult]:
+    def results(self, progress: Progress | None, *, has_company: bool, is_counted: bool) -> list[FitResult]:
+        """Nodes with unusable files are bad input only if they leave no kubelet to ask."""
         placer, results = self._placer, []
         pod = placer.create(placer.subject.pod)
         for name in self._nodes:
-            results.append(self._refused(name, pod) if isinstance(pod, Refusal) else self._offered(name, pod))
+            results.append(self._result(name, pod))
             if progress:
                 progress(len(results), len(self._nodes))
-        self._add_remedies(results)
-        shared = assumptions.for_every_node(placer, has_company=has_company)
+        if self._faults and all(each.unusable or each.stopped_by is Stage.SCHEDULER for each in results):
+            raise self._faults[0]
+        if self._halt and not placer.binds:
+            results = [self._halted(each, *self._halt) for each in results]
+        else:
+            self._add_remedies(results)
+        shared = assumptions.for_every_node(placer, has_company=has_company, is_counted=is_counted)
         for result in results:
             result.warnings += node_warnings(placer.cluster, result.node)
             result.assumptions += [*node_assumptions(placer.cluster, result.node), *shared]
         return results
+
+    def _result(self, name: str, pod: Pod | Refusal) -> FitResult:
+        if isinstance(pod, Refusal):
+            return self._refused(name, pod)
+        try:
+            return self._offered(name, pod)
+        except UnusableNode as fault:
+            self._faults.append(fault)
+            result = self._blank(name, Verdict.REJECTED, None)
+            result.stopped_by, result.precision, result.unusable = Stage.KUBELET, Precision.UNCHECKED, True
+            result.explanation = f"The node's files cannot be used. {fault}"
+            return result
+
+    def _halted(self, result: FitResult, culprit: str, error: Refusal) -> FitResult:
+        """The scheduler gives up on the pod at an error, so no kubelet sees it."""
+        if result.stopped_by is Stage.SCHEDULER:
+            return result
+        halted = self._blank(result.node, Verdict.REJECTED, error)
+        halted.stopped_by, halted.requests = Stage.SCHEDULER, result.requests
+        halted.containers = {name: {} for name in result.containers}
+        halted.explanation = explain.halted_by(culprit)
+        halted.assumptions += assumptions.for_halt(len(self._nodes), culprit)
+        return halted
 
     def _blank(self, name: str, verdict: Verdict, refusal: Refusal | None) -> FitResult:
         subject = self._placer.subject
@@ -165,11 +199,18 @@ class _Survey:
         result.requests = {resource: str(quantity(resource, size)) for resource, size in demand(pod).items()}
         result.containers = {each.name: {} for each in pod.spec.lasting_containers}
         result.claims = explain_devices(placement.devices)
+        if refusal and placement.devices.is_error:
+            self._halt = self._halt or (name, refusal)
         result.warnings += warnings.for_placement(self._placer, site, placement)
-        result.assumptions += assumptions.for_placement(site, placement)
+        result.assumptions += assumptions.for_placement(self._placer, site, placement)
         if refusal:
             result.stopped_by = _stage(placement)
-            result.explanation = explain.rejection(site, placement, result.claims)
+            result.explanation = " ".join(
+                [
+                    explain.rejection(site, placement, result.claims),
+                    *explain.defaults(self._placer, placement),
+                ]
+            )
         if placement.arrival:
             result.preempts = [victim.full_name for victim in placement.arrival.victims]
             self._add_kubelet_view(result, site, placement)
@@ -204,7 +245,11 @@ class _Survey:
         fits_somewhere = any(each.verdict is Verdict.ADMITTED for each in results)
         stages = (Stage.KUBELET,) if fits_somewhere else (Stage.KUBELET, Stage.SCHEDULER)
         stopped = (each for stage in stages for each in results if each.stopped_by is stage)
-        curable = (each for each in stopped if remedies.is_worth_trying(self._placer, each.node))
+        curable = (
+            each
+            for each in stopped
+            if not each.unusable and remedies.is_worth_trying(self._placer, each.node)
+        )
         for result in islice(curable, MOST_WITH_REMEDIES):
             result.remedies = remedies.for_node(self._placer, result.node)
 

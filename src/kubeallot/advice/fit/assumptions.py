@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from kubeallot.advice.device_gaps import unchecked_quotas, unknown_holdings, unknown_supply
 from kubeallot.advice.words import counted, listing, resource_name
 from kubeallot.api.pod import CPU, MEMORY, Pod
 from kubeallot.checkpoint.states import MemoryState
@@ -10,6 +11,8 @@ from kubeallot.cluster.placing.node_trial import NodeTrial
 from kubeallot.cluster.placing.placer import Placement, Placer, Site
 from kubeallot.cluster.placing.subject import Subject
 from kubeallot.cluster.scheduler import unchecked_filters
+from kubeallot.cluster.scheduling_cycle import MOST_NODES_WEIGHED
+from kubeallot.topology.pinning import uses_pod_level_resources
 
 _FILES = {
     CPU: "cpu_manager_state or podresources.json",
@@ -18,13 +21,24 @@ _FILES = {
 _DEVICE_FILES = "the device checkpoint or podresources.json"
 
 
-def for_every_node(placer: Placer, *, has_company: bool) -> list[str]:
-    found = list(_own_pods(placer.subject))
+def for_every_node(placer: Placer, *, has_company: bool, is_counted: bool) -> list[str]:
+    subject, snapshot = placer.subject, placer.cluster.snapshot
+    found = list(_own_pods(subject))
+    if not is_counted and (wanted := subject.replicas or 0) > len(subject.siblings) + 1:
+        found.append(
+            f"One pod is tried, of the {wanted} that it asks for; --replicas {wanted} tries them all."
+        )
     if has_company:
         found.append("Each pod or workload is tried by itself; together they may not fit.")
     if not placer.binds:
-        found += unchecked_filters(placer.subject.pod)
-    return [*found, *placer.rules.assumptions, *placer.cluster.snapshot.assumptions]
+        found += unchecked_filters(subject.pod)
+    found += unchecked_quotas(subject.pod, placer.documents.get("ResourceQuota", ()))
+    return [*found, *placer.rules.assumptions, *snapshot.assumptions]
+
+
+def for_halt(nodes: int, culprit: str) -> Iterator[str]:
+    if nodes > MOST_NODES_WEIGHED:
+        yield f"The scheduler is taken to try {culprit}. It samples so many nodes, and may miss that one."
 
 
 def _own_pods(subject: Subject) -> Iterator[str]:
@@ -34,8 +48,11 @@ def _own_pods(subject: Subject) -> Iterator[str]:
         yield f"The pod is tried as one more beside the workload's {counted(len(staying), 'running pod')}."
 
 
-def for_placement(site: Site, placement: Placement) -> Iterator[str]:
+def for_placement(placer: Placer, site: Site, placement: Placement) -> Iterator[str]:
     yield from placement.devices.assumptions
+    yield from unknown_supply(placer.devices, placement.devices)
+    if placement.devices.decided:
+        yield from unknown_holdings(placer.devices, site.neighbours)
     lacks_room = any(each.figures["filter"] == "NodeResourcesFit" for each in placement.filters)
     if lacks_room and any(_priority(each) < _priority(placement.pod) for each in site.neighbours):
         yield "The scheduler is taken not to preempt, although the node has pods of lower priority."
@@ -52,6 +69,11 @@ def _priority(pod: Pod) -> int:
 
 def _pinning(trial: NodeTrial, placement: Placement) -> Iterator[str]:
     pinned = trial.managers.pins(placement.pod.uid)
+    if trial.files.config is None and uses_pod_level_resources(placement.pod, trial.setup.release):
+        yield (
+            "The kubelet's configuration is not known. If it has a static CPU or memory manager, pod-level "
+            "resources cost the pod its pinning."
+        )
     if not trial.gaps:
         yield from trial.managers.assumptions if pinned or placement.refusal else ()
         yield from _unknown_split(trial) if pinned or placement.refusal else ()

@@ -6,8 +6,9 @@ from kubeallot.advice.devices import DeviceAnswer
 from kubeallot.advice.fit.explain_numa import manager_refusal
 from kubeallot.advice.words import amount, counted, figure, listing, resource_name
 from kubeallot.api.errors import Refusal
+from kubeallot.api.pod import Pod
 from kubeallot.cluster.apiserver.refusals import Cause
-from kubeallot.cluster.placing.placer import Placement, Site
+from kubeallot.cluster.placing.placer import Placement, Placer, Site
 from kubeallot.kubelet.ledger import PODS
 from kubeallot.kubelet.predicates import Shortage
 
@@ -33,7 +34,7 @@ def api_refusal(refusal: Refusal) -> str:
 def rejection(site: Site, placement: Placement, claims: DeviceAnswer | None) -> str:
     arrival = placement.arrival
     if arrival is None:
-        causes = [text for refusal in placement.filters for text in _filter(refusal)]
+        causes = [text for refusal in placement.filters for text in _filter(refusal, site, placement.pod)]
         return " ".join(causes) or (claims.explanation if claims else "")
     shortages = site.trial.manager.shortages(placement.pod)
     if arrival.admission.refusal:
@@ -44,7 +45,21 @@ def rejection(site: Site, placement: Placement, claims: DeviceAnswer | None) -> 
     return " ".join([*_kubelet_check(site, arrival.refusal), *map(_shortage, shortages)])
 
 
-def _filter(refusal: Refusal) -> Iterator[str]:
+def defaults(placer: Placer, placement: Placement) -> Iterator[str]:
+    """The figures of a rejection may be in nobody's manifest."""
+    is_about_size = placement.arrival or any("resource" in each.figures for each in placement.filters)
+    if is_about_size and placer.range_defaults:
+        yield f"A LimitRange gives {listing(placer.range_defaults)} default requests or limits."
+
+
+def halted_by(node: str) -> str:
+    return (
+        f"The scheduler finds room here, but gives up on the pod at the error on {node}. Mend that, or keep "
+        "the pod from that node with a nodeSelector."
+    )
+
+
+def _filter(refusal: Refusal, site: Site, pod: Pod) -> Iterator[str]:
     figures = refusal.figures
     match figures["filter"]:
         case "NodeUnschedulable":
@@ -57,8 +72,7 @@ def _filter(refusal: Refusal) -> Iterator[str]:
         case "NodePorts":
             yield _port(refusal)
         case "NodeResourcesFit":
-            sizes = (int(figures[key]) for key in ("requested", "used", "capacity"))
-            yield _shortage(Shortage(str(figures["resource"]), *sizes))
+            yield from map(_shortage, site.shortages(pod))
 
 
 def _kubelet_check(site: Site, refusal: Refusal) -> Iterator[str]:

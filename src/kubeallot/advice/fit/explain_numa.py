@@ -59,7 +59,6 @@ def _nodes(numbers: Sequence[int]) -> str:
 
 
 def _misaligned(trial: NodeTrial, facts: Facts) -> Iterator[str]:
-
     policy, demands = trial.config.topology_manager_policy, facts.demands
     widths = {each.minimum_width for each in demands}
     opening = f"Under {policy}, {_who(facts)} needs {_needs(demands)}"
@@ -130,7 +129,7 @@ def _no_memory(facts: Facts) -> Iterator[str]:
     yield f"The memory manager finds no NUMA nodes for the {_needs(demands)} of {_who(facts)}{place}."
     yield from map(_free_by_node, demands)
     if (width := max((each.minimum_width for each in demands), default=1)) > 1:
-        yield f"Even on an empty machine that takes {width} NUMA nodes."
+        yield f"Even on an empty machine that does not fit into {counted(width - 1, 'NUMA node')}."
 
 
 def _too_few(facts: Facts, refusal: Refusal) -> Iterator[str]:

@@ -6,15 +6,15 @@ from msgspec.structs import replace
 
 from kubeallot.advice.actions import delete_action
 from kubeallot.advice.fit.pins import container_views
-from kubeallot.advice.fit.sizes import resized, smaller_sizes, stated_sizes
+from kubeallot.advice.fit.sizes import resized, smaller_sizes, stated_sizes, with_sizes_of
 from kubeallot.advice.remedies.neighbours import is_tied_to_node
 from kubeallot.advice.results import Remedy
 from kubeallot.advice.words import listing, resource_name
-from kubeallot.api.errors import InputError, Refusal
+from kubeallot.api.errors import Refusal
 from kubeallot.api.kubelet_config import KubeletConfig
 from kubeallot.api.pod import CPU, MEMORY, Pod, Resources
 from kubeallot.cluster import scheduler
-from kubeallot.cluster.placing.gaps import is_aligned, whole_cpus
+from kubeallot.cluster.placing.gaps import UnusableNode, is_aligned, whole_cpus
 from kubeallot.cluster.placing.placer import Placement, Placer, Site
 from kubeallot.kubelet.ledger import Ledger, demand
 from kubeallot.topology.alignment import POLICIES
@@ -65,8 +65,12 @@ class _Attempt:
         if isinstance(pod, Refusal):
             return None
         site = self._placer.site(self._site.name, deleted=deleted, config=config)
-        with self._placer.devices_without(deleted):
-            placement = site.offer(pod)
+        try:
+            with self._placer.devices_without(deleted):
+                placement = site.offer(pod)
+        except UnusableNode:
+            # The kubelet would not start with these settings together.
+            return None
         arrival = placement.arrival
         is_in = arrival and not (arrival.refusal or arrival.doubt or arrival.victims)
         return (site, placement) if is_in else None
@@ -75,7 +79,7 @@ class _Attempt:
         return self._place(asked) is not None
 
     def sizes(self) -> Iterator[Remedy]:
-        asked, step = self._asked, self._cpu_step()
+        asked, step = with_sizes_of(self._asked, self._placer.range_defaults), self._cpu_step()
         rounded = resized(
             asked, CPU, lambda _, size: -(-size // step) * step if step and not size % 1000 else size
         )
@@ -83,7 +87,7 @@ class _Attempt:
         found += smaller_sizes(asked, self._gets_in, step)
         for pod in found:
             yield Remedy(kind="size", text=f"It is admitted with {_differences(asked, pod)}.")
-        if (unpinned := self._with_shared_init_cpus()) and self._gets_in(unpinned):
+        if (unpinned := self._with_shared_init_cpus(asked)) and self._gets_in(unpinned):
             text = f"It is admitted with {_differences(asked, unpinned)}: a fraction of a CPU is not pinned."
             yield Remedy(kind="size", text=text)
 
@@ -99,10 +103,10 @@ class _Attempt:
             return 1000 * CpuLayout(setup.machine).threads_per_core
         return 1000
 
-    def _with_shared_init_cpus(self) -> Pod | None:
+    def _with_shared_init_cpus(self, asked: Pod) -> Pod | None:
         demands = self._first.arrival.admission.facts.demands if self._first.arrival else ()
         tying = {name for each in demands if each.resource == CPU for name in each.tied_by}
-        return resized(self._asked, CPU, lambda name, size: size - 100 * (name in tying)) if tying else None
+        return resized(asked, CPU, lambda name, size: size - 100 * (name in tying)) if tying else None
 
     def moves(self) -> Iterator[Remedy]:
         if leaving := self._pods_to_move():
@@ -143,12 +147,7 @@ class _Attempt:
                     break
 
     def _under(self, change: str, config: KubeletConfig) -> str:
-        try:
-            placed = self._place(self._asked, config=config)
-        except InputError:
-            # The kubelet would not start with these settings together.
-            return ""
-        if placed is None:
+        if (placed := self._place(self._asked, config=config)) is None:
             return ""
         site, placement = placed
         views = container_views(site.trial, placement.pod).values()

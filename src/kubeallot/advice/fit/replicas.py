@@ -33,6 +33,9 @@ def spread_replicas(placer: Placer, nodes: Sequence[str], wanted: int) -> Spread
         placement = spread.sites[name].offer(pod)
         if placement.refusal:
             spread.stops[name] = placement
+            if placement.devices.is_error:
+                # It ends every later attempt of the scheduler too, on whichever node.
+                break
             continue
         placer.rules.charge(None, pod)
         placer.devices.hold(pod, placement.devices)

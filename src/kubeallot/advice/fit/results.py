@@ -42,6 +42,8 @@ class FitResult(Result, kw_only=True):
     # The scheduler's basic filters pass, and the kubelet rejects the pod, or its next replica.
     flagged: bool = False
     precision: Precision = Precision.EXACT
+    # No kubelet runs with this node's files, so none was asked. `explanation` has the reason.
+    unusable: bool = False
     # Quantities by resource: what the pod asks for in all.
     requests: dict[str, str] = {}
     # Of those resources, what the node has free before the pod comes. Empty if no kubelet was asked.
@@ -75,6 +77,7 @@ class FitSummary(Answer, kw_only=True):
     nodes: int
     admitting: int
     flagged: int
+    unusable: int = 0
     replicas: Replicas | None = None
 
     @property

@@ -1,6 +1,6 @@
 """Other sizes of a pod, and the search for a large one that gets in."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -45,6 +45,10 @@ def _with_sizes(pod: Pod, sizes: Callable[[str, Resources], Resources]) -> Pod:
         resources=pod.spec.resources and sizes("", pod.spec.resources),
     )
     return replace(pod, spec=spec)
+
+
+def with_sizes_of(pod: Pod, by_container: Mapping[str, Resources]) -> Pod:
+    return _with_sizes(pod, lambda name, old: by_container.get(name, old))
 
 
 def stated_sizes(pod: Pod) -> Iterator[tuple[str, Resources]]:

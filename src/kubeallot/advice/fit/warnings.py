@@ -29,6 +29,7 @@ def for_placement(placer: Placer, site: Site, placement: Placement) -> Iterator[
     yield from restart_faults(site.trial)
     if arrival.refusal:
         return
+    yield from _delays(site, pod)
     if placer.binds and placement.devices.decided:
         yield (
             "Only the scheduler allocates claims, so a pod with nodeName would wait for these devices for "
@@ -45,6 +46,14 @@ def for_placement(placer: Placer, site: Site, placement: Placement) -> Iterator[
         yield from _shared_cpus(arrival.admission.facts)
     yield from _stopped_by_restart(site)
     yield from _taken_room(site)
+
+
+def _delays(site: Site, pod: Pod) -> Iterator[str]:
+    if gates := [each.name for each in pod.spec.scheduling_gates]:
+        yield f"The pod gets no node until its scheduling gates are lifted: {listing(gates)}."
+    conditions = site.setup.node.status.conditions
+    if any(each.type == "Ready" and each.status != "True" for each in conditions):
+        yield "The node is not Ready. The answer is that of its kubelet once it works again."
 
 
 def for_later_replicas(placer: Placer, site: Site, stop: Placement | None) -> Iterator[str]:

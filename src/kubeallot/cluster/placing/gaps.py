@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import msgspec
 
+from kubeallot.api.errors import InputError
 from kubeallot.api.kubelet_config import KubeletConfig
 from kubeallot.api.pod import CPU, MEMORY, Container, Pod
 from kubeallot.checkpoint.states import CpuState, DeviceState, MemoryState, State
@@ -15,6 +16,15 @@ from kubeallot.topology.device_manager import NO_NODE
 from kubeallot.topology.pinning import may_be_pinned
 
 S = TypeVar("S", bound=State)
+
+
+class UnusableNode(InputError):
+    """What is known of one node cannot be true of a running kubelet. It says nothing against the others."""
+
+    @classmethod
+    def of(cls, error: InputError, subject: str) -> "UnusableNode":
+        subject = ": ".join(filter(None, (subject, error.subject)))
+        return cls(error.problem, file=error.file, subject=subject, field=error.field, hint=error.hint)
 
 
 class Unknown(StrEnum):

@@ -13,7 +13,7 @@ from kubeallot.api.pod import CPU, MEMORY, Pod
 from kubeallot.api.quantity import ZERO
 from kubeallot.checkpoint.states import CpuState, MemoryState, NumaMemory, State, pods_of
 from kubeallot.checkpoint.store import MemoryStore
-from kubeallot.cluster.placing.gaps import Gap, knows_numa_memory, state_of
+from kubeallot.cluster.placing.gaps import Gap, UnusableNode, knows_numa_memory, state_of
 from kubeallot.cluster.placing.zones import Zones
 from kubeallot.cluster.simulation import NodeSetup
 from kubeallot.cluster.snapshot import NodeFiles
@@ -28,7 +28,7 @@ _NO_MACHINE = Machine((), (NumaNode(0),))
 class SnapshotManagers(ResourceManagers):
     """Where pins are unknown, they refuse a pod only for what no arrangement of those could change.
 
-    A configuration or checkpoint with which the kubelet would not start is an InputError.
+    A configuration or checkpoint with which the kubelet would not start is an UnusableNode.
     """
 
     def __init__(self, setup: NodeSetup, files: NodeFiles, running: Sequence[Pod]) -> None:
@@ -46,8 +46,7 @@ class SnapshotManagers(ResourceManagers):
                 without_hardware(setup, files.states)
         except InputError as error:
             error.problem = f"the kubelet would not start: {error.problem}"
-            error.subject = ": ".join(filter(None, (f"Node {setup.node.name}", error.subject)))
-            raise
+            raise UnusableNode.of(error, f"Node {setup.node.name}") from None
         self._is_per_pod = setup.config.topology_manager_scope == "pod"
         self._active = {pod.uid for pod in running}
         self._is_guess = False

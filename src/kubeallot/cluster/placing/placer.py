@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from kubeallot.api.errors import Refusal
 from kubeallot.api.kubelet_config import KubeletConfig
-from kubeallot.api.pod import Pod
+from kubeallot.api.pod import Pod, Resources
 from kubeallot.api.release import Release
 from kubeallot.api.requests import qos_class
 from kubeallot.checkpoint.states import MemoryState
@@ -22,6 +22,7 @@ from kubeallot.cluster.placing.node_trial import Arrival, NodeTrial
 from kubeallot.cluster.placing.subject import Subject
 from kubeallot.cluster.snapshot import Document
 from kubeallot.dra.objects import ClaimStatus
+from kubeallot.kubelet.predicates import Shortage
 
 Documents = Mapping[str, list[Document]]
 
@@ -55,9 +56,8 @@ class Placer:
         self.binds = binds
         self._extra = extra
         self.release = newest_api_release(cluster, nodes)
-        self.rules = PodRules(
-            self.release, cluster.snapshot.nodes, _merged(cluster.snapshot.documents, extra)
-        )
+        self.documents = _merged(cluster.snapshot.documents, extra)
+        self.rules = PodRules(self.release, cluster.snapshot.nodes, self.documents)
         self.replaced_uids = {pod.uid for pod in subject.replaced}
         for pod in subject.replaced:
             self.rules.charge(pod, None)
@@ -79,6 +79,16 @@ class Placer:
             replace(pod.spec, node_name=""),
             replace(pod.status, resource_claim_statuses=claims),
         )
+
+    @cached_property
+    def range_defaults(self) -> dict[str, Resources]:
+        """The stored sizes of the containers to which a LimitRange adds something. Ask before any charge."""
+        stored = self.create(self.subject.pod)
+        if isinstance(stored, Refusal):
+            return {}
+        stated = self.rules.defaulted(self.subject.pod).spec.all_containers
+        pairs = zip(stated, stored.spec.all_containers, strict=True)
+        return {new.name: new.resources for old, new in pairs if new.resources != old.resources}
 
     @cached_property
     def devices(self) -> ClusterDevices:
@@ -159,6 +169,10 @@ class Site:
         if self._deleted:
             trial.delete(self._deleted)
         return trial
+
+    def shortages(self, pod: Pod) -> list[Shortage]:
+        """As the scheduler counts."""
+        return scheduler.shortages(pod, self.setup.node, self._ledger)
 
     def offer(self, pod: Pod) -> Placement:
         """Devices from claims are decided, but not held."""

@@ -33,6 +33,8 @@ class Subject(msgspec.Struct, frozen=True):
     counts_siblings: bool = False
     # The stored pod that it was copied from.
     original: Pod | None = None
+    # How many pods its workload asks for, where it says so.
+    replicas: int | None = None
 
     @property
     def is_stored(self) -> bool:
@@ -74,7 +76,9 @@ def in_manifest(snapshot: Snapshot, manifest: Snapshot) -> list[Subject]:
         owned = Ownership(snapshot).pods_of(Target(workload.kind, metadata.name), near)
         active = tuple(pod for pod in owned if not pod.has_ended)
         replaced, staying = (active, ()) if workload.kind in _REPLACE_IN_PLACE else ((), active)
-        subjects.append(Subject(workload.kind, _from_template(workload), replaced, staying))
+        subjects.append(
+            Subject(workload.kind, _from_template(workload), replaced, staying, replicas=workload.replicas)
+        )
     if not subjects:
         raise InputError("the manifest holds no Pod, and no workload with a pod template")
     return subjects
@@ -115,9 +119,9 @@ def _of_workload(workload: Workload, owned: list[Pod], replicas: int | None) -> 
         lacks_pods = len(settled) < replicas
     pod = _from_template(workload)
     if workload.kind == DAEMON_SET or not lacks_pods:
-        return Subject(workload.kind, pod, tuple(active))
+        return Subject(workload.kind, pod, tuple(active), replicas=workload.replicas)
     waiting = tuple(each for each in active if not _is_settled(each) and not each.metadata.deletion_timestamp)
-    return Subject(workload.kind, pod, waiting, settled, counts_siblings=True)
+    return Subject(workload.kind, pod, waiting, settled, counts_siblings=True, replicas=workload.replicas)
 
 
 def _is_trying(owned: list[Pod], settled: tuple[Pod, ...]) -> bool:

@@ -13,7 +13,7 @@ from kubeallot.api.pod import CPU, HUGE_PAGES_PREFIX, MEMORY, Container, Pod
 from kubeallot.api.quantity import ZERO, Quantity
 from kubeallot.api.release import Release
 from kubeallot.api.requests import Amounts
-from kubeallot.cluster.placing.gaps import whole_cpus
+from kubeallot.cluster.placing.gaps import UnusableNode, whole_cpus
 from kubeallot.cluster.snapshot import Document
 from kubeallot.topology.hints import Affinity, Hints, counted_hints, fewest_nodes, nodes_of
 from kubeallot.topology.machine import Machine, NumaNode
@@ -78,7 +78,7 @@ class Zones:
             self._managers = ResourceManagers(machine, _topology_settings(self.config), release)
         except InputError as error:
             subject = f"{KIND} {document.plain['metadata']['name']}"
-            raise error.within(file=document.file, subject=subject) from None
+            raise UnusableNode.of(error.within(file=document.file), subject) from None
         self._managers.add_hint_provider(self)
         # By pod UID, then container: where the topology manager put it.
         self.chosen: dict[str, dict[str, tuple[int, ...]]] = {}
