@@ -41,7 +41,9 @@ def case_of(path, folders):
 
 def add_cases(recordings, cases):
     """A case takes the place of one with its name. The same cases always give the same bytes."""
-    lines = gzip.decompress(recordings.read_bytes()).splitlines() if recordings.exists() else []
+    # A replacement has the mode of the file before it, and without one would be private.
+    recordings.touch()
+    lines = gzip.decompress(recordings.read_bytes()).splitlines()
     by_name = {json.loads(line)["name"]: line for line in lines}
     by_name |= {case["name"]: json.dumps(case, separators=(",", ":")).encode() for case in cases}
     replace_file(recordings, gzip.compress(b"".join(line + b"\n" for line in by_name.values()), mtime=0))

@@ -42,6 +42,7 @@ MARKER_SPECS = {
 EVENTS_HANDLED = re.compile(
     r'^scheduler_event_handling_duration_seconds_count\{event="(?:.*/)?(\w+)"\} (\d+)', re.M
 )
+HELD_BACK = 'scheduler_pending_pods{queue="gated"} 1\n'
 RESULT_KEYS = ("request", "driver", "pool", "device", "adminAccess", "consumedCapacity")
 
 
@@ -204,14 +205,11 @@ class Recorder:
         pod = self.api("GET", f"{PODS}/{name}")
         if node := pod["spec"].get("nodeName"):
             return {"node": node}
-        return next(
-            (
-                {"message": c["message"]}
-                for c in pod["status"].get("conditions", [])
-                if (c["type"], c["status"]) == ("PodScheduled", "False")
-            ),
-            None,
-        )
+        for condition in pod["status"].get("conditions", []):
+            if (condition["type"], condition["status"]) == ("PodScheduled", "False"):
+                return {"message": condition["message"]}
+        # A pod with a missing claim is kept out of the queue, and gets no condition.
+        return {"message": None} if HELD_BACK in fetch(METRICS_PORT, "/metrics") else None
 
 
 def record(recorder, scenario):

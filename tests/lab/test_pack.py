@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+import yaml
 
 from tests.lab.running import LAB, in_lab
 from tests.recorded import load
@@ -53,6 +54,22 @@ def test_a_case_replaces_its_namesake_and_a_bad_one_changes_nothing(tmp_path):
     ]
     complaint, unchanged = pack(tmp_path, write_case(tmp_path, "b", [{}]))
     assert "has changed since it was recorded" in complaint and unchanged == cases
+
+
+def test_a_new_file_has_the_usual_mode(tmp_path):
+    scenario = write_case(tmp_path, "a", [{}, {}])
+    pack(tmp_path, scenario)
+    assert (tmp_path / "cases.jsonl.gz").stat().st_mode == scenario.stat().st_mode
+
+
+@pytest.mark.lab
+def test_a_pod_with_a_missing_claim_is_recorded_as_unscheduled(tmp_path):
+    scenario = yaml.safe_load((LAB.parent / "examples/scenarios/devices.yaml").read_text())
+    del scenario["objects"][-1]
+    (tmp_path / "a.json").write_text(json.dumps(scenario | {"steps": scenario["steps"][1::-1]}))
+    in_lab("record_devices.py", tmp_path / "a.json", "--out", tmp_path / "run")
+    steps = json.loads((tmp_path / "run/a.json").read_text())["steps"]
+    assert [step["node"] for step in steps] == [None, "n1"]
 
 
 @pytest.mark.lab
