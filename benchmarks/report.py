@@ -6,14 +6,16 @@ Run `python -m benchmarks.report [NODES]`. The full 5,000 nodes need 1 GB of dis
 import sys
 import tempfile
 import time
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from benchmarks.cluster_dump import FULL_SIZE, write_dump
 from benchmarks.plan import write_recommendations
+from kubeallot.advice.plan.maps import mapped_nodes
 from kubeallot.advice.plan.planner import plan
+from kubeallot.cli.output import write_html
 from kubeallot.cluster.cluster import Cluster
 from kubeallot.report.html.plan import plan_page
-from kubeallot.report.html.render import render
 from kubeallot.sources.changes.files import read_changes
 from kubeallot.sources.files import read_snapshot
 from tests.browser import chromium, load
@@ -29,11 +31,13 @@ def write_page(path: Path, nodes: int) -> float:
     dump, changes = path.with_suffix(".json"), path.with_suffix(".csv")
     write_dump(dump, nodes)
     write_recommendations(changes, nodes)
-    answer = plan(Cluster(read_snapshot([str(dump)])), read_changes(str(changes)))
+    cluster = Cluster(read_snapshot([str(dump)]))
+    answer = plan(cluster, read_changes(str(changes)))
     dump.unlink()
     print(f"{len(answer.nodes):,} nodes, {len(answer.results):,} results, {len(answer.steps):,} steps")
     began = time.process_time()
-    path.write_bytes(render(plan_page(answer)))
+    with path.open("w") as page, redirect_stdout(page):
+        write_html(plan_page(answer, mapped_nodes(cluster, answer)))
     return time.process_time() - began
 
 

@@ -36,8 +36,10 @@ def write_structured(value: object, form: str) -> None:
 
 def write_html(page: "Page") -> None:
     from kubeallot.report.html.render import render
+    from kubeallot.sources.files import collector_paused
 
-    write_bytes(render(page))
+    with collector_paused():
+        write_bytes(render(page))
 
 
 def write_bytes(data: bytes) -> None:

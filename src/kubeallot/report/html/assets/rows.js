@@ -15,8 +15,10 @@ function someText(part, test) {
 function testsOf(query) {
   const whole = /^"(.+)"$/s.exec(query.trim());
   if (whole) return [(text) => text === whole[1]];
-  const words = query.toLowerCase().match(/[^\s"]+/g) ?? [];
-  return words.map((word) => (text) => text.toLowerCase().includes(word));
+  return (query.match(/[^\s"]+/g) ?? []).map((word) => {
+    const pattern = new RegExp(word.replace(/\W/g, "\\$&"), "i");
+    return (text) => pattern.test(text);
+  });
 }
 
 function filtered(rows, parts, query, tag) {
@@ -34,13 +36,18 @@ function sortKey(part) {
   return part.parts ? sortKey(part.parts[0]) : (part.value ?? part.text);
 }
 
-// Empty cells come last in either direction, and equal ones keep their order.
+function compare(a, b) {
+  return typeof a === "number" && typeof b === "number" ? a - b : COLLATOR.compare(a, b);
+}
+
+// Empty cells come last in either direction. Rows with one key keep their order, and are compared as one.
 function sorted(rows, parts, column, direction) {
-  const keyed = rows.map((row) => ({ row, key: sortKey(parts[row.cells[column]]) }));
-  keyed.sort(({ key: a }, { key: b }) => {
-    if (a === b) return 0;
-    if (a === "" || b === "") return a === "" ? 1 : -1;
-    return direction * (typeof a === "number" && typeof b === "number" ? a - b : COLLATOR.compare(a, b));
-  });
-  return keyed.map(({ row }) => row);
+  const groups = new Map([["", []]]);
+  for (const row of rows) {
+    const key = sortKey(parts[row.cells[column]]);
+    if (!groups.has(key)) groups.set(key, []);
+    groups.get(key).push(row);
+  }
+  const keys = [...groups.keys()].slice(1).sort((a, b) => direction * compare(a, b));
+  return [...keys, ""].flatMap((key) => groups.get(key));
 }
