@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import CPU, Container, Pod
 from kubeallot.api.release import Release
-from kubeallot.api.requests import Amounts
 from kubeallot.checkpoint.states import CpuState
 from kubeallot.topology.cpu_policy import StaticCpuPolicy
 from kubeallot.topology.hints import Affinity, Hints, Mask, counted_hints, fewest_nodes, mask_of, nodes_of
@@ -19,6 +18,7 @@ from kubeallot.topology.pinning import (
     may_be_pinned,
     pod_level_warning,
     uses_pod_level_resources,
+    whole_cpus,
     with_entry,
     without_stale,
 )
@@ -124,7 +124,9 @@ class CpuManager:
         return threads if self.policy.options.full_pcpus_only and need % threads else None
 
     def _need(self, pod: Pod, container: Container | None) -> int:
-        return asked(pod, container, _whole_cpus)[CPU] if may_be_pinned(pod, self._release) else 0
+        if not may_be_pinned(pod, self._release):
+            return 0
+        return asked(pod, container, lambda each: {CPU: whole_cpus(each)})[CPU]
 
     def _hints(self, need: int, free: frozenset[int], reusable: frozenset[int]) -> Hints:
         nodes = self._layout.nodes
@@ -165,8 +167,3 @@ class CpuManager:
             aligned = self._layout.sockets.widen(aligned)
         first = self.policy.choose(pool & aligned, min(need, len(pool & aligned)))
         return first | self.policy.choose(pool - first, need - len(first))
-
-
-def _whole_cpus(container: Container) -> Amounts:
-    request = container.resources.requests.get(CPU)
-    return {CPU: request.value if request and request.milli % 1000 == 0 else 0}

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Protocol, TypeVar
 
 from kubeallot.api.errors import Refusal
-from kubeallot.api.pod import Container, Pod
+from kubeallot.api.pod import CPU, Container, Pod
 from kubeallot.api.release import Gate, Release
 from kubeallot.api.requests import GUARANTEED, Amounts, has_pod_level_resources, peak, qos_class
 from kubeallot.checkpoint.states import State
@@ -34,6 +34,12 @@ def uses_pod_level_resources(pod: Pod, release: Release) -> bool:
 
 def may_be_pinned(pod: Pod, release: Release) -> bool:
     return qos_class(pod) == GUARANTEED and not uses_pod_level_resources(pod, release)
+
+
+def whole_cpus(container: Container) -> int:
+    """0 for a fractional request, which stays in the shared pool."""
+    request = container.resources.requests.get(CPU)
+    return request.value if request and request.milli % 1000 == 0 else 0
 
 
 def pod_level_warning(manager: str) -> Refusal:

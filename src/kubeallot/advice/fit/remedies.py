@@ -14,12 +14,12 @@ from kubeallot.api.errors import Refusal
 from kubeallot.api.kubelet_config import KubeletConfig
 from kubeallot.api.pod import CPU, MEMORY, Pod, Resources
 from kubeallot.cluster import scheduler
-from kubeallot.cluster.placing.gaps import UnusableNode, is_aligned, whole_cpus
+from kubeallot.cluster.placing.gaps import UnusableNode, is_aligned
 from kubeallot.cluster.placing.placer import Placement, Placer, Site
 from kubeallot.kubelet.ledger import Ledger, demand
 from kubeallot.topology.alignment import POLICIES
 from kubeallot.topology.cpu_layout import CpuLayout
-from kubeallot.topology.pinning import may_be_pinned
+from kubeallot.topology.pinning import may_be_pinned, whole_cpus
 
 _FULL_CORES = "full-pcpus-only"
 _MOST_TRIED_SINGLY = 50

@@ -8,12 +8,12 @@ import msgspec
 
 from kubeallot.api.errors import InputError
 from kubeallot.api.kubelet_config import KubeletConfig
-from kubeallot.api.pod import CPU, MEMORY, Container, Pod
+from kubeallot.api.pod import CPU, MEMORY, Pod
 from kubeallot.checkpoint.states import CpuState, DeviceState, MemoryState, State
 from kubeallot.cluster.simulation import NodeSetup
 from kubeallot.cluster.snapshot import NodeFiles
 from kubeallot.topology.device_manager import NO_NODE
-from kubeallot.topology.pinning import may_be_pinned
+from kubeallot.topology.pinning import may_be_pinned, whole_cpus
 
 S = TypeVar("S", bound=State)
 
@@ -50,12 +50,6 @@ def state_of(states: Sequence[State], kind: type[S]) -> S | None:
 
 def is_aligned(config: KubeletConfig) -> bool:
     return config.topology_manager_policy not in ("", "none")
-
-
-def whole_cpus(container: Container) -> int:
-    """0 for a fractional request, which stays in the shared pool."""
-    request = container.resources.requests.get(CPU)
-    return request.value if request and request.milli % 1000 == 0 else 0
 
 
 def plugin_resources(pod: Pod) -> list[str]:

@@ -13,13 +13,13 @@ from kubeallot.api.pod import CPU, HUGE_PAGES_PREFIX, MEMORY, Container, Pod
 from kubeallot.api.quantity import ZERO, Quantity
 from kubeallot.api.release import Release
 from kubeallot.api.requests import Amounts
-from kubeallot.cluster.placing.gaps import UnusableNode, whole_cpus
+from kubeallot.cluster.placing.gaps import UnusableNode
 from kubeallot.cluster.snapshot import Document
 from kubeallot.topology.hints import Affinity, Hints, counted_hints, fewest_nodes, nodes_of
 from kubeallot.topology.machine import Machine, NumaNode
 from kubeallot.topology.managers import ResourceManagers
 from kubeallot.topology.outcome import Admission, Demand
-from kubeallot.topology.pinning import asked, init_container_names, may_be_pinned
+from kubeallot.topology.pinning import asked, init_container_names, may_be_pinned, whole_cpus
 
 KIND = "NodeResourceTopology"
 
