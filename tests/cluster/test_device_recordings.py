@@ -30,7 +30,7 @@ def gist(message):
 @cases("devices")
 def test_replay_agrees_with_the_scheduler(case):
     scenario = case["scenario"]
-    result = replay_devices(scenario, Release.of("1.34", scenario["featureGates"]))
+    result = replay_devices(scenario, Release.of("1.34", scenario.get("featureGates", {})))
     assert [comparable(step) for step in result["steps"]] == [
         comparable(step) for step in case["recorded"]["steps"]
     ]

@@ -10,10 +10,16 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from kubeallot.api.quantity import Quantity, QuantityError
+from kubeallot.dra.cel.source import AS_WRITTEN
 from kubeallot.dra.semver import Version, parse_version
 
 NO_OVERLOAD = "no such overload"
 _NANO = 10**9
+_PARTS = re.compile(r"[+-]?([0-9]*)(?:\.([0-9]*))?(.*)")
+# What Kubernetes trusts to fit an int64, counting three digits for each power of 1024.
+_MOST_BINARY_DIGITS = 14
+_MOST_DECIMAL_DIGITS = 18
+_NO_INTEGER = b"q1"
 
 
 class Function(NamedTuple):
@@ -56,6 +62,19 @@ def _quantity(text: str) -> bytes:
     if not _is_quantity(text):
         raise ValueError(f'"{text}" is not a quantity')
     return encode_quantity(Quantity.parse(text).nano)
+
+
+def _quantity_as_written(text: str) -> bytes:
+    """Kubernetes holds `1000m`, `1.0`, `1.5Gi` and `100Ti` as decimals, which it never calls integers."""
+    encoded, parts = _quantity(text), _PARTS.fullmatch(text)
+    assert parts is not None
+    whole, fraction, suffix = parts[1].lstrip("0") or "0", parts[2] or "", parts[3]
+    if suffix.endswith("i"):
+        is_integer = not fraction and len(whole) + 3 * " KMGTPE".index(suffix[0]) <= _MOST_BINARY_DIGITS
+    else:
+        last_digit = Quantity.parse(f"1{suffix}").nano // 10 ** len(fraction)
+        is_integer = last_digit >= _NANO and len(whole + fraction) <= _MOST_DECIMAL_DIGITS
+    return encoded if is_integer else _NO_INTEGER
 
 
 def _is_quantity(text: str) -> bool:
@@ -103,6 +122,7 @@ def _is_semver(text: str, normalize: bool = False) -> bool:
 
 FUNCTIONS = (
     Function("quantity", ("string",), "quantity", _quantity, is_member=False),
+    Function(AS_WRITTEN, ("string",), "quantity", _quantity_as_written, is_member=False),
     Function("isQuantity", ("string",), "bool", _is_quantity, is_member=False),
     Function("sign", ("quantity",), "int", lambda q: _sign(_nano(q)), is_member=False),
     Function("isInteger", ("quantity",), "bool", _is_integer),

@@ -42,7 +42,7 @@ def _type_problem(expression: str, dialect: Dialect) -> str:
 
 class _Runner:
     def __init__(self, expression: str) -> None:
-        self._text = source.with_whole_maps_unfilled(expression)
+        self._text = source.with_spellings_kept(source.with_whole_maps_unfilled(expression))
         self._maps = [name for name in source.MAPS if name in expression]
         self._empty_domains: dict[str, Any] = {domain: {} for domain in source.possible_domains(expression)}
         self._used_as_text = source.names_used_as_text(expression)

@@ -10,6 +10,8 @@ from typing import NamedTuple
 MAPS = ("attributes", "capacity")
 # Appended to a map's name for the copy that has only the device's own domains.
 UNFILLED = "Unfilled"
+# Stands for `quantity` where the spelling of its argument counts.
+AS_WRITTEN = "quantityAsWritten"
 
 _STRING = r"""\b[rR](?:"[^"]*"|'[^']*')|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|//[^\n]*"""
 _FIELD = re.compile(rf"{_STRING}|(?<![\w.])device\s*\.\s*\??\s*(\w+)")
@@ -23,6 +25,9 @@ _USED_AS_TEXT = re.compile(
     rf"""{_NAME}(?=\s*==\s*["'0-9]|\.size\()|\b(?:string|size)\([^()]*{_NAME}(?=\))|{_STRING}"""
 )
 _READ = re.compile(r"""\.(attributes|capacity)\[["']([\w.-]+)["']\]\.\??(\w+)\b(?!\s*\()""")
+_PARSED_FOR_INTEGER = re.compile(
+    rf"{_STRING}|(?<![\w.])(quantity)(?=\s*\((?:[^()]|\([^()]*\))*\)\s*\.\s*(?:is|as)Integer\b)"
+)
 _POSSIBLE_DOMAIN = re.compile(r"""["']([\w.-]*)["']|\.(?:attributes|capacity)\s*\.\s*\??\s*(\w+)""")
 
 
@@ -49,6 +54,11 @@ def possible_domains(text: str) -> set[str]:
 def with_whole_maps_unfilled(text: str) -> str:
     """Looking up any domain gives a map, but `in`, `size` and `exists` see only the device's own."""
     return _WHOLE_MAP.sub(lambda match: match[1] + UNFILLED if match[1] else match[0], text)
+
+
+def with_spellings_kept(text: str) -> str:
+    """For `quantity(...).isInteger()` and `.asInteger()`. Elsewhere equal values must have equal bytes."""
+    return _PARSED_FOR_INTEGER.sub(lambda match: AS_WRITTEN if match[1] else match[0], text)
 
 
 def only_reads(text: str) -> list[Read] | None:
