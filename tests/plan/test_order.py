@@ -129,6 +129,12 @@ def test_freed_room_goes_to_a_resize_that_already_waits():
     assert verdicts(answer) == {"a": "Deferred", "b": "Accepted"}
 
 
+def test_a_pending_size_that_the_plan_overrules_is_withdrawn_where_it_would_take_room():
+    answer = plan(waiting_node(0), [to("waiter", "3500m"), to("b", "1"), to("a", "2")])
+    assert sent(answer) == ["waiter shrink", "b", "a"]
+    assert answer.steps[0].patch["spec"]["containers"][0]["resources"] == {"requests": {"cpu": "1"}}
+
+
 def test_a_higher_priority_is_queued_before_room_is_freed():
     answer = plan(waiting_node(10), [to("b", "1"), to("a", "2")])
     assert [(step.pod, step.verdict, step.after) for step in answer.steps] == [

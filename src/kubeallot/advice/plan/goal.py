@@ -88,6 +88,12 @@ class Route:
                     return stop
         return None
 
+    @cached_property
+    def standstill(self) -> Stop:
+        """The size that the pod holds, which withdraws a pending resize."""
+        goal = self._goal
+        return Stop(goal.pod, differing(self.held, goal.in_spec), goal.rules)
+
     def _inseparable(self) -> Iterator[list[Field]]:
         restarting: dict[str, list[Field]] = {}
         for field in self.changed:

@@ -1,7 +1,7 @@
 """Divides the resizes into groups that cannot affect each other, and measures each against its pools."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import msgspec
 from msgspec.structs import replace
@@ -84,7 +84,15 @@ class PodMove(Move):
         super().__init__(pod.spec.priority or 0, *self._measure(self.route.whole), is_pending=is_pending)
 
     def stop(self, leg: Leg["PodMove"]) -> Stop:
-        return self.route.halfway or self.route.whole if leg.part == SHRINK else self.route.whole
+        if leg.part != SHRINK:
+            return self.route.whole
+        is_withdrawal = self.is_pending and leg is self.withdrawal
+        return self.route.standstill if is_withdrawal else self.route.halfway or self.route.whole
+
+    @cached_property
+    def withdrawal(self) -> Leg["PodMove"]:
+        """Takes a pending resize out of the queue, so that it takes no room at a size that nobody wants."""
+        return Leg(self, SHRINK, *self._measure(self.route.standstill))
 
     def first_half(self) -> tuple[Amounts, Amounts] | None:
         """A resize that can never be done is not begun."""

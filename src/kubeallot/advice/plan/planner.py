@@ -14,7 +14,7 @@ from kubeallot.advice.plan.search import Search
 from kubeallot.advice.plan.steps import Draft, draft_steps, numbered
 from kubeallot.advice.plan.summary import Tally
 from kubeallot.advice.plan.verdicts import Verdicts
-from kubeallot.advice.resize import MOST_WITH_REMEDIES
+from kubeallot.advice.remedies.choose import MOST_WITH_REMEDIES
 from kubeallot.advice.status import room_of
 from kubeallot.api.errors import InputError
 from kubeallot.api.selector_syntax import parse_label_selector

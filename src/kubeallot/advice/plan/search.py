@@ -54,7 +54,7 @@ class Search:
         bystanders = [pod for pod in self.waiters if (pod.spec.priority or 0) > lowest and pod.uid not in own]
         for trial in self._plain_orders():
             if trial.worth(bystanders) > best.worth(bystanders):
-                rivals = best, self._arranged(set(trial.completed)), self._without_failures(trial)
+                rivals = best, self._arranged(set(trial.completed)), *self._completing_parts(trial)
                 best = max(rivals, key=lambda each: each.worth(bystanders))
         return best
 
@@ -91,6 +91,12 @@ class Search:
                 learnt = True
         return learnt
 
+    def _completing_parts(self, trial: Rehearsal) -> Iterator[Rehearsal]:
+        """A step that fails may still have helped, by replacing a pending size that would have taken room."""
+        yield self._without_failures(trial)
+        if replaced := {leg: leg.move.withdrawal for leg in trial.failed if leg.move.is_pending}:
+            yield self._without_failures(self._rehearse([replaced.get(leg, leg) for leg in trial.legs]))
+
     def _without_failures(self, trial: Rehearsal) -> Rehearsal:
         while trial.failed:
             trial = self._rehearse([leg for leg in trial.legs if leg in trial.done_at])
@@ -112,10 +118,10 @@ class Search:
             best = longer
 
     def _rest(self, best: Rehearsal) -> list[PodLeg]:
-        completed, halved = set(best.completed), {leg.move for leg in best.legs}
+        completed, sent = set(best.completed), set(best.legs)
         left = [move for move in self._work if move not in completed]
         left.sort(key=lambda move: (move in self._hopeless, -move.priority))
-        return [move.halves[1] if move in halved and move.halves else move.whole for move in left]
+        return [move.halves[1] if move.halves and move.halves[0] in sent else move.whole for move in left]
 
     def verdict_of(self, leg: PodLeg) -> Verdict:
         """A pending resize that completes is Accepted, even if its step had nothing left to change."""

@@ -9,6 +9,7 @@ from kubeallot.advice.plan.autoscaler import IN_PLACE_OR_RECREATE, Autoscaler
 from kubeallot.advice.plan.goal import Goal
 from kubeallot.advice.plan.groups import PodMove
 from kubeallot.advice.plan.ordering import REST, SHRINK
+from kubeallot.advice.plan.rehearsal import PodLeg
 from kubeallot.advice.plan.results import PlannedResize
 from kubeallot.advice.plan.search import Search
 from kubeallot.advice.remedies.choose import remedies_for
@@ -32,7 +33,7 @@ class Verdicts:
     def of(self, search: Search) -> dict[str, PlannedResize]:
         """By UID."""
         what_if, results = search.final.what_if, {}
-        last_sent = {leg.move: leg.part for leg in search.final.legs[: search.sent]}
+        last_sent = {leg.move: leg for leg in search.final.legs[: search.sent]}
         notes = {node: node_notes(what_if, node) for node in search.node_names}
         for move in search.moves:
             result = results[move.pod.metadata.uid] = self._result(what_if, move, last_sent.get(move))
@@ -41,14 +42,14 @@ class Verdicts:
             result.assumptions += assumptions
         return results
 
-    def _result(self, what_if: WhatIf, move: PodMove, last_sent: str | None) -> PlannedResize:
-        """`last_sent` is the part that the pod's last step is, among those that are sent."""
+    def _result(self, what_if: WhatIf, move: PodMove, last_sent: PodLeg | None) -> PlannedResize:
+        """`last_sent` is the pod's last step among those that are sent."""
         goal, outcome = move.wanted.goal, what_if.outcome(move.pod)
         if move.has_work and outcome.verdict is Verdict.UNCHANGED:
             outcome = replace(outcome, verdict=Verdict.ACCEPTED)
         result = self._plain_result(what_if, move, outcome)
-        if move.has_work and last_sent in (None, SHRINK):
-            result.warnings[:0] = _left_out_warnings(move, outcome, is_halved=last_sent == SHRINK)
+        if move.has_work and (last_sent is None or last_sent.part == SHRINK):
+            result.warnings[:0] = _left_out_warnings(move, outcome, last_sent)
             if self._remedies_left:
                 result.remedies = remedies_for(what_if, move.pod, goal.direct.values, outcome)
                 self._remedies_left -= 1
@@ -56,7 +57,7 @@ class Verdicts:
         result.assumptions[:0] = goal.assumptions
         if autoscaler := self._autoscalers.get(move.pod.metadata.uid):
             result.vpa_eviction = autoscaler.eviction(outcome.verdict)
-            if last_sent == REST and autoscaler.mode == IN_PLACE_OR_RECREATE:
+            if last_sent and last_sent.part == REST and autoscaler.mode == IN_PLACE_OR_RECREATE:
                 result.warnings.append(_VPA_DOES_NOT_SPLIT)
         return result
 
@@ -85,9 +86,9 @@ class Verdicts:
         return result
 
 
-def _left_out_warnings(move: PodMove, outcome: Outcome, *, is_halved: bool) -> Iterator[str]:
-    if is_halved and move.route.halfway:
-        yield f"Only its shrinking part is sent, to make room: {described(move.route.halfway.values)}."
+def _left_out_warnings(move: PodMove, outcome: Outcome, half: PodLeg | None) -> Iterator[str]:
+    if half:
+        yield f"Only its shrinking part is sent, to make room: {described(move.stop(half).values)}."
     if outcome.verdict is Verdict.ACCEPTED:
         cause = "by killing other pods" if outcome.victims else "after a resize that is not sent"
         yield f"It goes through only {cause}, so --apply and --script leave it out."
