@@ -31,6 +31,9 @@ if TYPE_CHECKING:
     from kubeallot.checkpoint.store import NullStore as NullStore
     from kubeallot.cluster.cluster import Cluster as Cluster
     from kubeallot.cluster.what_if import Verdict as Verdict
+    from kubeallot.dra.objects import ResourceClaim as ResourceClaim
+    from kubeallot.dra.tracker import DeviceTracker as DeviceTracker
+    from kubeallot.dra.tracker import Tombstone as Tombstone
     from kubeallot.kubelet.admission import Candidate as Candidate
     from kubeallot.kubelet.hooks import Hooks as Hooks
     from kubeallot.kubelet.kubelet import Kubelet as Kubelet
@@ -47,6 +50,7 @@ _MODULE_OF = {
     "AllocationManager": "kubelet.manager",
     "Candidate": "kubelet.admission",
     "Cluster": "cluster.cluster",
+    "DeviceTracker": "dra.tracker",
     "DirectoryStore": "checkpoint.directory",
     "FitResult": "advice.fit.results",
     "Hints": "topology.hints",
@@ -61,9 +65,11 @@ _MODULE_OF = {
     "Quantity": "api.quantity",
     "Refusal": "api.errors",
     "Release": "api.release",
+    "ResourceClaim": "dra.objects",
     "ResourceManagers": "topology.managers",
     "Result": "advice.results",
     "SimulatedRuntime": "kubelet.simulated_runtime",
+    "Tombstone": "dra.tracker",
     "Verdict": "cluster.what_if",
     "fit": "advice.fit.answer",
     "from_plain": "api.codec",

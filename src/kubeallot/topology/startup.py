@@ -94,7 +94,7 @@ def memory_state_faults(state: MemoryState, machine: Machine, config: KubeletCon
     """In the order of the kubelet's checks; it stops at the first."""
     configured = "Static" if memory_is_static(config) else "None"
     if state.policy != configured:
-        return [_other_policy(configured, state.policy)]
+        return [_other_policy(configured, state.policy, "[memorymanager] ")]
     if configured == "None" or not (state.numa_nodes or state.assignments):
         return []
     if not state.numa_nodes:
@@ -104,8 +104,8 @@ def memory_state_faults(state: MemoryState, machine: Machine, config: KubeletCon
     return list(_unknown_memory(state, empty)) or _account_faults(state, empty)
 
 
-def _other_policy(configured: str, stored: str) -> StateFault:
-    message = f'configured policy "{configured}" differs from state checkpoint policy "{stored}"'
+def _other_policy(configured: str, stored: str, prefix: str = "") -> StateFault:
+    message = f'{prefix}configured policy "{configured}" differs from state checkpoint policy "{stored}"'
     return StateFault(FaultKind.OTHER_POLICY, message)
 
 
