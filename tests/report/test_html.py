@@ -1,6 +1,7 @@
 """What the page holds, read without a browser."""
 
 import io
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -81,6 +82,16 @@ def test_a_rare_kind_of_assumption_is_not_crowded_out_of_the_summary():
 def test_replicas_that_do_not_get_in_make_the_headline():
     visible = page_of(*QUESTIONS["fit-replicas"]).visible
     assert "3 of 4 replicas get in Deployment media/thumbnailer is admitted by 2 of 2 nodes." in visible
+
+
+def test_fit_names_a_node_whose_files_cannot_be_used(tmp_path):
+    cluster = shutil.copytree(NUMA[1], tmp_path / "cluster")
+    (cluster / "nodes/node-b/config.yaml").write_text("cpuManagerPolicy: static\nreservedSystemCPUs: '99'\n")
+    page = page_of("fit", ROOT / "examples/numa/thumbnailer.yaml", "-f", cluster)
+    assert "Unusable node files 1 node" in page.visible
+    assert [cells[0] for cells, _, tags in page.tables["nodes"] if "Unusable node files" in tags] == [
+        "node-b"
+    ]
 
 
 def test_a_node_shows_its_room_before_and_after():

@@ -30,6 +30,7 @@ from kubeallot.report.html.wording import ARROW, many, percent, rounded, units
 
 _NODES = "nodes"
 _FLAGGED = "Scheduler sees room"
+_UNUSABLE = "Unusable node files"
 _STAGES = {Stage.KUBELET: "kubelet", Stage.SCHEDULER: "scheduler", Stage.API_SERVER: "API server"}
 _DOUBTS = {Precision.APPROXIMATE: "approximate", Precision.UNCHECKED: "pinning unchecked"}
 _MAPS_LEAD = "With the pod, where it is admitted. Of many nodes only the first get a map; --node picks one."
@@ -88,6 +89,9 @@ def _finding(summary: FitSummary, results: Sequence[FitResult], match: str) -> F
         aside = f"but the kubelet rejects {'a replica' if summary.replicas else 'the pod'}"
         link = Link("", _NODES, match, tag=_FLAGGED)
         finding.figures.append(Figure(_FLAGGED, many(summary.flagged, "node"), aside, link))
+    if summary.unusable:
+        link = Link("", _NODES, match, tag=_UNUSABLE)
+        finding.figures.append(Figure(_UNUSABLE, many(summary.unusable, "node"), "no kubelet is asked", link))
     return finding
 
 
@@ -103,7 +107,8 @@ def _row(result: FitResult, subject: str) -> Row:
         Stack(outcome) if (outcome := tuple(_outcome(result))) else "",
     ]
     tags = [result.verdict.value, *[_FLAGGED] * result.flagged, *[WARNED] * bool(result.warnings)]
-    tags += [f"Stopped by the {_STAGES[result.stopped_by]}"] if result.stopped_by else []
+    if result.stopped_by:
+        tags.append(_UNUSABLE if result.unusable else f"Stopped by the {_STAGES[result.stopped_by]}")
     return Row(cells, list(_details(result)), tags)
 
 
@@ -131,6 +136,8 @@ def _gets(result: FitResult) -> Iterator[str]:
 
 
 def _outcome(result: FitResult) -> Iterator[str]:
+    if result.unusable:
+        yield _UNUSABLE
     if result.reason:
         yield result.reason
     if result.stopped_by is Stage.SCHEDULER:
