@@ -143,3 +143,99 @@ def test_the_cover_is_as_small_as_brute_force_finds(seed):
     chosen = fewest_covering(offers, missing)
     assert (chosen and len(chosen)) == next(sizes, None)
     assert chosen is None or covers(chosen)
+
+
+def test_a_cover_of_two_resources_among_many_pods_is_as_small_as_a_table_finds():
+    chance = random.Random(0)
+    for _ in range(2):
+        offers = {f"p{index}": {name: chance.randrange(30) for name in "xy"} for index in range(110)}
+        missing = {name: chance.randrange(100, 400) for name in "xy"}
+        # By count of pods and x covered: the most y.
+        most = {(0, 0): 0}
+        for offer in offers.values():
+            for (count, x), y in [each for each in most.items() if each[0][0] < 25]:
+                key = count + 1, min(x + offer["x"], missing["x"])
+                most[key] = max(most.get(key, 0), y + offer["y"])
+        fewest = min(count for (count, x), y in most.items() if x == missing["x"] and y >= missing["y"])
+        assert len(fewest_covering(offers, missing)) == fewest
+
+
+def crowded(seed):
+    """A full node on which other resizes wait too, and a change for `a` that does not fit."""
+    chance = random.Random(seed)
+    pods = [
+        pod(name, f"{chance.randrange(2, 7)}00m {chance.randrange(2, 7)}00Mi", priority=chance.randrange(2))
+        for name in "abcdef"
+    ]
+    simulation = simulated(*pods, on=node("3600m 3600Mi"))
+    simulation.create(pod("agent", f"{3600 - simulation.manager.used()['cpu']}m", metadata=DAEMON))
+    for each in chance.sample(pods[1:], 2):
+        simulation.update(resized(each, f"{chance.randrange(7, 12)}00m"))
+    return simulation, {"spec": {"containers": [container(f"{chance.randrange(7, 15)}00m 700Mi")]}}
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_with_rivals_in_the_queue_no_fewer_pods_would_do(seed):
+    simulation, patch = crowded(seed)
+    cluster, subject = dumped(simulation), simulation.pods["a"]
+    remove = remedies(simulation, patch=patch)["remove"]
+    assert carried_out(cluster, subject, patch, remove).is_yes
+    for fewer in itertools.permutations("bcdef", len(remove.actions) - 1):
+        remove.actions = [delete_action(simulation.pods[name]) for name in fewer]
+        assert not carried_out(cluster, subject, patch, remove).is_yes
+
+
+def test_a_long_queue_ahead_still_leaves_a_way_through():
+    rivals = [pod(f"rival-{index}", "100m") for index in range(8)]
+    others = [pod(f"other-{index:02}", "200m") for index in range(15)]
+    simulation = simulated(pod("a", "200m"), *rivals, *others)
+    for each in rivals:
+        simulation.update(resized(each, "200m"))
+    found = remedies(simulation, cpu="300m")
+    assert (len(found["remove"].actions), len(found["shrink"].actions)) == (5, 5)
+
+
+def test_one_pod_that_gives_up_much_is_fewer_than_two_that_give_up_half():
+    found = remedies(simulated(pod("a", "1"), pod("b", "2"), pod("c", "1")), cpu="2400m")
+    assert ([each.pod for each in found["shrink"].actions], asked(found["shrink"])) == (
+        ["b"],
+        {"requests": {"cpu": "600m"}},
+    )
+
+
+def test_the_largest_size_is_what_a_resize_that_fits_again_leaves():
+    simulation = simulated(pod("a", "500m"), b := pod("b", "500m"), pod("job", "3", restartPolicy="Never"))
+    simulation.update(resized(b, "2"))
+    simulation.complete("job")
+    assert asked(remedies(simulation, cpu=3)["size"]) == {"requests": {"cpu": "2"}}
+
+
+def test_the_largest_size_has_no_fraction_of_a_byte():
+    found = remedies(simulated(pod("a", "1 1Gi"), pod("b", "1")), cpu=4, memory="1.1Gi")
+    assert asked(found["size"]) == {"requests": {"cpu": "3", "memory": "1126Mi"}}
+
+
+def test_where_an_error_gives_only_the_pods_usage_the_limit_goes_above_that():
+    both = [container("- 100Mi", "- 1Gi"), container("- 100Mi", "- 1Gi", name="two")]
+    simulation = simulated(a := pod("a", containers=both))
+    simulation.runtime.conduct("a").memory_usage = {"app": 600 << 20, "two": 50 << 20}
+    simulation.update(resized(a, limits="- 300Mi"))
+    assert asked(remedies(simulation, memory_limit="300Mi")["size"]) == {"limits": {"memory": "651Mi"}}
+
+
+def test_pods_past_the_first_25_are_told_that_they_get_no_remedies():
+    replicas = [pod(f"web-{index:02}", "100m", metadata=DAEMON) for index in range(27)]
+    results = kubeallot.resize(dumped(simulated(*replicas)), "ds/agent", cpu="5")
+    assert [bool(each.remedies) for each in results] == [True] * 25 + [False] * 2
+    assert [bool(each.warnings) for each in results] == [False] * 25 + [True] * 2
+
+
+def test_a_replica_gets_the_remedies_that_it_would_get_once_the_others_are_sent():
+    replicas = [pod(f"web-{index}", "500m", metadata=DAEMON) for index in range(4)]
+    simulation = simulated(*replicas, pod("b", "800m"), pod("c", "500m"))
+    together = kubeallot.resize(dumped(simulation), "ds/agent", cpu="900m")[-1]
+    for each in replicas[:-1]:
+        simulation.update(resized(each, "900m"))
+    (alone,) = kubeallot.resize(dumped(simulation), "web-3", cpu="900m")
+    assert together.remedies == alone.remedies
+    assert {each.kind for each in alone.remedies} == {"size", "shrink", "remove"}

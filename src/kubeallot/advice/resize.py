@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from kubeallot.advice import surprises
 from kubeallot.advice.assumptions import node_assumptions, node_warnings, resize_assumptions
 from kubeallot.advice.explain import explain
-from kubeallot.advice.remedies.choose import remedies_for
+from kubeallot.advice.remedies.choose import RemedyBudget
 from kubeallot.advice.request import Amount, Request, patch_values
 from kubeallot.advice.results import Result
 from kubeallot.advice.sizes import Values, differing, flattened, value_changes, values_of
@@ -17,9 +17,6 @@ from kubeallot.cluster.targets import Target, find_pods
 from kubeallot.cluster.what_if import Outcome, Patch, Sizes, Verdict, WhatIf
 from kubeallot.kubelet.ledger import demand
 from kubeallot.topology.machine import Pins
-
-# Remedies cost many runs of the engine, so in a long answer only the first few pods get them.
-MOST_WITH_REMEDIES = 25
 
 
 def resize(
@@ -51,15 +48,14 @@ def resize_pods(cluster: Cluster, pods: Sequence[Pod], request: Request) -> list
     changes = {pod.uid: request.change_for(pod) for pod in pods}
     for pod in pods:
         what_if.resize(pod, changes[pod.uid][0])
-    results, remedied = [], 0
+    results, budget = [], RemedyBudget()
+    notes = {node: node_notes(what_if, node) for node in {pod.spec.node_name for pod in pods}}
     for pod in pods:
         (change, warnings, assumptions), outcome = changes[pod.uid], what_if.outcome(pod)
         asked = _asked(pod, change, outcome)
         result = result_of(what_if, allocated[pod.uid], asked, outcome)
-        if remedied < MOST_WITH_REMEDIES:
-            result.remedies = remedies_for(what_if, pod, asked, outcome)
-            remedied += not outcome.verdict.is_yes
-        general_warnings, general_assumptions = node_notes(what_if, result.node)
+        budget.add_to(result, what_if, pod, asked, outcome)
+        general_warnings, general_assumptions = notes[result.node]
         result.warnings = [*warnings, *result.warnings, *general_warnings]
         result.assumptions = [*assumptions, *result.assumptions, *general_assumptions]
         results.append(result)

@@ -8,8 +8,8 @@ from kubeallot.advice.devices import PoolStatus, pool_statuses
 from kubeallot.advice.fit.assumptions import unknown_text
 from kubeallot.advice.fit.warnings import restart_faults
 from kubeallot.advice.numa_map import NumaMap, numa_map
-from kubeallot.advice.remedies.choose import remedies_for
-from kubeallot.advice.resize import MOST_WITH_REMEDIES, held_by, result_of
+from kubeallot.advice.remedies.choose import RemedyBudget
+from kubeallot.advice.resize import held_by, result_of
 from kubeallot.advice.results import Answer, Result
 from kubeallot.advice.words import quantity
 from kubeallot.api.errors import InputError
@@ -80,11 +80,10 @@ def status(
     """
     picked = [cluster.node(name) for name in dict.fromkeys(nodes) or sorted(cluster.snapshot.nodes)]
     names = [node.name for node in picked if selector is None or selector.matches(node.metadata.labels)]
-    states, remedies_left = [], MOST_WITH_REMEDIES
+    states, budget = [], RemedyBudget()
     reports = topology_reports(cluster)
     for name in names:
-        state = _node_state(cluster, name, namespace, with_remedies=remedies_left > 0)
-        remedies_left -= len(state.resizes)
+        state = _node_state(cluster, name, namespace, budget)
         if nodes or with_maps:
             _add_map(cluster, state, reports.get(name))
         states.append(state)
@@ -133,7 +132,7 @@ def room_of(node: SimulatedNode) -> Room:
     )
 
 
-def _node_state(cluster: Cluster, name: str, namespace: str | None, *, with_remedies: bool) -> NodeState:
+def _node_state(cluster: Cluster, name: str, namespace: str | None, budget: RemedyBudget) -> NodeState:
     what_if = WhatIf(cluster)
     node = what_if.node(name)
     room, queue = room_of(node), node.manager.pending
@@ -148,7 +147,7 @@ def _node_state(cluster: Cluster, name: str, namespace: str | None, *, with_reme
         used=room.used,
         free=room.free,
         pressures=pressures(node.setup.node),
-        resizes=[_open_resize(cluster, pod, queue, with_remedies=with_remedies) for pod in unsettled],
+        resizes=[_open_resize(cluster, pod, queue, budget) for pod in unsettled],
         warnings=node_warnings(cluster, name),
         assumptions=node_assumptions(cluster, name),
     )
@@ -164,15 +163,14 @@ def _state(pod: Pod, queue: list[str]) -> str:
     return "Unseen" if pod.uid in queue else ""
 
 
-def _open_resize(cluster: Cluster, pod: Pod, queue: list[str], *, with_remedies: bool) -> OpenResize:
+def _open_resize(cluster: Cluster, pod: Pod, queue: list[str], budget: RemedyBudget) -> OpenResize:
     what_if = WhatIf(cluster)
     node, allocated = what_if.node(pod.spec.node_name), held_by(what_if, pod)
     shortages = node.manager.shortages(pod) if pod.uid in queue else []
     what_if.catch_up(pod)
     outcome = what_if.outcome(pod)
     result = result_of(what_if, allocated, {}, outcome)
-    if with_remedies:
-        result.remedies = remedies_for(what_if, pod, {}, outcome)
+    budget.add_to(result, what_if, pod, {}, outcome)
     condition = pod.status.condition(RESIZE_PENDING) or pod.status.condition(RESIZE_IN_PROGRESS)
     return OpenResize(
         **{name: getattr(result, name) for name in result.__struct_fields__},

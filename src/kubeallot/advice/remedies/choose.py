@@ -1,17 +1,41 @@
 """Which remedies to try for each verdict, from the gentlest to the harshest."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from kubeallot.advice.remedies import neighbours, own_size
 from kubeallot.advice.remedies.trial import Trial
-from kubeallot.advice.results import Remedy
+from kubeallot.advice.results import Remedy, Result
 from kubeallot.advice.sizes import Values, differing
 from kubeallot.advice.words import listing
 from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import Pod
 from kubeallot.cluster.what_if import Outcome, Verdict, WhatIf
 
-_MOST_NODES_TRIED = 20
+# Remedies cost many runs of the engine, so in a long answer only the first few pods get them.
+MOST_WITH_REMEDIES = 25
+# Each run goes through the node's queue, so where that is this long or longer, a pod counts for more.
+_LONG_QUEUE = 15
+_MOST_NODES_TRIED = 40
+_MOST_HOMES = 3
+_LEFT_OUT = "In a long answer only the first pods get remedies; `resize` gives them for a pod named alone."
+
+
+class RemedyBudget:
+    """One answer's share of work on remedies."""
+
+    def __init__(self) -> None:
+        self._left = MOST_WITH_REMEDIES
+
+    def add_to(self, result: Result, what_if: WhatIf, pod: Pod, asked: Values, outcome: Outcome) -> None:
+        if outcome.verdict.is_yes and not outcome.victims:
+            return
+        if self._left <= 0:
+            result.warnings.append(_LEFT_OUT)
+            return
+        result.remedies = remedies_for(what_if, pod, asked, outcome)
+        waiters = len(what_if.node(result.node).manager.pending) if result.node else 0
+        self._left -= 1 + (waiters // _LONG_QUEUE) ** 2
 
 
 def remedies_for(what_if: WhatIf, pod: Pod, asked: Values, outcome: Outcome) -> list[Remedy]:
@@ -63,9 +87,11 @@ def _new_pod(trial: Trial) -> Iterator[Remedy]:
         if neighbours.is_tied_to_node(pod)
         else sorted(cluster.snapshot.nodes.keys() - {pod.spec.node_name})
     )
-    homes = [
-        name for name in (pod.spec.node_name, *others[:_MOST_NODES_TRIED]) if what_if.has_room(name, new)
-    ]
+    homes = [pod.spec.node_name] if what_if.has_room(pod.spec.node_name, new) else []
+    # The other nodes are as the whole answer leaves them, and are restored once for all its pods.
+    homes += islice(
+        (name for name in others[:_MOST_NODES_TRIED] if trial.whole.has_room(name, new)), _MOST_HOMES
+    )
     if homes:
-        text = f"Replace the pod with a new one of this size; there is room for it on {listing(homes, 4)}."
+        text = f"Replace the pod with a new one of this size; there is room for it on {listing(homes)}."
         yield Remedy(kind="recreate", text=text)

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from fractions import Fraction
+from itertools import chain, islice, permutations
 
 from kubeallot.advice.actions import delete_action, resize_action
+from kubeallot.advice.remedies.contest import Contest, Freeing
 from kubeallot.advice.remedies.cover import fewest_covering
 from kubeallot.advice.remedies.own_size import GRAIN, units
 from kubeallot.advice.remedies.trial import Trial
@@ -11,16 +13,19 @@ from kubeallot.advice.results import Remedy
 from kubeallot.advice.sizes import REQUESTS, Field, Values, described, sizes_of, values_of
 from kubeallot.advice.words import counted, listing, quantity
 from kubeallot.api.errors import Refusal
-from kubeallot.api.pod import MEMORY, RESIZABLE, RESIZE_IN_PROGRESS, RESIZE_PENDING, Pod
+from kubeallot.api.pod import MEMORY, RESIZABLE, RESIZE_IN_PROGRESS, Pod
 from kubeallot.api.requests import GUARANTEED, qos_class
+from kubeallot.cluster.simulation import SimulatedNode
 from kubeallot.cluster.what_if import WhatIf
 from kubeallot.kubelet.ledger import NodeUnits, demand
 from kubeallot.kubelet.queue import RETRY_SECONDS
 
-# The share of its request that a neighbour may give up. The second is tried where the first is too little.
+# The share of its request that a neighbour may give up. The second is for where it takes fewer pods.
 _SHARES = (Fraction(1, 2), Fraction(9, 10))
-# Resizes ahead in the queue may take the room that was made, so a remedy can need several rounds.
-_MOST_ROUNDS = 5
+# The search for enough room gets a round for each rival, and these.
+_SPARE_ROUNDS = 3
+# The ways that are tried one by one, times the rivals that each is tried against.
+_MOST_RIVALS_TRIED = 15_000
 
 
 def _sent(trial: Trial) -> WhatIf:
@@ -29,13 +34,8 @@ def _sent(trial: Trial) -> WhatIf:
     return what_if
 
 
-def _missing(what_if: WhatIf, pod: Pod) -> NodeUnits:
-    shortages = what_if.node(pod.spec.node_name).manager.shortages(what_if.current(pod))
-    return {each.resource: each.missing for each in shortages}
-
-
-def _neighbours(trial: Trial) -> list[Pod]:
-    return [pod for pod in trial.node.pods.values() if pod.uid != trial.pod.uid and not pod.has_ended]
+def _neighbours(node: SimulatedNode, pod: Pod) -> list[Pod]:
+    return [each for each in node.pods.values() if each.uid != pod.uid and not each.has_ended]
 
 
 def is_tied_to_node(pod: Pod) -> bool:
@@ -47,7 +47,7 @@ def is_tied_to_node(pod: Pod) -> bool:
 def waiting(trial: Trial) -> Iterator[Remedy]:
     what_if, awaited = _sent(trial), []
     node = what_if.node(trial.pod.spec.node_name)
-    for pod in _neighbours(trial):
+    for pod in _neighbours(node, trial.pod):
         in_progress = pod.status.condition(RESIZE_IN_PROGRESS)
         if pod.metadata.deletion_timestamp:
             node.delete(pod.uid)
@@ -61,46 +61,63 @@ def waiting(trial: Trial) -> Iterator[Remedy]:
         yield Remedy(kind="wait", text=f"Wait: it goes through {when}.")
 
 
-def _until_through(trial: Trial, attempt: Callable[[WhatIf, NodeUnits], Remedy | None]) -> Remedy | None:
-    what_if = _sent(trial)
-    needed = _missing(what_if, trial.pod)
-    for _ in range(_MOST_ROUNDS):
-        remedy = attempt(what_if, needed) if needed else None
-        if remedy is None or what_if.outcome(trial.pod).verdict.is_yes:
-            return remedy
-        if not (still := _missing(what_if, trial.pod)):
-            return None
-        needed = {name: needed.get(name, 0) + still.get(name, 0) for name in needed | still}
-        what_if = _sent(trial)
+def _enough(contest: Contest, choose: Callable[[NodeUnits], list[Freeing] | None]) -> list[Freeing] | None:
+    """Other resizes take some of the room that is made, so ask for more until some is left for this one."""
+    needed = contest.missing_after(())
+    for _ in range(contest.rivals + _SPARE_ROUNDS):
+        freeings = choose(needed) if needed else None
+        if freeings is None or not (still := contest.missing_after(freeings)):
+            return freeings
+        for name, amount in still.items():
+            needed[name] = amount + sum(freed.get(name, 0) for _, freed in freeings)
     return None
 
 
 def pods_to_leave(trial: Trial) -> Iterator[Remedy]:
-    movable = {pod.full_name: pod for pod in _neighbours(trial) if not is_tied_to_node(pod)}
-    offers = {name: trial.node.manager.footprint(pod.uid) for name, pod in movable.items()}
+    what_if = _sent(trial)
+    node = what_if.node(trial.pod.spec.node_name)
+    contest = Contest(node, trial.pod)
+    movable = {pod.full_name: pod for pod in _neighbours(node, trial.pod) if not is_tied_to_node(pod)}
+    offers = {name: node.manager.footprint(pod.uid) for name, pod in movable.items()}
 
-    def attempt(what_if: WhatIf, needed: NodeUnits) -> Remedy | None:
+    def choose(needed: NodeUnits) -> list[Freeing] | None:
         chosen = fewest_covering(offers, needed)
-        if chosen is None:
-            return None
-        for name in chosen:
-            what_if.delete(movable[name])
-        text = f"Move {counted(len(chosen), 'pod')} off the node: {listing(chosen)}."
-        return Remedy(kind="remove", text=text, actions=[delete_action(movable[name]) for name in chosen])
+        return None if chosen is None else [(movable[name].uid, offers[name]) for name in chosen]
 
-    if remedy := _until_through(trial, attempt):
-        yield remedy
+    found = _enough(contest, choose)
+    if contest.rivals:
+        everyone = [(movable[name].uid, offers[name]) for name in sorted(offers)]
+        found = _at_most(len(found) - 1 if found else len(everyone), everyone, contest) or found
+    leaving = [node.pods[uid] for uid, _ in found or ()]
+    for pod in leaving:
+        what_if.delete(pod)
+    if leaving and what_if.outcome(trial.pod).verdict.is_yes:
+        text = (
+            f"Move {counted(len(leaving), 'pod')} off the node: {listing(pod.full_name for pod in leaving)}."
+        )
+        yield Remedy(kind="remove", text=text, actions=[delete_action(pod) for pod in leaving])
+
+
+def _at_most(count: int, everyone: list[Freeing], contest: Contest) -> list[Freeing] | None:
+    """With rivals, it also matters who leaves and in what order. Try the shortest ways."""
+    ways = chain.from_iterable(permutations(everyone, length) for length in range(1, count + 1))
+    tried = islice(ways, _MOST_RIVALS_TRIED // contest.rivals)
+    return next((list(way) for way in tried if not contest.missing_after(way)), None)
 
 
 def pods_to_shrink(trial: Trial) -> Iterator[Remedy]:
+    what_if = _sent(trial)
+    node = what_if.node(trial.pod.spec.node_name)
+    contest = Contest(node, trial.pod)
     settled = [
         pod
-        for pod in _neighbours(trial)
-        if not (pod.status.condition(RESIZE_PENDING) or pod.status.condition(RESIZE_IN_PROGRESS))
-        and not pod.metadata.deletion_timestamp
+        for pod in _neighbours(node, trial.pod)
+        if not (pod.status.is_resizing or pod.metadata.deletion_timestamp)
     ]
-    for share in _SHARES:
-        if remedy := _until_through(trial, _Shrinking(trial, settled, share).attempt):
+    shrinkings = [_Shrinking(trial, settled, share) for share in _SHARES]
+    ways = [(found, each) for each in shrinkings if (found := _enough(contest, each.choose))]
+    for found, shrinking in sorted(ways, key=lambda way: len(way[0])):
+        if remedy := shrinking.carry_out(found):
             yield remedy
             return
 
@@ -110,37 +127,46 @@ class _Shrinking:
         self._trial = trial
         self._pods = {pod.full_name: pod for pod in pods}
         self._share = share
+        # By resource, then by pod.
+        self._most: dict[str, dict[str, int]] = {}
 
-    def attempt(self, what_if: WhatIf, needed: NodeUnits) -> Remedy | None:
+    def choose(self, needed: NodeUnits) -> list[Freeing] | None:
         if not needed.keys() <= set(RESIZABLE):
             return None
-        offers = {name: self._offer(pod, needed) for name, pod in self._pods.items()}
-        chosen = fewest_covering(offers, needed)
-        if chosen is None:
-            return None
-        phrases, actions, left = [], [], dict(needed)
-        for name in chosen:
-            pod, taken = self._pods[name], {key: min(most, left[key]) for key, most in offers[name].items()}
-            left = {key: amount - taken.get(key, 0) for key, amount in left.items()}
+        for resource in needed.keys() - self._most.keys():
+            self._most[resource] = {name: self._offer(pod, resource) for name, pod in self._pods.items()}
+        offers = {name: {each: self._most[each][name] for each in needed} for name in self._pods}
+        freeings, left = [], dict(needed)
+        for name in fewest_covering(offers, needed) or ():
+            taken = {key: min(most, left[key]) for key, most in offers[name].items()}
+            left = {key: amount - taken[key] for key, amount in left.items()}
+            freeings.append((self._pods[name].uid, taken))
+        return freeings or None
+
+    def carry_out(self, freeings: list[Freeing]) -> Remedy | None:
+        what_if, phrases, actions = _sent(self._trial), [], []
+        for uid, taken in freeings:
+            pod = what_if.node(self._trial.pod.spec.node_name).pods[uid]
             values = self._less(pod, taken)
             what_if.resize(pod, sizes_of(values))
             outcome = what_if.outcome(pod)
             if not outcome.verdict.is_yes:
                 return None
-            phrases.append(f"{name} to {described(values)}{self._caveat(pod, values, outcome.restarts)}")
+            caveat = self._caveat(pod, values, outcome.restarts)
+            phrases.append(f"{pod.full_name} to {described(values)}{caveat}")
             actions.append(resize_action(pod, sizes_of(values)))
-        text = f"Shrink {counted(len(chosen), 'pod')}: {'; '.join(phrases)}."
+        if not what_if.outcome(self._trial.pod).verdict.is_yes:
+            return None
+        text = f"Shrink {counted(len(actions), 'pod')}: {'; '.join(phrases)}."
         return Remedy(kind="shrink", text=text, actions=actions)
 
-    def _offer(self, pod: Pod, needed: NodeUnits) -> NodeUnits:
+    def _offer(self, pod: Pod, resource: str) -> int:
         """By how much the pod's whole request can fall. An init container may hold it up."""
-        offer = {}
-        for resource in needed:
-            values = self._less(pod, {resource: demand(pod).get(resource, 0)})
-            resized = self._trial.before.validate(pod, sizes_of(values))
-            if not isinstance(resized, Refusal) and self._trial.node.manager.preview(resized) is None:
-                offer[resource] = demand(pod).get(resource, 0) - demand(resized).get(resource, 0)
-        return offer
+        whole = demand(pod).get(resource, 0)
+        resized = self._trial.before.validate(pod, sizes_of(self._less(pod, {resource: whole})))
+        if isinstance(resized, Refusal) or self._trial.node.manager.preview(resized):
+            return 0
+        return whole - demand(resized).get(resource, 0)
 
     def _less(self, pod: Pod, cuts: NodeUnits) -> Values:
         """Cut the largest requests first, each by its share at most, and never to below known usage."""

@@ -11,6 +11,7 @@ from kubeallot.advice.surprises import is_fractional, whole_mebibytes
 from kubeallot.advice.words import MEBIBYTE, quantity
 from kubeallot.api.pod import CPU, MEMORY, RESIZABLE
 from kubeallot.api.quantity import ZERO, Quantity
+from kubeallot.kubelet.recovery import refused_limits
 
 # Suggested sizes are whole numbers of these.
 GRAIN = {CPU: 1, MEMORY: MEBIBYTE}
@@ -30,17 +31,18 @@ def other_size(trial: Trial, kind: str, opening: str, values: Values) -> Iterato
 
 def largest_size(trial: Trial) -> Iterator[Remedy]:
     """The limits asked for are kept where they can be; a quota or LimitRange may need them cut too."""
+    # The quick test runs no pass, so it does not see a waiting resize that gets the room first.
+    test = trial.goes_through if trial.has_ready_rival else trial.is_allowed
     for cuts_limits in (False, True):
-        remedies = list(
-            other_size(trial, "size", "The largest size that goes through now", _largest(trial, cuts_limits))
-        )
-        if remedies:
+        values = _largest(trial, test, cuts_limits)
+        if remedies := list(other_size(trial, "size", "The largest size that goes through now", values)):
             yield from remedies
             return
 
 
-def _largest(trial: Trial, cuts_limits: bool) -> Values:
-    wanted, held = trial.wanted, trial.held
+def _largest(trial: Trial, test: Callable[[Values], bool], cuts_limits: bool) -> Values:
+    held = trial.held
+    wanted = trial.wanted | _in_whole_bytes(differing(trial.wanted, held))
     rising = [
         field
         for field in wanted
@@ -49,17 +51,17 @@ def _largest(trial: Trial, cuts_limits: bool) -> Values:
     ]
     values = wanted | {field: held.get(field, ZERO) for field in rising}
     for resource in RESIZABLE:
-        values = _raised(trial, values, [field for field in rising if field.resource == resource])
+        goal = {field: wanted[field] for field in rising if field.resource == resource}
+        values = _raised(values, goal, test)
     return {field: amount for field, amount in values.items() if amount or field in held}
 
 
-def _raised(trial: Trial, values: Values, fields: list[Field]) -> Values:
+def _raised(values: Values, goal: Values, is_allowed: Callable[[Values], bool]) -> Values:
     """Raise one resource's fields together, each by the same share of its rise, as far as is allowed."""
-    whole = values | {field: trial.wanted[field] for field in fields}
-    if not fields or trial.is_allowed(whole):
-        return whole
-    grain = GRAIN[fields[0].resource]
-    spans = {field: (units(field, trial.held), units(field, trial.wanted)) for field in fields}
+    if not goal or is_allowed(values | goal):
+        return values | goal
+    grain = GRAIN[next(iter(goal)).resource]
+    spans = {field: (units(field, values), units(field, goal)) for field in goal}
     steps = sum(-(-(high - low) // grain) for low, high in spans.values())
 
     def at(step: int) -> Values:
@@ -71,7 +73,7 @@ def _raised(trial: Trial, values: Values, fields: list[Field]) -> Values:
             field: quantity(field.resource, size) for field, size in rounded.items() if size > spans[field][0]
         }
 
-    return at(_last_allowed(steps, lambda step: trial.is_allowed(at(step))))
+    return at(_last_allowed(steps, lambda step: is_allowed(at(step))))
 
 
 def _last_allowed(refused: int, is_allowed: Callable[[int], bool]) -> int:
@@ -103,19 +105,25 @@ def matching_limits(trial: Trial) -> Iterator[Remedy]:
     yield from other_size(trial, "size", "Move request and limit together", values)
 
 
-def whole_bytes(trial: Trial) -> Iterator[Remedy]:
-    fractions = {
-        field: whole_mebibytes(amount)
-        for field, amount in trial.wanted.items()
-        if field.resource == MEMORY and is_fractional(amount)
+def _in_whole_bytes(values: Values) -> Values:
+    return {
+        field: whole_mebibytes(amount) if field.resource == MEMORY and is_fractional(amount) else amount
+        for field, amount in values.items()
     }
-    yield from other_size(trial, "size", "Ask for whole bytes", trial.wanted | fractions)
+
+
+def whole_bytes(trial: Trial) -> Iterator[Remedy]:
+    yield from other_size(trial, "size", "Ask for whole bytes", _in_whole_bytes(trial.wanted))
 
 
 def limit_above_usage(trial: Trial) -> Iterator[Remedy]:
-    values = dict(trial.wanted)
+    values, refused = _in_whole_bytes(trial.wanted), refused_limits(trial.pod)
+    is_exact = True
     for name, used in trial.node.runtime.conduct(trial.pod.uid).memory_usage.items():
         limit = Field(name, LIMITS, MEMORY)
+        if name in refused and used == refused[name][0] < refused[name][1]:
+            # The error says only that it uses between the limit that failed and the whole pod's figure.
+            used, is_exact = refused[name][1], False
         if limit in values and values[limit].value <= used:
             least = Quantity.of_bytes((used // MEBIBYTE + 1) * MEBIBYTE)
             if values.get(limit.request) == values[limit] and trial.held.get(limit.request) == trial.held.get(
@@ -123,7 +131,9 @@ def limit_above_usage(trial: Trial) -> Iterator[Remedy]:
             ):
                 values[limit.request] = least
             values[limit] = least
-    yield from other_size(trial, "size", "The lowest limit that is above usage", values)
+    opening = "The lowest limit that is above usage" if is_exact else "A limit above the whole pod's usage"
+    if values != _in_whole_bytes(trial.wanted):
+        yield from other_size(trial, "size", opening, values)
 
 
 def shrink_first(trial: Trial) -> Iterator[Remedy]:

@@ -17,7 +17,8 @@ class Trial:
     def __init__(self, what_if: WhatIf, pod: Pod, asked: Values) -> None:
         """`pod` is as the snapshot has it, and `asked` holds the values that the resize sets."""
         self.pod = pod
-        self._what_if = what_if
+        # With every resize of the answer sent, this one too.
+        self.whole = what_if
         # As things stand before the resize is sent. It answers quick questions, and is never changed.
         self.before = what_if.without(pod)
         self.in_spec = values_of(pod)
@@ -28,8 +29,17 @@ class Trial:
     def node(self) -> SimulatedNode:
         return self.before.node(self.pod.spec.node_name)
 
+    @property
+    def has_ready_rival(self) -> bool:
+        """Whether the next pass would accept a neighbour's resize."""
+        if not self.pod.spec.node_name:
+            return False
+        node = self.node
+        rivals = (node.pods.get(uid) for uid in node.manager.pending if uid != self.pod.uid)
+        return any(rival and not node.manager.preview(rival) for rival in rivals)
+
     def start(self) -> WhatIf:
-        return self._what_if.without(self.pod)
+        return self.whole.without(self.pod)
 
     def send(self, what_if: WhatIf, values: Values) -> Outcome:
         what_if.resize(self.pod, sizes_of(differing(values, values_of(what_if.current(self.pod)))))
@@ -39,9 +49,9 @@ class Trial:
         outcome = self.send(self.start(), values)
         return outcome.verdict.is_yes and not outcome.victims
 
-    def is_allowed(self, values: Values, pod: Pod | None = None) -> bool:
+    def is_allowed(self, values: Values) -> bool:
         """Whether the API server and the allocation manager would say yes: quick, but short of actuation."""
-        resized = self.before.validate(pod or self.pod, sizes_of(values))
+        resized = self.before.validate(self.pod, sizes_of(values))
         if isinstance(resized, Refusal):
             return False
         if not resized.spec.node_name:
