@@ -3,15 +3,18 @@
 from collections.abc import Iterator
 
 from kubeallot.advice.words import figure, listing
-from kubeallot.api.pod import CPU, MEMORY, RESIZE_IN_PROGRESS, Pod
+from kubeallot.api.pod import CPU, MEMORY, NO_RESOURCES, RESIZABLE, RESIZE_IN_PROGRESS, Pod
 from kubeallot.api.quantity import ZERO
 from kubeallot.api.release import Behaviour
 from kubeallot.api.requests import BURSTABLE, GUARANTEED, qos_class
-from kubeallot.checkpoint.states import AllocatedState, CpuState, MemoryState
+from kubeallot.checkpoint.states import ActuatedState, AllocatedState, CpuState, MemoryState
 from kubeallot.cluster.cluster import Cluster
 from kubeallot.cluster.what_if import Outcome, Verdict, WhatIf
 from kubeallot.kubelet.actuation import BELOW_USAGE, limit_falls
-from kubeallot.kubelet.ledger import demand
+from kubeallot.kubelet.ledger import demand, status_agrees
+from kubeallot.kubelet.recovery import is_ahead_of_kubelet, refused_limits
+from kubeallot.kubelet.resize_plan import size_of
+from kubeallot.kubelet.runtime import WHOLE_POD
 
 _LIMIT_RANGER = "kubernetes.io/limit-ranger"
 _POLICIES = {
@@ -29,13 +32,18 @@ def node_assumptions(cluster: Cluster, name: str) -> list[str]:
     if "pods" not in node.status.allocatable:
         most = cluster.setup(name).node.status.allocatable["pods"]
         found.append(f"{name} states no allocatable pod count, and is taken to have room for {most}.")
+    if unstated := cluster.unstated_room(name):
+        found.append(f"{name} states no {listing(unstated)}, and is taken to have what its running pods use.")
     return found
 
 
 def node_warnings(cluster: Cluster, name: str) -> list[str]:
     found = list(dict.fromkeys((*cluster.release(name).warnings, *cluster.api_release(name).warnings)))
+    conditions = cluster.node(name).status.conditions
+    if any(each.type == "Ready" and each.status != "True" for each in conditions):
+        found.append(f"{name} is not Ready. This answer holds only once its kubelet and runtime work again.")
     for state in cluster.files(name).states:
-        if isinstance(state, AllocatedState):
+        if isinstance(state, AllocatedState | ActuatedState):
             stale = [pod.full_name for pod in cluster.pods_on(name) if _contradicts(state, pod)]
             text = (
                 f"{state.file_name} and the status of {listing(stale)} disagree; the checkpoint is followed."
@@ -44,11 +52,22 @@ def node_warnings(cluster: Cluster, name: str) -> list[str]:
     return found
 
 
-def _contradicts(state: AllocatedState, pod: Pod) -> bool:
-    record = state.pods.get(pod.uid)
-    return record is not None and any(
+def _contradicts(state: AllocatedState | ActuatedState, pod: Pod) -> bool:
+    record, status = state.pods.get(pod.uid), pod.status
+    if record is None or pod.has_ended:
+        return False
+    if not (status.is_resizing or is_ahead_of_kubelet(pod) or pod.spec.resources) and status_agrees(pod):
+        # At rest, both files hold the spec's sizes for each container that runs.
+        running = {each.name for each in status.all_container_statuses if each.state.running}
+        return any(
+            size_of(record.containers[each.name], resource) != size_of(each.resources, resource)
+            for each in pod.spec.lasting_containers
+            if each.name in running and each.name in record.containers
+            for resource in RESIZABLE
+        )
+    return isinstance(state, AllocatedState) and any(
         record.containers[each.name].requests != each.allocated_resources
-        for each in pod.status.all_container_statuses
+        for each in status.all_container_statuses
         if each.allocated_resources and each.name in record.containers
     )
 
@@ -116,28 +135,36 @@ def _configuration(cluster: Cluster, allocated: Pod, outcome: Outcome) -> Iterat
             )
 
 
+def _falling_limits(allocated: Pod, pod: Pod) -> Iterator[tuple[str, int]]:
+    """The new memory limits that are checked against usage, by container or WHOLE_POD."""
+    status = allocated.status
+    was_stuck = status.condition(RESIZE_IN_PROGRESS) is not None
+    statuses = {each.name: each for each in status.all_container_statuses}
+    sizes = [(WHOLE_POD, status.resources, allocated.spec.resources, pod.spec.resources)]
+    for old, new in zip(allocated.spec.all_containers, pod.spec.all_containers, strict=False):
+        found = statuses.get(new.name)
+        # A container that does not run simply starts with its new limit.
+        if not (found and (found.state.waiting or found.state.terminated)):
+            sizes.append((new.name, found.resources if found else None, old.resources, new.resources))
+    for name, shown, before, after in sizes:
+        limit, _ = size_of(after or NO_RESOURCES, MEMORY)
+        in_force, _ = size_of((shown if was_stuck else None) or before or NO_RESOURCES, MEMORY)
+        if limit_falls(in_force, limit):
+            yield name, limit
+
+
 def _usage(what_if: WhatIf, allocated: Pod, outcome: Outcome) -> Iterator[str]:
-    if outcome.verdict not in (Verdict.ACCEPTED, Verdict.STUCK):
+    if outcome.verdict not in (Verdict.ACCEPTED, Verdict.STUCK, Verdict.DEFERRED):
         return
     pod, files = outcome.pod, what_if.cluster.files(allocated.spec.node_name)
     given, measured = what_if.usage.get(pod.uid, {}), files.memory_usage.get(pod.uid, {})
-    was_stuck = allocated.status.condition(RESIZE_IN_PROGRESS) is not None
-    shown = (
-        {each.name: each.resources for each in allocated.status.all_container_statuses} if was_stuck else {}
-    )
-    for old, new in zip(allocated.spec.all_containers, pod.spec.all_containers, strict=False):
-        name, limit = new.name, new.resources.limits.get(MEMORY, ZERO).value
-        in_force = (shown.get(name) or old.resources).limits.get(MEMORY, ZERO).value
-        if not limit_falls(in_force, limit) or name in given or name in outcome.restarts:
+    for name, limit in _falling_limits(allocated, pod):
+        if name in given or name in outcome.restarts or (name in measured and not files.usage_is_lower_bound):
             continue
-        if name in measured and not files.usage_is_lower_bound:
-            continue
-        if f'container "{name}"' in outcome.message:
-            yield from (
-                ()
-                if name in measured
-                else (f"{name} is taken to use as much memory as when it last failed.",)
-            )
+        subject = name or "the pod"
+        if name in refused_limits(pod):
+            if name not in measured and not given:
+                yield f"The memory usage of {subject} is taken to be as when its limit last failed."
             continue
         known = (
             f"at least {figure(MEMORY, measured[name])} without page cache"
@@ -145,13 +172,16 @@ def _usage(what_if: WhatIf, allocated: Pod, outcome: Outcome) -> Iterator[str]:
             else "not known"
         )
         yield (
-            f"The memory usage of {name} is {known}, and is taken to be below its new limit of "
+            f"The memory usage of {subject} is {known}, and is taken to be below its new limit of "
             f"{figure(MEMORY, limit)}. Otherwise the resize is Stuck; resize --memory-usage gives the figure."
         )
 
 
 def _unfinished_neighbours(what_if: WhatIf, pod: Pod) -> Iterator[str]:
-    neighbours = [each for each in what_if.node(pod.spec.node_name).pods.values() if not each.has_ended]
+    node = what_if.node(pod.spec.node_name)
+    neighbours = [each for each in node.pods.values() if not each.has_ended]
+    if unseen := [each.full_name for each in neighbours if each.uid in node.unseen and each.uid != pod.uid]:
+        yield f"Resizes that the kubelet has yet to judge are taken to go first: {listing(unseen)}."
     if leaving := [each.full_name for each in neighbours if each.metadata.deletion_timestamp]:
         yield f"Terminating pods are taken to hold their room until they are gone: {listing(leaving)}."
     resizing = [

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from kubeallot.advice.sizes import LIMITS, REQUESTS, Field, Values, flattened, sizes_of
+from kubeallot.advice.sizes import LIMITS, POD_LEVEL, REQUESTS, Field, Values, flattened, sizes_of
 from kubeallot.advice.words import MEBIBYTE, listing, resource_name
 from kubeallot.api.codec import from_plain
 from kubeallot.api.errors import InputError, not_found
@@ -13,6 +13,7 @@ from kubeallot.api.pod import CPU, MEMORY, Container, Pod
 from kubeallot.api.quantity import ZERO, Quantity
 from kubeallot.api.requests import GUARANTEED, qos_class
 from kubeallot.cluster.what_if import Patch, Sizes
+from kubeallot.kubelet.runtime import WHOLE_POD
 
 DEFAULT_CONTAINER_ANNOTATION = "kubectl.kubernetes.io/default-container"
 
@@ -66,12 +67,15 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
         return sizes_of(values | along), warnings + _tiny_memory_warnings(values), assumptions
 
     def usage_for(self, pod: Pod) -> dict[str, int]:
-        """The figure is for the container meant, or for each one that a patch names."""
+        """The figure is for the container meant, or for each one that a patch names, or else the pod."""
         if self.memory_usage is None:
             return {}
         if self.patch and not self.container:
             named = {field.container for field in patch_values(self.patch) if field.resource == MEMORY}
-            names = [each.name for each in pod.spec.lasting_containers if each.name in named or not named]
+            lasting = [each.name for each in pod.spec.lasting_containers]
+            names = [name for name in lasting if name in named or not named]
+            if named == {POD_LEVEL}:
+                names = [WHOLE_POD, *(lasting if len(lasting) == 1 else ())]
         else:
             names = [self._container(pod)[0].name]
         return dict.fromkeys(names, self.memory_usage.value)

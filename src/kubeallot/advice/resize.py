@@ -9,6 +9,7 @@ from kubeallot.advice.remedies.choose import RemedyBudget
 from kubeallot.advice.request import Amount, Request, patch_values
 from kubeallot.advice.results import Result
 from kubeallot.advice.sizes import Values, differing, flattened, value_changes, values_of
+from kubeallot.api.errors import InputError
 from kubeallot.api.pod import CPU, MEMORY, Pod
 from kubeallot.api.selector_syntax import parse_label_selector
 from kubeallot.cluster.cluster import Cluster
@@ -43,6 +44,8 @@ def resize(
 
 def resize_pods(cluster: Cluster, pods: Sequence[Pod], request: Request) -> list[Result]:
     """The pods are resized one after another, so those on one node compete."""
+    for pod in pods:
+        _check_node(cluster, pod)
     what_if = WhatIf(cluster, {pod.uid: usage for pod in pods if (usage := request.usage_for(pod))})
     allocated = {pod.uid: held_by(what_if, pod) for pod in pods}
     changes = {pod.uid: request.change_for(pod) for pod in pods}
@@ -60,6 +63,14 @@ def resize_pods(cluster: Cluster, pods: Sequence[Pod], request: Request) -> list
         result.assumptions = [*assumptions, *result.assumptions, *general_assumptions]
         results.append(result)
     return results
+
+
+def _check_node(cluster: Cluster, pod: Pod) -> None:
+    try:
+        if pod.spec.node_name:
+            cluster.node(pod.spec.node_name)
+    except InputError as error:
+        raise error.within(subject=f"Pod {pod.full_name}", field="spec.nodeName") from None
 
 
 def held_by(what_if: WhatIf, pod: Pod) -> Pod:

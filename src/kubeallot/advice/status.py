@@ -15,6 +15,7 @@ from kubeallot.advice.words import quantity
 from kubeallot.api.errors import InputError
 from kubeallot.api.pod import CPU, MEMORY, RESIZE_IN_PROGRESS, RESIZE_PENDING, Pod
 from kubeallot.api.requests import amounts
+from kubeallot.api.selector_syntax import parse_label_selector
 from kubeallot.api.selectors import LabelSelector
 from kubeallot.cluster.cluster import Cluster
 from kubeallot.cluster.devices import ClusterDevices
@@ -23,7 +24,7 @@ from kubeallot.cluster.placing.placer import newest_api_release, topology_report
 from kubeallot.cluster.restore import known_config
 from kubeallot.cluster.simulation import SimulatedNode
 from kubeallot.cluster.snapshot import Document
-from kubeallot.cluster.what_if import WhatIf
+from kubeallot.cluster.what_if import Verdict, WhatIf
 from kubeallot.kubelet.admission import pressures
 from kubeallot.kubelet.ledger import node_units
 
@@ -68,16 +69,18 @@ class Status(Answer, kw_only=True):
 
 def status(
     cluster: Cluster,
-    nodes: Sequence[str] = (),
+    nodes: str | Sequence[str] = (),
     *,
     namespace: str | None = None,
-    selector: LabelSelector | None = None,
+    selector: str | LabelSelector | None = None,
     with_maps: bool = False,
 ) -> Status:
     """Of the nodes named, else of all that the selector picks. A namespace narrows only the resizes shown.
 
     Nodes that are named get their NUMA maps; with `with_maps`, all do.
     """
+    nodes = [nodes] if isinstance(nodes, str) else nodes
+    selector = parse_label_selector(selector) if isinstance(selector, str) else selector
     picked = [cluster.node(name) for name in dict.fromkeys(nodes) or sorted(cluster.snapshot.nodes)]
     names = [node.name for node in picked if selector is None or selector.matches(node.metadata.labels)]
     states, budget = [], RemedyBudget()
@@ -170,6 +173,8 @@ def _open_resize(cluster: Cluster, pod: Pod, queue: list[str], budget: RemedyBud
     what_if.catch_up(pod)
     outcome = what_if.outcome(pod)
     result = result_of(what_if, allocated, {}, outcome)
+    if outcome.verdict is Verdict.UNCHANGED:
+        result.verdict = Verdict.ACCEPTED
     budget.add_to(result, what_if, pod, {}, outcome)
     condition = pod.status.condition(RESIZE_PENDING) or pod.status.condition(RESIZE_IN_PROGRESS)
     return OpenResize(

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from kubeallot.api.errors import InputError, not_found
 from kubeallot.api.node import Node
-from kubeallot.api.pod import RESIZABLE, Pod
+from kubeallot.api.pod import RESIZABLE, Pod, ResourceList
 from kubeallot.api.quantity import Quantity
 from kubeallot.api.release import Release
 from kubeallot.checkpoint.states import CpuState, MemoryState
@@ -15,8 +15,10 @@ from kubeallot.cluster.apiserver.rules import PodRules
 from kubeallot.cluster.restore import known_config, restore_node
 from kubeallot.cluster.simulation import NodeSetup, SimulatedNode
 from kubeallot.cluster.snapshot import NodeFiles, Snapshot
+from kubeallot.kubelet.ledger import demand
 
 _NO_FILES = NodeFiles()
+_STORAGE = "ephemeral-storage"
 
 
 class Cluster:
@@ -78,10 +80,19 @@ class Cluster:
             )
         return self._unused_rules[release].copy()
 
+    def unstated_room(self, name: str) -> ResourceList:
+        """The storage that running pods were admitted with, where a Node written by hand leaves it out."""
+        status = self.node(name).status
+        if _STORAGE in (status.allocatable or status.capacity) or self.node(name).metadata.resource_version:
+            return {}
+        running = (pod for pod in self.pods_on(name) if pod.status.phase in ("Running", ""))
+        asked = sum(demand(pod).get(_STORAGE, 0) for pod in running)
+        return {_STORAGE: Quantity.of_bytes(asked)} if asked else {}
+
     def setup(self, name: str) -> NodeSetup:
         files = self.files(name)
         config = known_config(files, self.pods_on(name))
-        node = _with_room(self.node(name), config.max_pods)
+        node = _with_room(self.node(name), config.max_pods, self.unstated_room(name))
         return NodeSetup(node, config, self.release(name), files.machine, files.devices)
 
     def restore(self, name: str) -> SimulatedNode:
@@ -108,14 +119,14 @@ def _knows_pins(files: NodeFiles) -> bool:
     return bool(needed or files.devices) and needed <= kinds
 
 
-def _with_room(node: Node, max_pods: int) -> Node:
+def _with_room(node: Node, max_pods: int, unstated: ResourceList) -> Node:
     """Fill in what a Node written by hand tends to leave out."""
     allocatable = node.status.allocatable or node.status.capacity
     for resource in RESIZABLE:
         if resource not in allocatable:
             field = f"status.allocatable.{resource}"
             raise InputError("is missing", subject=f"Node {node.name}", field=field)
-    if "pods" in node.status.allocatable:
+    if "pods" in node.status.allocatable and not unstated:
         return node
-    allocatable = {"pods": Quantity.parse(max_pods), **allocatable}
+    allocatable = {"pods": Quantity.parse(max_pods), **allocatable, **unstated}
     return replace(node, status=replace(node.status, allocatable=allocatable))
