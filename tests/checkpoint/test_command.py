@@ -115,6 +115,25 @@ def test_the_configuration_or_the_hardware_alone(node, name, change, code):
     node.repair(facts=False)
 
 
+@pytest.mark.parametrize(
+    ("was_strict", "is_strict"), [(False, True), (True, False), (True, True), (False, False)]
+)
+def test_cpus_reserved_by_count_are_not_known_without_the_hardware(node, was_strict, is_strict):
+    if was_strict:
+        node.forge(CpuState, shared_cpus=sound(CpuState).shared_cpus - {0, 8})
+    node.config |= {
+        "reservedSystemCPUs": "",
+        "kubeReserved": node.config.get("kubeReserved", {}) | {"cpu": "2"},
+        "cpuManagerPolicyOptions": {"strict-cpu-reservation": str(is_strict).lower()},
+    }
+    (node.folder / "config.yaml").write_text(yaml.safe_dump(node.config))
+    assert "which of them are reserved" in str(node.run("verify", facts=False).json["assumptions"])
+    assert bool(node.faults()) == (was_strict != is_strict)
+    assert node.faults(facts=False) == ["ReservationInDoubt"] * (was_strict != is_strict)
+    if was_strict != is_strict:
+        assert "the hardware" in node.obstacle(facts=False)
+
+
 def test_hardware_from_a_mounted_machine(node):
     system = node.root / "host/sys/devices/system"
     files = {"cpu/online": "0-15", **{f"cpu/cpu{cpu}/topology/core_id": str(cpu) for cpu in range(16)}}

@@ -40,6 +40,11 @@ class Circumstances(msgspec.Struct, frozen=True, kw_only=True):
         return self.pods is not None and self.node is not None
 
     @property
+    def reserves_unknown_cpus(self) -> bool:
+        """The configuration tells only how many are reserved, and it takes the hardware to tell which."""
+        return self.machine is None and self.config is not None and not self.config.reserved_system_cpus
+
+    @property
     def active_pods(self) -> dict[str, Pod]:
         """Those that the kubelet has admitted and that have not ended, oldest first."""
         pods = self.pods.items() if self.pods and self.node else ()

@@ -33,6 +33,7 @@ from kubeallot.api.pod import CPU
 from kubeallot.checkpoint.inspection import Inspection
 from kubeallot.checkpoint.states import CpuState, pods_of
 from kubeallot.topology.cpu_manager import CpuManager
+from kubeallot.topology.options import parse_cpu_options
 from kubeallot.topology.startup import FaultKind, StateFault, cpu_state_faults
 
 _Cpus = frozenset[int]
@@ -53,6 +54,8 @@ def findings(state: CpuState, known: Circumstances) -> Iterator[Finding]:
         setting = cpu_setting(state, known)
         for fault in cpu_state_faults(_one_level(state), setting.machine, setting.config, setting.release):
             yield _explained(fault, state, known)
+        if known.reserves_unknown_cpus:
+            yield from _strictness_doubts(state, known)
         wanted = _wanted(setting, known)
         conflict = partial(_conflict, wanted=wanted, known=known)
         for holding, objection in holdings.sift(_ranked(state, known), conflict)[1]:
@@ -163,6 +166,22 @@ def _objection(
     if not policy.idle_shared_cpus.difference(holding.held, *(each.held for each in kept)):
         return Objection("NoSharedCpus", "the shared pool would be empty")
     return _conflict(holding, kept, wanted, known)
+
+
+def _strictness_doubts(state: CpuState, known: Circumstances) -> Iterator[Finding]:
+    """CPUs that are reserved by count nearly always include the first, and leave a gap if they do not."""
+    cpus = cpus_in(state)
+    if not (cpus and known.config):
+        return
+    options = parse_cpu_options(known.config.cpu_manager_policy_options, known.release)
+    if options.strict_cpu_reservation and len(cpus) > max(cpus):
+        doubt = "is on, but the file seems to leave out no CPU"
+    elif not options.strict_cpu_reservation and 0 not in cpus:
+        doubt = "is off, but the file lacks CPU 0"
+    else:
+        return
+    message = f"strict-cpu-reservation {doubt}; it takes {NEEDS_HARDWARE} to tell"
+    yield Finding(Severity.UNKNOWN, "ReservationInDoubt", message, "a change of strict-cpu-reservation")
 
 
 def _explained(fault: StateFault, state: CpuState, known: Circumstances) -> Finding:

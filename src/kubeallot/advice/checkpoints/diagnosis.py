@@ -102,7 +102,8 @@ def _unchecked(states: Sequence[State], known: Circumstances) -> Iterator[str]:
     if policies and known.config is None:
         yield "The kubelet's policies and reservations are taken to be unchanged; --node-files gives them."
     if policies.get(CpuState, "none") != "none" and known.machine is None:
-        yield "The machine's CPUs are taken to be unchanged; --node-files or --this-node gives them."
+        what = "The machine's CPUs" + ", and which of them are reserved," * known.reserves_unknown_cpus
+        yield f"{what} are taken to be unchanged; --node-files or --this-node gives them."
     if policies.get(MemoryState, "None") != "None" and not (known.machine and known.machine.knows_memory):
         yield "Each NUMA node's memory is taken to be unchanged; machine.json or --this-node gives it."
     if not known.knows_pods:
