@@ -186,6 +186,45 @@ def test_a_manifest_may_have_fields_of_a_later_release_anywhere(tmp_path, form):
     assert read(tmp_path, form(with_more(manifests))) == read(tmp_path, form(manifests))
 
 
+def from_powershell(message):
+    return (
+        f"kubectl : {message}\r\nAt line:1 char:1\r\n+ kubectl get pods 2>&1\r\n+ ~~~~\r\n"
+        "    + CategoryInfo          : NotSpecified: (:String) [], RemoteException\r\n"
+        "    + FullyQualifiedErrorId : NativeCommandError\r\n \r\n"
+    )
+
+
+@pytest.mark.parametrize("form", [json.dumps, yaml.safe_dump])
+@pytest.mark.parametrize(
+    "above",
+    [
+        "warning: old\n",
+        "\x1b[33;1mWarning:\x1b[0m old\n",
+        "W0101 10:00:00.123456 1 gcp.go:119] WARNING: old\nTo learn more, consult https://example.com\n",
+        from_powershell("Warning: old"),
+    ],
+)
+def test_a_warning_may_be_coloured_or_span_lines(tmp_path, form, above):
+    assert read(tmp_path, above + form(pod("a"))) == read(tmp_path, form(pod("a")))
+
+
+def test_an_error_that_powershell_wrapped_is_still_listed(tmp_path):
+    text = from_powershell("Error from server (Forbidden): no") + json.dumps(pod("a"))
+    assert read(tmp_path, text).assumptions[0].endswith("reported: Error from server (Forbidden): no")
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        'kind: ConfigMap\nmetadata: {name: a}\ndata: {"<<": x}',
+        "apiVersion: example.com/v1\nkind: Status\nmetadata: {name: a}\nstatus: Failure",
+        "apiVersion: v1\nkind: Namespace\nmetadata: {generateName: a-}",
+    ],
+)
+def test_a_valid_object_beside_the_pods_is_not_refused(tmp_path, other):
+    assert list(read(tmp_path, f"{other}\n---\n{yaml.safe_dump(pod('a'))}").pods) == ["shop/a"]
+
+
 def test_real_pods_pass_the_check_of_spelling():
     for case in load("snapshots-"):
         for item in json.loads(case["files"]["snapshot/cluster.json"])["items"]:

@@ -117,6 +117,13 @@ def test_node_files_settle_what_the_kubelet_would_not_tell(shop, tmp_path):
     assert assumed(snapshot) == []
 
 
+@pytest.mark.parametrize("scope", ["typo", "pool=typo"])
+def test_node_files_for_no_node_that_was_read_are_not_dropped_in_silence(shop, tmp_path, scope):
+    write(tmp_path / "config.yaml", "maxPods: 7")
+    snapshot = ask(shop, targets=WEB_0, node_files=[f"{scope}:{tmp_path}"])
+    assert snapshot.warnings == ["--node-files is not used: none is for n1."]
+
+
 def test_kubelets_that_only_fail_are_given_up(shop, monkeypatch):
     monkeypatch.setattr(kubelets, "MOST_FAILURES", 1)
     monkeypatch.setattr(kubelets, "in_parallel", map)

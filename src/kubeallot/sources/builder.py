@@ -61,7 +61,9 @@ class SnapshotBuilder:
         return [held.document for held in self._documents.values() if held.document.kind == kind]
 
     def add_node(self, node: Node) -> None:
-        name = self._completed(node.metadata, namespaced=False).name
+        if not node.name:
+            node = replace(node, metadata=self._completed(node.metadata, namespaced=False))
+        name = node.name
         held = self.snapshot.nodes.get(name)
         if held is None or (held != node and self._supersedes(node.metadata, held.metadata, f"Node {name}")):
             self.snapshot.nodes[name] = node
@@ -125,7 +127,7 @@ class SnapshotBuilder:
 
     def _completed(self, metadata: Metadata, *, namespaced: bool = True) -> Metadata:
         if not metadata.name:
-            if not (metadata.generate_name and namespaced):
+            if not metadata.generate_name:
                 raise InputError("a name is required", field="metadata.name")
             self._generated += 1
             metadata = replace(metadata, name=f"{metadata.generate_name}{self._generated:05}")

@@ -13,13 +13,18 @@ MOST_DEPTH = 100
 
 # What kubectl prints on standard error, and so lands in a file with `2>&1`; and a pasted prompt.
 _CHATTER = re.compile(
-    rb"(?:Warning: |WARNING: |[IWE][0-9]{4} [0-9:.]{8,} |Flag --|No resources found|Error from server"
+    rb"(?:(?:\x1b\[[0-9;]*m)?(?:Warning|WARNING|warning):(?:\x1b\[0m)? |[IWE][0-9]{4} [0-9:.]{8,} "
+    # Login plugins' warnings go on in a second line, and PowerShell wraps an error in several.
+    rb"|To learn more, consult |kubectl(?:\.exe)? : (?s:.{0,4000}?)FullyQualifiedErrorId"
+    rb"|Flag --|No resources found|Error from server"
     rb"|error: |Kubeconfig user entry |Unable to connect to the server|The connection to the server "
     rb"|\$ (?:kubectl|oc) )[^\r\n]*"
 )
 # Much quicker to search a large file for than `^` is.
 _UNINDENTED_LINE = re.compile(rb"\n[^ \n]")
-_FAILURES = (b"Error from server", b"error: ", b"Unable to connect", b"The connection to")
+_FAILURE = re.compile(
+    rb"(?:kubectl\S* : )?((?:Error from server|error: |Unable to connect|The connection to)[^\r\n]*)"
+)
 _JSON_START = re.compile(rb'(?:[\s\[]|(?://|#)[^\n]*+|/\*(?:[^*]|\*(?!/))*+\*/)*+\{\s*(?:["}]|/[/*])')
 _FENCED = re.compile(rb"(\s*)```\w*(\s.*)^```\s*", re.DOTALL | re.MULTILINE)
 _NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
@@ -78,10 +83,14 @@ def without_chatter(data: bytes) -> tuple[bytes, list[str]]:
     lines = [line for start in starts if (line := _CHATTER.match(data, start))]
     if not lines:
         return data, []
-    ends = [*(line.start() for line in lines), len(data)]
-    kept = zip([0, *(line.end() for line in lines)], ends, strict=True)
-    failures = [line[0].decode()[:300] for line in lines if line[0].startswith(_FAILURES)]
-    return b"".join(memoryview(data)[start:end] for start, end in kept), failures
+    kept: list[bytes | memoryview] = []
+    view, done = memoryview(data), 0
+    for line in lines:
+        if line.start() >= done:
+            kept += view[done : line.start()], b"\n" * line[0].count(b"\n")
+            done = line.end()
+    failures = [failure[1].decode()[:300] for line in lines if (failure := _FAILURE.match(line[0]))]
+    return b"".join([*kept, view[done:]]), failures
 
 
 def check_depth(value: Any) -> None:

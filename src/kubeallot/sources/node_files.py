@@ -44,8 +44,10 @@ def add_node_files(
     layers = _Layers(snapshot)
     for name, path in own_folders:
         layers.add_own(name, read_node_folder(path))
+    is_used = False
     for argument in sorted(map(_read, arguments), key=lambda each: (not each.names_node, not each.scope)):
         nodes = _nodes_in(snapshot, argument)
+        is_used = is_used or bool(nodes)
         if not nodes and has_all_nodes:
             raise _no_node(snapshot, argument)
         if argument.names_node:
@@ -54,6 +56,8 @@ def add_node_files(
         else:
             layers.add_to_pool(nodes, argument.folder, is_whole=has_all_nodes)
     layers.finish()
+    if arguments and snapshot.nodes and not is_used:
+        snapshot.warnings.append(f"--node-files is not used: none is for {name_some(list(snapshot.nodes))}.")
 
 
 def _read(written: str) -> _Argument:

@@ -87,7 +87,7 @@ def _add_object(builder: SnapshotBuilder, plain: dict[str, Any], file: str, name
         builder.add_document(name, from_typed(plain, _Named).metadata, plain, file)
     elif name == Notes.KIND:
         builder.add_notes(from_typed(plain, Notes))
-    elif name == "Status" and plain.get("status") == "Failure":
+    elif name == "Status" and kinds.may_be(name, version) and plain.get("status") == "Failure":
         raise InputError(f"holds an error from the API server instead of data: {plain.get('message')}")
     elif (meant := _BY_SIMPLIFIED.get(simplified(name), name)) != name and kinds.may_be(meant, version):
         raise InputError(f'"{name}" is not a kind', field="kind", hint=f"did you mean {meant}?")

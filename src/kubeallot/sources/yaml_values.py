@@ -101,7 +101,7 @@ class _Builder:
         while type(event := self._next()) is not yaml.MappingEndEvent:
             key = self._key(event, depth)
             value = self._value(self._next(), depth)
-            if key == _MERGE:
+            if key == _MERGE and not getattr(event, "style", None):
                 merged = _merge_sources(value, event) | merged
             elif own.setdefault(key, value) is not value and own[key] != value:
                 hint = "put --- between objects" if depth == 1 else "remove one"
