@@ -175,12 +175,15 @@ class ClusterDevices:
         return True
 
     def release_pod(self, pod: Pod) -> None:
-        """The pod is gone: a claim left with no user is deallocated, and one made for the pod deleted."""
-        user = Consumer(pod.name, pod.uid)
+        """The pod is gone: a claim left with no user is deallocated, and one made for the pod deleted.
+
+        Users go by name, since objects written by hand leave out UIDs.
+        """
         for key, claim in list(self.claims.items()):
-            if user not in claim.status.reserved_for or not key.startswith(f"{pod.namespace}/"):
+            users = claim.status.reserved_for
+            if not (key.startswith(f"{pod.namespace}/") and any(each.name == pod.name for each in users)):
                 continue
-            if others := tuple(each for each in claim.status.reserved_for if each != user):
+            if others := tuple(each for each in users if each.name != pod.name):
                 self.put(replace(claim, status=replace(claim.status, reserved_for=others)))
             elif _is_owned_by(claim, pod):
                 self.tracker.on_delete(self.claims.pop(key))
@@ -266,4 +269,4 @@ def _allocated_elsewhere(claims: tuple[ResourceClaim, ...], node: Node) -> Failu
 
 def _is_owned_by(claim: ResourceClaim, pod: Pod) -> bool:
     owner = claim.metadata.controller
-    return owner is not None and (owner.kind, owner.name, owner.uid) == ("Pod", pod.name, pod.uid)
+    return owner is not None and (owner.kind, owner.name) == ("Pod", pod.name)

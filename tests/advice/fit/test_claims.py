@@ -150,3 +150,9 @@ def test_claims_that_a_gate_drops_are_a_warning(two_gpus):
     manifest = [user("new", resourceClaimName="c"), claim("c", ask(9))]
     result = two_gpus.fit(manifest, "--feature-gates", "DynamicResourceAllocation=false").result
     assert "runs without its claims" in said(result, "warnings")
+
+
+def test_a_user_that_is_listed_without_its_uid_frees_its_device_too(two_gpus):
+    del two_gpus.objects[-1]["status"]["reservedFor"][0]["uid"]
+    result = two_gpus.fit([user("new", resourceClaimName="both"), claim("both", ask(2))]).result
+    assert "default/trainer has left" in remedy(result, "move")
