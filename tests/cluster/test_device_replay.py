@@ -102,7 +102,7 @@ def test_a_damaged_scenario_gives_a_result_or_an_input_error():
     cases = [case for case in recorded.load("devices") if len(json.dumps(case["scenario"])) < 9000]
     for _ in range(400):
         scenario = copy.deepcopy(rng.choice(cases)["scenario"])
-        release = Release.of("1.34", scenario["featureGates"])
+        release = Release.of("1.34", scenario.get("featureGates", {}))
         parent, key = rng.choice(list(places(scenario)))
         parent[key] = rng.choice(junk)
         try:

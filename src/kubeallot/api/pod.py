@@ -20,6 +20,7 @@ DEFERRED = "Deferred"
 INFEASIBLE = "Infeasible"
 
 CRITICAL_PRIORITY = 2_000_000_000
+DEFAULT_SCHEDULER = "default-scheduler"
 MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 SOURCE_ANNOTATION = "kubernetes.io/config.source"
 
@@ -138,7 +139,7 @@ class PodSpec(Model, frozen=True):
     os: PodOS | None = None
     host_network: bool = False
     resource_claims: tuple[PodClaim, ...] = ()
-    scheduler_name: str = ""
+    scheduler_name: str = DEFAULT_SCHEDULER
     scheduling_gates: tuple[SchedulingGate, ...] = ()
 
     @property

@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 
 from kubeallot.api.errors import Refusal
 from kubeallot.api.node import Node
-from kubeallot.api.pod import CPU, MEMORY, Pod
+from kubeallot.api.pod import CPU, DEFAULT_SCHEDULER, MEMORY, Pod
 from kubeallot.api.release import Release
 from kubeallot.api.requests import in_node_units
 from kubeallot.api.selectors import Taint, first_untolerated
@@ -15,7 +15,6 @@ from kubeallot.kubelet.predicates import Shortage
 
 UNSCHEDULABLE = "Unschedulable"
 
-_DEFAULT_SCHEDULER = "default-scheduler"
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _BLOCKING_EFFECTS = ("NoSchedule", "NoExecute")
 # Upstream lists the rest in a map's random order; here they go by name.
@@ -63,7 +62,7 @@ def unchecked_filters(pod: Pod) -> list[str]:
         "persistent volumes": any(each.persistent_volume_claim or each.ephemeral for each in spec.volumes),
     }
     found = [f"The pod's {part} are taken to allow the node." for part, is_used in used.items() if is_used]
-    if spec.scheduler_name not in ("", _DEFAULT_SCHEDULER):
+    if spec.scheduler_name not in ("", DEFAULT_SCHEDULER):
         found.append(f"The scheduler {spec.scheduler_name} is taken to filter nodes as the default one does.")
     return found
 
