@@ -82,6 +82,12 @@ def test_a_snapshot_may_hold_the_damaged_files_themselves(node):
         assert (run.json["verdictBefore"], run.json["verdict"]) == ("WontStart", "Starts")
 
 
+def test_a_snapshot_folder_may_hold_files_that_are_no_objects():
+    assert checkpoint("verify", EXAMPLE, "-f", EXAMPLE) == checkpoint(
+        "verify", EXAMPLE, "-f", EXAMPLE / "pods.yaml"
+    )
+
+
 def test_the_node_is_told_by_its_pods_or_must_be_named(node):
     node.objects["node-2"] = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node-2"}}
     assert node.run("verify").json["node"] == "node-1"

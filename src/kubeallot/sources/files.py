@@ -24,6 +24,7 @@ def read_snapshot(
     *,
     namespace: str = "default",
     progress: Progress | None = None,
+    with_node_folders: bool = True,
 ) -> Snapshot:
     """Also reads a manifest. `namespace` is for objects that state none.
 
@@ -33,7 +34,7 @@ def read_snapshot(
     builder = SnapshotBuilder(namespace)
     files = {path: object_files(path) for path in paths}
     tally = _Tally([file for listed in files.values() for file in listed], progress)
-    node_folders = [each for path in paths for each in _node_folders(path).items()]
+    node_folders = [each for path in paths if with_node_folders for each in _node_folders(path).items()]
     with collector_paused():
         for path, listed in files.items():
             before = builder.count

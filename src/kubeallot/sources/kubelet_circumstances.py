@@ -44,8 +44,8 @@ def read_circumstances(
     path: str, files: Sequence[StateFile], given: Given
 ) -> tuple[Circumstances, list[str]]:
     """Also gives warnings."""
-    objects = [file for each in given.snapshots for file in _objects_in(each)]
-    snapshot = read_snapshot(objects) if objects else Snapshot()
+    snapshot = read_snapshot(given.snapshots, with_node_folders=False)
+    has_objects = any(map(object_files, given.snapshots))
     mentioned = {uid for file in files for uid in pods_named(text_of(file.data))}
     node = _node(path, given, snapshot, mentioned)
     folders = _folders(_own_folder(path), given, node, snapshot)
@@ -55,7 +55,7 @@ def read_circumstances(
     config, machine = configured.files.config, equipped.files.machine
     pods = {kubelet_uid(pod): pod for pod in snapshot.pods.values() if node in (None, pod.spec.node_name)}
     assumptions = _configuration_assumed(configured)
-    if objects and not (mentioned and mentioned <= pods.keys()):
+    if has_objects and not (mentioned and mentioned <= pods.keys()):
         assumptions.append("A pod that is not in the snapshot is taken to be gone.")
     reported = snapshot.nodes[node].status.node_info.kubelet_version if node in snapshot.nodes else ""
     gates = {**(config.feature_gates if config else {}), **(given.gates or {})}
@@ -66,7 +66,7 @@ def read_circumstances(
         machine=machine,
         machine_is_described=equipped.is_described,
         node=node,
-        pods=pods if objects else None,
+        pods=pods if has_objects else None,
         listed=_listed(folders, NodeFiles(config, machine), node, snapshot),
         assumptions=tuple(assumptions),
     )
@@ -115,12 +115,6 @@ def _listed(
         # It was listed before the change that stops the kubelet.
         snapshot.warnings.append(f"podresources.json is not used: {error}")
         return ()
-
-
-def _objects_in(path: str) -> list[str]:
-    files = object_files(path)
-    # Left whole, a folder with nothing of use gets the usual complaint.
-    return files if files or os.path.isdir(os.path.join(path, NODES_FOLDER)) else [path]
 
 
 def _node(path: str, given: Given, snapshot: Snapshot, mentioned: set[str]) -> str | None:
