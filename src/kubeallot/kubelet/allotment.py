@@ -2,6 +2,8 @@
 
 from collections.abc import Container as Collection
 
+from msgspec.structs import replace
+
 from kubeallot.api.errors import Refusal
 from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
@@ -12,9 +14,10 @@ from kubeallot.kubelet import events
 from kubeallot.kubelet.admission import AdmitHandler, Candidate
 from kubeallot.kubelet.guard import Guard
 from kubeallot.kubelet.hooks import Hooks
-from kubeallot.kubelet.ledger import Ledger
+from kubeallot.kubelet.ledger import Ledger, status_agrees
 from kubeallot.kubelet.preemption import PREEMPTED
 from kubeallot.kubelet.records import Records, overlay, record_of
+from kubeallot.kubelet.recovery import allocated_record, is_ahead_of_kubelet
 
 
 class _Everything:
@@ -44,6 +47,7 @@ class Allotment:
         self.ledger = Ledger(release)
         # Why a pod was rejected or preempted.
         self.dismissals: dict[str, Refusal] = {}
+        self._keeps_records = release.enabled(Gate.IN_PLACE_RESIZE)
         self._records_pod_level = release.enabled(Gate.RESIZE_POD_LEVEL)
         self._hooks = hooks
         self._guard = guard
@@ -51,6 +55,23 @@ class Allotment:
     def allocated(self, desired: Pod) -> Pod:
         record = self.records.by_uid.get(desired.metadata.uid)
         return overlay(desired, record, records_pod_level=self._records_pod_level)
+
+    def resume(self, desired: Pod) -> Pod:
+        """Count a pod that is admitted already, and return it as allocated. Status makes up for a record."""
+        records, uid = self.records.by_uid, desired.metadata.uid
+        if self._keeps_records and uid not in records:
+            if not (desired.status.is_resizing or is_ahead_of_kubelet(desired)) and status_agrees(desired):
+                # As nearly always, there is no earlier size to work out.
+                records[uid] = record_of(desired, self.release)
+                self.ledger.put(desired, is_settled=True)
+                return desired
+            records[uid] = allocated_record(desired, self.release)
+        elif self._keeps_records and desired.spec.resources and not records[uid].pod_level:
+            # The checkpoint may be of an older release than the one asked about.
+            records[uid] = replace(records[uid], pod_level=allocated_record(desired, self.release).pod_level)
+        allocated = self.allocated(desired)
+        self.ledger.put(allocated)
+        return allocated
 
     def judge(self, pod: Pod, *, is_resize: bool) -> Refusal | None:
         """The handlers' answer, with its effects: victims of preemption leave at once."""
@@ -78,7 +99,7 @@ class Allotment:
     def record_admission(self, allocated: Pod) -> None:
         """A failed write does not undo an admission: the next write catches up."""
         self.ledger.put(allocated)
-        if self.release.enabled(Gate.IN_PLACE_RESIZE):
+        if self._keeps_records:
             self.records.by_uid[allocated.uid] = record_of(allocated, self.release)
             self.save(self.records)
 

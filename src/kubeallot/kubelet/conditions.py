@@ -43,14 +43,16 @@ class ResizeConditions:
     def is_deferred(self, uid: str) -> bool:
         return uid in self._pending and self._pending[uid].condition.reason == DEFERRED
 
-    def is_infeasible(self, pod: Pod) -> bool:
-        """Whether this very generation was ruled out. A later one has yet to be judged."""
-        return pod.uid in self._pending and not self.is_deferred(pod.uid) and not self.is_outdated(pod)
+    def is_judged(self, pod: Pod) -> bool:
+        """Whether it has a pending condition that speaks of this very generation."""
+        pending = self._pending.get(pod.uid)
+        return pending is not None and not 0 < pending.condition.observed_generation < pod.metadata.generation
 
-    def is_outdated(self, pod: Pod) -> bool:
-        """Whether it has a pending condition that speaks of an earlier generation."""
-        pending = self._pending.get(pod.metadata.uid)
-        return pending is not None and 0 < pending.condition.observed_generation < pod.metadata.generation
+    def awaits_pass(self, pod: Pod, *, differs: bool) -> bool:
+        """Whether a running kubelet has it in its queue. `differs` is whether desired and allocated do."""
+        if self.is_judged(pod):
+            return differs and self.is_deferred(pod.uid)
+        return differs or pod.uid in self._pending
 
     def set_pending(self, pod: Pod, reason: str, message: str) -> bool:
         """Say whether it is news: a new condition, reason or generation, but not a new message."""

@@ -28,12 +28,11 @@ from kubeallot.kubelet.conditions import ResizeConditions
 from kubeallot.kubelet.feasibility import Feasibility
 from kubeallot.kubelet.guard import Guard
 from kubeallot.kubelet.hooks import Hooks
-from kubeallot.kubelet.ledger import NodeUnits, status_agrees
+from kubeallot.kubelet.ledger import NodeUnits
 from kubeallot.kubelet.metrics import Metrics
 from kubeallot.kubelet.predicates import Shortage, admit_by_predicates, shortages
 from kubeallot.kubelet.queue import Trigger
 from kubeallot.kubelet.records import Records, record_of
-from kubeallot.kubelet.recovery import allocated_record, is_ahead_of_kubelet
 from kubeallot.kubelet.resizer import Resizer
 from kubeallot.topology.machine import Pins
 
@@ -140,34 +139,16 @@ class AllocationManager:
                 self._pods.desired[desired.metadata.uid] = desired
                 if desired.has_ended:
                     continue
-                allocated = self._resume(desired)
+                allocated = self._pods.resume(desired)
                 resumed.append(allocated)
-                differs = allocated is not desired
-                if (differs and not self._conditions.is_infeasible(desired)) or self._conditions.is_outdated(
-                    desired
-                ):
-                    waiting.append(desired.uid)
+                if allocated is not desired or desired.status.is_resizing:
+                    self._conditions.restore(desired, keep_seniority=True)
+                    if self._conditions.awaits_pass(desired, differs=allocated is not desired):
+                        waiting.append(desired.uid)
             self._resizer.push(*waiting)
             if self._managers:
                 self._managers.resume(resumed)
             return resumed
-
-    def _resume(self, desired: Pod) -> Pod:
-        records, uid = self._pods.records.by_uid, desired.metadata.uid
-        if self._resizes and uid not in records:
-            if not (desired.status.is_resizing or is_ahead_of_kubelet(desired)) and status_agrees(desired):
-                # As nearly always, there is no earlier size to work out and no condition to take up.
-                records[uid] = record_of(desired, self.release)
-                self._pods.ledger.put(desired, is_settled=True)
-                return desired
-            records[uid] = allocated_record(desired, self.release)
-        elif self._resizes and desired.spec.resources and not records[uid].pod_level:
-            # The checkpoint may be of an older release than the one asked about.
-            records[uid] = replace(records[uid], pod_level=allocated_record(desired, self.release).pod_level)
-        allocated = self._pods.allocated(desired)
-        self._pods.ledger.put(allocated)
-        self._conditions.restore(desired, keep_seniority=True)
-        return allocated
 
     def resume_resized(self, pod: Pod) -> bool:
         """Take a known pod at a size that its status shows in force. Say whether that could be done.
@@ -268,13 +249,8 @@ class AllocationManager:
     def unjudged(self) -> list[str]:
         """Those of `pending` whose present spec no pass has seen."""
         with self._guard:
-            conditions, desired = self._conditions, self._pods.desired
-            return [
-                uid
-                for uid in self._resizer.queue
-                if uid in desired
-                and (not conditions.pending_since(uid) or conditions.is_outdated(desired[uid]))
-            ]
+            queued = filter(None, map(self._pods.desired.get, self._resizer.queue))
+            return [pod.uid for pod in queued if not self._conditions.is_judged(pod)]
 
     def as_allocated(self, pod: Pod) -> Pod:
         """The pod with its allocation laid over it: the same object when nothing differs."""

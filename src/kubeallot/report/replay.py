@@ -73,7 +73,7 @@ def _requests(pod: Plain) -> str:
     """As allocated, container by container."""
     allocated = (each["allocatedResources"] for each in pod.get("containers", {}).values())
     return " + ".join(
-        ",".join(f"{name}={size}" for name, size in each.items()) or "none" for each in allocated
+        ",".join(f"{name}={size}" for name, size in sorted(each.items())) or "none" for each in allocated
     )
 
 
