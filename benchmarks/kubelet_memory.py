@@ -21,9 +21,7 @@ with ControlPlane() as plane, Kubelet(plane, "baseline", NODE) as kubelet:
     recorder = Recorder(plane, kubelet)
     container = {"name": "app", "resources": {"requests": {"cpu": "100m", "memory": "100Mi"}}}
     for number in range(PODS):
-        recorder.play(
-            {"create": {"metadata": {"name": f"pod-{number}"}, "spec": {"containers": [container]}}}
-        )
+        recorder.create({"metadata": {"name": f"pod-{number}"}, "spec": {"containers": [container]}})
     time.sleep(SETTLING_SECONDS)
     # The lab's process namespace holds no other kubelet.
     statuses = (path.read_text() for path in Path("/proc").glob("[0-9]*/status"))
