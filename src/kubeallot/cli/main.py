@@ -41,6 +41,16 @@ class _LazyGroup(click.Group):
         command.name = cmd_name
         return command
 
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            status = super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            # click would exit with 1, which here means a no. Python flushes once more on its way out.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return PIPE_CLOSED
+        return status
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(list(COMMANDS.items()))
@@ -65,7 +75,6 @@ def kubeallot() -> None:
 def main(arguments: list[str] | None = None, program: str = "kubeallot") -> int:
     try:
         status = kubeallot.main(arguments, program, "_KUBEALLOT_COMPLETE", standalone_mode=False)
-        sys.stdout.flush()
     except click.ClickException as error:
         error.show()
         return BAD_INPUT
@@ -84,9 +93,4 @@ def run() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     is_plugin = os.path.basename(sys.argv[0]).startswith("kubectl-")
-    try:
-        sys.exit(main(program="kubectl allot" if is_plugin else "kubeallot"))
-    except BrokenPipeError:
-        # Python flushes once more on its way out, and would complain again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(PIPE_CLOSED)
+    sys.exit(main(program="kubectl allot" if is_plugin else "kubeallot"))
