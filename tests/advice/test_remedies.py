@@ -239,3 +239,10 @@ def test_a_replica_gets_the_remedies_that_it_would_get_once_the_others_are_sent(
     (alone,) = kubeallot.resize(dumped(simulation), "web-3", cpu="900m")
     assert together.remedies == alone.remedies
     assert {each.kind for each in alone.remedies} == {"size", "shrink", "remove"}
+
+
+def test_a_deferred_resize_that_would_then_be_stuck_is_warned_of_and_gets_a_size_that_completes():
+    cluster = dumped(simulated(pod("a", "1 1Gi", "1 1Gi"), pod("b", "1")))
+    (result,) = kubeallot.resize(cluster, "a", cpu=4, memory="300Mi", memory_usage="600Mi")
+    assert "Once there is room, the resize is Stuck: app uses 600Mi" in result.warnings[1]
+    assert asked(result.remedies[0])["limits"] == {"cpu": "3", "memory": "601Mi"}

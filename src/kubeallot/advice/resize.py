@@ -140,5 +140,6 @@ def resize_warnings(what_if: WhatIf, allocated: Pod, outcome: Outcome) -> Iterat
         yield from surprises.fractional_warnings(pod)
     if outcome.verdict is Verdict.DEFERRED:
         yield from surprises.endless_wait_warnings(node, pod)
+        yield from surprises.later_stuck_warnings(node, allocated, pod)
     elif outcome.verdict is not Verdict.INFEASIBLE and node.manager.pending:
         yield from surprises.taken_room_warnings(node, pod, surprises.growth(demand(allocated), demand(pod)))

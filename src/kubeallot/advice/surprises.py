@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from kubeallot.advice.words import MEBIBYTE, amount, listing, resource_name
+from kubeallot.advice.words import MEBIBYTE, amount, figure, listing, resource_name
 from kubeallot.api.pod import DEFERRED, MEMORY, RESIZABLE, RESIZE_IN_PROGRESS, RESIZE_PENDING, Pod
 from kubeallot.api.quantity import Quantity
 from kubeallot.cluster.event_client import BURST
 from kubeallot.cluster.simulation import SimulatedNode
+from kubeallot.kubelet.actuation import limit_falls
 from kubeallot.kubelet.events import KILLING, Event
 from kubeallot.kubelet.ledger import NodeUnits, demand
 from kubeallot.kubelet.preemption import PREEMPTED
+from kubeallot.kubelet.resize_plan import size_of
 
 
 def is_deferred(pod: Pod) -> bool:
@@ -44,6 +46,19 @@ def fractional_warnings(pod: Pod) -> Iterator[str]:
                     "The kubelet rounds what it applies in place and compares that with the fraction, so the "
                     f"resize stays in progress for ever. Write {whole_mebibytes(memory)} instead."
                 )
+
+
+def later_stuck_warnings(node: SimulatedNode, allocated: Pod, pod: Pod) -> Iterator[str]:
+    """For a Deferred resize whose memory limit will meet known usage once it is allocated."""
+    usage = node.runtime.conduct(pod.uid).memory_usage
+    for old, new in zip(allocated.spec.all_containers, pod.spec.all_containers, strict=False):
+        (before, _), (limit, _) = size_of(old.resources, MEMORY), size_of(new.resources, MEMORY)
+        used = usage.get(new.name, 0)
+        if limit_falls(before, limit) and used >= limit and not new.restarts_to_resize(MEMORY):
+            yield (
+                f"Once there is room, the resize is Stuck: {new.name} uses {figure(MEMORY, used)}, and its "
+                f"new limit is {figure(MEMORY, limit)}."
+            )
 
 
 def endless_wait_warnings(node: SimulatedNode, pod: Pod) -> Iterator[str]:

@@ -42,7 +42,8 @@ def largest_size(trial: Trial) -> Iterator[Remedy]:
 
 def _largest(trial: Trial, test: Callable[[Values], bool], cuts_limits: bool) -> Values:
     held = trial.held
-    wanted = trial.wanted | _in_whole_bytes(differing(trial.wanted, held))
+    applicable, _ = _above_usage(trial, _in_whole_bytes(differing(trial.wanted, held)))
+    wanted = trial.wanted | applicable
     rising = [
         field
         for field in wanted
@@ -116,23 +117,29 @@ def whole_bytes(trial: Trial) -> Iterator[Remedy]:
     yield from other_size(trial, "size", "Ask for whole bytes", _in_whole_bytes(trial.wanted))
 
 
-def limit_above_usage(trial: Trial) -> Iterator[Remedy]:
-    values, refused = _in_whole_bytes(trial.wanted), refused_limits(trial.pod)
-    is_exact = True
-    for name, used in trial.node.runtime.conduct(trial.pod.uid).memory_usage.items():
+def _above_usage(trial: Trial, values: Values) -> tuple[Values, bool]:
+    """With each memory limit that usage would block raised, and whether no lower one would do."""
+    values, refused, is_lowest = dict(values), refused_limits(trial.pod), True
+    restarting = {each.name for each in trial.pod.spec.all_containers if each.restarts_to_resize(MEMORY)}
+    known = trial.node.runtime.conduct(trial.pod.uid).memory_usage if trial.pod.spec.node_name else {}
+    for name, used in known.items():
         limit = Field(name, LIMITS, MEMORY)
+        if limit not in values or values[limit].value > used or name in restarting:
+            continue
         if name in refused and used == refused[name][0] < refused[name][1]:
             # The error says only that it uses between the limit that failed and the whole pod's figure.
-            used, is_exact = refused[name][1], False
-        if limit in values and values[limit].value <= used:
-            least = Quantity.of_bytes((used // MEBIBYTE + 1) * MEBIBYTE)
-            if values.get(limit.request) == values[limit] and trial.held.get(limit.request) == trial.held.get(
-                limit
-            ):
-                values[limit.request] = least
-            values[limit] = least
-    opening = "The lowest limit that is above usage" if is_exact else "A limit above the whole pod's usage"
-    if values != _in_whole_bytes(trial.wanted):
+            used, is_lowest = refused[name][1], False
+        twins = all(each.get(limit.request) == each.get(limit) for each in (values, trial.held))
+        least = Quantity.of_bytes((used // MEBIBYTE + 1) * MEBIBYTE)
+        values |= dict.fromkeys((limit.request, limit) if twins else (limit,), least)
+    return values, is_lowest
+
+
+def limit_above_usage(trial: Trial) -> Iterator[Remedy]:
+    whole = _in_whole_bytes(trial.wanted)
+    values, is_lowest = _above_usage(trial, whole)
+    opening = "The lowest limit that is above usage" if is_lowest else "A limit above the whole pod's usage"
+    if values != whole:
         yield from other_size(trial, "size", opening, values)
 
 
