@@ -1,7 +1,6 @@
 """What the API server's rules say of a pod by itself, and how much its quotas have left."""
 
 from kubeallot.api.pod import Pod
-from kubeallot.api.quantity import ZERO
 from kubeallot.api.release import Behaviour, Gate, Release
 from kubeallot.cluster.apiserver.assumptions import Assumptions
 from kubeallot.cluster.apiserver.documents import Catalogue
@@ -11,15 +10,6 @@ from kubeallot.cluster.apiserver.rules import PodRules
 from kubeallot.cluster.cluster import Cluster
 
 
-class _QuotaBooks(Quotas):
-    def left(self, pod: Pod) -> dict[tuple[str, str], int]:
-        return {
-            (quota.name, key): hard.milli - self._used_of(quota, pod).get(key, ZERO).milli
-            for quota in self._covering(pod)
-            for key, hard in quota.hard.items()
-        }
-
-
 class Policies:
     def __init__(self, cluster: Cluster) -> None:
         documents = cluster.snapshot.documents
@@ -27,7 +17,7 @@ class Policies:
         self._without_quotas = {kind: each for kind, each in documents.items() if kind != "ResourceQuota"}
         self._ranges = Catalogue(LimitRange, documents, namespaced=True)
         self._quotas = Catalogue(ResourceQuota, documents, namespaced=True)
-        self._books = _QuotaBooks(self._quotas, cluster.api_release(""), Assumptions())
+        self._books = Quotas(self._quotas, cluster.api_release(""), Assumptions())
         self._by_release: dict[Release, PodRules] = {}
         self._by_node: dict[str, PodRules] = {}
 
@@ -53,5 +43,4 @@ class Policies:
         return self._ranges.of(pod.namespace)
 
     def quota_left(self, pod: Pod) -> dict[tuple[str, str], int]:
-        """In thousandths, by the name and the key of each quota that covers the pod."""
         return self._books.left(pod) if self._quotas.is_listed else {}

@@ -100,6 +100,14 @@ class Quotas:
                     used[key] = had + usage[key] if adds else max(had - usage[key], ZERO)
                 self._used[pod.namespace, quota.name] = used
 
+    def left(self, pod: Pod) -> dict[tuple[str, str], int]:
+        """In thousandths, by the name and the key of each quota that covers the pod."""
+        return {
+            (quota.name, key): hard.milli - self._used_of(quota, pod).get(key, ZERO).milli
+            for quota in self._covering(pod)
+            for key, hard in quota.hard.items()
+        }
+
     def _used_of(self, quota: ResourceQuota, pod: Pod) -> ResourceList:
         return self._used.get((pod.namespace, quota.name), quota.status.used)
 
