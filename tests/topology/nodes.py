@@ -79,3 +79,13 @@ def run(node, candidate, active=()):
 
 def cpus(node, uid, name="c0"):
     return format_cpus(node.pins(uid)[name].cpus)
+
+
+def format_lscpu(machine):
+    """As `lscpu -p` prints it, with each core given first- and second-level caches of its own."""
+    core_numbers = {}
+    lines = ["# CPU,Core,Socket,Node,,L1d,L1i,L2,L3"]
+    for cpu in machine.cpus:
+        core = core_numbers.setdefault(cpu.core, len(core_numbers))
+        lines.append(f"{cpu.id},{core},{cpu.socket},{cpu.numa_node},,{core},{core},{core},{cpu.cache}")
+    return "\n".join(lines) + "\n"

@@ -6,11 +6,10 @@ import pytest
 
 from kubeallot.api.errors import InputError
 from kubeallot.topology.cadvisor import parse_machine_info
-from kubeallot.topology.lscpu import format_lscpu, parse_lscpu
+from kubeallot.topology.lscpu import parse_lscpu
 from kubeallot.topology.machine import Cpu, NumaNode
-from kubeallot.topology.node_block import node_block_to_plain, parse_node_block
-from tests.recorded import load
-from tests.topology.nodes import GI, GPU, HEADER, STATIC_CPU, block
+from kubeallot.topology.node_block import parse_node_block
+from tests.topology.nodes import GI, GPU, HEADER, STATIC_CPU, block, format_lscpu
 
 # CPU, core, socket, NUMA node, L3; CPU 3 is offline.
 ROWS = [(0, 0, 0, 0, 0), (1, 1, 1, 1, 1), (2, 0, 0, 0, 0)]
@@ -160,13 +159,6 @@ def test_the_short_form_is_numbered_like_an_x86_server():
         (4 * GI, 2 * GI, (10, 20)),
         (4 * GI, GI, (20, 10)),
     ]
-
-
-def test_node_blocks_survive_being_written_out():
-    blocks = [parse_node_block(case["scenario"]["node"]) for case in load("topology")]
-    blocks.append(block(STATIC_CPU, {"cpus": 2, "memory": "1Gi", "swap": "1Gi"}, gpus=[None, 0]))
-    for each in blocks:
-        assert parse_node_block(node_block_to_plain(each)) == each
 
 
 SMALL = {"cpus": 4, "memory": "4Gi"}

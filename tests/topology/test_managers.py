@@ -8,7 +8,7 @@ from kubeallot.api.release import Release
 from kubeallot.checkpoint.states import CpuState, DeviceState, MemoryState
 from kubeallot.checkpoint.store import MemoryStore, StoreError
 from kubeallot.topology.hints import Affinity, Hints, mask_of
-from kubeallot.topology.lscpu import format_lscpu, parse_lscpu
+from kubeallot.topology.lscpu import parse_lscpu
 from kubeallot.topology.machine import PluginDevice
 from kubeallot.topology.managers import ResourceManagers
 from kubeallot.topology.outcome import Admission
@@ -22,6 +22,7 @@ from tests.topology.nodes import (
     block,
     container,
     cpus,
+    format_lscpu,
     managers,
     pod,
     policy,

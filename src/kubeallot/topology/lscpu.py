@@ -27,16 +27,6 @@ def parse_lscpu(text: str) -> Machine:
     return Machine(cpus, tuple(NumaNode(node) for node in sorted({cpu.numa_node for cpu in cpus})))
 
 
-def format_lscpu(machine: Machine) -> str:
-    """As `lscpu -p` prints it, with each core given first- and second-level caches of its own."""
-    core_numbers: dict[int, int] = {}
-    lines = ["# CPU,Core,Socket,Node,,L1d,L1i,L2,L3"]
-    for cpu in machine.cpus:
-        core = core_numbers.setdefault(cpu.core, len(core_numbers))
-        lines.append(f"{cpu.id},{core},{cpu.socket},{cpu.numa_node},,{core},{core},{core},{cpu.cache}")
-    return "\n".join(lines) + "\n"
-
-
 def _no_cpu_table() -> InputError:
     return InputError("this is not lscpu's table of CPUs; its summary has no core map", hint=_RUN_INSTEAD)
 

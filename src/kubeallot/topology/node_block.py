@@ -7,13 +7,12 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 
-from kubeallot.api.codec import Model, from_plain, to_plain
+from kubeallot.api.codec import Model, from_plain
 from kubeallot.api.cpuset import MOST_CPUS
 from kubeallot.api.errors import InputError, not_found
 from kubeallot.api.kubelet_config import KubeletConfig
-from kubeallot.api.pod import HUGE_PAGES_PREFIX
 from kubeallot.api.quantity import ZERO, Quantity
-from kubeallot.topology.lscpu import format_lscpu, parse_lscpu
+from kubeallot.topology.lscpu import parse_lscpu
 from kubeallot.topology.machine import Cpu, Machine, NumaNode, PluginDevice, PluginDevices, huge_page_resource
 
 S = TypeVar("S", bound=msgspec.Struct)
@@ -70,29 +69,6 @@ def parse_node_block(plain: object) -> NodeBlock:
         with _inside(f"devices[{resource}]"):
             devices[resource] = _devices(listed, machine)
     return NodeBlock(machine, config, devices)
-
-
-def node_block_to_plain(block: NodeBlock) -> dict[str, Any]:
-    """The long form, which `parse_node_block` reads back."""
-    nodes = enumerate(block.machine.numa_nodes)
-    machine = {"lscpu": format_lscpu(block.machine), "numa": [_plain_numa_node(*each) for each in nodes]}
-    if block.machine.swap:
-        machine["swap"] = str(Quantity.of_bytes(block.machine.swap))
-    plain = {"machine": machine, "kubelet": to_plain(block.config)}
-    return {**plain, "devices": to_plain(block.devices)} if block.devices else plain
-
-
-def _plain_numa_node(position: int, node: NumaNode) -> dict[str, Any]:
-    plain: dict[str, Any] = {} if node.id == position else {"id": node.id}
-    if node.memory is not None:
-        plain["memory"] = str(Quantity.of_bytes(node.memory))
-    for resource, size in node.huge_pages.items():
-        if size or resource not in _NO_HUGE_PAGES:
-            page = resource.removeprefix(HUGE_PAGES_PREFIX)
-            plain.setdefault("hugepages", {})[page] = size // Quantity.parse(page).value
-    if node.distances:
-        plain["distances"] = list(node.distances)
-    return plain
 
 
 @contextmanager

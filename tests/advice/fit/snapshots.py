@@ -4,9 +4,9 @@ import json
 
 from kubeallot import DirectoryStore, Pod, Release, ResourceManagers, from_plain, to_plain
 from kubeallot.topology.allocatable import node_allocatable, node_capacity
-from kubeallot.topology.lscpu import format_lscpu
 from kubeallot.topology.node_block import parse_node_block
 from tests.command_line import kubeallot
+from tests.topology.nodes import format_lscpu
 
 VERSION = "v1.34.3"
 ENDED = {"phase": "Succeeded"}
