@@ -6,7 +6,7 @@ from tests.recorded import cases, write_files
 from tests.recorded_views import replay_view, verdict_view
 
 
-@cases("resize", "topology")
+@cases("resize", "topology", "events")
 def test_a_replay_gives_the_recorded_timeline(case):
     got, want = replay_view(library.replay(case["scenario"], version="1.34")), replay_view(case["recorded"])
     assert got["allocatable"] == want["allocatable"]

@@ -114,6 +114,16 @@ def test_on_a_node_that_pins_a_resize_needs_the_pins_to_be_sure():
     assert "managers again" in ask(cluster, memory="2Gi").assumptions[0]
 
 
+@pytest.mark.parametrize(("version", "verdict"), [("1.36", "Deferred"), ("1.37", "Accepted")])
+def test_a_pod_that_is_bound_but_not_yet_admitted_counts_until_1_37(version, verdict):
+    cluster = dumped(simulated(pod("a", "1")), version=version)
+    cluster.snapshot.pods["default/new"] = pod("new", "2", status={"phase": "Pending"})
+    result = ask(cluster, cpu=3)
+    assert result.verdict == verdict
+    assert any("yet to admit" in each for each in result.assumptions) == (version == "1.37")
+    assert ask(cluster, "new", cpu=3).verdict == "Accepted"
+
+
 def test_a_checkpoint_tells_the_policy_where_the_configuration_is_missing():
     cluster = dumped(simulated(pod("a", "1 1Gi", "1 1Gi")), with_config=False, states=[CpuState("static")])
     assert (ask(cluster, cpu=2).verdict, ask(cluster, cpu=2).assumptions) == ("Infeasible", [])

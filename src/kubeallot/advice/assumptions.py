@@ -12,7 +12,7 @@ from kubeallot.cluster.cluster import Cluster
 from kubeallot.cluster.what_if import Outcome, Verdict, WhatIf
 from kubeallot.kubelet.actuation import BELOW_USAGE, limit_falls
 from kubeallot.kubelet.ledger import demand, status_agrees
-from kubeallot.kubelet.recovery import is_ahead_of_kubelet, refused_limits
+from kubeallot.kubelet.recovery import awaits_admission, is_ahead_of_kubelet, refused_limits
 from kubeallot.kubelet.resize_plan import size_of
 from kubeallot.kubelet.runtime import WHOLE_POD
 
@@ -32,9 +32,18 @@ def node_assumptions(cluster: Cluster, name: str) -> list[str]:
     if "pods" not in node.status.allocatable:
         most = cluster.setup(name).node.status.allocatable["pods"]
         found.append(f"{name} states no allocatable pod count, and is taken to have room for {most}.")
+    if release.has(Behaviour.UNADMITTED_PODS_DO_NOT_COUNT):
+        found += _unadmitted(cluster, name)
     if unstated := cluster.unstated_room(name):
         found.append(f"{name} states no {listing(unstated)}, and is taken to have what its running pods use.")
     return found
+
+
+def _unadmitted(cluster: Cluster, name: str) -> Iterator[str]:
+    recorded = [each.pods for each in cluster.files(name).states if isinstance(each, AllocatedState)]
+    new = [pod for pod in cluster.pods_on(name) if awaits_admission(pod)]
+    if names := [pod.full_name for pod in new if not any(pod.uid in each for each in recorded)]:
+        yield f"Pods that the kubelet has yet to admit are taken to hold no room: {listing(names)}."
 
 
 def node_warnings(cluster: Cluster, name: str) -> list[str]:

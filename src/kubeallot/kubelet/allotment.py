@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from kubeallot.api.errors import Refusal
 from kubeallot.api.node import Node
-from kubeallot.api.pod import Pod
-from kubeallot.api.release import Gate, Release
+from kubeallot.api.pod import RESIZABLE, Pod
+from kubeallot.api.release import Behaviour, Gate, Release
 from kubeallot.checkpoint.states import AllocatedState
 from kubeallot.checkpoint.store import Store, StoreError
 from kubeallot.kubelet import events
@@ -17,7 +17,7 @@ from kubeallot.kubelet.hooks import Hooks
 from kubeallot.kubelet.ledger import Ledger, status_agrees
 from kubeallot.kubelet.preemption import PREEMPTED
 from kubeallot.kubelet.records import Records, overlay, record_of
-from kubeallot.kubelet.recovery import allocated_record, is_ahead_of_kubelet
+from kubeallot.kubelet.recovery import allocated_record, awaits_admission, is_ahead_of_kubelet
 
 
 class _Everything:
@@ -49,6 +49,7 @@ class Allotment:
         self.dismissals: dict[str, Refusal] = {}
         self._keeps_records = release.enabled(Gate.IN_PLACE_RESIZE)
         self._records_pod_level = release.enabled(Gate.RESIZE_POD_LEVEL)
+        self._counts_unadmitted = not release.has(Behaviour.UNADMITTED_PODS_DO_NOT_COUNT)
         self._hooks = hooks
         self._guard = guard
 
@@ -56,10 +57,47 @@ class Allotment:
         record = self.records.by_uid.get(desired.metadata.uid)
         return overlay(desired, record, records_pod_level=self._records_pod_level)
 
+    def admit(self, desired: Pod) -> Refusal | None:
+        """At its recorded size, if it has one. Mirror, ended and terminating pods are not judged."""
+        uid = desired.uid
+        self.desired[uid] = desired
+        if desired.is_mirror or desired.has_ended:
+            return None
+        allocated = self.allocated(desired)
+        if desired.metadata.deletion_timestamp:
+            if uid in self.records.by_uid or self._counts_unadmitted:
+                self.ledger.put(allocated)
+        elif refusal := self.judge(allocated, is_resize=False):
+            self.dismiss(uid, refusal)
+            return refusal
+        else:
+            self.dismissals.pop(uid, None)
+            self._record_admission(allocated)
+        self.request_sync(uid)
+        return None
+
+    def recount(self, allocated: Pod) -> bool:
+        """Say whether the pod's CPU or memory footprint fell."""
+        uid = allocated.metadata.uid
+        if uid not in self.ledger:
+            return False
+        before, after = self.ledger.footprint(uid), self.ledger.put(allocated)
+        if allocated.has_ended:
+            self.ledger.drop(uid)
+        return before != after and any(after.get(name, 0) < before.get(name, 0) for name in RESIZABLE)
+
+    def forget(self, uid: str) -> None:
+        self.ledger.drop(uid)
+        for kept in (self.desired, self.dismissals, self.records.by_uid):
+            kept.pop(uid, None)
+
     def resume(self, desired: Pod) -> Pod:
         """Count a pod that is admitted already, and return it as allocated. Status makes up for a record."""
         records, uid = self.records.by_uid, desired.metadata.uid
         if self._keeps_records and uid not in records:
+            if not self._counts_unadmitted and awaits_admission(desired):
+                records[uid] = record_of(desired, self.release)
+                return desired
             if not (desired.status.is_resizing or is_ahead_of_kubelet(desired)) and status_agrees(desired):
                 # As nearly always, there is no earlier size to work out.
                 records[uid] = record_of(desired, self.release)
@@ -96,7 +134,7 @@ class Allotment:
         self.dismissals[uid] = why
         self.request_sync(uid)
 
-    def record_admission(self, allocated: Pod) -> None:
+    def _record_admission(self, allocated: Pod) -> None:
         """A failed write does not undo an admission: the next write catches up."""
         self.ledger.put(allocated)
         if self._keeps_records:

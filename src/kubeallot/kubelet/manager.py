@@ -12,7 +12,7 @@ from kubeallot.api.errors import InputError, Refusal
 from kubeallot.api.kubelet_config import KubeletConfig
 from kubeallot.api.meta import Condition, parse_time
 from kubeallot.api.node import Node
-from kubeallot.api.pod import RESIZABLE, Pod, Resources
+from kubeallot.api.pod import Pod, Resources
 from kubeallot.api.release import Behaviour, Gate, Release
 from kubeallot.checkpoint.states import ActuatedState, PodRecord
 from kubeallot.checkpoint.store import MemoryStore, NullStore, Store
@@ -99,7 +99,7 @@ class AllocationManager:
             if not pod.metadata.uid:
                 raise InputError("is missing", subject=f"Pod {pod.full_name}", field="metadata.uid")
         with self._guard:
-            refusals = {pod.uid: refusal for pod in batch if (refusal := self._admit(pod))}
+            refusals = {pod.uid: refusal for pod in batch if (refusal := self._pods.admit(pod))}
             admitted = [pod for pod in batch if pod.uid in self._pods.ledger and self._resizes]
             for pod in admitted:
                 self._conditions.restore(pod, keep_seniority=False)
@@ -109,24 +109,6 @@ class AllocationManager:
             if resized:
                 self._resizer.retry(Trigger.PODS_ADDED)
             return refusals
-
-    def _admit(self, desired: Pod) -> Refusal | None:
-        pods, uid = self._pods, desired.uid
-        pods.desired[uid] = desired
-        if desired.is_mirror or desired.has_ended:
-            return None
-        allocated = pods.allocated(desired)
-        if desired.metadata.deletion_timestamp:
-            if uid in pods.records.by_uid or not self.release.has(Behaviour.UNADMITTED_PODS_DO_NOT_COUNT):
-                pods.ledger.put(allocated)
-        elif refusal := pods.judge(allocated, is_resize=False):
-            pods.dismiss(uid, refusal)
-            return refusal
-        else:
-            pods.dismissals.pop(uid, None)
-            pods.record_admission(allocated)
-        pods.request_sync(uid)
-        return None
 
     def resume_pods(self, pods: Iterable[Pod]) -> list[Pod]:
         """Carry on where a running kubelet stands: no admission and no pass. It returns the allocated pods.
@@ -173,7 +155,7 @@ class AllocationManager:
                 return
             old, pods.desired[uid] = pods.desired[uid], pod
             allocated = pods.allocated(pod)
-            freed_room = self._recount(allocated)
+            freed_room = pods.recount(allocated)
             if pod.spec is not old.spec and self._resizes and self._is_resize(old, pod):
                 if allocated is not pod:
                     self._resizer.push(uid)
@@ -191,16 +173,6 @@ class AllocationManager:
     def _is_resize(self, old: Pod, new: Pod) -> bool:
         return self.metrics.count_requested_changes(old, new) or old.spec.resources != new.spec.resources
 
-    def _recount(self, allocated: Pod) -> bool:
-        """Say whether the pod's CPU or memory footprint fell."""
-        ledger, uid = self._pods.ledger, allocated.metadata.uid
-        if uid not in ledger:
-            return False
-        before, after = ledger.footprint(uid), ledger.put(allocated)
-        if allocated.has_ended:
-            ledger.drop(uid)
-        return before != after and any(after.get(name, 0) < before.get(name, 0) for name in RESIZABLE)
-
     def end_pod(self, uid: str) -> None:
         """Its containers have stopped for good. That frees its room, but starts no pass."""
         with self._guard:
@@ -211,12 +183,10 @@ class AllocationManager:
     def remove_pods(self, uids: Iterable[str]) -> None:
         with self._guard:
             for uid in uids:
-                if pod := self._pods.desired.pop(uid, None):
+                if pod := self._pods.desired.get(uid):
                     self._conditions.clear_pending(pod, "terminated")
                 self._conditions.clear_in_progress(uid)
-                self._pods.ledger.drop(uid)
-                self._pods.dismissals.pop(uid, None)
-                self._pods.records.by_uid.pop(uid, None)
+                self._pods.forget(uid)
                 self._actuated.by_uid.pop(uid, None)
                 if self._managers:
                     self._managers.release_pod(uid)

@@ -102,6 +102,11 @@ def as_actuated(allocated: Pod, actuated: PodRecord) -> Pod:
     return overlay(allocated, actuated) if allocated.status.condition(RESIZE_IN_PROGRESS) else allocated
 
 
+def awaits_admission(pod: Pod) -> bool:
+    """A kubelet lists a pod's containers in the first status that it writes."""
+    return pod.status.phase == "Pending" and not pod.status.container_statuses
+
+
 def has_containers(pod: Pod) -> bool:
     """Whether the status shows a container that the runtime knows."""
     statuses = pod.status.all_container_statuses
