@@ -7,6 +7,7 @@ Run `python -m benchmarks.cluster_dump FILE [NODES]` to write one.
 import hashlib
 import random
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -87,6 +88,11 @@ def objects(nodes: int = FULL_SIZE) -> Iterator[Plain]:
             yield _controller(app, "ReplicaSet", len(its_nodes))
     for app, its_nodes in homes.items():
         yield from (_pod(app, index, node) for index, node in enumerate(its_nodes))
+
+
+def pod_names(nodes: int = FULL_SIZE) -> list[tuple[App, str]]:
+    replicas = Counter(app for held in placement(nodes) for app in held)
+    return [(app, _pod_name(app, index)) for app, count in replicas.items() for index in range(count)]
 
 
 def write_dump(path: Path, nodes: int = FULL_SIZE) -> None:
@@ -232,10 +238,18 @@ def _controller(app: App, kind: str, replicas: int) -> Plain:
     }
 
 
+def _owner_kind(app: App) -> str:
+    return "ReplicaSet" if app.kind == "Deployment" else app.kind
+
+
+def _pod_name(app: App, index: int) -> str:
+    suffix = str(index) if app.kind == "StatefulSet" else f"{index * 40_507 % 0x100000:05x}"
+    return f"{_controller_name(app, _owner_kind(app))}-{suffix}"
+
+
 def _pod(app: App, index: int, node: int) -> Plain:
-    owner = "ReplicaSet" if app.kind == "Deployment" else app.kind
+    owner, name = _owner_kind(app), _pod_name(app, index)
     prefix = f"{_controller_name(app, owner)}-"
-    name = prefix + (str(index) if owner == "StatefulSet" else f"{index * 40_507 % 0x100000:05x}")
     metadata = _metadata("Pod", app.namespace, name, _labels(app, "Pod")) | _owned_by(app, owner)
     tolerations = [
         {

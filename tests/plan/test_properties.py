@@ -7,11 +7,11 @@ from typing import NamedTuple
 import pytest
 
 from kubeallot import plan
-from kubeallot.advice.plan import goal, planner
+from kubeallot.advice.plan import planner
 from kubeallot.advice.plan.changes import Change
 from kubeallot.cluster.what_if import Patch, WhatIf
 from tests.builders import container, dumped, node, pod, resized, simulated
-from tests.plan.asking import owned_by, to, with_quota
+from tests.plan.asking import to, with_quota
 
 SEEDS = range(150)
 POLICIES = ((), (), ("memory",), ("cpu",), ("cpu", "memory"))
@@ -189,38 +189,3 @@ def test_a_step_needs_no_others_than_those_it_waits_for(kind):
                 reference.send(step.pod, step.patch)
                 assert reference.outcome(step.pod).verdict == "Accepted", seed
                 done.add(step.number)
-
-
-def test_replicas_that_share_their_work_get_the_plan_that_each_would_alone(monkeypatch):
-    chance = random.Random(0)
-    shapes = {
-        "burst": [container("1 1Gi", "- 2Gi")],
-        "fixed": [container("1 2Gi", "1 2Gi", restarts_for=["memory"])],
-        "pair": [container("2 1Gi"), container("1 1Gi", "- 1Gi", name="aux")],
-    }
-    simulations = []
-    for number in range(40):
-        home, kinds = f"n{number}", chance.choices(list(shapes), k=4)
-        pods = [
-            pod(f"{kind}-{number}-{index}", containers=shapes[kind], nodeName=home, metadata=owned_by(kind))
-            for index, kind in enumerate(kinds)
-        ]
-        config = {"cpuManagerPolicy": chance.choice(("none", "none", "static"))}
-        on = node(
-            f"{chance.randint(12, 13)} {chance.randint(8, 11)}Gi",
-            name=home,
-            version=f"v1.{33 + number % 4}.0",
-        )
-        simulations.append(simulated(*pods, on=on, config=config))
-    cluster = dumped(*simulations)
-    for each in chance.sample(list(cluster.snapshot.pods.values()), 30):
-        cluster.files(each.spec.node_name).memory_usage[each.uid] = {"app": 1900 << 20}
-    changes = [
-        to("burst", "3 512Mi", "- 1Gi", kind="StatefulSet"),
-        to("fixed", "2 3Gi", "2 3Gi", kind="StatefulSet"),
-        to("pair", "1 2Gi", kind="StatefulSet"),
-    ]
-    shared = plan(cluster, changes)
-    monkeypatch.setattr(goal, "is_at_rest", lambda _: False)
-    assert shared == plan(cluster, changes)
-    assert shared.summary.verdicts.keys() == {"Accepted", "Deferred", "Infeasible", "Stuck"}

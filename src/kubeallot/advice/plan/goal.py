@@ -167,7 +167,7 @@ class Goals:
 
 
 def is_at_rest(pod: Pod) -> bool:
-    """Whether it is an ordinary pod, and its status shows it running at the size of its spec."""
+    """Whether it is an ordinary pod, running at the size of its spec as far as its status shows."""
     spec, status = pod.spec, pod.status
     if (
         status.phase != "Running"
@@ -178,11 +178,12 @@ def is_at_rest(pod: Pod) -> bool:
     ):
         return False
     shown = {each.name: each for each in status.all_container_statuses}
-    for container in spec.lasting_containers:
+    # A pod that was written by hand may have no container statuses at all.
+    for container in spec.lasting_containers if shown else ():
         own, size = shown.get(container.name), container.resources
-        if not (
-            own and own.state.running and own.resources == size and own.allocated_resources == size.requests
-        ):
+        if not (own and own.state.running and own.resources == size):
+            return False
+        if own.allocated_resources and own.allocated_resources != size.requests:
             return False
     return all(each.state.terminated or each.state.running for each in status.init_container_statuses)
 
@@ -191,4 +192,5 @@ def _shape(pod: Pod) -> object:
     """All that a wish, the API server or a sync reads of a pod at rest."""
     spec = pod.spec
     default = pod.metadata.annotations.get(DEFAULT_CONTAINER_ANNOTATION)
-    return spec.containers, spec.init_containers, spec.overhead, spec.os, pod.status.qos_class, default
+    containers = spec.containers, spec.init_containers
+    return containers, spec.restart_policy, spec.overhead, spec.os, pod.status.qos_class, default

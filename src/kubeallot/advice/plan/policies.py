@@ -32,12 +32,15 @@ class Policies:
         return self._by_node[node]
 
     def judges_alone(self, pod: Pod) -> bool:
-        """Whether `rules` are all that the API server applies: it looks at no quota, and at no node."""
+        """Whether `rules` are all that the API server applies, and have nothing to assume.
+
+        That is so where it looks at no quota and no node, and has no LimitRanges to choose between.
+        """
         release = self.rules(pod).release
         reads_node = release.has(Behaviour.API_CHECKS_NODE_ON_RESIZE) or release.enabled(
             Gate.NODE_DECLARED_FEATURES
         )
-        return not (reads_node or self._quotas.of(pod.namespace))
+        return not (reads_node or self._quotas.of(pod.namespace) or len(self.ranges(pod)) > 1)
 
     def ranges(self, pod: Pod) -> list[LimitRange]:
         return self._ranges.of(pod.namespace)

@@ -63,7 +63,9 @@ class Verdicts:
 
     def _plain_result(self, what_if: WhatIf, move: PodMove, outcome: Outcome) -> PlannedResize:
         goal, origins = move.wanted.goal, move.wanted.origins
-        is_typical = goal.is_at_rest and outcome.verdict is Verdict.ACCEPTED and not outcome.victims
+        # A checkpoint may hold another size than the status shows.
+        is_at_rest = goal.is_at_rest and move.allocated is move.pod
+        is_typical = is_at_rest and outcome.verdict is Verdict.ACCEPTED and not outcome.victims
         node = what_if.node(move.pod.spec.node_name) if is_typical else None
         if node and not node.managers and goal in self._models:
             return replace(

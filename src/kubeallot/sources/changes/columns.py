@@ -2,6 +2,7 @@
 
 import re
 from decimal import Decimal
+from functools import lru_cache
 
 import msgspec
 
@@ -131,6 +132,7 @@ def _words(title: str) -> list[str]:
     return [joined] if joined in _KIND_TITLES else words
 
 
+@lru_cache(maxsize=1 << 14)
 def amount_in(cell: str, column: Size, *, decimal_comma: bool) -> Quantity | None:
     """None for a cell that asks for nothing. `decimal_comma` is whether the file may write 1,5 for 1.5."""
     cell = _ARROW.split(cell)[-1]
