@@ -10,8 +10,9 @@ from kubeallot.api.codec import Model
 from kubeallot.api.errors import InputError
 from kubeallot.api.meta import Metadata
 from kubeallot.api.node import Node
-from kubeallot.api.pod import Pod
+from kubeallot.api.pod import Container, Pod
 from kubeallot.api.workload import Workload
+from kubeallot.cluster.apiserver.defaults import default_resources, with_containers
 from kubeallot.cluster.snapshot import Document, NodeFiles, Snapshot
 from kubeallot.sources.annotations import add_fleet_nodes
 from kubeallot.sources.kinds import KINDS
@@ -76,6 +77,8 @@ class SnapshotBuilder:
             pod = replace(pod, metadata=metadata)
         if not pod.spec.containers:
             raise InputError("a pod needs at least one container", field="spec.containers")
+        if _lacks_requests(pod):
+            pod = replace(pod, spec=with_containers(pod.spec, _with_requests))
         key = f"{metadata.namespace}/{metadata.name}"
         held = self.snapshot.pods.setdefault(key, pod)
         if held is not pod and held != pod and self._supersedes(metadata, held.metadata, f"Pod {key}"):
@@ -161,3 +164,15 @@ def _version(metadata: Metadata) -> int:
 def _stable_uid(metadata: Metadata) -> str:
     digits = hashlib.sha256(f"{metadata.namespace}/{metadata.name}".encode()).hexdigest()
     return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:32]}"
+
+
+def _lacks_requests(pod: Pod) -> bool:
+    """Only a pod written by hand has a limit without a request: the API server fills that in."""
+    for each in pod.spec.all_containers:
+        if not each.resources.limits.keys() <= each.resources.requests.keys():
+            return True
+    return False
+
+
+def _with_requests(container: Container) -> Container:
+    return replace(container, resources=default_resources(container.resources))
