@@ -10,6 +10,7 @@ from kubeallot.apply.applier import Applier
 from tests.command_line import kubeallot
 from tests.fleet.running import FleetProcess, Pods, container
 from tests.real_cluster import eventually
+from tests.sources.shop import an, apply, custom_resource
 
 GROUP = {
     "name": "node",
@@ -142,3 +143,38 @@ def test_a_swap_of_quota_across_nodes(plane, pods, run, how):
         assert in_force(pods) == BEFORE
         subprocess.run(["sh", "-c", planned.json["script"]], check=True)
     assert in_force(pods) == SWAPPED
+
+
+def test_the_vpas_of_a_live_cluster(plane, pods):
+    missing = kubeallot("plan", "--vpa", "--kubeconfig", plane.kubeconfig())
+    assert missing.status == 2 and "VerticalPodAutoscaler" in missing.err, missing.err
+    kind, group = "VerticalPodAutoscaler", "autoscaling.k8s.io"
+    apply(plane, custom_resource(kind, group, "v1", "verticalpodautoscalers"))
+    plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
+    labels, node = {"app": "web"}, next(_nodes)
+    template = {
+        "metadata": {"labels": labels},
+        "spec": {"nodeName": node, "containers": [container(guaranteed=True)]},
+    }
+    web = {"replicas": 2, "selector": {"matchLabels": labels}, "template": template}
+    spec = {
+        "targetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"},
+        "updatePolicy": {"updateMode": "InPlaceOrRecreate"},
+    }
+    advice = {"containerRecommendations": [{"containerName": "app", "target": {"cpu": "2"}}]}
+    apply(
+        plane,
+        an("Deployment", "apps/v1", "web", pods.namespace, spec=web),
+        an(kind, f"{group}/v1", "web", pods.namespace, spec=spec, status={"recommendation": advice}),
+    )
+    eventually(lambda: [each["status"]["phase"] for each in pods.all()] == ["Running"] * 2)
+    # The neighbour is in another namespace, and leaves room for one replica to grow.
+    others = Pods(plane)
+    eventually(lambda: others.run("neighbour", node))
+    for scope in ((), ("-n", pods.namespace)):
+        planned = kubeallot("plan", "--vpa", "--kubeconfig", plane.kubeconfig(), *scope, "-o", "json")
+        summary = planned.json["summary"]
+        assert (summary["verdicts"], summary["vpaEvictions"]) == ({"Accepted": 1, "Deferred": 1}, 1)
+    applied = kubeallot("plan", "--vpa", "--kubeconfig", plane.kubeconfig(), "--apply", "-y", "-o", "json")
+    assert (applied.status, endings(applied)) == (1, ["Done"])
+    assert sorted(in_force(pods).values()) == [("1", "1Gi"), ("2", "1Gi")]

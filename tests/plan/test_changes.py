@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from kubeallot import InputError, plan, read_changes
+from kubeallot import InputError, load, plan, read_changes
 from tests.builders import container, dumped, node, pod, sidecar, simulated
 from tests.plan.asking import new_values, owned_by, verdicts, with_object
 
@@ -276,3 +276,40 @@ def test_a_vpa_without_a_recommendation_and_a_pod_without_its_node_are_said(plan
         ["the input lacks the node of lost"],
         {"db": "Accepted"},
     )
+
+
+def test_a_vpa_without_a_recommendation_evicts_nothing(planned):
+    cluster = with_object(shop(), "VerticalPodAutoscaler", spec=vpa(mode="Recreate")["spec"])
+    answer = planned(cluster, "name,cpu\nweb,2\n")
+    assert (answer.summary.verdicts, answer.summary.vpa_evictions) == ({"Accepted": 2}, 0)
+
+
+@pytest.mark.parametrize(
+    ("least", "most", "is_said"), [("1", "2", True), ("1100m", "2", False), (0.5, 0.9, False)]
+)
+def test_requests_within_a_vpas_bounds_are_said(planned, least, most, is_said):
+    autoscaler = vpa({"cpu": most})
+    (recommended,) = autoscaler["status"]["recommendation"]["containerRecommendations"]
+    recommended.update(lowerBound={"cpu": least}, upperBound={"cpu": most})
+    said = "The requests are within the bounds of the VPA sizer, so it may not act yet."
+    assert planned(shop(), autoscaler).results[0].warnings == [said] * is_said
+
+
+def test_krr_means_the_pods_that_it_lists_beside_those_that_the_workload_owns(planned):
+    answer = planned(shop(), {"scans": [scan(("?", MI << 10), ("?", "?"), pods=("web-abc-1", "db"))]})
+    assert list(verdicts(answer)) == ["db", "web-abc-1", "web-abc-2"]
+
+
+def test_a_custom_kind_may_be_written_in_any_case(planned):
+    cluster = dumped(simulated(pod("broker-0", "1", metadata=owned_by("broker", "StrimziPodSet"))))
+    assert verdicts(planned(cluster, "kind,name,cpu\nstrimzipodset,broker,2\n")) == {"broker-0": "Accepted"}
+
+
+def test_a_pod_written_with_limits_alone_asks_for_them(planned, tmp_path):
+    spec = {"nodeName": "n1", "containers": [container("", "2 1Gi")]}
+    items = [{"kind": "Pod", "metadata": {"name": name}, "spec": spec} for name in "ab"]
+    room = {"allocatable": {"cpu": 4, "memory": "4Gi"}}
+    items.append({"kind": "Node", "metadata": {"name": "n1"}, "status": room})
+    (tmp_path / "dump.json").write_text(json.dumps({"kind": "List", "items": items}))
+    (result,) = planned(load(tmp_path / "dump.json"), "pod,cpu\na,3\n").results
+    assert (result.verdict, new_values(result)) == ("Deferred", {"requests.cpu": "3", "limits.cpu": "3"})

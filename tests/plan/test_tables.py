@@ -32,6 +32,7 @@ def read(tmp_path):
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", " , "),
         CLEAN.replace("1500m,1536Mi", "\uff11.\uff15,1536").replace("memory\n", "memory\n,,,cores,[MiB]\n"),
+        CLEAN.replace("memory\n", "memory,notes\n").replace("Mi\n", 'Mi,"was:\nkind: Job"\n'),
         "sep=;\n" + CLEAN.replace(",", ";"),
         "Right-sizing, March\n,,,,\n\n" + CLEAN + ",,,,\nTotal,,,1500m,1536Mi\nChecked in March\n",
         "# " + CLEAN + "# shop,deploy/old,app,1,1Gi\n",

@@ -5,7 +5,7 @@ from typing import Literal
 
 from kubeallot.advice.plan.changes import Ask, Change, no_such_container
 from kubeallot.advice.plan.policies import Policies
-from kubeallot.advice.sizes import LIMITS, REQUESTS, Field
+from kubeallot.advice.sizes import LIMITS, REQUESTS, Field, differing, values_of
 from kubeallot.advice.words import resource_name
 from kubeallot.api.codec import Model, from_plain
 from kubeallot.api.errors import InputError
@@ -20,7 +20,8 @@ from kubeallot.cluster.what_if import Verdict
 KIND = "VerticalPodAutoscaler"
 IN_PLACE_OR_RECREATE = "InPlaceOrRecreate"
 _RECREATING = ("Recreate", "Auto")
-_MODES = ("Off", "Initial", "InPlace", IN_PLACE_OR_RECREATE, *_RECREATING)
+_PASSIVE = ("Off", "Initial")
+_MODES = (*_PASSIVE, "InPlace", IN_PLACE_OR_RECREATE, *_RECREATING)
 EVICTS_WHEN = {
     Verdict.REFUSED: "because the API server refuses the resize",
     Verdict.INFEASIBLE: "because the resize is Infeasible",
@@ -61,6 +62,17 @@ class _Spec(Model, frozen=True):
 class _ForContainer(Model, frozen=True):
     container_name: str
     target: ResourceList = {}
+    lower_bound: ResourceList = {}
+    upper_bound: ResourceList = {}
+
+    def tolerates(self, requests: ResourceList) -> bool:
+        return all(
+            resource in requests
+            and resource in self.lower_bound
+            and self.lower_bound[resource] <= requests[resource]
+            and requests[resource] <= self.upper_bound.get(resource, requests[resource])
+            for resource in self.target
+        )
 
 
 class _Recommendation(Model, frozen=True):
@@ -101,11 +113,17 @@ class Autoscaler(Model, frozen=True):
         containers = {each.name: each for each in pod.spec.lasting_containers}
         limits = [limit for each in policies.ranges(pod) for limit in each.spec.limits]
         bounds = [each for each in limits if each.type == "Container"]
+        is_tolerated = True
         for each in self.status.recommendation.container_recommendations:
-            if each.container_name in containers:
-                self._size(containers[each.container_name], each.target, bounds, ask)
+            if container := containers.get(each.container_name):
+                self._size(container, each.target, bounds, ask)
+                is_tolerated &= each.tolerates(container.resources.requests)
             else:
                 ask.misses.append(no_such_container(each.container_name))
+        if is_tolerated and self.mode not in _PASSIVE and differing(ask.values, values_of(pod)):
+            ask.warnings.append(
+                f"The requests are within the bounds of the VPA {name}, so it may not act yet."
+            )
         if any(each.type == "LowConfidence" and each.status == "True" for each in self.status.conditions):
             ask.warnings.append(f"The VPA {name} has low confidence in its recommendation.")
         if self.mode not in _MODES:

@@ -38,7 +38,7 @@ class Change(msgspec.Struct, frozen=True, kw_only=True):
     # An empty kind stands for any pod or workload of that name.
     target: Target
     wish: Wish
-    # For a target that the snapshot does not know: the names of its pods, where the file lists them.
+    # The names of its pods, where the file lists them. They count even if the snapshot shows no such owner.
     pods: tuple[str, ...] | None = None
     # Why there is nothing to do, such as a recommendation that is yet to be made.
     void: str = ""

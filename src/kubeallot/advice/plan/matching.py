@@ -154,12 +154,12 @@ class Matcher:
     def _found(self, change: Change, namespace: str | None) -> list[Pod]:
         target = change.target
         by_kind = self.index.named(namespace, target.name)
-        if target.kind in by_kind:
-            return by_kind[target.kind]
-        if change.pods is not None:
-            listed = [pod for name in change.pods for pod in self.index.named(namespace, name).get(POD, ())]
-            if listed or not change.pods:
-                return listed
+        listed = [pod for name in change.pods or () for pod in self.index.named(namespace, name).get(POD, ())]
+        for kind, pods in by_kind.items():
+            if kind.lower() == target.kind.lower():
+                return list({pod.metadata.uid: pod for pod in (*pods, *listed)}.values()) if listed else pods
+        if listed or change.pods == ():
+            return listed
         if by_kind and not target.kind:
             kinds = [kind for kind in by_kind if kind not in _LESSER_KINDS] or list(by_kind)
             if len(kinds) > 1:

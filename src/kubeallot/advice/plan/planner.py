@@ -83,10 +83,10 @@ def _in_namespace(own: list[Change], namespace: str | None) -> list[Change]:
 
 
 def _governors(matcher: Matcher, home: str | None, changes: Sequence[Change]) -> dict[str, Autoscaler]:
-    """By UID, each pod's VPA, whether or not its change comes from there."""
+    """By UID, each pod's VPA, whether or not its change comes from there. One with no advice is idle."""
     return {
         pod.metadata.uid: each.wish
         for each in changes
-        if isinstance(each.wish, Autoscaler)
+        if isinstance(each.wish, Autoscaler) and not each.void
         for pod in matcher.index.named(each.namespace or home, each.target.name).get(each.target.kind, ())
     }

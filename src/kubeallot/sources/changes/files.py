@@ -47,9 +47,13 @@ def _read(path: str) -> list[Change]:
 
 
 def _is_table(path: str, data: bytes) -> bool:
-    if looks_like_json(data) or _YAML_OBJECT.search(data):
+    if looks_like_json(data):
         return False
-    return path.lower().endswith(_TABLES) or has_header(data.decode())
+    is_named_so = path.lower().endswith(_TABLES)
+    if _YAML_OBJECT.search(data):
+        # A cell of notes may quote a manifest.
+        return is_named_so and has_header(data.decode())
+    return is_named_so or has_header(data.decode())
 
 
 def _documents(data: bytes, file: str) -> Iterator[Change]:
