@@ -9,7 +9,7 @@ from kubeallot.advice.words import counted, figure, listing
 from kubeallot.api.pod import CPU, MEMORY
 from kubeallot.api.quantity import Quantity
 from kubeallot.cluster.what_if import Verdict
-from kubeallot.report.results import changes_text, details, labelled
+from kubeallot.report.results import details, labelled, results_table
 from kubeallot.report.text import printable, table
 
 # Beyond this many, reasons and notes are left to the wide and structured forms.
@@ -87,25 +87,10 @@ def _amounts(totals: dict[str, str]) -> str:
 
 
 def _results_table(results: Sequence[PlannedResize], wide: bool) -> str:
-    header = [
-        "NAMESPACE",
-        "POD",
-        "NODE",
-        "VERDICT",
-        "CHANGE",
-        "RESTARTS",
-        *(("FROM", "MESSAGE") if wide else ()),
-    ]
-    rows = (
-        [
-            *(each.namespace, each.pod, each.node or "<none>", each.verdict),
-            changes_text(each.changes, named=len(each.containers) > 1),
-            ",".join(each.restarts) or "-",
-            *((", ".join(each.origins), each.message) if wide else ()),
-        ]
-        for each in results
+    more = (
+        {"FROM": lambda each: ", ".join(each.origins), "MESSAGE": lambda each: each.message} if wide else {}
     )
-    return table(header, rows)
+    return results_table(results, more)
 
 
 def _details(results: Sequence[PlannedResize], wide: bool) -> Iterator[str]:

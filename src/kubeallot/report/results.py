@@ -1,33 +1,32 @@
 """Answers about resizes as text: a table, then for each pod why, and what would help."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 from kubeallot.advice.results import Result, ValueChange
 from kubeallot.report.text import paragraph, printable, table
+
+R = TypeVar("R", bound=Result)
 
 _LABEL_WIDTH = 14
 
 
 def results_text(results: Sequence[Result], *, wide: bool = False) -> str:
-    header = [
-        "NAMESPACE",
-        "POD",
-        "NODE",
-        "VERDICT",
-        "CHANGE",
-        "RESTARTS",
-        *(("RELEASE", "MESSAGE") if wide else ()),
-    ]
+    more = {"RELEASE": lambda each: each.release, "MESSAGE": lambda each: each.message} if wide else {}
+    return "\n\n".join([results_table(results, more), *details(results)])
+
+
+def results_table(results: Sequence[R], more_columns: Mapping[str, Callable[[R], str]]) -> str:
     rows = (
         [
             *(each.namespace, each.pod, each.node or "<none>", each.verdict),
             changes_text(each.changes, named=len(each.containers) > 1),
             ",".join(each.restarts) or "-",
-            *((each.release, each.message) if wide else ()),
+            *(cell(each) for cell in more_columns.values()),
         ]
         for each in results
     )
-    return "\n\n".join([table(header, rows), *details(results)])
+    return table(["NAMESPACE", "POD", "NODE", "VERDICT", "CHANGE", "RESTARTS", *more_columns], rows)
 
 
 def changes_text(changes: Sequence[ValueChange], *, named: bool) -> str:

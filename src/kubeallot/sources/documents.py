@@ -25,15 +25,16 @@ _UNINDENTED_LINE = re.compile(rb"\n[^ \n]")
 _FAILURE = re.compile(
     rb"(?:kubectl\S* : )?((?:Error from server|error: |Unable to connect|The connection to)[^\r\n]*)"
 )
-_JSON_START = re.compile(rb'(?:[\s\[]|(?://|#)[^\n]*+|/\*(?:[^*]|\*(?!/))*+\*/)*+\{\s*(?:["}]|/[/*])')
+# Groups are atomic, not possessive: before Python 3.11.5 a possessive group can match wrongly.
+_JSON_START = re.compile(rb'(?>(?:[\s\[]|(?://|#)[^\n]*+|/\*(?>(?:[^*]|\*(?!/))*)\*/)*)\{\s*(?:["}]|/[/*])')
 _FENCED = re.compile(rb"(\s*)```\w*(\s.*)^```\s*", re.DOTALL | re.MULTILINE)
 _NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 # Where YAML or JSON needs a real space: at either end of a line, and after a colon, dash or comma.
 _SPACING = re.compile(
-    rb"(?:^|(?<=[-:,]))(?:[ \t]|\xc2\xa0)++|(?<!\xa0)(?:\xc2\xa0)++(?= ?\r?$)", re.MULTILINE
+    rb"(?:^|(?<=[-:,]))(?>(?:[ \t]|\xc2\xa0)+)|(?<!\xa0)(?>(?:\xc2\xa0)+)(?= ?\r?$)", re.MULTILINE
 )
 _YAML_SEPARATOR = re.compile(rb"^---", re.MULTILINE)
-_STRING = rb'"(?:[^"\\\n]|\\.)*+"?'
+_STRING = rb'"(?>(?:[^"\\\n]++|\\.)*)"?'
 _COMMENT = re.compile(_STRING + rb"|(?://|#)[^\n]*|/\*[\s\S]*?(?:\*/|\Z)")
 _TRAILING_COMMA = re.compile(_STRING + rb"|(?<![\s,\[{])\s*+,(?=\s*+[\]}])")
 # Only a file that someone edited has comments or trailing commas, and a huge one should fail quickly.
