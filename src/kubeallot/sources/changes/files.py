@@ -23,7 +23,7 @@ def read_changes(*paths: str | os.PathLike[str]) -> list[Change]:
     for path in [os.fspath(each) for each in paths]:
         found = [change for file in _files(path) for change in _read(file)]
         if not found:
-            hint = "give VerticalPodAutoscalers, KRR's JSON, edited manifests or a CSV with cpu or memory columns"
+            hint = "give VerticalPodAutoscalers, KRR's JSON, manifests, or a CSV with a cpu or memory column"
             raise InputError("holds no changes", file=display_name(path), hint=hint)
         changes += found
     return changes
