@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import sys
+import time
 
 import pytest
 import uvloop
@@ -88,6 +89,26 @@ def test_a_cut_garbled_or_missing_answer_is_no_answer(tmp_path, monkeypatch, dat
                 await client.request("GET", "/version")
             assert raised.value.status == UNREACHABLE
             assert await client.request("GET", "/version") == b"{}"
+
+    uvloop.run(main())
+
+
+def test_each_request_on_a_connection_has_its_own_time_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(client_module, "_REQUEST_SECONDS", 1)
+    answers = iter([(OK, False), (b"", False)])
+
+    async def main():
+        async with (
+            server(lambda _: next(answers)) as (url, requests),
+            Client(kubeconfig(tmp_path / "a", url)) as client,
+        ):
+            await client.request("GET", "/version")
+            await asyncio.sleep(0.3)
+            began = time.monotonic()
+            with pytest.raises(ApiError, match="timed out"):
+                await asyncio.wait_for(client.request("GET", "/version"), 60)
+            assert time.monotonic() - began >= 1
+        assert len({port for port, _ in requests}) == 1
 
     uvloop.run(main())
 

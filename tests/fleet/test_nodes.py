@@ -136,6 +136,15 @@ def test_a_deleted_node_is_let_go_even_if_its_name_returns(plane, new_fleet, pod
     assert (pods.get("theirs"), plane.request("GET", f"{NODES}/scaled-0")) == (theirs, successor)
 
 
+def test_a_deleted_lease_is_made_again(plane, new_fleet):
+    new_fleet([{"name": "leased", "machine": SMALL}]).start()
+    first = eventually(lambda: plane.request("GET", f"{LEASES}/leased"))
+    plane.request("DELETE", f"{LEASES}/leased")
+    second = eventually(lambda: plane.request("GET", f"{LEASES}/leased"))
+    assert second["metadata"]["ownerReferences"] == first["metadata"]["ownerReferences"]
+    assert (second["spec"]["holderIdentity"], second["spec"]["leaseDurationSeconds"]) == ("leased", 40)
+
+
 def test_without_rights_it_says_so(plane, new_fleet):
     refused = new_fleet(
         [{"name": "denied", "machine": SMALL}], kubeconfig=plane.kubeconfig("nobody")

@@ -5,6 +5,7 @@ It does nothing but frame a request and have llhttp parse the answer, for a thir
 
 import asyncio
 import ssl
+import time
 from collections.abc import Mapping
 from typing import cast
 from urllib.parse import urlsplit
@@ -29,8 +30,10 @@ class _Connection(asyncio.Protocol):
     def __init__(self) -> None:
         self._parser = httptools.HttpResponseParser(self)
         self._answer: asyncio.Future[Answer] | None = None
-        self._headers: dict[bytes, bytes] = {}
+        self._received: list[bytes] = []
         self._body: list[bytes] = []
+        self._deadline = 0.0
+        self._timer: asyncio.TimerHandle | None = None
         self.is_usable = True
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -39,7 +42,8 @@ class _Connection(asyncio.Protocol):
     async def exchange(self, request: bytes, seconds: float) -> Answer:
         loop = asyncio.get_running_loop()
         self._answer = loop.create_future()
-        timer = loop.call_later(seconds, self._fail, TimeoutError())
+        self._deadline = time.monotonic() + seconds
+        self._timer = self._timer or loop.call_later(seconds, self._check_deadline)
         try:
             self._transport.write(request)
             return await self._answer
@@ -47,14 +51,26 @@ class _Connection(asyncio.Protocol):
             self.close()
             raise
         finally:
-            timer.cancel()
             self._answer = None
+
+    def _check_deadline(self) -> None:
+        """One timer serves many exchanges, which costs less than setting and cancelling one for each."""
+        self._timer = None
+        if self._answer is None:
+            return
+        if (left := self._deadline - time.monotonic()) > 0:
+            self._timer = asyncio.get_running_loop().call_later(left, self._check_deadline)
+        else:
+            self._fail(TimeoutError())
 
     def close(self) -> None:
         self.is_usable = False
         self._transport.abort()
+        if self._timer:
+            self._timer.cancel()
 
     def data_received(self, data: bytes) -> None:
+        self._received.append(data)
         try:
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
@@ -64,21 +80,24 @@ class _Connection(asyncio.Protocol):
         self.is_usable = False
 
     def connection_lost(self, error: Exception | None) -> None:
-        states_length = b"content-length" in self._headers or b"transfer-encoding" in self._headers
+        states_length = self._header("content-length") or self._header("transfer-encoding")
         if self._body and not (error or states_length):
             self.on_message_complete()
         self._fail(ConnectionError(str(error or "the connection was closed")))
 
-    def on_header(self, name: bytes, value: bytes) -> None:
-        self._headers[name.lower()] = value
+    def _header(self, name: str) -> str:
+        """Only a failure needs one, so the parser is not asked to hand each of them over."""
+        head = b"".join(self._received).partition(b"\r\n\r\n")[0].decode("latin-1")
+        fields = (line.partition(":") for line in head.split("\r\n"))
+        return next((value.strip() for key, _, value in fields if key.lower() == name), "")
 
     def on_body(self, data: bytes) -> None:
         self._body.append(data)
 
     def on_message_complete(self) -> None:
-        retry_after = self._headers.get(b"retry-after", b"").decode("latin-1")
-        answer = Answer(self._parser.get_status_code(), b"".join(self._body), retry_after)
-        self._headers, self._body = {}, []
+        status = self._parser.get_status_code()
+        answer = Answer(status, b"".join(self._body), self._header("retry-after") if status >= 300 else "")
+        self._received, self._body = [], []
         is_awaited = self._answer is not None and not self._answer.done()
         if self._answer and is_awaited:
             self._answer.set_result(answer)

@@ -5,7 +5,8 @@ import time
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 
-from kubeallot.fleet.client import Client
+from kubeallot.fleet.client import MERGE_PATCH, Client
+from kubeallot.fleet.failures import NOT_FOUND, ApiError
 from kubeallot.fleet.node_object import Owner
 from kubeallot.fleet.work_queue import WorkQueue
 
@@ -20,7 +21,7 @@ _WORKERS = 48
 
 
 def micro_time() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    return datetime.now(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
 class NodeLeases:
@@ -48,13 +49,28 @@ class NodeLeases:
     async def _renew(self, node: Owner) -> None:
         if node not in self._renewed:
             return
+        if self._renewed[node] is None or not await self._touch(node):
+            await self._write_whole(node)
+        if node in self._renewed:
+            now = time.monotonic()
+            self.longest_gap = max(self.longest_gap, now - (self._renewed[node] or now))
+            self._renewed[node] = now
+
+    async def _touch(self, node: Owner) -> bool:
+        """Says whether the Lease is still there."""
+        patch = {"spec": {"renewTime": micro_time()}}
+        try:
+            await self._client.request("PATCH", f"{LEASES}/{node.name}", patch, MERGE_PATCH)
+        except ApiError as error:
+            if error.status != NOT_FOUND:
+                raise
+            return False
+        return True
+
+    async def _write_whole(self, node: Owner) -> None:
         spec = {
             "holderIdentity": node.name,
             "leaseDurationSeconds": DURATION_SECONDS,
             "renewTime": micro_time(),
         }
         await self._client.put_in_place(LEASES, {"metadata": node.metadata(node.name), "spec": spec})
-        if node in self._renewed:
-            now = time.monotonic()
-            self.longest_gap = max(self.longest_gap, now - (self._renewed[node] or now))
-            self._renewed[node] = now

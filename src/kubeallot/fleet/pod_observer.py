@@ -74,10 +74,15 @@ class PodObserver:
         return node.pods.get(sighting.metadata.uid) if node else None
 
     def _update(self, tracked: TrackedPod, sighting: Sighting) -> None:
-        (pod, fault), version = sighting.pod(tracked.pod), int(sighting.metadata.resource_version)
+        version, digest = int(sighting.metadata.resource_version), sighting.status_digest
+        has_same_status, tracked.status_digest = digest == tracked.status_digest, digest
+        pod, fault = sighting.pod(tracked.pod, has_same_status=has_same_status)
         # Someone else may have changed the status, as the node controller does to a silent node's pods.
         if is_news := version > tracked.version:
-            tracked.shown, tracked.notes, tracked.version = sighting.shown, sighting.notes, version
+            # If we wrote after the last sighting, the same status again means that our write was undone.
+            if not has_same_status or tracked.version != int(tracked.pod.metadata.resource_version):
+                tracked.shown = sighting.shown
+            tracked.notes, tracked.version = sighting.notes, version
         if tracked.node:
             tracked.node.update(tracked, pod, fault)
         if (

@@ -57,9 +57,14 @@ class Sighting(Model, frozen=True):
     def notes(self) -> Notes:
         return self.metadata.annotations.get(PINS), self.metadata.annotations.get(ALLOCATION)
 
-    def pod(self, earlier: Pod | None = None) -> tuple[Pod, str]:
+    @property
+    def status_digest(self) -> int:
+        return hash(bytes(self.status))
+
+    def pod(self, earlier: Pod | None = None, *, has_same_status: bool = False) -> tuple[Pod, str]:
         """Also says why the spec cannot be read, as with a quantity of 1e999. The earlier one then stands."""
-        metadata, status = self.metadata, _status(_STATUS, self.status)
+        metadata = self.metadata
+        status = earlier.status if earlier and has_same_status else _status(_STATUS, self.status)
         if earlier and (
             earlier.metadata.generation == metadata.generation > 0 or not earlier.spec.containers
         ):
@@ -98,6 +103,7 @@ class Run(msgspec.Struct, gc=False):
 class TrackedPod(msgspec.Struct, eq=False, kw_only=True):
     # The last version that the watch brought.
     pod: Pod
+    status_digest: int
     # Why the spec cannot be read, if it cannot.
     fault: str
     readiness_gates: tuple[str, ...]
@@ -125,6 +131,7 @@ class TrackedPod(msgspec.Struct, eq=False, kw_only=True):
         (pod, fault), shown = sighting.pod(), sighting.shown
         return cls(
             pod=pod,
+            status_digest=sighting.status_digest,
             fault=fault,
             readiness_gates=tuple(gate.condition_type for gate in sighting.placement.readiness_gates),
             shown=shown,
