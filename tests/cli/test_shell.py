@@ -28,7 +28,7 @@ def test_each_command_has_help_with_an_example(command):
 
 def test_the_version_and_an_unknown_command():
     assert kubeallot("--version") == (0, f"kubeallot {library.__version__}\n", "")
-    assert kubeallot("resise").status == 2
+    assert kubeallot("resise") == (2, "", 'error: command "resise" not found (did you mean resize?)\n')
 
 
 @pytest.mark.parametrize(

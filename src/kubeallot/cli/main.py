@@ -9,7 +9,7 @@ import sys
 import click
 
 from kubeallot import __version__
-from kubeallot.api.errors import InputError
+from kubeallot.api.errors import InputError, not_found
 from kubeallot.report.text import printable
 
 BAD_INPUT = 2
@@ -36,7 +36,10 @@ class _LazyGroup(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
-            return None
+            # Completion asks about words that are still being typed.
+            if ctx.resilient_parsing:
+                return None
+            raise not_found("command", cmd_name, COMMANDS)
         command: click.Command = importlib.import_module(f"kubeallot.cli.{cmd_name}").command
         command.name = cmd_name
         return command
