@@ -9,7 +9,8 @@ from tests.real_cluster import need_programs
 
 def test_only_the_user_can_reach_it(cluster):
     assert stat.S_IMODE(cluster.folder.stat().st_mode) == 0o700
-    assert stat.S_IMODE(cluster.kubeconfig().stat().st_mode) == 0o600
+    for secret in (cluster.kubeconfig(), cluster.folder / "tokens.csv", cluster.folder / "apiserver.key"):
+        assert stat.S_IMODE(secret.stat().st_mode) == 0o600
     assert (cluster.folder / "etcd-clients:0").is_socket()
     with contextlib.closing(cluster.connect()) as anonymous:
         anonymous.request("GET", "/api/v1/pods")

@@ -3,15 +3,18 @@
 import json
 import os
 import shlex
+import signal
 import stat
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from kubeallot.fleet.control_plane import INSTALL_COMMAND
 from kubeallot.sources.documents import read_document
 from tests.command_line import kubeallot
-from tests.fleet.running import FleetProcess, container, pins
+from tests.fleet.running import SMALL, FleetProcess, container, pins
 from tests.real_cluster import eventually, need_programs
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -73,6 +76,21 @@ def test_deployments_roll_out_on_a_cluster_that_ends_with_the_fleet(tmp_path):
 
         assert fleet.stop() == 0
         assert not kubeconfig.parent.exists()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_while_the_cluster_starts_leaves_no_credentials(tmp_path, monkeypatch, number):
+    need_programs()
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    with FleetProcess(tmp_path, [{"name": "a", "machine": SMALL}], "--start-cluster") as fleet:
+        # The fleet would inherit an ignored SIGHUP from a test run under nohup.
+        earlier = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+        fleet.launch()
+        signal.signal(signal.SIGHUP, earlier)
+        (certificate,) = eventually(lambda: list(tmp_path.glob("kubeallot-*/apiserver.crt")))
+        fleet.process.send_signal(number)
+        assert fleet.process.wait(60) == 130
+        assert not certificate.parent.exists()
 
 
 def test_the_demo_shows_a_resize_deferred_and_then_through():

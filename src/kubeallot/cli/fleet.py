@@ -6,7 +6,8 @@ import re
 import shlex
 import signal
 import sys
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -133,8 +134,7 @@ def _run(settings: "Settings") -> int:
         with ExitStack() as stack:
             if settings.is_own_cluster:
                 # So that the programs and their credentials are removed even while they start.
-                earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
-                stack.callback(signal.signal, signal.SIGTERM, earlier)
+                stack.enter_context(_interrupted_by_stop_signals())
                 plane = stack.enter_context(ControlPlane(scheduler=True, controller_manager=True))
                 settings = replace(settings, kubeconfig=str(plane.kubeconfig()))
             run_fleet(settings, on_ready)
@@ -144,6 +144,18 @@ def _run(settings: "Settings") -> int:
         click.echo(f"error: {printable(str(error))}", err=True)
         return 1
     return 0
+
+
+@contextmanager
+def _interrupted_by_stop_signals() -> Iterator[None]:
+    from kubeallot.fleet.process import stop_signals
+
+    earlier = {number: signal.signal(number, signal.default_int_handler) for number in stop_signals()}
+    try:
+        yield
+    finally:
+        for number, restored in earlier.items():
+            signal.signal(number, restored)
 
 
 class _Formatter(logging.Formatter):

@@ -20,6 +20,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
+from kubeallot.checkpoint.atomic import replace_file
+
 INSTALL_COMMAND = "conda install -c conda-forge etcd kubernetes-server kubernetes-client"
 ADMIN = "admin"
 
@@ -161,8 +163,9 @@ class ControlPlane:
                 "users": [{"name": user, "user": {"token": token}}],
                 "contexts": [{"name": "kubeallot", "context": {"cluster": "kubeallot", "user": user}}],
             }
-            _write_private(self.kubeconfig(user), json.dumps(config, indent=2))
-        _write_private(self.folder / "tokens.csv", "".join(lines))
+            # A file that this makes is the user's alone from its first byte.
+            replace_file(self.kubeconfig(user), json.dumps(config, indent=2).encode())
+        replace_file(self.folder / "tokens.csv", "".join(lines).encode())
 
     def _spawn(self, program: str, *flags: str) -> None:
         with open(self.folder / f"{program}.log", "ab") as log:
@@ -191,11 +194,6 @@ class ControlPlane:
     def _failure(self, program: str, what: str) -> ControlPlaneError:
         log = (self.folder / f"{program}.log").read_text(errors="replace").splitlines()
         return ControlPlaneError("\n".join([f"{program} {what}. Its log ends:", *log[-5:]]))
-
-
-def _write_private(path: Path, text: str) -> None:
-    path.touch(mode=0o600)
-    path.write_text(text)
 
 
 def _die_with_parent() -> None:

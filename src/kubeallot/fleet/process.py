@@ -33,6 +33,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     is_own_cluster: bool = False
 
 
+def stop_signals() -> list[signal.Signals]:
+    is_under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    return [signal.SIGINT, signal.SIGTERM, *(() if is_under_nohup else (signal.SIGHUP,))]
+
+
 def run_fleet(settings: Settings, on_ready: Callable[[], None]) -> None:
     """Returns on a signal to stop. The nodes stay registered."""
     # Nearly all that is allocated is freed by counting references, and young collections only cost time.
@@ -104,11 +109,8 @@ async def _holding(client: Client, lease: ShardLease) -> AsyncIterator[None]:
 async def _stop_on_signal(fleet: Fleet, running: asyncio.Task[None]) -> None:
     asked = asyncio.Event()
     loop = asyncio.get_running_loop()
-    loop.add_signal_handler(signal.SIGINT, asked.set)
-    loop.add_signal_handler(signal.SIGTERM, asked.set)
-    # nohup has it ignored.
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-        loop.add_signal_handler(signal.SIGHUP, asked.set)
+    for number in stop_signals():
+        loop.add_signal_handler(number, asked.set)
     await asked.wait()
     await fleet.finish_writes(_LAST_WRITES_SECONDS)
     running.cancel()
