@@ -9,18 +9,21 @@ from tests.fleet.running import FleetProcess, Pods, pins
 from tests.real_cluster import ApiError, eventually
 from tests.recorded_views import replay_view
 
+# These show what comes of a restarted kubelet admitting its running pods again, which a fleet does not do.
+READMISSIONS = ("rule-restart-with-init-memory", "report-129078-whole-cores-restart")
 
-def takes_no_time(case):
-    return not any(step.keys() & {"restart", "wait", "complete"} for step in case["scenario"]["steps"])
+
+def is_playable(case):
+    return case["name"] not in READMISSIONS and not any("wait" in step for step in case["scenario"]["steps"])
 
 
-CASES = list(filter(takes_no_time, recorded.load("resize") + recorded.load("topology")))
+CASES = list(filter(is_playable, recorded.load("resize") + recorded.load("topology")))
 SAMPLE = [
     case
     for number, case in enumerate(CASES)
     if case["name"].startswith(("rule-", "report-")) or number % 12 == 0
 ]
-NODE_OF = {case["name"]: f"node-{number}" for number, case in enumerate(SAMPLE)}
+BY_NODE = {f"node-{number}": case for number, case in enumerate(SAMPLE)}
 
 
 @pytest.fixture(scope="module")
@@ -29,18 +32,16 @@ def plane(start_cluster):
     return start_cluster("--disable-admission-plugins=Priority,RuntimeClass,DefaultTolerationSeconds")
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture(scope="module")
 def fleet(plane, tmp_path_factory):
-    groups = [
-        {"name": NODE_OF[case["name"]], "version": "1.34", **case["scenario"]["node"]} for case in SAMPLE
-    ]
+    groups = [{"name": node, "version": "1.34", **case["scenario"]["node"]} for node, case in BY_NODE.items()]
     with FleetProcess(tmp_path_factory.mktemp("fleet"), groups, "--kubeconfig", plane.kubeconfig()) as shared:
         yield shared.start()
 
 
 class Player:
-    def __init__(self, plane, node, devices):
-        self.plane, self.node, self.pods = plane, node, Pods(plane)
+    def __init__(self, plane, fleet, node, devices):
+        self.plane, self.fleet, self.node, self.pods = plane, fleet, node, Pods(plane)
         self.numa_of = {
             (kind, each["id"]): each.get("numa", -1) for kind in devices for each in devices[kind]
         }
@@ -67,6 +68,24 @@ class Player:
     def delete(self, name):
         self.pods.delete(name)
 
+    def complete(self, name):
+        """The run time is taken away again, so that containers which restart then run on."""
+
+        def runs(pod):
+            statuses = pod["status"].get("containerStatuses", [])
+            return {each["containerID"] for each in statuses if "running" in each["state"]}
+
+        before = runs(self.pods.get(name))
+        self.pods.annotate(name, {"run-time": "0s"})
+        self.pods.when(name, lambda pod: before.isdisjoint(runs(pod)))
+        self.pods.annotate(name, {"run-time": None})
+
+    def restart(self, _):
+        """Events that a killed fleet has not written are lost, and the next step may need any of them."""
+        eventually(lambda: self.fleet.metric("kubeallot_fleet_queued_writes", queue="events") == 0)
+        self.fleet.kill()
+        self.fleet.start()
+
     def usage(self, use):
         parts = self.usages.setdefault(use["pod"], [])
         parts.append(f"{use['container']}={use['memory']}")
@@ -86,7 +105,7 @@ class Player:
         view = only(status, ("phase", "reason", "message"))
         if status["phase"] != "Running":
             return view
-        held = pins(pod) if "kubeallot.dev/pins" in pod["metadata"]["annotations"] else {}
+        held = pins(pod) if "kubeallot.dev/pins" in pod["metadata"].get("annotations", ()) else {}
         containers = status.get("initContainerStatuses", []) + status["containerStatuses"]
         return view | {
             "qosClass": status["qosClass"],
@@ -100,7 +119,7 @@ class Player:
         }
 
     def container_view(self, status, held):
-        view = {"allocatedResources": {}, **only(status, ("allocatedResources", "resources", "restartCount"))}
+        view = {key: status.get(key, {}) for key in ("allocatedResources", "resources", "restartCount")}
         devices = held.get("devices", {})
         nodes = {kind: sorted(self.numa_of[kind, each] for each in ids) for kind, ids in devices.items()}
         return view | only(held, ("cpus", "memoryNodes")) | ({"deviceNodes": nodes} if nodes else {})
@@ -110,11 +129,11 @@ def only(fields, names):
     return {name: fields[name] for name in names if name in fields}
 
 
-@pytest.mark.parametrize("case", SAMPLE, ids=NODE_OF)
-def test_the_api_shows_what_it_showed_with_a_real_kubelet(plane, case):
-    node, scenario, record = NODE_OF[case["name"]], case["scenario"], case["recorded"]
+@pytest.mark.parametrize(("node", "case"), BY_NODE.items(), ids=[case["name"] for case in SAMPLE])
+def test_the_api_shows_what_it_showed_with_a_real_kubelet(plane, fleet, node, case):
+    scenario, record = case["scenario"], case["recorded"]
     allocatable = plane.request("GET", f"/api/v1/nodes/{node}")["status"]["allocatable"]
-    player, events = Player(plane, node, scenario["node"].get("devices", {})), []
+    player, events = Player(plane, fleet, node, scenario["node"].get("devices", {})), []
     for step, recorded_step in zip(scenario["steps"], record["steps"], strict=False):
         events += recorded_step["events"]
         expected = replay_view(record | {"steps": [recorded_step | {"events": events}]})
