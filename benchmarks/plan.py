@@ -17,6 +17,7 @@ from benchmarks.cluster_dump import FULL_SIZE, PODS_PER_NODE, App, apps, placeme
 from benchmarks.reading import measure
 
 RESIZES_PER_NODE = 10
+RUNS = 3
 MOST_CPU_RATIO = 1.5
 AIMED_CPU_RATIO = 1.0
 MOST_MEMORY_RATIO = 0.6
@@ -85,6 +86,11 @@ def _sizes(app: App, cpu_factor: float, memory_factor: float) -> str:
     return f"{int(app.cpu_milli * cpu_factor)}m,{request}Mi,{request * (1 if app.guaranteed else 2)}Mi"
 
 
+def _best(statements: tuple[str, str], dump: Path) -> tuple[float, float]:
+    """Single runs differ by a third on a shared host, and noise only ever adds time."""
+    return min(measure(statements, dump) for _ in range(RUNS))
+
+
 def compare(nodes: int, *writers: Callable[[Path, int], None]) -> list[Figures]:
     """One for each way to write the changes."""
     figures = []
@@ -92,11 +98,11 @@ def compare(nodes: int, *writers: Callable[[Path, int], None]) -> list[Figures]:
         dump = Path(folder, "cluster.json")
         write_dump(dump, nodes)
         print(f"{nodes:,} nodes, {nodes * PODS_PER_NODE:,} pods, {dump.stat().st_size / 1e6:,.0f} MB")
-        base_seconds, base_peak = measure(_BASELINE, dump)
+        base_seconds, base_peak = _best(_BASELINE, dump)
         print(f"  json.load: {base_seconds:.2f} s, {base_peak:,.0f} MB")
         for write in writers:
             write(Path(f"{dump}.csv"), nodes)
-            seconds, peak = measure(_OURS, dump)
+            seconds, peak = _best(_OURS, dump)
             summary = msgspec.json.decode(Path(f"{dump}.plan").read_bytes(), type=_Answer).summary
             verdicts = ", ".join(f"{count:,} {verdict}" for verdict, count in summary.verdicts.items())
             print(f"  plan: {seconds:.2f} s, {peak:,.0f} MB for {summary.pods:,} resizes")
