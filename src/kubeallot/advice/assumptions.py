@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from kubeallot.advice.words import figure, listing
-from kubeallot.api.pod import CPU, MEMORY, NO_RESOURCES, RESIZABLE, RESIZE_IN_PROGRESS, Pod
+from kubeallot.api.pod import CPU, MEMORY, NO_RESOURCES, RESIZABLE, RESIZE_IN_PROGRESS, Pod, Resources
 from kubeallot.api.quantity import ZERO
 from kubeallot.api.release import Behaviour
 from kubeallot.api.requests import BURSTABLE, GUARANTEED, qos_class
@@ -148,18 +148,26 @@ def _falling_limits(allocated: Pod, pod: Pod) -> Iterator[tuple[str, int]]:
     """The new memory limits that are checked against usage, by container or WHOLE_POD."""
     status = allocated.status
     was_stuck = status.condition(RESIZE_IN_PROGRESS) is not None
-    statuses = {each.name: each for each in status.all_container_statuses}
-    sizes = [(WHOLE_POD, status.resources, allocated.spec.resources, pod.spec.resources)]
+    if pod.spec.resources:
+        in_force = (status.resources if was_stuck else None) or allocated.spec.resources
+        if limit := _lowered_limit(in_force or NO_RESOURCES, pod.spec.resources):
+            yield WHOLE_POD, limit
     for old, new in zip(allocated.spec.all_containers, pod.spec.all_containers, strict=False):
-        found = statuses.get(new.name)
+        if not was_stuck and not _lowered_limit(old.resources, new.resources):
+            continue
+        found = next((each for each in status.all_container_statuses if each.name == new.name), None)
         # A container that does not run simply starts with its new limit.
-        if not (found and (found.state.waiting or found.state.terminated)):
-            sizes.append((new.name, found.resources if found else None, old.resources, new.resources))
-    for name, shown, before, after in sizes:
-        limit, _ = size_of(after or NO_RESOURCES, MEMORY)
-        in_force, _ = size_of((shown if was_stuck else None) or before or NO_RESOURCES, MEMORY)
-        if limit_falls(in_force, limit):
-            yield name, limit
+        if found and (found.state.waiting or found.state.terminated):
+            continue
+        in_force = found.resources if found and was_stuck else None
+        if limit := _lowered_limit(in_force or old.resources, new.resources):
+            yield new.name, limit
+
+
+def _lowered_limit(before: Resources, after: Resources) -> int:
+    """The new memory limit if it falls, else 0."""
+    old, new = before.limits.get(MEMORY, ZERO), after.limits.get(MEMORY, ZERO)
+    return new.value if old is not new and limit_falls(old.value, new.value) else 0
 
 
 def _usage(what_if: WhatIf, allocated: Pod, outcome: Outcome) -> Iterator[str]:

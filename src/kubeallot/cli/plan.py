@@ -35,6 +35,7 @@ from kubeallot.sources.text import STANDARD_INPUT
 # What a name without a kind is looked for as, in a live cluster.
 _USUAL_KINDS = ("Pod", "Deployment", "StatefulSet", "DaemonSet")
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
+_NEVER = 1 << 30
 
 
 @click.command()
@@ -120,10 +121,10 @@ def _planned(paths: Sequence[str], vpa: bool, source: Source) -> tuple[Cluster, 
 
 @contextmanager
 def _seldom_collecting() -> Iterator[None]:
-    """Only the collector frees a node's engine, so it must run; but it need never look at the snapshot."""
+    """Only the collector frees a node's engine, so it must run; but only over young objects."""
     thresholds = gc.get_threshold()
     gc.freeze()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, *thresholds[1:])
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, _NEVER, _NEVER)
     try:
         yield
     finally:

@@ -79,7 +79,7 @@ class Allotment:
     def recount(self, allocated: Pod) -> bool:
         """Say whether the pod's CPU or memory footprint fell."""
         uid = allocated.metadata.uid
-        if uid not in self.ledger:
+        if uid not in self.ledger or (uid in self.records.by_uid and self.ledger.refresh(allocated)):
             return False
         before, after = self.ledger.footprint(uid), self.ledger.put(allocated)
         if allocated.has_ended:

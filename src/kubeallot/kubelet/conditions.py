@@ -35,7 +35,9 @@ class ResizeConditions:
 
     def of(self, uid: str) -> tuple[Condition, ...]:
         pending, in_progress = self._pending.get(uid), self._in_progress.get(uid)
-        return (*((pending.condition,) if pending else ()), *((in_progress,) if in_progress else ()))
+        if pending and in_progress:
+            return pending.condition, in_progress
+        return (pending.condition,) if pending else (in_progress,) if in_progress else ()
 
     def pending_since(self, uid: str) -> Moment | None:
         return self._pending[uid].since if uid in self._pending else None

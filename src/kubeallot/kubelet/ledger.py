@@ -51,17 +51,14 @@ def footprint(allocated: Pod, release: Release) -> NodeUnits:
     pending = status.condition(RESIZE_PENDING)
     spec_counts = pending is None or pending.reason != INFEASIBLE
     reported = {each.name: each for each in status.all_container_statuses if each.resources is not None}
-    if not release.has(Behaviour.NEIGHBOUR_IS_MAXIMUM_OF_SUMS):
-        reported = {
-            each.name: reported[each.name] for each in spec.lasting_containers if each.name in reported
-        }
-    views: list[Callable[[Container], Amounts]] = [_view(reported, _actual), _view(reported, _allocated)]
-    if spec_counts:
-        views.append(container_requests)
     if release.has(Behaviour.NEIGHBOUR_IS_MAXIMUM_OF_SUMS):
+        views = [_view(reported, _actual), _view(reported, _allocated), *[container_requests] * spec_counts]
         total = _most([peak(spec, view) for view in views])
     else:
-        total = peak(spec, lambda container: _most([view(container) for view in views]))
+        for each in spec.init_containers:
+            if not each.is_sidecar:
+                reported.pop(each.name, None)
+        total = peak(spec, lambda each: _most_of_container(each, reported.get(each.name), spec_counts))
     if spec.resources:
         shared = pod_level(spec.resources.requests)
         if status.resources and release.enabled(Gate.RESIZE_POD_LEVEL):
@@ -69,7 +66,8 @@ def footprint(allocated: Pod, release: Release) -> NodeUnits:
             floor = shared if spec_counts else {}
             shared = {name: max(floor.get(name, 0), in_status.get(name, 0)) for name in shared}
         total.update(shared)
-    add_to(total, amounts(spec.overhead))
+    if spec.overhead:
+        add_to(total, amounts(spec.overhead))
     return node_units(total)
 
 
@@ -86,6 +84,15 @@ def status_agrees(pod: Pod) -> bool:
         if (each.resources or actual) and not actual == each.allocated_resources == requests.get(each.name):
             return False
     return True
+
+
+def _most_of_container(container: Container, status: ContainerStatus | None, spec_counts: bool) -> Amounts:
+    most = container_requests(container) if spec_counts or status is None else {}
+    for shown in (_actual(status), status.allocated_resources) if status else ():
+        for name, amount in shown.items():
+            if amount.milli > most.get(name, -1):
+                most[name] = amount.milli
+    return most
 
 
 def _actual(status: ContainerStatus) -> ResourceList:
@@ -134,6 +141,15 @@ class Ledger:
         self._entries[uid] = allocated, taken
         add_to(self.totals, taken)
         return taken
+
+    def refresh(self, allocated: Pod) -> bool:
+        """Take a newer pod of the same allocation, if its status too is the same. Say whether it was."""
+        uid = allocated.metadata.uid
+        known, taken = self._entries[uid]
+        if known.status != allocated.status:
+            return False
+        self._entries[uid] = allocated, taken
+        return True
 
     def drop(self, uid: str) -> None:
         if uid in self._entries:

@@ -48,17 +48,18 @@ def admit_by_predicates(candidate: Candidate) -> Refusal | None:
 
 def shortages(pod: Pod, node: Node, ledger: Ledger) -> list[Shortage]:
     """Every resource that the pod does not fit in. The kubelet reports only the first."""
-    allocatable, uid = node.status.allocatable, pod.metadata.uid
+    allocatable, totals, own = node.status.allocatable, ledger.totals, ledger.footprint(pod.metadata.uid)
     found = []
     for resource, requested in {PODS: 1, **demand(pod)}.items():
         offered = allocatable.get(resource)
         if offered is None and _is_extended(resource):
             continue  # It may be a resource of the cluster, which no node lists.
         capacity = 0 if offered is None else offered.milli if resource == CPU else offered.value
-        used = ledger.used_by_others(uid, resource)
+        used = totals.get(resource, 0) - own.get(resource, 0)
         if requested > 0 and requested > capacity - used:
             found.append(Shortage(resource, requested, used, capacity))
-    found.sort(key=lambda each: (_REPORTED_FIRST.get(each.resource, len(_REPORTED_FIRST)), each.resource))
+    if len(found) > 1:
+        found.sort(key=lambda each: (_REPORTED_FIRST.get(each.resource, len(_REPORTED_FIRST)), each.resource))
     return found
 
 
