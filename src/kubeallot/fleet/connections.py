@@ -1,6 +1,6 @@
 """Kept-alive HTTP/1.1 connections for short requests, of which a fleet makes hundreds a second.
 
-It does nothing but frame a request and have llhttp parse the answer, for a third of aiohttp's CPU time.
+It does nothing but frame a request and have llhttp parse the answer, for half of aiohttp's CPU time.
 """
 
 import asyncio
