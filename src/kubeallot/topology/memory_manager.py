@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from kubeallot.api.errors import Refusal
-from kubeallot.api.pod import HUGE_PAGES_PREFIX, MEMORY, Container, Pod
+from kubeallot.api.pod import MEMORY, Container, Pod
 from kubeallot.api.release import Release
 from kubeallot.api.requests import GUARANTEED, Amounts, qos_class
 from kubeallot.checkpoint.states import MemoryBlock, MemoryState
 from kubeallot.topology.hints import Affinity, Hints, Mask, mask_of, masks_holding, nodes_of, of_width
 from kubeallot.topology.memory_accounts import charged, refunded, table
+from kubeallot.topology.memory_policy import is_memory
 from kubeallot.topology.outcome import AllocationError, Demand
 from kubeallot.topology.pinning import (
     IsStale,
@@ -198,7 +199,7 @@ def _bytes_requested(container: Container) -> Amounts:
     return {
         resource: quantity.value
         for resource, quantity in container.resources.requests.items()
-        if resource == MEMORY or resource.startswith(HUGE_PAGES_PREFIX)
+        if is_memory(resource)
     }
 
 

@@ -26,7 +26,7 @@ def reserved_memory(config: KubeletConfig) -> dict[int, ResourceList]:
         on_node = reserved.setdefault(entry.numa_node, {})
         for resource, amount in entry.limits.items():
             place = f'NUMA node {entry.numa_node} and resource "{resource}"'
-            if not _is_memory(resource):
+            if not is_memory(resource):
                 raise InputError(
                     f'the limit type "{resource}" for NUMA node {entry.numa_node} is not supported, '
                     "only [memory hugepages-<HugePageSize>] is accepted",
@@ -55,12 +55,12 @@ def empty_accounts(machine: Machine, config: KubeletConfig) -> Accounts:
     return {node.id: _empty_node(node, reserved.get(node.id, {})) for node in machine.numa_nodes}
 
 
-def _is_memory(resource: str) -> bool:
+def is_memory(resource: str) -> bool:
     return resource == MEMORY or resource.startswith(HUGE_PAGES_PREFIX)
 
 
 def _check_totals(reserved: dict[int, ResourceList], withheld: ResourceList) -> None:
-    for resource in sorted(filter(_is_memory, set(withheld).union(*reserved.values()))):
+    for resource in sorted(filter(is_memory, set(withheld).union(*reserved.values()))):
         total = sum((amounts.get(resource, ZERO) for amounts in reserved.values()), ZERO)
         if total != withheld.get(resource, ZERO):
             raise InputError(

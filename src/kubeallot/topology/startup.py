@@ -60,6 +60,7 @@ def empty_memory_state(
     machine: Machine, config: KubeletConfig, stored: MemoryState | None = None
 ) -> MemoryState:
     """The state before any pod. If the machine does not tell its memory, a stored state may."""
+    # Only for its checks, which the kubelet makes under any policy.
     reserved_memory(config)
     if not memory_is_static(config):
         return MemoryState("None")
