@@ -53,6 +53,5 @@ def parse_time(timestamp: str | None) -> float:
 
 
 @lru_cache(maxsize=64)
-@lru_cache(maxsize=16)
 def format_time(seconds: int) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
