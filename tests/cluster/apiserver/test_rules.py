@@ -98,6 +98,7 @@ def test_an_unknown_container_is_bad_input():
             {"detail": "remove /spec/containers/2: the list has no item 2"},
         ),
         ("cpu=2", Cause.BAD_PATCH, {}),
+        ({"spec": {"$setElementOrder/initContainers": [], "initContainers": ["x"]}}, Cause.BAD_PATCH, {}),
         (patch(requests={"cpu": float("nan")}), Cause.BAD_PATCH, {}),
         (patch(requests={"\ud800": 1}), Cause.BAD_PATCH, {}),
         (patch(requests={2: 1}), Cause.INVALID, {}),

@@ -95,12 +95,16 @@ def _content(value: object) -> object:
     return value
 
 
-def _key_of(item: object, key: str) -> object:
+def _object(item: object) -> Object:
     if not isinstance(item, dict):
         raise PatchError(f"list element types are not identical: {go_format(item)} is no object")
-    if key not in item:
+    return item
+
+
+def _key_of(item: object, key: str) -> object:
+    if key not in (fields := _object(item)):
         raise PatchError(f"map: {go_format(item)} does not contain declared merge key: {key}")
-    return item[key]
+    return fields[key]
 
 
 def _merge_list(original: list[Object], patch: list[Any], key: str) -> list[Object]:
@@ -142,6 +146,7 @@ def _arranged(items: list[Object], order: list[Object], original: list[Object], 
 
     So a patch that lists two containers the other way round reorders them, and a new container comes first.
     """
+    items = list(map(_object, items))
     wanted, before = [each[key] for each in order], [each.get(key) for each in original]
     named = sorted(
         (each for each in items if each.get(key) in wanted), key=lambda each: wanted.index(each.get(key))
