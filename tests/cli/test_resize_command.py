@@ -77,6 +77,18 @@ def test_a_bad_argument_exits_2_and_says_what_to_do(arguments, said):
     assert said in run.err
 
 
+@pytest.mark.parametrize(
+    ("ports", "again"), [([[1]], {"ports": [{"containerPort": 1}]}), (True, {"$setElementOrder/ports": []})]
+)
+def test_a_new_container_that_is_named_twice_with_malformed_ports_is_refused(ports, again):
+    twice = [{"name": "x", "ports": ports}, {"name": "x", **again}]
+    patch = json.dumps({"spec": {"containers": twice}})
+    assert (
+        in_shop("resize", "web-0", "-n", "shop", "--patch", patch, "-o", "json").result["verdict"]
+        == "Refused"
+    )
+
+
 def test_a_json_patch_is_applied():
     patch = [{"op": "replace", "path": "/spec/containers/0/resources/requests/cpu", "value": "2"}]
     assert (

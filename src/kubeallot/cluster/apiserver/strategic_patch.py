@@ -101,6 +101,13 @@ def _object(item: object) -> Object:
     return item
 
 
+def _objects(items: object) -> list[Object]:
+    """Even an original needs this check: it comes from the patch where that names a new item twice."""
+    if not isinstance(items, list):
+        raise PatchError(f"expected a []interface {{}}, but received a {_GO_TYPES.get(type(items))}")
+    return list(map(_object, items))
+
+
 def _key_of(item: object, key: str) -> object:
     if key not in (fields := _object(item)):
         raise PatchError(f"map: {go_format(item)} does not contain declared merge key: {key}")
@@ -108,6 +115,7 @@ def _key_of(item: object, key: str) -> object:
 
 
 def _merge_list(original: list[Object], patch: list[Any], key: str) -> list[Object]:
+    original = _objects(original)
     changes = [item for item in patch if item is None or _is_content(item)]
     replaces = False
     for item in (item for item in patch if item not in changes):
@@ -146,7 +154,7 @@ def _arranged(items: list[Object], order: list[Object], original: list[Object], 
 
     So a patch that lists two containers the other way round reorders them, and a new container comes first.
     """
-    items = list(map(_object, items))
+    items, original = _objects(items), _objects(original)
     wanted, before = [each[key] for each in order], [each.get(key) for each in original]
     named = sorted(
         (each for each in items if each.get(key) in wanted), key=lambda each: wanted.index(each.get(key))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from kubeallot.api.codec import Model, from_plain
 from kubeallot.api.errors import InputError
 from kubeallot.api.kubelet_config import KubeletConfig
-from kubeallot.api.pod import CPU, HUGE_PAGES_PREFIX, MEMORY, Container, Pod
+from kubeallot.api.pod import CPU, Container, Pod
 from kubeallot.api.quantity import ZERO, Quantity
 from kubeallot.api.release import Release
 from kubeallot.api.requests import Amounts
@@ -18,6 +18,7 @@ from kubeallot.cluster.snapshot import Document
 from kubeallot.topology.hints import Affinity, Hints, counted_hints, fewest_nodes, nodes_of
 from kubeallot.topology.machine import Machine, NumaNode
 from kubeallot.topology.managers import ResourceManagers
+from kubeallot.topology.memory_policy import is_memory
 from kubeallot.topology.outcome import Admission, Demand
 from kubeallot.topology.pinning import asked, init_container_names, may_be_pinned, whole_cpus
 
@@ -122,7 +123,7 @@ class Zones:
     def _installed(self, resource: str) -> dict[int, int]:
         """What the minimum width goes by: reserved CPUs count, and reserved memory does not."""
         stock = self.stocks[resource]
-        return stock.allocatable if _is_memory(resource) else stock.capacity
+        return stock.allocatable if is_memory(resource) else stock.capacity
 
     def _needs(self, pod: Pod, container: Container | None) -> Amounts:
         def amounts(each: Container) -> Amounts:
@@ -137,15 +138,11 @@ class Zones:
             return False
         if resource == CPU:
             is_managed = self.config.cpu_manager_policy == "static"
-        elif _is_memory(resource):
+        elif is_memory(resource):
             is_managed = self.config.memory_manager_policy == "Static"
         else:
             return "/" in resource
         return is_managed and may_be_pinned(pod, self._release)
-
-
-def _is_memory(resource: str) -> bool:
-    return resource == MEMORY or resource.startswith(HUGE_PAGES_PREFIX)
 
 
 def _numbered(report: _Report) -> dict[int, _Zone]:
