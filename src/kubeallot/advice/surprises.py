@@ -10,7 +10,7 @@ from kubeallot.cluster.simulation import SimulatedNode
 from kubeallot.kubelet.actuation import limit_falls
 from kubeallot.kubelet.events import KILLING, Event
 from kubeallot.kubelet.ledger import NodeUnits, demand
-from kubeallot.kubelet.preemption import PREEMPTED
+from kubeallot.kubelet.preemption import victims_in
 from kubeallot.kubelet.resize_plan import size_of
 
 
@@ -104,7 +104,7 @@ def growth(before: NodeUnits, after: NodeUnits) -> NodeUnits:
 def step_warnings(node: SimulatedNode, before: Mapping[str, Pod], events: Sequence[Event]) -> list[str]:
     """What one step of a replay brought about."""
     warnings = []
-    if victims := [event.pod for event in events if event.reason == PREEMPTED.reason]:
+    if victims := victims_in(events):
         warnings.append(preemption_warning(victims))
     for uid, pod in node.pods.items():
         old = before.get(uid)

@@ -14,7 +14,7 @@ from kubeallot.cluster.apiserver.rules import PodRules
 from kubeallot.cluster.cluster import Cluster
 from kubeallot.cluster.simulation import SimulatedNode
 from kubeallot.kubelet.events import KILLING
-from kubeallot.kubelet.preemption import PREEMPTED
+from kubeallot.kubelet.preemption import victims_in
 from kubeallot.kubelet.runtime import WHOLE_POD
 
 
@@ -143,7 +143,7 @@ class WhatIf:
             node.judge_unseen()
             seen = len(node.events)
             node.update(after)
-            if victims := [event.pod for event in node.events[seen:] if event.reason == PREEMPTED.reason]:
+            if victims := victims_in(node.events[seen:]):
                 self._victims[after.uid] = (*self._victims.get(after.uid, ()), *victims)
 
     def _book(self, before: Pod, after: Pod) -> None:

@@ -6,6 +6,7 @@ from kubeallot.api.errors import Refusal
 from kubeallot.api.node import OS_LABEL, Node
 from kubeallot.api.pod import CPU, MEMORY, Pod
 from kubeallot.api.release import Gate
+from kubeallot.api.requests import in_node_units
 from kubeallot.api.selectors import first_untolerated
 from kubeallot.kubelet.admission import Candidate
 from kubeallot.kubelet.ledger import PODS, Ledger, NodeUnits, demand
@@ -54,7 +55,7 @@ def shortages(pod: Pod, node: Node, ledger: Ledger) -> list[Shortage]:
         offered = allocatable.get(resource)
         if offered is None and _is_extended(resource):
             continue  # It may be a resource of the cluster, which no node lists.
-        capacity = 0 if offered is None else offered.milli if resource == CPU else offered.value
+        capacity = 0 if offered is None else in_node_units(resource, offered.milli)
         used = totals.get(resource, 0) - own.get(resource, 0)
         if requested > 0 and requested > capacity - used:
             found.append(Shortage(resource, requested, used, capacity))

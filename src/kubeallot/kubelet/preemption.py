@@ -5,9 +5,14 @@ from collections.abc import Iterable
 from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import CPU, MEMORY, Pod
 from kubeallot.api.requests import BEST_EFFORT, BURSTABLE, GUARANTEED, qos_class
+from kubeallot.kubelet.events import Event
 from kubeallot.kubelet.ledger import PODS, NodeUnits, demand
 
 PREEMPTED = Refusal("Preempting", "Preempted in order to admit critical pod")
+
+
+def victims_in(events: Iterable[Event]) -> list[Pod]:
+    return [event.pod for event in events if event.reason == PREEMPTED.reason]
 
 
 def choose_victims(critical: Pod, neighbours: list[Pod], missing: NodeUnits) -> tuple[list[Pod], NodeUnits]:

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from kubeallot.advice.numa_map import NumaMap, NumaZone, PinHolder
 from kubeallot.advice.words import figure, resource_name
 from kubeallot.api.cpuset import format_cpus
-from kubeallot.api.pod import CPU
 from kubeallot.api.quantity import Quantity
+from kubeallot.api.requests import in_node_units
 from kubeallot.report.text import WIDTH, paragraph, printable, table
 
 _FREE, _RESERVED, _NEW, _MANY = ".", "#", "*", "+"
@@ -17,7 +17,7 @@ _INDENT = "    "
 
 def readable(resource: str, written: str) -> str:
     amount = Quantity.parse(written)
-    return figure(resource, amount.milli if resource == CPU else amount.value)
+    return figure(resource, in_node_units(resource, amount.milli))
 
 
 def numa_map_text(node: str, shown: NumaMap) -> str:

@@ -11,6 +11,7 @@ from kubeallot.advice.surprises import is_fractional, whole_mebibytes
 from kubeallot.advice.words import MEBIBYTE, quantity
 from kubeallot.api.pod import CPU, MEMORY, RESIZABLE
 from kubeallot.api.quantity import ZERO, Quantity
+from kubeallot.api.requests import in_node_units
 from kubeallot.kubelet.recovery import refused_limits
 
 # Suggested sizes are whole numbers of these.
@@ -19,7 +20,7 @@ GRAIN = {CPU: 1, MEMORY: MEBIBYTE}
 
 def units(field: Field, values: Values) -> int:
     amount = values.get(field, ZERO)
-    return amount.milli if field.resource == CPU else amount.value
+    return in_node_units(field.resource, amount.milli)
 
 
 def other_size(trial: Trial, kind: str, opening: str, values: Values) -> Iterator[Remedy]:

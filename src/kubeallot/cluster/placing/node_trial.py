@@ -19,7 +19,7 @@ from kubeallot.cluster.snapshot import Document, NodeFiles
 from kubeallot.kubelet.events import Event
 from kubeallot.kubelet.hooks import Hooks
 from kubeallot.kubelet.kubelet import Kubelet
-from kubeallot.kubelet.preemption import PREEMPTED
+from kubeallot.kubelet.preemption import victims_in
 from kubeallot.kubelet.simulated_runtime import SimulatedRuntime
 from kubeallot.topology.outcome import Admission
 
@@ -94,7 +94,7 @@ class NodeTrial:
         self._events.clear()
         self._kubelet.add_pods([replace(pod, spec=replace(pod.spec, node_name=self.setup.node.name))])
         self._kubelet.work()
-        victims = tuple(event.pod for event in self._events if event.reason == PREEMPTED.reason)
+        victims = tuple(victims_in(self._events))
         for victim in victims:
             del self.pods[victim.uid]
             managers.release_pod(victim.uid)

@@ -5,6 +5,7 @@ from functools import lru_cache
 from kubeallot.advice.words import MEBIBYTE, counts_bytes, figure
 from kubeallot.api.pod import CPU
 from kubeallot.api.quantity import Quantity
+from kubeallot.api.requests import in_node_units
 
 ARROW = "\N{RIGHTWARDS ARROW}"
 _UNITS = (("Ti", MEBIBYTE << 20), ("Gi", MEBIBYTE << 10))
@@ -17,7 +18,7 @@ def many(count: int, noun: str) -> str:
 def units(resource: str, written: str) -> int:
     """Millicores, bytes or pieces."""
     amount = Quantity.parse(written)
-    return amount.milli if resource == CPU else amount.value
+    return in_node_units(resource, amount.milli)
 
 
 @lru_cache(maxsize=4096)
