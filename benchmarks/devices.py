@@ -5,13 +5,13 @@ import time
 from typing import Any
 
 from kubeallot.api.codec import from_plain
+from kubeallot.api.documents import Document
 from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
 from kubeallot.api.release import Release
-from kubeallot.cluster.devices import ClusterDevices
-from kubeallot.cluster.scheduling_cycle import Scheduler
-from kubeallot.cluster.snapshot import Document
-from kubeallot.dra.problem import Cause
+from kubeallot.dra.cluster_devices import ClusterDevices
+from kubeallot.dra.problem import FailureCause
+from kubeallot.simulation.scheduling_cycle import Scheduler
 
 NODES, GPUS, CLAIMS = 1000, 8, 5000
 LEAST_CLAIMS_PER_SECOND = 2000
@@ -97,7 +97,7 @@ def seconds_to_refuse(gpus: int, group_size: int, claim: Plain) -> float:
     start = time.process_time()
     failure = devices.fit(asking, host).failure
     seconds = time.process_time() - start
-    if failure is None or failure.cause is not Cause.NO_FIT:
+    if failure is None or failure.cause is not FailureCause.NO_FIT:
         raise RuntimeError(f"not refused as too few devices: {failure}")
     return seconds
 

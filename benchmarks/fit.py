@@ -3,16 +3,16 @@
 import sys
 import time
 
-from kubeallot.advice.fit.answer import answer
 from kubeallot.api.codec import from_plain, to_plain
 from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
 from kubeallot.api.release import Release
 from kubeallot.checkpoint.states import State
-from kubeallot.cluster.cluster import Cluster
-from kubeallot.cluster.snapshot import NodeFiles, Snapshot
+from kubeallot.inputs.snapshots.files import collector_paused
+from kubeallot.questions.fit.answer import answer
 from kubeallot.report.fit import fit_text
-from kubeallot.sources.files import collector_paused
+from kubeallot.simulation.cluster import Cluster
+from kubeallot.simulation.snapshot import NodeFiles, Snapshot
 from kubeallot.topology.allocatable import node_allocatable, node_capacity
 from kubeallot.topology.managers import ResourceManagers
 from kubeallot.topology.node_block import parse_node_block

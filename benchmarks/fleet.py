@@ -25,12 +25,12 @@ import uvloop
 
 from benchmarks.fleet_churn import PINNING, PLAIN, churn
 from kubeallot.api.meta import parse_time
-from kubeallot.fleet.client import STRATEGIC_PATCH, Client
+from kubeallot.client.rest.client import STRATEGIC_PATCH, Client
+from kubeallot.client.rest.failures import persist, together
+from kubeallot.client.rest.watch import Watch
 from kubeallot.fleet.control_plane import ControlPlane
-from kubeallot.fleet.failures import persist, together
 from kubeallot.fleet.node_leases import DURATION_SECONDS, LEASES
 from kubeallot.fleet.tracked_pod import Sighting
-from kubeallot.fleet.watch import Watch
 
 MB = 1e6
 MOST_MEGABYTES = 300

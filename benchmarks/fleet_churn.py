@@ -14,7 +14,7 @@ from kubeallot.fleet.events import EventWriter
 from kubeallot.fleet.fleet_file import Shard, parse_fleet_file
 from kubeallot.fleet.node import FleetNode, Outlets
 from kubeallot.fleet.node_object import Owner, node_metadata, node_status
-from kubeallot.fleet.pod_observer import PodObserver
+from kubeallot.fleet.pod_handler import PodEventHandler
 from kubeallot.fleet.pod_writer import PodWriter
 from kubeallot.kubelet.metrics import Metrics
 
@@ -38,7 +38,7 @@ class EchoServer:
     """Takes the place of the client, and shows the fleet each change as a watch would."""
 
     def __init__(self) -> None:
-        self.observer: PodObserver
+        self.observer: PodEventHandler
         self.pods: dict[str, dict[str, Any]] = {}
         self._versions = itertools.count(1)
 
@@ -93,7 +93,7 @@ async def churn(cycles: int, measure: Callable[[], int]) -> tuple[int, int]:
     server: Any = EchoServer()
     pods, events = PodWriter(server, permit, Shard()), EventWriter(server, permit)
     nodes = _nodes(Outlets(pods.queue.add, events.record, lambda _: None, Metrics()))
-    server.observer = PodObserver(nodes, pods.queue.add)
+    server.observer = PodEventHandler(nodes, pods.queue.add)
     workers = [asyncio.create_task(queue.run()) for queue in (pods.queue, events.queue)]
     readings = []
     for number, node in zip(range(1, cycles + 1), itertools.cycle(nodes)):

@@ -16,7 +16,7 @@ MOST_MEMORY_RATIO = 0.4
 
 _BASELINE = "import json", "kept = json.load(open(path, encoding='utf-8'))"
 _OURS = (
-    "from kubeallot.sources.files import read_snapshot",
+    "from kubeallot.inputs.snapshots.files import read_snapshot",
     "kept = read_snapshot([path], progress=lambda done, total: None)",
 )
 _PROGRAM = """

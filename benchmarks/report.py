@@ -11,13 +11,13 @@ from pathlib import Path
 
 from benchmarks.cluster_dump import FULL_SIZE, write_dump
 from benchmarks.plan import write_recommendations
-from kubeallot.advice.plan.maps import mapped_nodes
-from kubeallot.advice.plan.planner import plan
 from kubeallot.cli.output import write_html
-from kubeallot.cluster.cluster import Cluster
+from kubeallot.inputs.changes.files import read_changes
+from kubeallot.inputs.snapshots.files import read_snapshot
+from kubeallot.questions.plan.maps import mapped_nodes
+from kubeallot.questions.plan.planner import plan
 from kubeallot.report.html.plan import plan_page
-from kubeallot.sources.changes.files import read_changes
-from kubeallot.sources.files import read_snapshot
+from kubeallot.simulation.cluster import Cluster
 from tests.browser import chromium, load
 
 MOST_MEGABYTES = 10

@@ -9,9 +9,9 @@ from kubeallot.api.kubelet_config import KubeletConfig
 from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
 from kubeallot.api.release import Release
-from kubeallot.cluster.cluster import Cluster
-from kubeallot.cluster.simulation import NodeSetup, SimulatedNode
-from kubeallot.cluster.snapshot import NodeFiles, Snapshot
+from kubeallot.simulation.cluster import Cluster
+from kubeallot.simulation.node import NodeSetup, SimulatedNode
+from kubeallot.simulation.snapshot import NodeFiles, Snapshot
 
 NODE = "n1"
 

@@ -11,10 +11,10 @@ import click
 import msgspec
 
 import kubeallot as library
-from kubeallot.advice.fit.results import Fit
-from kubeallot.advice.plan.results import Plan
-from kubeallot.advice.status import Status
 from kubeallot.cli.main import kubeallot as root_command
+from kubeallot.questions.fit.results import Fit
+from kubeallot.questions.plan.results import Plan
+from kubeallot.questions.status.answer import Status
 from tests.command_line import kubeallot
 
 PINNED = Path(__file__).with_name("public_interface.txt")

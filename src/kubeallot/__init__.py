@@ -10,13 +10,7 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from kubeallot.advice.fit.answer import fit as fit
-    from kubeallot.advice.fit.results import FitResult as FitResult
-    from kubeallot.advice.plan.planner import plan as plan
-    from kubeallot.advice.replay import replay as replay
-    from kubeallot.advice.resize import resize as resize
-    from kubeallot.advice.results import Result as Result
-    from kubeallot.advice.status import status as status
+    from kubeallot.answers.results import Result as Result
     from kubeallot.api.codec import from_plain as from_plain
     from kubeallot.api.codec import to_plain as to_plain
     from kubeallot.api.errors import InputError as InputError
@@ -29,18 +23,24 @@ if TYPE_CHECKING:
     from kubeallot.checkpoint.directory import DirectoryStore as DirectoryStore
     from kubeallot.checkpoint.store import MemoryStore as MemoryStore
     from kubeallot.checkpoint.store import NullStore as NullStore
-    from kubeallot.cluster.cluster import Cluster as Cluster
-    from kubeallot.cluster.what_if import Verdict as Verdict
+    from kubeallot.client.load import load as load
     from kubeallot.dra.objects import ResourceClaim as ResourceClaim
     from kubeallot.dra.tracker import DeviceTracker as DeviceTracker
     from kubeallot.dra.tracker import Tombstone as Tombstone
+    from kubeallot.inputs.changes.files import read_changes as read_changes
     from kubeallot.kubelet.admission import Candidate as Candidate
     from kubeallot.kubelet.hooks import Hooks as Hooks
     from kubeallot.kubelet.kubelet import Kubelet as Kubelet
     from kubeallot.kubelet.manager import AllocationManager as AllocationManager
     from kubeallot.kubelet.simulated_runtime import SimulatedRuntime as SimulatedRuntime
-    from kubeallot.sources.changes.files import read_changes as read_changes
-    from kubeallot.sources.load import load as load
+    from kubeallot.questions.fit.answer import fit as fit
+    from kubeallot.questions.fit.results import FitResult as FitResult
+    from kubeallot.questions.plan.planner import plan as plan
+    from kubeallot.questions.replay.answer import replay as replay
+    from kubeallot.questions.resize.answer import resize as resize
+    from kubeallot.questions.status.answer import status as status
+    from kubeallot.simulation.cluster import Cluster as Cluster
+    from kubeallot.simulation.resizes import Verdict as Verdict
     from kubeallot.topology.hints import Hints as Hints
     from kubeallot.topology.hints import mask_of as mask_of
     from kubeallot.topology.managers import ResourceManagers as ResourceManagers
@@ -49,10 +49,10 @@ if TYPE_CHECKING:
 _MODULE_OF = {
     "AllocationManager": "kubelet.manager",
     "Candidate": "kubelet.admission",
-    "Cluster": "cluster.cluster",
+    "Cluster": "simulation.cluster",
     "DeviceTracker": "dra.tracker",
     "DirectoryStore": "checkpoint.directory",
-    "FitResult": "advice.fit.results",
+    "FitResult": "questions.fit.results",
     "Hints": "topology.hints",
     "Hooks": "kubelet.hooks",
     "InputError": "api.errors",
@@ -67,20 +67,20 @@ _MODULE_OF = {
     "Release": "api.release",
     "ResourceClaim": "dra.objects",
     "ResourceManagers": "topology.managers",
-    "Result": "advice.results",
+    "Result": "answers.results",
     "SimulatedRuntime": "kubelet.simulated_runtime",
     "Tombstone": "dra.tracker",
-    "Verdict": "cluster.what_if",
-    "fit": "advice.fit.answer",
+    "Verdict": "simulation.resizes",
+    "fit": "questions.fit.answer",
     "from_plain": "api.codec",
-    "load": "sources.load",
+    "load": "client.load",
     "mask_of": "topology.hints",
     "parse_node_block": "topology.node_block",
-    "plan": "advice.plan.planner",
-    "read_changes": "sources.changes.files",
-    "replay": "advice.replay",
-    "resize": "advice.resize",
-    "status": "advice.status",
+    "plan": "questions.plan.planner",
+    "read_changes": "inputs.changes.files",
+    "replay": "questions.replay.answer",
+    "resize": "questions.resize.answer",
+    "status": "questions.status.answer",
     "to_plain": "api.codec",
 }
 

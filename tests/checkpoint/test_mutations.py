@@ -6,17 +6,17 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from kubeallot.advice.checkpoints.circumstances import StateFile
-from kubeallot.advice.checkpoints.repair import plan_repair
 from kubeallot.api.errors import InputError
 from kubeallot.checkpoint.formats import decode_state, encode_as
 from kubeallot.checkpoint.inspection import Flaw
 from kubeallot.checkpoint.states import KINDS, CpuState, MemoryState
 from kubeallot.checkpoint.store import MemoryStore
 from kubeallot.checkpoint.wire import Format
+from kubeallot.inputs.checkpoints.node_context import Given, read_circumstances
+from kubeallot.questions.checkpoint.node_context import StateFile
+from kubeallot.questions.checkpoint.repair import plan_repair
 from kubeallot.report.checkpoint_contents import contents_plain, contents_text
 from kubeallot.report.checkpoints import repair_text
-from kubeallot.sources.kubelet_circumstances import Given, read_circumstances
 from kubeallot.topology.managers import ResourceManagers
 from tests.checkpoint.node import sound
 from tests.checkpoint.real_files import each_kind

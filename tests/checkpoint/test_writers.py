@@ -24,7 +24,7 @@ from kubeallot.checkpoint.directory import DirectoryStore
 from kubeallot.checkpoint.formats import encode_state
 from kubeallot.checkpoint.states import CpuState
 from kubeallot.checkpoint.store import StoreError
-from kubeallot.sources import saving
+from kubeallot.inputs.snapshots import saving
 from tests.checkpoint.node import sound
 from tests.command_line import kubeallot
 

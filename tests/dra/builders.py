@@ -1,11 +1,11 @@
 """Short ways to write DRA objects, and to ask what a pod gets."""
 
 from kubeallot.api.codec import from_plain
+from kubeallot.api.documents import Document
 from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
 from kubeallot.api.release import Release
-from kubeallot.cluster.devices import ClusterDevices
-from kubeallot.cluster.snapshot import Document
+from kubeallot.dra.cluster_devices import ClusterDevices
 
 DRIVER = "gpu.example.com"
 ATTRIBUTES = f'device.attributes["{DRIVER}"]'

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pytest
 
 from kubeallot.dra.allocator import allocate
-from kubeallot.dra.problem import Cause, Failure
+from kubeallot.dra.problem import Failure, FailureCause
 from tests.dra import builders as b
 
 MEMORY = 4
@@ -167,7 +167,9 @@ def test_the_search_agrees_with_brute_force(version, is_old):
         expected = brute_force(*case, may_repeat=is_old)
         if expected is None:
             assert (
-                outcome.intended == outcome.result == Failure(Cause.NO_FIT, "cannot allocate all claims")
+                outcome.intended
+                == outcome.result
+                == Failure(FailureCause.NO_FIT, "cannot allocate all claims")
             ), case
         else:
             assert [pick.candidate.offer.id.device for pick in outcome.intended] == expected, case

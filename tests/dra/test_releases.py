@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubeallot.dra.problem import Cause
+from kubeallot.dra.problem import FailureCause
 from tests.dra import builders as b
 
 RELEASES = ("1.34", "1.35", "1.36", "1.37")
@@ -15,23 +15,23 @@ def by_release(*objects, releases=RELEASES):
 
 def test_an_incomplete_pool_serves_only_in_1_34():
     objects = b.resource_slice(b.gpus(1), of=2), b.claim("c", b.ask())
-    assert by_release(*objects) == [["g0"], Cause.NO_FIT, Cause.NO_FIT, Cause.NO_FIT]
+    assert by_release(*objects) == [["g0"], FailureCause.NO_FIT, FailureCause.NO_FIT, FailureCause.NO_FIT]
 
 
 def test_a_pool_that_spans_nodes_is_complete_from_1_35():
     slices = b.resource_slice(b.gpus(1), of=2), b.resource_slice([b.device("far")], "t", node="m", of=2)
-    assert by_release(*slices, b.claim("c", b.ask("all"))) == [Cause.ERROR, ["g0"], ["g0"], ["g0"]]
+    assert by_release(*slices, b.claim("c", b.ask("all"))) == [FailureCause.ERROR, ["g0"], ["g0"], ["g0"]]
 
 
 def test_a_newer_generation_on_another_node_retires_a_slice_from_1_35():
     slices = b.resource_slice(b.gpus(1), of=2), b.resource_slice([], "t", node="m", generation=2, of=2)
-    assert by_release(*slices, b.claim("c", b.ask("all"))) == [Cause.ERROR, *[Cause.NO_FIT] * 3]
+    assert by_release(*slices, b.claim("c", b.ask("all"))) == [FailureCause.ERROR, *[FailureCause.NO_FIT] * 3]
 
 
 def test_an_invalid_pool_is_an_error_in_1_34_and_then_passed_over():
     twice = [b.resource_slice(b.gpus(1), name, of=2) for name in "st"]
     sound = b.resource_slice([b.device("sound")], "u", pool="q")
-    assert by_release(*twice, sound, b.claim("c", b.ask())) == [Cause.ERROR, *[["sound"]] * 3]
+    assert by_release(*twice, sound, b.claim("c", b.ask())) == [FailureCause.ERROR, *[["sound"]] * 3]
     assert b.fit(*twice, b.claim("c", b.ask())).refusal.message == "invalid resource pools were encountered"
 
 
@@ -44,7 +44,7 @@ def test_another_nodes_incomplete_pool_with_counters_stops_all_in_1_35_and_1_36(
     counters = [{"name": "chip", "counters": {"units": {"value": 1}}}]
     far = b.resource_slice([], "t", node="m", pool="q", of=2, sharedCounters=counters)
     objects = b.resource_slice(b.gpus(1)), far, b.claim("c", b.ask("all"))
-    assert by_release(*objects) == [["g0"], Cause.ERROR, Cause.ERROR, ["g0"]]
+    assert by_release(*objects) == [["g0"], FailureCause.ERROR, FailureCause.ERROR, ["g0"]]
 
 
 def test_one_request_takes_a_shared_device_twice_before_1_36():
@@ -55,7 +55,7 @@ def test_one_request_takes_a_shared_device_twice_before_1_36():
 def test_a_full_first_device_blocks_its_slice_in_1_34():
     devices = b.resource_slice([b.shared("a", 8), b.shared("b", 8)])
     objects = devices, b.share_holder("other", "a", 8), b.claim("c", b.ask(memory=1))
-    assert by_release(*objects) == [Cause.NO_FIT, ["b"], ["b"], ["b"]]
+    assert by_release(*objects) == [FailureCause.NO_FIT, ["b"], ["b"], ["b"]]
     assert "the claims would get b" in b.fit(*objects, version="1.34").warnings[0]
 
 
@@ -68,7 +68,7 @@ def test_a_slice_shorter_than_the_request_crashes_1_34():
 def test_a_held_share_draws_counters_from_1_36():
     parts = [b.shared("a", 8, consumesCounters=b.draws(1)), b.device("b", consumesCounters=b.draws(1))]
     objects = *b.partitioned(parts, 1), b.share_holder("other", "a", 8), b.claim("c", b.ask())
-    assert by_release(*objects, releases=RELEASES[1:]) == [["b"], Cause.NO_FIT, Cause.NO_FIT]
+    assert by_release(*objects, releases=RELEASES[1:]) == [["b"], FailureCause.NO_FIT, FailureCause.NO_FIT]
 
 
 def test_a_tainted_partition_keeps_the_counters_that_it_was_tried_with_before_1_37():
@@ -77,14 +77,14 @@ def test_a_tainted_partition_keeps_the_counters_that_it_was_tried_with_before_1_
         b.device("b", consumesCounters=b.draws(1)),
     ]
     objects = *b.partitioned(parts, 1), b.claim("c", b.ask())
-    assert by_release(*objects, releases=RELEASES[1:]) == [Cause.NO_FIT, Cause.NO_FIT, ["b"]]
+    assert by_release(*objects, releases=RELEASES[1:]) == [FailureCause.NO_FIT, FailureCause.NO_FIT, ["b"]]
     assert "the claims would get b" in b.fit(*objects, version="1.36").warnings[0]
 
 
 def test_a_held_share_of_no_capacity_draws_its_counters_again_in_1_36():
     part = b.device("a", allowMultipleAllocations=True, consumesCounters=b.draws(1))
     objects = *b.partitioned([part], 1), b.holder("other", "a", shareID="x"), b.claim("c", b.ask())
-    assert by_release(*objects, releases=RELEASES[2:]) == [Cause.NO_FIT, ["a"]]
+    assert by_release(*objects, releases=RELEASES[2:]) == [FailureCause.NO_FIT, ["a"]]
 
 
 def test_a_choice_that_the_scheduler_would_permute_for_too_long_gets_a_warning():
@@ -112,7 +112,7 @@ def test_distinct_attribute_is_enforced_with_a_warning_in_1_34(release):
 def test_distinct_attribute_needs_its_gate_from_1_35():
     objects = b.resource_slice(b.gpus(2)), b.claim("c", b.ask(2), constraints=[b.distinct("group")])
     old, new = (b.fit(*objects, version=release, gates={}) for release in ("1.34", "1.35"))
-    assert (b.picked(old), new.failure.cause) == (["g0", "g1"], Cause.ERROR)
+    assert (b.picked(old), new.failure.cause) == (["g0", "g1"], FailureCause.ERROR)
     assert "--feature-gates DRAConsumableCapacity=true" in new.warnings[-1]
 
 
@@ -126,7 +126,12 @@ def test_binding_conditions_follow_their_gate_and_come_last():
     slices = b.resource_slice([b.device("slow", bindingConditions=["Attached"])], pool="a")
     ready = b.resource_slice([b.device("ready")], "t", pool="z")
     both = ["ready", "slow"]
-    assert by_release(slices, ready, b.claim("c", b.ask(2))) == [Cause.NO_FIT, Cause.NO_FIT, both, both]
+    assert by_release(slices, ready, b.claim("c", b.ask(2))) == [
+        FailureCause.NO_FIT,
+        FailureCause.NO_FIT,
+        both,
+        both,
+    ]
 
 
 def test_a_selector_error_names_the_device_from_1_37():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubeallot.dra.problem import Cause
+from kubeallot.dra.problem import FailureCause
 from tests.dra import builders as b
 
 SMALL = 50
@@ -31,7 +31,7 @@ def parts(count, units):
     ids=["count", "claims", "match", "distinct", "scarce", "choices", "counters", "capacity", "sum"],
 )
 def test_counting_refuses_without_a_search(objects):
-    assert b.fit(*objects, budget=SMALL).failure.cause is Cause.NO_FIT
+    assert b.fit(*objects, budget=SMALL).failure.cause is FailureCause.NO_FIT
 
 
 def test_an_early_request_leaves_what_only_a_later_one_can_use():
@@ -42,13 +42,13 @@ def test_an_early_request_leaves_what_only_a_later_one_can_use():
 
 def test_devices_that_are_alike_are_not_tried_in_turn():
     claims = [b.claim(name, b.ask(9), constraints=[b.match("group")]) for name in "cdef"]
-    assert b.fit(b.resource_slice(b.gpus(48, 16)), *claims).failure.cause is Cause.NO_FIT
+    assert b.fit(b.resource_slice(b.gpus(48, 16)), *claims).failure.cause is FailureCause.NO_FIT
 
 
 def test_a_search_that_runs_out_of_budget_says_so():
     claims = [b.claim(name, b.ask(9), constraints=[b.match("group")]) for name in "cdef"]
     decision = b.fit(b.resource_slice(b.gpus(48, 16)), *claims, budget=SMALL)
-    assert decision.failure.cause is Cause.BUDGET_EXHAUSTED
+    assert decision.failure.cause is FailureCause.BUDGET_EXHAUSTED
     assert "budget" in decision.refusal.message
 
 
@@ -63,4 +63,8 @@ def test_a_selector_error_counts_only_if_the_search_reaches_its_device():
     where = f"{b.ATTRIBUTES}.index >= 0"
     assert b.picked(b.fit(devices, b.claim("c", b.ask(1, where)))) == ["g0"]
     failure = b.fit(devices, b.claim("c", b.ask(2, where))).failure
-    assert (failure.cause, failure.selector, failure.device.device) == (Cause.SELECTOR_ERROR, where, "bare")
+    assert (failure.cause, failure.selector, failure.device.device) == (
+        FailureCause.SELECTOR_ERROR,
+        where,
+        "bare",
+    )

@@ -8,7 +8,7 @@ import pytest
 from kubeallot.api.codec import from_plain
 from kubeallot.api.release import Release
 from kubeallot.dra.objects import Device
-from kubeallot.dra.problem import Cause
+from kubeallot.dra.problem import FailureCause
 from kubeallot.dra.selectors import SelectorError, SelectorUnavailable, compile_selector
 from kubeallot.dra.semver import parse_version
 from tests.dra import builders as b
@@ -16,8 +16,8 @@ from tests.dra import builders as b
 ASK = """
 import sys
 from kubeallot.api.errors import InputError
-from kubeallot.advice.devices import pool_statuses
-from kubeallot.cluster import device_replay
+from kubeallot.questions.devices import pool_statuses
+from kubeallot.questions.replay import devices as device_replay
 from kubeallot.report import devices
 from tests.dra import builders as b
 """
@@ -58,7 +58,11 @@ def test_a_function_that_is_not_provided_is_not_called_invalid():
 
 def test_a_stored_selector_that_does_not_compile_is_reported_with_its_text_and_device():
     failure = b.fit(b.resource_slice(b.gpus(1)), b.claim("c", b.ask(where="1 +"))).failure
-    assert (failure.cause, failure.selector, failure.device.device) == (Cause.SELECTOR_ERROR, "1 +", "g0")
+    assert (failure.cause, failure.selector, failure.device.device) == (
+        FailureCause.SELECTOR_ERROR,
+        "1 +",
+        "g0",
+    )
     assert "CEL compile error" in failure.message
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from kubeallot.checkpoint.states import CpuState
-from kubeallot.sources.files import read_snapshot
+from kubeallot.inputs.snapshots.files import read_snapshot
 from tests.fleet.running import PINNING, container
 
 PINS = {"app": {"cpus": "1-2", "memoryNodes": {"memory": [0]}, "memoryBytes": {"memory": 1024}}}

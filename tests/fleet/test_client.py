@@ -11,10 +11,10 @@ import pytest
 import uvloop
 
 from kubeallot.api.errors import InputError
-from kubeallot.fleet import client as client_module
-from kubeallot.fleet.client import Client
-from kubeallot.fleet.credentials import load_credentials
-from kubeallot.fleet.failures import UNREACHABLE, ApiError, persist
+from kubeallot.client.rest import client as client_module
+from kubeallot.client.rest.client import Client
+from kubeallot.client.rest.credentials import load_credentials
+from kubeallot.client.rest.failures import UNREACHABLE, ApiError, persist
 from kubeallot.fleet.work_queue import WorkQueue
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}"

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from kubeallot.fleet.control_plane import INSTALL_COMMAND
-from kubeallot.sources.documents import read_document
+from kubeallot.inputs.formats.documents import read_document
 from tests.command_line import kubeallot
 from tests.fleet.running import SMALL, FleetProcess, container, pins
 from tests.real_cluster import eventually, need_programs

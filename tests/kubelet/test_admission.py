@@ -3,7 +3,7 @@
 import pytest
 
 from kubeallot.api.release import Release
-from kubeallot.kubelet.ledger import footprint
+from kubeallot.kubelet.node_info import footprint
 from tests.builders import container, node, pod, resized, sidecar, size
 from tests.kubelet.rig import Rig
 

@@ -1,9 +1,9 @@
 """Short ways to write changes and policies, and to read a plan."""
 
-from kubeallot.advice.plan.changes import Change, Recommended
+from kubeallot.api.documents import Document
 from kubeallot.api.quantity import Quantity
-from kubeallot.cluster.snapshot import Document
-from kubeallot.cluster.targets import Target
+from kubeallot.questions.plan.changes import Change, Recommended
+from kubeallot.questions.targets import Target
 from tests.builders import size
 
 

@@ -9,8 +9,8 @@ import pytest
 from kubeallot.apply.applier import Applier
 from tests.command_line import kubeallot
 from tests.fleet.running import FleetProcess, Pods, container
+from tests.inputs.shop import an, apply, custom_resource
 from tests.real_cluster import eventually
-from tests.sources.shop import an, apply, custom_resource
 
 GROUP = {
     "name": "node",

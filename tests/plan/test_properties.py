@@ -7,9 +7,10 @@ from typing import NamedTuple
 import pytest
 
 from kubeallot import plan
-from kubeallot.advice.plan import planner
-from kubeallot.advice.plan.changes import Change
-from kubeallot.cluster.what_if import Patch, WhatIf
+from kubeallot.questions.plan import planner
+from kubeallot.questions.plan.changes import Change
+from kubeallot.simulation.resizes import Patch
+from kubeallot.simulation.what_if import WhatIf
 from tests.builders import container, dumped, node, pod, resized, simulated
 from tests.plan.asking import to, with_quota
 

@@ -6,11 +6,11 @@ import pytest
 from msgspec.structs import replace
 
 from kubeallot import plan
-from kubeallot.advice.plan import goal, planner
 from kubeallot.api.pod import PodStatus
 from kubeallot.checkpoint.states import AllocatedState
-from kubeallot.cluster.cluster import Cluster
 from kubeallot.kubelet.records import record_of
+from kubeallot.questions.plan import goal, planner
+from kubeallot.simulation.cluster import Cluster
 from tests.builders import container, dumped, node, pod, resized, sidecar, simulated
 from tests.plan.asking import owned_by, to, verdicts, with_object, with_quota
 

@@ -6,10 +6,10 @@ import json
 from html.parser import HTMLParser
 from pathlib import Path
 
-from kubeallot.advice.plan.results import NodeRoom, Plan, PlannedResize, Step, Summary
-from kubeallot.advice.results import ValueChange
-from kubeallot.advice.status import Room
-from kubeallot.cluster.what_if import Verdict
+from kubeallot.answers.results import ValueChange
+from kubeallot.questions.plan.results import NodeRoom, Plan, PlannedResize, Step, Summary
+from kubeallot.questions.status.answer import Room
+from kubeallot.simulation.resizes import Verdict
 from tests.command_line import kubeallot
 
 ROOT = Path(__file__).parents[2]

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from kubeallot.advice.plan.results import Skipped
-from kubeallot.advice.results import Action, Remedy
+from kubeallot.answers.results import Action, Remedy
+from kubeallot.questions.plan.results import Skipped
 from kubeallot.report.html.plan import plan_page
 from kubeallot.report.html.render import render
 from tests.browser import HOW_TO_INSTALL, chromium, find_chromium, load

@@ -9,12 +9,12 @@ import zipfile
 import pytest
 from hatchling.build import build_wheel
 
-from kubeallot.advice.plan.results import Applied, Ending
-from kubeallot.cluster.what_if import Verdict
+from kubeallot.questions.plan.results import Applied, Ending
 from kubeallot.report.html.plan import plan_page
 from kubeallot.report.html.render import render
 from kubeallot.report.html.room import free_meter
 from kubeallot.report.html.wording import percent, rounded
+from kubeallot.simulation.resizes import Verdict
 from tests.command_line import kubeallot
 from tests.report.pages import NUMA, QUESTIONS, ROOT, SHOP, Parsed, html_of, made_up_plan, strings_in
 

@@ -7,7 +7,7 @@ from kubeallot.api.errors import InputError, Refusal
 from kubeallot.api.release import Release
 from kubeallot.checkpoint.states import CpuState, DeviceState, MemoryState
 from kubeallot.checkpoint.store import MemoryStore, StoreError
-from kubeallot.topology.hints import Affinity, Hints, mask_of
+from kubeallot.topology.hints import Hints, TopologyHint, mask_of
 from kubeallot.topology.lscpu import parse_lscpu
 from kubeallot.topology.machine import PluginDevice
 from kubeallot.topology.managers import ResourceManagers
@@ -90,7 +90,7 @@ def test_errors_are_gathered_and_the_first_that_is_no_warning_rejects():
     node.add_hint_provider(second)
     admission = node.admit(pod("a", container(2), container(2), resources=SHARED), ())
     assert (admission.refusal.reason, admission.warnings) == ("First", ())
-    assert second.allocated == [("c0", Affinity())]
+    assert second.allocated == [("c0", TopologyHint())]
 
 
 def test_with_the_gate_off_the_first_error_ends_the_allocation():
@@ -113,7 +113,7 @@ def test_an_added_provider_steers_the_others(scope, asked):
     node.admit(pod("a", container(2), container("500m")), ())
     assert (cpus(node, "a"), node.pins("a")["c1"].memory_nodes) == ("4,12", {"memory": (1,)})
     assert provider.asked == asked
-    assert provider.allocated == [("c0", Affinity(2, True)), ("c1", Affinity(2, True))]
+    assert provider.allocated == [("c0", TopologyHint(2, True)), ("c1", TopologyHint(2, True))]
 
 
 def test_a_provider_with_nothing_to_offer_rejects_even_without_other_managers():

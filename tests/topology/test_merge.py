@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from kubeallot.api.kubelet_config import KubeletConfig
 from kubeallot.api.release import Release
 from kubeallot.topology.alignment import Alignment
-from kubeallot.topology.hints import Affinity, Hints, all_masks, mask_of, nodes_of
+from kubeallot.topology.hints import Hints, TopologyHint, all_masks, mask_of, nodes_of
 from kubeallot.topology.machine import Machine, NumaNode
 
 
@@ -33,11 +33,11 @@ def enumerated(policy, lists, everything, distance):
         masks = [mask for mask, _ in combination if mask]
         is_preferred = all(preferred for _, preferred in combination) and len(set(masks)) <= 1
         if common := reduce(and_, masks, everything):
-            merged.append(Affinity(common, is_preferred))
-    best = min(merged, key=rank, default=Affinity(everything))
+            merged.append(TopologyHint(common, is_preferred))
+    best = min(merged, key=rank, default=TopologyHint(everything))
     if policy != "best-effort" and not best.preferred:
         return None
-    return Affinity(None, True) if policy == "single-numa-node" and best.mask == everything else best
+    return TopologyHint(None, True) if policy == "single-numa-node" and best.mask == everything else best
 
 
 @st.composite

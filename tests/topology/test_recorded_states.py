@@ -2,7 +2,7 @@
 
 from kubeallot.api.release import Release
 from kubeallot.checkpoint.store import MemoryStore
-from kubeallot.sources.files import read_snapshot
+from kubeallot.inputs.snapshots.files import read_snapshot
 from kubeallot.topology.managers import ResourceManagers
 from kubeallot.topology.startup import empty_cpu_state, empty_memory_state
 from tests.recorded import load, write_files

@@ -17,7 +17,7 @@ class Swap(Model, frozen=True):
     capacity: int = 0
 
 
-class NodeInfo(Model, frozen=True):
+class NodeSystemInfo(Model, frozen=True):
     kubelet_version: str = ""
     operating_system: str = ""
     swap: Swap | None = None
@@ -27,7 +27,7 @@ class NodeStatus(Model, frozen=True):
     capacity: ResourceList = {}
     allocatable: ResourceList = {}
     conditions: tuple[Condition, ...] = ()
-    node_info: NodeInfo = NodeInfo()
+    node_info: NodeSystemInfo = NodeSystemInfo()
     declared_features: tuple[str, ...] = ()
 
 

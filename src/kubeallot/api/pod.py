@@ -18,6 +18,8 @@ _RESIZE_CONDITIONS = frozenset((RESIZE_PENDING, RESIZE_IN_PROGRESS))
 _type_of = attrgetter("type")
 DEFERRED = "Deferred"
 INFEASIBLE = "Infeasible"
+# The reason of a PodScheduled condition that is false.
+UNSCHEDULABLE = "Unschedulable"
 
 CRITICAL_PRIORITY = 2_000_000_000
 DEFAULT_SCHEDULER = "default-scheduler"

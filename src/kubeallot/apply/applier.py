@@ -6,11 +6,11 @@ It keeps nothing between runs. Every step leaves its pod at a valid size, and a 
 import time
 from collections.abc import Callable, Iterator, Mapping
 
-from kubeallot.advice.plan.results import Applied, Ending, Plan, Step
 from kubeallot.api.pod import RESIZE_PENDING, Pod
 from kubeallot.apply.observation import has_changed, restart_surprises, standing
-from kubeallot.cluster.what_if import Verdict
-from kubeallot.sources.kubectl import Kubectl, ServerError
+from kubeallot.client.kubectl import Kubectl, ServerError
+from kubeallot.questions.plan.results import Applied, Ending, Plan, Step
+from kubeallot.simulation.resizes import Verdict
 
 _FIRST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 2.0

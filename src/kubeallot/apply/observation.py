@@ -11,7 +11,7 @@ from kubeallot.api.pod import (
     ContainerStatus,
     Pod,
 )
-from kubeallot.cluster.what_if import Verdict
+from kubeallot.simulation.resizes import Verdict
 
 
 def standing(pod: Pod) -> tuple[Verdict | None, str]:

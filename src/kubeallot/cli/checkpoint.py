@@ -7,21 +7,21 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from kubeallot.advice.checkpoints.circumstances import Circumstances, StateFile
-from kubeallot.advice.checkpoints.diagnosis import Verdict, diagnose, inspect_file
-from kubeallot.advice.checkpoints.repair import FileRepair, plan_repair
 from kubeallot.api.errors import InputError
 from kubeallot.checkpoint.atomic import replace_with_backup
 from kubeallot.checkpoint.recognition import kinds_by_content
 from kubeallot.cli.options import Command, output_option, release_options
 from kubeallot.cli.output import STRUCTURED, warn, write_structured, write_text
+from kubeallot.inputs.checkpoints.kubelet_folder import read_state_files
+from kubeallot.inputs.checkpoints.node_context import Given, read_circumstances
+from kubeallot.inputs.checkpoints.running_kubelet import kubelet_using
+from kubeallot.inputs.formats.text import STANDARD_INPUT
+from kubeallot.questions.checkpoint.diagnosis import StartVerdict, diagnose, inspect_file
+from kubeallot.questions.checkpoint.node_context import NodeContext, StateFile
+from kubeallot.questions.checkpoint.repair import FileRepair, plan_repair
 from kubeallot.report.checkpoint_contents import contents_plain, contents_text
 from kubeallot.report.checkpoints import diagnosis_plain, diagnosis_text, repair_plain, repair_text
 from kubeallot.report.text import printable
-from kubeallot.sources.kubelet_circumstances import Given, read_circumstances
-from kubeallot.sources.kubelet_folder import read_state_files
-from kubeallot.sources.running_kubelet import kubelet_using
-from kubeallot.sources.text import STANDARD_INPUT
 
 _ANY_PATH = click.Path(allow_dash=True, readable=False)
 
@@ -80,7 +80,7 @@ def command() -> None:
 
 @command.command()
 @_with_files
-def show(files: list[StateFile], known: Circumstances, output: str) -> int:
+def show(files: list[StateFile], known: NodeContext, output: str) -> int:
     """Print what the files hold, and of a damaged one what is left.
 
     \b
@@ -99,7 +99,7 @@ def show(files: list[StateFile], known: Circumstances, output: str) -> int:
 
 @command.command()
 @_with_files
-def verify(files: list[StateFile], known: Circumstances, output: str) -> int:
+def verify(files: list[StateFile], known: NodeContext, output: str) -> int:
     """Say whether the kubelet would start, naming each fault and its usual cause.
 
     \b
@@ -111,14 +111,14 @@ def verify(files: list[StateFile], known: Circumstances, output: str) -> int:
         write_structured(diagnosis_plain(diagnosis), output)
     else:
         write_text(diagnosis_text(diagnosis, wide=output == "wide"))
-    return int(diagnosis.verdict is not Verdict.STARTS)
+    return int(diagnosis.verdict is not StartVerdict.STARTS)
 
 
 @command.command()
 @click.option("--write", is_flag=True, help="Make the changes, keeping a backup of each file.")
 @click.option("--partial", is_flag=True, help="Write what is left of pods' records even without -f.")
 @_with_files
-def repair(files: list[StateFile], known: Circumstances, output: str, write: bool, partial: bool) -> int:
+def repair(files: list[StateFile], known: NodeContext, output: str, write: bool, partial: bool) -> int:
     """Work out files on which the kubelet starts, keeping every assignment that can be kept.
 
     It exits with 0 once the files on disk are sound.
@@ -142,7 +142,7 @@ def repair(files: list[StateFile], known: Circumstances, output: str, write: boo
         write_structured(repair_plain(plan, backups), output)
     else:
         write_text(repair_text(plan, backups, wide=output == "wide"))
-    return int(plan.after.verdict is not Verdict.STARTS or len(backups) < len(pending))
+    return int(plan.after.verdict is not StartVerdict.STARTS or len(backups) < len(pending))
 
 
 def _by_content(file: StateFile) -> StateFile:

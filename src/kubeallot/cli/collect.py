@@ -5,13 +5,13 @@ from msgspec.structs import replace
 
 from kubeallot.cli.options import kubectl_options
 from kubeallot.cli.output import progress_bar, warn, write_text
+from kubeallot.client.live import read_cluster
+from kubeallot.client.question import EVERYTHING
+from kubeallot.inputs.nodes.node_folder import CONFIGZ, SUMMARY
+from kubeallot.inputs.objects.builder import name_some
+from kubeallot.inputs.snapshots.saving import check_unused, save, snapshot_files
+from kubeallot.inputs.snapshots.this_node import gather_node
 from kubeallot.report.text import printable
-from kubeallot.sources.builder import name_some
-from kubeallot.sources.live import read_cluster
-from kubeallot.sources.node_folder import CONFIGZ, SUMMARY
-from kubeallot.sources.question import EVERYTHING
-from kubeallot.sources.saving import check_unused, save, snapshot_files
-from kubeallot.sources.this_node import gather_node
 
 _FOLDER = click.Path(exists=True, file_okay=False)
 

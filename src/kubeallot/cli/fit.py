@@ -5,7 +5,6 @@ import os
 import click
 from msgspec.structs import replace
 
-from kubeallot.advice.fit.answer import answer
 from kubeallot.api.errors import InputError
 from kubeallot.cli.options import Source, output_option, source_options
 from kubeallot.cli.output import (
@@ -17,13 +16,14 @@ from kubeallot.cli.output import (
     write_structured,
     write_text,
 )
-from kubeallot.cluster.cluster import Cluster
-from kubeallot.cluster.snapshot import Snapshot
-from kubeallot.cluster.targets import Target
+from kubeallot.client.question import Question
+from kubeallot.inputs.formats.text import STANDARD_INPUT, display_name
+from kubeallot.inputs.snapshots.files import read_snapshot
+from kubeallot.questions.fit.answer import answer
+from kubeallot.questions.targets import Target
 from kubeallot.report.fit import fit_text
-from kubeallot.sources.files import read_snapshot
-from kubeallot.sources.question import Question
-from kubeallot.sources.text import STANDARD_INPUT, display_name
+from kubeallot.simulation.cluster import Cluster
+from kubeallot.simulation.snapshot import Snapshot
 
 _MANIFEST_ENDINGS = (".yaml", ".yml", ".json", ".gz")
 
@@ -96,7 +96,7 @@ def _namespace(source: Source) -> str:
     """For a manifest's objects that state none, as kubectl picks it."""
     if source.namespace or source.files:
         return source.namespace or "default"
-    from kubeallot.sources.kubectl import Kubectl
+    from kubeallot.client.kubectl import Kubectl
 
     return Kubectl(source.context, source.kubeconfig).namespace
 

@@ -104,7 +104,7 @@ def command(
 
 
 def _clean_up(settings: "Settings") -> int:
-    from kubeallot.fleet.failures import FleetError
+    from kubeallot.client.rest.failures import FleetError
     from kubeallot.fleet.process import clean_up
 
     try:
@@ -118,8 +118,8 @@ def _run(settings: "Settings") -> int:
     """A failure to start is bad input or usage; a later one is not."""
     from msgspec.structs import replace
 
+    from kubeallot.client.rest.failures import FleetError
     from kubeallot.fleet.control_plane import ControlPlane, ControlPlaneError
-    from kubeallot.fleet.failures import FleetError
     from kubeallot.fleet.process import run_fleet
 
     has_started = False

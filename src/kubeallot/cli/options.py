@@ -13,9 +13,9 @@ from kubeallot.api.release import Release, parse_feature_gates
 from kubeallot.api.selector_syntax import parse_label_selector
 from kubeallot.api.selectors import LabelSelector
 from kubeallot.cli.output import progress_bar, warn
-from kubeallot.cluster.cluster import Cluster
-from kubeallot.cluster.snapshot import Snapshot
-from kubeallot.sources.question import Question
+from kubeallot.client.question import Question
+from kubeallot.simulation.cluster import Cluster
+from kubeallot.simulation.snapshot import Snapshot
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -125,14 +125,14 @@ class Source(msgspec.Struct, frozen=True):
         return Cluster(snapshot, version=self.version, gates=self.gates)
 
     def _read_files(self) -> Snapshot:
-        from kubeallot.sources.files import read_snapshot
+        from kubeallot.inputs.snapshots.files import read_snapshot
 
         with progress_bar("Reading") as progress:
             namespace = self.namespace or "default"
             return read_snapshot(self.files, self.node_files, namespace=namespace, progress=progress)
 
     def _read_live(self, question: Question) -> Snapshot:
-        from kubeallot.sources.live import read_cluster
+        from kubeallot.client.live import read_cluster
 
         scoped = replace(question, namespace=self.namespace, all_namespaces=self.all_namespaces)
         with progress_bar("Reading") as progress:

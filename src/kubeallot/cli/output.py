@@ -35,8 +35,8 @@ def write_structured(value: object, form: str) -> None:
 
 
 def write_html(page: "Page") -> None:
+    from kubeallot.inputs.snapshots.files import collector_paused
     from kubeallot.report.html.render import render
-    from kubeallot.sources.files import collector_paused
 
     with collector_paused():
         write_bytes(render(page))

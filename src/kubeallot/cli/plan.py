@@ -8,10 +8,7 @@ from contextlib import contextmanager
 import click
 from msgspec.structs import asdict, replace
 
-from kubeallot.advice.plan.changes import Change
-from kubeallot.advice.plan.planner import plan
-from kubeallot.advice.plan.results import ROLLOUT_NOTE, Applied, Ending, Plan
-from kubeallot.advice.words import counted
+from kubeallot.answers.words import counted
 from kubeallot.apply.applier import Applier
 from kubeallot.cli.options import Source, output_option, source_options
 from kubeallot.cli.output import (
@@ -23,14 +20,17 @@ from kubeallot.cli.output import (
     write_structured,
     write_text,
 )
-from kubeallot.cluster.cluster import Cluster
+from kubeallot.client.kubectl import Kubectl
+from kubeallot.client.question import Question
+from kubeallot.inputs.changes.files import read_changes
+from kubeallot.inputs.formats.text import STANDARD_INPUT
+from kubeallot.questions.plan.changes import Change
+from kubeallot.questions.plan.planner import plan
+from kubeallot.questions.plan.results import ROLLOUT_NOTE, Applied, Ending, Plan
 from kubeallot.report.plan import applied_line, applied_text, plan_text
 from kubeallot.report.plan_script import plan_script
 from kubeallot.report.text import printable
-from kubeallot.sources.changes.files import read_changes
-from kubeallot.sources.kubectl import Kubectl
-from kubeallot.sources.question import Question
-from kubeallot.sources.text import STANDARD_INPUT
+from kubeallot.simulation.cluster import Cluster
 
 # What a name without a kind is looked for as, in a live cluster.
 _USUAL_KINDS = ("Pod", "Deployment", "StatefulSet", "DaemonSet")
@@ -141,7 +141,7 @@ def _write(answer: Plan, output: str, text: str = "", **more: object) -> None:
 
 
 def _write_page(answer: Plan, cluster: Cluster, applied: Sequence[Applied] = ()) -> None:
-    from kubeallot.advice.plan.maps import mapped_nodes
+    from kubeallot.questions.plan.maps import mapped_nodes
     from kubeallot.report.html.plan import plan_page
 
     write_html(plan_page(answer, mapped_nodes(cluster, answer), applied))

@@ -4,16 +4,16 @@ from pathlib import Path
 
 import click
 
-from kubeallot.advice.replay import replay
 from kubeallot.api.errors import InputError
 from kubeallot.api.release import Release
 from kubeallot.checkpoint.directory import DirectoryStore
 from kubeallot.checkpoint.store import Store
 from kubeallot.cli.options import output_option, release_options
 from kubeallot.cli.output import STRUCTURED, warn, write_structured, write_text
+from kubeallot.inputs.formats.documents import read_document
+from kubeallot.inputs.formats.text import display_name
+from kubeallot.questions.replay.answer import replay
 from kubeallot.report.replay import replay_text
-from kubeallot.sources.documents import read_document
-from kubeallot.sources.text import display_name
 
 
 @click.command()

@@ -4,15 +4,15 @@ from functools import partial
 
 import click
 
-from kubeallot.advice.request import Request, parse_amount, parse_patch
-from kubeallot.advice.resize import resize_pods
 from kubeallot.api.pod import CPU, MEMORY
 from kubeallot.api.quantity import Quantity
 from kubeallot.cli.options import Decorator, Source, checked, output_option, source_options
 from kubeallot.cli.output import STRUCTURED, write_structured, write_text
-from kubeallot.cluster.targets import Target, find_pods
+from kubeallot.client.question import Question
+from kubeallot.questions.resize.answer import resize_pods
+from kubeallot.questions.resize.request import ResizeRequest, parse_amount, parse_patch
+from kubeallot.questions.targets import Target, find_pods
 from kubeallot.report.results import results_text
-from kubeallot.sources.question import Question
 
 
 def _amount_option(flag: str, resource: str, text: str) -> Decorator:
@@ -57,7 +57,7 @@ def command(
         raise click.UsageError("Give one TARGET, or a selector with -l.")
     target = Target.parse("/".join(words)) if words else None
     requests, limits = {CPU: cpu, MEMORY: memory}, {CPU: cpu_limit, MEMORY: memory_limit}
-    request = Request.of(container, requests, limits, patch, memory_usage)
+    request = ResizeRequest.of(container, requests, limits, patch, memory_usage)
     labels = source.label_selector()
     targets = ((target.kind, target.name),) if target else ()
     cluster = source.read(Question(targets=targets, selector=source.selector or "", usage=True))

@@ -2,12 +2,12 @@
 
 import click
 
-from kubeallot.advice.status import status
 from kubeallot.api.errors import InputError
 from kubeallot.cli.options import Source, output_option, source_options
 from kubeallot.cli.output import HTML, STRUCTURED, write_html, write_structured, write_text
+from kubeallot.client.question import Question
+from kubeallot.questions.status.answer import status
 from kubeallot.report.status import status_text
-from kubeallot.sources.question import Question
 
 
 @click.command()

@@ -10,7 +10,7 @@ from kubeallot.api.selectors import NodeSelector, NodeSelectorTerm, Requirement
 from kubeallot.dra.draft import Pick
 from kubeallot.dra.objects import MOST_DEVICES_PER_CLAIM, Allocation, DeviceResult, DeviceResults
 from kubeallot.dra.offers import Offer
-from kubeallot.dra.problem import Aborted, Cause, Choice, Failure, Problem
+from kubeallot.dra.problem import Aborted, Choice, Failure, FailureCause, Problem
 from kubeallot.dra.search import LeakySearch, Search
 
 # In devices tried or counted.
@@ -18,29 +18,29 @@ BUDGET = 500_000
 # Where counting has shown that nothing fits, a search only tells whether the scheduler meets an error first.
 _BUDGET_WHEN_HOPELESS = 2_000
 
-_NO_FIT = Failure(Cause.NO_FIT, "cannot allocate all claims")
+_NO_FIT = Failure(FailureCause.NO_FIT, "cannot allocate all claims")
 
 Result = list[Pick] | Failure
 
 
-class Outcome(msgspec.Struct, frozen=True):
+class AllocatorResult(msgspec.Struct, frozen=True):
     """What the scheduler comes to, and what it would without the traces that its dead ends leave."""
 
     result: Result
     intended: Result
 
 
-def allocate(problem: Problem, budget: int = BUDGET) -> Outcome:
+def allocate(problem: Problem, budget: int = BUDGET) -> AllocatorResult:
     try:
         _prepare(problem)
     except Aborted as abort:
-        return Outcome(abort.failure, abort.failure)
+        return AllocatorResult(abort.failure, abort.failure)
     intended = solve(problem, problem.requests, budget)
     if intended is _NO_FIT:
         # The traces only ever take options away.
-        return Outcome(_no_fit(problem), _no_fit(problem))
+        return AllocatorResult(_no_fit(problem), _no_fit(problem))
     leaky = LeakySearch(problem, problem.requests, budget)
-    return Outcome(_run(leaky) if leaky.can_differ() else intended, intended)
+    return AllocatorResult(_run(leaky) if leaky.can_differ() else intended, intended)
 
 
 def solve(problem: Problem, requests: list[list[Choice]], budget: int = BUDGET) -> Result:
@@ -51,7 +51,7 @@ def solve(problem: Problem, requests: list[list[Choice]], budget: int = BUDGET) 
         return _run(search)
     if search.has_traps:
         result = _run(Search(problem, requests, _BUDGET_WHEN_HOPELESS))
-        if isinstance(result, Failure) and result.cause is not Cause.BUDGET_EXHAUSTED:
+        if isinstance(result, Failure) and result.cause is not FailureCause.BUDGET_EXHAUSTED:
             return result
     return _NO_FIT
 
@@ -67,7 +67,7 @@ def _prepare(problem: Problem) -> None:
             excess = (
                 f"number of requested devices {least} exceeds the claim limit of {MOST_DEVICES_PER_CLAIM}"
             )
-            raise Aborted(Failure(Cause.ERROR, f"claim {claim.full_name}: {excess}"))
+            raise Aborted(Failure(FailureCause.ERROR, f"claim {claim.full_name}: {excess}"))
 
 
 def _run(search: Search) -> Result:
@@ -81,7 +81,7 @@ def _run(search: Search) -> Result:
 def _no_fit(problem: Problem) -> Failure:
     skips = problem.release.has(Behaviour.DRA_SKIPS_UNUSABLE_POOLS)
     if skips and any(pool.fault for pool in problem.pools):
-        return Failure(Cause.NO_FIT, "invalid resource pools were encountered")
+        return Failure(FailureCause.NO_FIT, "invalid resource pools were encountered")
     return _NO_FIT
 
 

@@ -4,21 +4,24 @@ from collections.abc import Iterator
 from math import factorial
 
 from kubeallot.api.release import Behaviour
-from kubeallot.dra.allocator import Outcome, Result
+from kubeallot.dra.allocator import AllocatorResult, Result
 from kubeallot.dra.draft import Pick
-from kubeallot.dra.problem import Cause, Choice, Failure, Problem
+from kubeallot.dra.problem import Choice, Failure, FailureCause, Problem
 
 # About as many orders of devices as the real scheduler gets through in its 10 seconds.
 _ORDERS_BEFORE_TIMEOUT = 3_000_000
 
 
-def warnings(problem: Problem, outcome: Outcome) -> Iterator[str]:
+def warnings(problem: Problem, outcome: AllocatorResult) -> Iterator[str]:
     yield from (f"The scheduler of {problem.release} {fault}" for fault in _faults(problem, outcome))
-    if isinstance(outcome.result, Failure) and outcome.result.cause in (Cause.ERROR, Cause.SELECTOR_ERROR):
+    if isinstance(outcome.result, Failure) and outcome.result.cause in (
+        FailureCause.ERROR,
+        FailureCause.SELECTOR_ERROR,
+    ):
         yield "This error ends the whole scheduling attempt, even if another node has room."
 
 
-def _faults(problem: Problem, outcome: Outcome) -> Iterator[str]:
+def _faults(problem: Problem, outcome: AllocatorResult) -> Iterator[str]:
     has, picks = problem.release.has, _picks(outcome.result)
     by_position = problem.sharing and has(Behaviour.DRA_CHECKS_CAPACITY_BY_POSITION)
     choices = [choice for request in problem.requests for choice in request]
@@ -45,7 +48,7 @@ def _faults(problem: Problem, outcome: Outcome) -> Iterator[str]:
             yield f"may time out on {choice.name}, before it gets to the choice that fits."
 
 
-def assumptions(problem: Problem, outcome: Outcome) -> Iterator[str]:
+def assumptions(problem: Problem, outcome: AllocatorResult) -> Iterator[str]:
     picks = _picks(outcome.result)
     if any(_had_other_slices(pick) for pick in picks) and not problem.release.has(Behaviour.DRA_SORTS_POOLS):
         yield (

@@ -12,7 +12,7 @@ from kubeallot.dra.draft import Draft
 from kubeallot.dra.objects import AttributeValue
 from kubeallot.dra.offers import Offer, taint_text
 from kubeallot.dra.pools import Pool
-from kubeallot.dra.problem import Cause, Choice, Failure, Problem, Tie
+from kubeallot.dra.problem import Choice, Failure, FailureCause, Problem, Tie
 
 # Enough to tell which request fails, and quick when that is asked for every node.
 _PREFIX_BUDGET = 20_000
@@ -73,7 +73,7 @@ def first_unmet(problem: Problem) -> list[Choice] | None:
     for count in range(1, len(problem.requests) + 1):
         result = solve(problem, problem.requests[:count], _PREFIX_BUDGET)
         if isinstance(result, Failure):
-            return problem.requests[count - 1] if result.cause is Cause.NO_FIT else None
+            return problem.requests[count - 1] if result.cause is FailureCause.NO_FIT else None
     return None
 
 

@@ -10,24 +10,24 @@ from kubeallot.dra.capacity import Share
 from kubeallot.dra.draft import Draft
 from kubeallot.dra.objects import MOST_DEVICES_PER_CLAIM, AttributeValue
 from kubeallot.dra.offers import Offer
-from kubeallot.dra.problem import Candidate, Choice, Tie
+from kubeallot.dra.problem import CandidateDevice, Choice, Tie
 
 # A measure across unlike counters and capacities: the parts of each that are taken, added up.
 _ANY = ""
 _WHOLE = 1 << 20
 
 
-class Demand(NamedTuple):
+class DeviceDemand(NamedTuple):
     """So many more devices out of these."""
 
     claim: int
     admin: bool
     count_left: int
-    options: list[Candidate]
+    options: list[CandidateDevice]
     ties: list[Tie]
 
 
-def may_complete(draft: Draft, started: Demand | None, requests: Iterable[list[Choice]]) -> bool:
+def may_complete(draft: Draft, started: DeviceDemand | None, requests: Iterable[list[Choice]]) -> bool:
     demands = [started] if started else []
     for request in requests:
         ways = [demand_of(draft, choice) for choice in request]
@@ -42,17 +42,17 @@ def may_complete(draft: Draft, started: Demand | None, requests: Iterable[list[C
     return max(sizes.values(), default=0) <= MOST_DEVICES_PER_CLAIM and _may_meet(draft, demands)
 
 
-def demand_of(draft: Draft, choice: Choice, picked: int = 0) -> Demand:
+def demand_of(draft: Draft, choice: Choice, picked: int = 0) -> DeviceDemand:
     candidates, count = choice.candidates, choice.count - picked
     if choice.takes_all:
         cut_short = choice.rank and draft.problem.release.has(Behaviour.DRA_MIXES_UP_ALL_IN_SUBREQUESTS)
         candidates = candidates[:1] if cut_short else candidates[picked:]
         count = len(candidates) or 1  # All of nothing is a failure.
     options = [each for each in candidates if draft.allows(choice, each)]
-    return Demand(choice.claim, choice.ask.admin_access, count, options, choice.ties)
+    return DeviceDemand(choice.claim, choice.ask.admin_access, count, options, choice.ties)
 
 
-def _loosest(ways: list[Demand]) -> Demand:
+def _loosest(ways: list[DeviceDemand]) -> DeviceDemand:
     """A demand that is met whenever one of the ways is."""
     return ways[0]._replace(
         count_left=min(way.count_left for way in ways),
@@ -61,12 +61,12 @@ def _loosest(ways: list[Demand]) -> Demand:
     )
 
 
-def _may_meet(draft: Draft, demands: list[Demand]) -> bool:
+def _may_meet(draft: Draft, demands: list[DeviceDemand]) -> bool:
     ties = dict.fromkeys(tie for demand in demands for tie in demand.ties)
     return _enough(draft, demands) and all(_may_keep(draft, tie, demands) for tie in ties)
 
 
-def _may_keep(draft: Draft, tie: Tie, demands: list[Demand]) -> bool:
+def _may_keep(draft: Draft, tie: Tie, demands: list[DeviceDemand]) -> bool:
     tied = [demand for demand in demands if tie in demand.ties]
     groups = [_by_value(tie, demand) for demand in tied]
     if tie.constraint.distinct_attribute:
@@ -79,14 +79,14 @@ def _may_keep(draft: Draft, tie: Tie, demands: list[Demand]) -> bool:
     return False
 
 
-def _by_value(tie: Tie, demand: Demand) -> defaultdict[AttributeValue | None, list[Candidate]]:
+def _by_value(tie: Tie, demand: DeviceDemand) -> defaultdict[AttributeValue | None, list[CandidateDevice]]:
     groups = defaultdict(list)
     for option in demand.options:
         groups[tie.values[option.offer]].append(option)
     return groups
 
 
-def _enough(draft: Draft, demands: list[Demand]) -> bool:
+def _enough(draft: Draft, demands: list[DeviceDemand]) -> bool:
     """Ordinary requests compete with each other; one with admin access only with those of its claim."""
     rivals = [[demand for demand in demands if not demand.admin]]
     for claim in {demand.claim for demand in demands if demand.admin}:
@@ -95,7 +95,7 @@ def _enough(draft: Draft, demands: list[Demand]) -> bool:
     return all(check(draft, group) for group in rivals for check in checks)
 
 
-def _enough_devices(draft: Draft, demands: list[Demand]) -> bool:
+def _enough_devices(draft: Draft, demands: list[DeviceDemand]) -> bool:
     options = [[option.offer for option in demand.options] for demand in demands]
     counts = [demand.count_left for demand in demands]
     may_repeat = draft.problem.release.has(Behaviour.DRA_RESTARTS_FOR_EACH_DEVICE)
@@ -104,7 +104,7 @@ def _enough_devices(draft: Draft, demands: list[Demand]) -> bool:
     return _can_seat(counts, options, _seats_on_shared(draft, demands))
 
 
-def _seats_on_shared(draft: Draft, demands: list[Demand]) -> dict[Hashable, int]:
+def _seats_on_shared(draft: Draft, demands: list[DeviceDemand]) -> dict[Hashable, int]:
     """How many shares each shared device can still give at most: the smallest ones."""
     wanted: defaultdict[Offer, list[Share]] = defaultdict(list)
     for demand in demands:
@@ -121,7 +121,7 @@ def _seats_on_shared(draft: Draft, demands: list[Demand]) -> dict[Hashable, int]
     return seats
 
 
-def _enough_in_sum(draft: Draft, demands: list[Demand]) -> bool:
+def _enough_in_sum(draft: Draft, demands: list[DeviceDemand]) -> bool:
     """Each demand takes at least its count of its cheapest option, of what all the options have together."""
     room: dict[tuple[Hashable, str], int] = {}
     least: Counter[str] = Counter()
@@ -135,7 +135,7 @@ def _enough_in_sum(draft: Draft, demands: list[Demand]) -> bool:
     return all(amount <= total[name] for name, amount in least.items())
 
 
-def _cost(draft: Draft, option: Candidate, room: dict[tuple[Hashable, str], int]) -> dict[str, int]:
+def _cost(draft: Draft, option: CandidateDevice, room: dict[tuple[Hashable, str], int]) -> dict[str, int]:
     """By the name of the counter or capacity. What is left of those is noted in `room`."""
     offer = option.offer
     uses: list[tuple[Hashable, str, int, int]]
@@ -158,7 +158,7 @@ def _cost(draft: Draft, option: Candidate, room: dict[tuple[Hashable, str], int]
     return cost
 
 
-def _enough_counters(draft: Draft, demands: list[Demand]) -> bool:
+def _enough_counters(draft: Draft, demands: list[DeviceDemand]) -> bool:
     if not draft.counters_left:
         return True
     groups = [[demand] for demand in demands] + ([demands] if len(demands) > 1 else [])

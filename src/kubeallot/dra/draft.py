@@ -7,12 +7,12 @@ from kubeallot.api.release import Behaviour, Gate
 from kubeallot.dra.capacity import Share
 from kubeallot.dra.objects import AttributeValue
 from kubeallot.dra.offers import Offer
-from kubeallot.dra.problem import Candidate, Choice, Problem, Tie
+from kubeallot.dra.problem import CandidateDevice, Choice, Problem, Tie
 
 
 class Pick(NamedTuple):
     choice: Choice
-    candidate: Candidate
+    candidate: CandidateDevice
     drew_counters: bool
 
 
@@ -28,7 +28,7 @@ class Draft:
         self.shares: defaultdict[Offer, list[Share]] = defaultdict(list)
         self.tied_values: defaultdict[Tie, list[AttributeValue | None]] = defaultdict(list)
 
-    def allows(self, choice: Choice, candidate: Candidate) -> bool:
+    def allows(self, choice: Choice, candidate: CandidateDevice) -> bool:
         offer = candidate.offer
         return (
             not (candidate.trap or candidate.taint or self.is_taken(choice, candidate))
@@ -37,7 +37,7 @@ class Draft:
             and self.keeps_ties(choice, offer)
         )
 
-    def is_taken(self, choice: Choice, candidate: Candidate) -> bool:
+    def is_taken(self, choice: Choice, candidate: CandidateDevice) -> bool:
         """Admin access reuses any device, except one that its own claim took."""
         takers = self._takers.get(candidate.offer, ())
         return choice.claim in takers if choice.ask.admin_access else candidate.is_held or bool(takers)
@@ -87,7 +87,7 @@ class Draft:
         if not offer.is_shared:
             self._takers[offer].add(choice.claim)
 
-    def take(self, choice: Choice, candidate: Candidate) -> None:
+    def take(self, choice: Choice, candidate: CandidateDevice) -> None:
         offer = candidate.offer
         draws = self.would_draw(offer)
         if draws:

@@ -19,7 +19,7 @@ from kubeallot.dra.tracker import Holdings
 _BLOCKING_EFFECTS = ("NoSchedule", "NoExecute")
 
 
-class Cause(StrEnum):
+class FailureCause(StrEnum):
     NO_FIT = "NoFit"
     BUDGET_EXHAUSTED = "BudgetExhausted"
     SELECTOR_ERROR = "SelectorError"
@@ -33,7 +33,7 @@ class Cause(StrEnum):
 class Failure(msgspec.Struct, frozen=True):
     """`message` is the scheduler's own, except for an exhausted budget."""
 
-    cause: Cause
+    cause: FailureCause
     message: str
     # What the message leaves out.
     detail: str = ""
@@ -66,7 +66,7 @@ class Tie:
 
 
 @dataclass(slots=True, eq=False)
-class Candidate:
+class CandidateDevice:
     offer: Offer
     # What is taken of a shared device.
     share: Share
@@ -87,7 +87,7 @@ class Choice:
     rank: int
     ask: Ask
     ties: list[Tie]
-    candidates: list[Candidate] = field(default_factory=list)
+    candidates: list[CandidateDevice] = field(default_factory=list)
 
     @property
     def takes_all(self) -> bool:
@@ -163,7 +163,7 @@ class Problem:
                 i for i, each in enumerate(claim.spec.devices.constraints) if each.distinct_attribute
             )
             problem = f"constraint #{index}: empty constraint (unsupported constraint type?)"
-            raise Aborted(Failure(Cause.ERROR, f"claim {claim.full_name}, {problem}"))
+            raise Aborted(Failure(FailureCause.ERROR, f"claim {claim.full_name}, {problem}"))
         if choice.ask.admin_access and not self.release.enabled(Gate.DRA_ADMIN_ACCESS):
             raise self.error(choice, "admin access is requested, but the feature is disabled")
         if choice.ask.allocation_mode not in (ALL, EXACT_COUNT):
@@ -171,9 +171,9 @@ class Problem:
 
     def error(self, choice: Choice, problem: str) -> Aborted:
         claim, request = self.claims[choice.claim].full_name, choice.name.rpartition("/")[2]
-        return Aborted(Failure(Cause.ERROR, f"claim {claim}, request {request}: {problem}"))
+        return Aborted(Failure(FailureCause.ERROR, f"claim {claim}, request {request}: {problem}"))
 
-    def _every_device(self, choice: Choice, judge: Choice) -> Iterator[Candidate]:
+    def _every_device(self, choice: Choice, judge: Choice) -> Iterator[CandidateDevice]:
         for pool in self.pools:
             if pool.fault or not pool.is_complete:
                 state = "invalid" if pool.is_complete else "being updated"
@@ -187,30 +187,30 @@ class Problem:
                     candidate.is_held = self.is_held(choice, offer)
                     yield candidate
 
-    def _any_device(self, choice: Choice) -> Iterator[Candidate]:
+    def _any_device(self, choice: Choice) -> Iterator[CandidateDevice]:
         for pool in self.pools:
             if self.skips(pool):
                 continue
             if pool.fault:
-                trap = Failure(Cause.ERROR, f"pool {pool.id.pool} is invalid: {pool.fault}")
-                yield Candidate(pool.offers[0], {}, trap=trap)
+                trap = Failure(FailureCause.ERROR, f"pool {pool.id.pool} is invalid: {pool.fault}")
+                yield CandidateDevice(pool.offers[0], {}, trap=trap)
                 return
             for offer in pool.offers:
                 if not self.is_held(choice, offer) and (candidate := self._candidate(choice, offer, choice)):
                     yield candidate
 
-    def _candidate(self, choice: Choice, offer: Offer, judge: Choice) -> Candidate | None:
+    def _candidate(self, choice: Choice, offer: Offer, judge: Choice) -> CandidateDevice | None:
         if self.awaits_binding_gate(offer):
             return None
         if rejection := self.rejection(judge.ask, offer):
             trap = self._selector_failure(judge, offer, rejection)
-            return Candidate(offer, {}, trap=trap) if trap else None
+            return CandidateDevice(offer, {}, trap=trap) if trap else None
         if offer.source.spec.per_device_node_selection and not offer.reaches(self.node):
             return None
         if not self.has_room(choice.ask, offer):
             return None
         share = share_of(offer.device, choice.ask) if offer.is_shared else None
-        return Candidate(offer, share or {}, taint=self.blocking_taint(choice.ask, offer))
+        return CandidateDevice(offer, share or {}, taint=self.blocking_taint(choice.ask, offer))
 
     def skips(self, pool: Pool) -> bool:
         unusable = bool(pool.fault) or not pool.is_complete
@@ -263,7 +263,7 @@ class Problem:
         place = f"selector #{rejection.index}" + (f" on device {offer.id}" if names_device else "")
         stage = "compile" if error.at_compile_time else "runtime"
         message = f"{owner}: {place}: CEL {stage} error: {error.problem}"
-        return Failure(Cause.SELECTOR_ERROR, message, error.problem, rejection.expression, offer.id)
+        return Failure(FailureCause.SELECTOR_ERROR, message, error.problem, rejection.expression, offer.id)
 
 
 def _covers(tie: Tie, request: str, choice: str) -> bool:

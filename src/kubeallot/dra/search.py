@@ -13,7 +13,7 @@ from kubeallot.dra.counting import demand_of, may_complete
 from kubeallot.dra.draft import Draft, Pick
 from kubeallot.dra.objects import MOST_DEVICES_PER_CLAIM
 from kubeallot.dra.offers import Offer
-from kubeallot.dra.problem import Aborted, Candidate, Cause, Choice, Failure, Problem
+from kubeallot.dra.problem import Aborted, CandidateDevice, Choice, Failure, FailureCause, Problem
 
 # What it costs to count one candidate, as against trying one.
 _STEPS_TO_COUNT = 10
@@ -108,7 +108,7 @@ class Search:
         """Earlier candidates would only repeat a set in another order. A shared one may serve twice."""
         return index if self._problem.release.has(Behaviour.DRA_RESTARTS_FOR_EACH_DEVICE) else index + 1
 
-    def _take(self, choice: Choice, candidate: Candidate, picked: int) -> bool:
+    def _take(self, choice: Choice, candidate: CandidateDevice, picked: int) -> bool:
         draft, offer = self._draft, candidate.offer
         if draft.is_taken(choice, candidate):
             return False
@@ -127,7 +127,7 @@ class Search:
     def _turn_down(self, offer: Offer) -> None:
         """A device had the counters it needs, and failed on a taint or a constraint."""
 
-    def _accept(self, choice: Choice, candidate: Candidate, picked: int) -> bool:
+    def _accept(self, choice: Choice, candidate: CandidateDevice, picked: int) -> bool:
         self._draft.take(choice, candidate)
         return True
 
@@ -163,7 +163,7 @@ class Search:
         self._steps_left -= steps
         if self._steps_left < 0:
             message = f"the search for devices used up its budget of {self._budget} steps"
-            raise Aborted(Failure(Cause.BUDGET_EXHAUSTED, message))
+            raise Aborted(Failure(FailureCause.BUDGET_EXHAUSTED, message))
 
 
 class LeakySearch(Search):
@@ -199,7 +199,7 @@ class LeakySearch(Search):
     def _turn_down(self, offer: Offer) -> None:
         self._lose_counters(offer)
 
-    def _accept(self, choice: Choice, candidate: Candidate, picked: int) -> bool:
+    def _accept(self, choice: Choice, candidate: CandidateDevice, picked: int) -> bool:
         if self._checks_by_position and not self._position_has_room(choice, candidate.offer, picked):
             self._lose_counters(candidate.offer)
             self._draft.mark(choice, candidate.offer)

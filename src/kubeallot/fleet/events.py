@@ -8,8 +8,8 @@ import msgspec
 
 from kubeallot.api.meta import format_time
 from kubeallot.api.pod import Pod
-from kubeallot.fleet.client import MERGE_PATCH, Client
-from kubeallot.fleet.failures import CONFLICT, NOT_FOUND, ApiError, warn
+from kubeallot.client.rest.client import MERGE_PATCH, Client
+from kubeallot.client.rest.failures import CONFLICT, NOT_FOUND, ApiError, warn
 from kubeallot.fleet.work_queue import WorkQueue
 from kubeallot.kubelet.events import Event
 

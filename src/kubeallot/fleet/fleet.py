@@ -5,20 +5,20 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from kubeallot.fleet.client import Client
+from kubeallot.client.rest.client import Client
+from kubeallot.client.rest.failures import GONE, persist, together
+from kubeallot.client.rest.watch import Listing, Watch
 from kubeallot.fleet.events import EventWriter
-from kubeallot.fleet.failures import GONE, persist, together
 from kubeallot.fleet.fleet_file import FleetFile, Shard
 from kubeallot.fleet.node import FleetNode, Outlets
+from kubeallot.fleet.node_handler import NodeEventHandler
 from kubeallot.fleet.node_leases import NodeLeases
-from kubeallot.fleet.node_observer import NodeObserver
-from kubeallot.fleet.pod_observer import BOUND, PODS, PodObserver, pods_by_node
+from kubeallot.fleet.pod_handler import BOUND, PODS, PodEventHandler, pods_by_node
 from kubeallot.fleet.pod_writer import PodWriter
 from kubeallot.fleet.recovery import StateDir
 from kubeallot.fleet.registration import NODES, Registered, Registrar
 from kubeallot.fleet.shard_lease import ShardLease
 from kubeallot.fleet.topology_report import TopologyReporter
-from kubeallot.fleet.watch import Listing, Watch
 from kubeallot.fleet.work_queue import WorkQueue
 from kubeallot.kubelet.metrics import Metrics
 
@@ -48,7 +48,7 @@ class Fleet:
         self._pods = PodWriter(client, permit, shard)
         self._events = EventWriter(client, permit)
         self._topologies = TopologyReporter(client, permit, self.nodes)
-        self._node_observer = NodeObserver(client, permit, self.nodes, self.leases.remove)
+        self._node_observer = NodeEventHandler(client, permit, self.nodes, self.leases.remove)
         writers = (self.leases, self._pods, self._events, self._topologies, self._node_observer)
         self.queues: list[WorkQueue[Any]] = [writer.queue for writer in writers]
         self._watches: list[Watch] = []
@@ -79,7 +79,7 @@ class Fleet:
     async def _run_nodes(self, on_ready: Callable[[], None]) -> None:
         version = await self._start_nodes(await self._register())
         self._watches = [
-            Watch(self.client, PODS, BOUND, PodObserver(self.nodes, self._pods.queue.add), version),
+            Watch(self.client, PODS, BOUND, PodEventHandler(self.nodes, self._pods.queue.add), version),
             Watch(self.client, NODES, self._file.selector, self._node_observer),
         ]
         await together(

@@ -15,10 +15,10 @@ from kubeallot.api.release import Release
 from kubeallot.api.selectors import Taint
 from kubeallot.fleet.durations import parse_duration
 from kubeallot.fleet.resource_slices import slice_specs
-from kubeallot.sources.annotations import FLEET_LABEL
-from kubeallot.sources.documents import read_document
-from kubeallot.sources.lenient import from_typed
-from kubeallot.sources.text import display_name
+from kubeallot.inputs.annotations.fleet import FLEET_LABEL
+from kubeallot.inputs.formats.documents import read_document
+from kubeallot.inputs.formats.lenient import from_typed
+from kubeallot.inputs.formats.text import display_name
 from kubeallot.topology.allocatable import node_allocatable, node_capacity
 from kubeallot.topology.managers import ResourceManagers
 from kubeallot.topology.node_block import NodeBlock, parse_node_block
@@ -49,7 +49,7 @@ class _WrittenGroup(Model, frozen=True):
     topology_delay: str = "0s"
 
 
-class Group(msgspec.Struct, frozen=True, eq=False):
+class NodeGroup(msgspec.Struct, frozen=True, eq=False):
     name: str
     node_names: tuple[str, ...]
     block: NodeBlock
@@ -81,14 +81,14 @@ class Shard(msgspec.Struct, frozen=True):
 
 class FleetFile(msgspec.Struct, frozen=True):
     name: str
-    groups: tuple[Group, ...]
+    groups: tuple[NodeGroup, ...]
 
     @property
     def selector(self) -> dict[str, str]:
         """Selects the objects that this fleet has made."""
         return {"labelSelector": f"{FLEET_LABEL}={self.name}"}
 
-    def nodes_of(self, shard: Shard) -> Iterator[tuple[str, Group]]:
+    def nodes_of(self, shard: Shard) -> Iterator[tuple[str, NodeGroup]]:
         """Each group is dealt out in turn, so no node changes shard when the file is edited."""
         for group in self.groups:
             first = (shard.index - zlib.crc32(group.name.encode())) % shard.count
@@ -133,7 +133,7 @@ def _checked_name(name: str) -> str:
     return name
 
 
-def _group(written: _WrittenGroup, version: str, gates: Mapping[str, bool]) -> Group:
+def _group(written: _WrittenGroup, version: str, gates: Mapping[str, bool]) -> NodeGroup:
     numbered = [f"{written.name}-{number}" for number in range(written.count or 0)]
     for name in (written.name, *numbered[-1:]):
         _checked_name(name)
@@ -147,7 +147,7 @@ def _group(written: _WrittenGroup, version: str, gates: Mapping[str, bool]) -> G
     block = NodeBlock(block.machine, config, {} if written.resource_slices is True else block.devices)
     version = (version or written.version or str(Release.of())).strip().removeprefix("v")
     release = _checked_release(version, block)
-    return Group(
+    return NodeGroup(
         written.name,
         (written.name,) if written.count is None else tuple(numbered),
         block,

@@ -11,13 +11,14 @@ from msgspec.structs import replace
 from kubeallot.api.meta import parse_time
 from kubeallot.api.node import Node
 from kubeallot.api.pod import RESIZE_IN_PROGRESS, RESIZE_PENDING, Pod, PodStatus
-from kubeallot.fleet.conduct import read_script
+from kubeallot.client.rest.failures import warn
 from kubeallot.fleet.events import History
-from kubeallot.fleet.failures import warn
-from kubeallot.fleet.fleet_file import Group
+from kubeallot.fleet.fleet_file import NodeGroup
+from kubeallot.fleet.injected_faults import read_script
 from kubeallot.fleet.node_object import Owner
 from kubeallot.fleet.recovery import allocation_annotation, recover
 from kubeallot.fleet.tracked_pod import Notes, Run, TrackedPod
+from kubeallot.inputs.annotations.assignments import pins_annotation
 from kubeallot.kubelet import events
 from kubeallot.kubelet.events import Event
 from kubeallot.kubelet.hooks import Hooks
@@ -27,7 +28,6 @@ from kubeallot.kubelet.preemption import PREEMPTED
 from kubeallot.kubelet.queue import Trigger
 from kubeallot.kubelet.recovery import has_containers
 from kubeallot.kubelet.simulated_runtime import SimulatedRuntime
-from kubeallot.sources.pins import pins_annotation
 
 ENDED = ("Succeeded", "Failed")
 
@@ -51,7 +51,7 @@ class FleetNode:
     def __init__(
         self,
         owner: Owner,
-        group: Group,
+        group: NodeGroup,
         node: Node,
         pods: Sequence[TrackedPod],
         folder: Path | None,

@@ -5,8 +5,8 @@ import time
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 
-from kubeallot.fleet.client import MERGE_PATCH, Client
-from kubeallot.fleet.failures import NOT_FOUND, ApiError
+from kubeallot.client.rest.client import MERGE_PATCH, Client
+from kubeallot.client.rest.failures import NOT_FOUND, ApiError
 from kubeallot.fleet.node_object import Owner
 from kubeallot.fleet.work_queue import WorkQueue
 

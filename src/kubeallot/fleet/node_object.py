@@ -10,8 +10,8 @@ from kubeallot.api.meta import format_time
 from kubeallot.api.node import OS_LABEL
 from kubeallot.api.release import Behaviour, Gate
 from kubeallot.api.selectors import Taint
-from kubeallot.fleet.fleet_file import Group
-from kubeallot.sources.annotations import FLEET_LABEL, NODE_BLOCK, PREFIX
+from kubeallot.fleet.fleet_file import NodeGroup
+from kubeallot.inputs.annotations.fleet import FLEET_LABEL, NODE_BLOCK, PREFIX
 from kubeallot.topology.allocatable import node_allocatable, node_capacity
 
 SAFETY_TAINT = Taint(f"{PREFIX}simulated", "NoSchedule", "true")
@@ -38,7 +38,7 @@ class Owner(msgspec.Struct, frozen=True):
         return {"name": name, "labels": {FLEET_LABEL: self.fleet}, "ownerReferences": [reference]}
 
 
-def node_metadata(fleet: str, name: str, group: Group) -> dict[str, Any]:
+def node_metadata(fleet: str, name: str, group: NodeGroup) -> dict[str, Any]:
     labels = {"kubernetes.io/hostname": name, "kubernetes.io/arch": "amd64", OS_LABEL: "linux"}
     return {
         "name": name,
@@ -47,7 +47,7 @@ def node_metadata(fleet: str, name: str, group: Group) -> dict[str, Any]:
     }
 
 
-def node_status(group: Group) -> dict[str, Any]:
+def node_status(group: NodeGroup) -> dict[str, Any]:
     """It has no address, so nothing tries to reach its kubelet."""
     block = group.block
     capacity = node_capacity(block.machine, block.config, block.devices)
@@ -68,7 +68,7 @@ def node_status(group: Group) -> dict[str, Any]:
     }
 
 
-def _declared_features(group: Group) -> list[str] | None:
+def _declared_features(group: NodeGroup) -> list[str] | None:
     """The API server refuses a kind of resize that the node does not declare."""
     release = group.release
     if not release.enabled(Gate.NODE_DECLARED_FEATURES):

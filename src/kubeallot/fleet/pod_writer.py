@@ -7,13 +7,13 @@ from ipaddress import IPv4Address, IPv4Network
 
 from kubeallot.api.meta import format_time
 from kubeallot.api.pod import PodStatus
+from kubeallot.client.rest.client import STRATEGIC_PATCH, Client
+from kubeallot.client.rest.failures import TOO_MANY_REQUESTS, UNREACHABLE, ApiError
+from kubeallot.client.rest.watch import version_of
 from kubeallot.fleet.api_status import ApiStatus, Rendering, status_patch
-from kubeallot.fleet.client import STRATEGIC_PATCH, Client
-from kubeallot.fleet.failures import TOO_MANY_REQUESTS, UNREACHABLE, ApiError
 from kubeallot.fleet.fleet_file import Shard
 from kubeallot.fleet.node import ENDED, FleetNode
 from kubeallot.fleet.tracked_pod import NOTE_KEYS, Notes, TrackedPod
-from kubeallot.fleet.watch import version_of
 from kubeallot.fleet.work_queue import WorkQueue
 
 _WORKERS = 12

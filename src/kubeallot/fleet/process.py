@@ -10,8 +10,8 @@ from pathlib import Path
 import msgspec
 import uvloop
 
-from kubeallot.fleet.client import Client
-from kubeallot.fleet.failures import NOT_FOUND, log, persist, together
+from kubeallot.client.rest.client import Client
+from kubeallot.client.rest.failures import NOT_FOUND, log, persist, together
 from kubeallot.fleet.fleet import Fleet
 from kubeallot.fleet.fleet_file import FleetFile, Shard
 from kubeallot.fleet.monitoring import serving

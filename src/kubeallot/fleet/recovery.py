@@ -16,10 +16,10 @@ from kubeallot.checkpoint.directory import DirectoryStore
 from kubeallot.checkpoint.formats import encode_state
 from kubeallot.checkpoint.states import KINDS, ActuatedState, AllocatedState, PodRecord, State, pods_of
 from kubeallot.checkpoint.store import MemoryStore, S, Store, StoreError
-from kubeallot.fleet.failures import log
-from kubeallot.fleet.fleet_file import Group
-from kubeallot.sources.annotations import PREFIX
-from kubeallot.sources.pins import states_from_pins
+from kubeallot.client.rest.failures import log
+from kubeallot.fleet.fleet_file import NodeGroup
+from kubeallot.inputs.annotations.assignments import states_from_pins
+from kubeallot.inputs.annotations.fleet import PREFIX
 from kubeallot.topology.managers import ResourceManagers
 
 ALLOCATION = f"{PREFIX}allocation"
@@ -79,7 +79,7 @@ class _StartingStore:
 
 
 def recover(
-    group: Group, started: Sequence[Pod], folder: Path | None, on_fault: Callable[[Exception], None]
+    group: NodeGroup, started: Sequence[Pod], folder: Path | None, on_fault: Callable[[Exception], None]
 ) -> tuple[Store, ResourceManagers, set[str]]:
     """Also gives the UIDs that the state mentions."""
     states = [*_records(started), *_pins(group, started)]
@@ -91,7 +91,7 @@ def recover(
 
 
 def _managers(
-    group: Group, store: Store, on_fault: Callable[[Exception], None] | None = None
+    group: NodeGroup, store: Store, on_fault: Callable[[Exception], None] | None = None
 ) -> ResourceManagers:
     block = group.block
     return ResourceManagers(
@@ -118,7 +118,7 @@ def _records(pods: Sequence[Pod]) -> tuple[State, State]:
     return AllocatedState(allocated), ActuatedState(actuated)
 
 
-def _pins(group: Group, pods: Sequence[Pod]) -> tuple[State, ...]:
+def _pins(group: NodeGroup, pods: Sequence[Pod]) -> tuple[State, ...]:
     def is_sound(pod: Pod) -> bool:
         try:
             states_from_pins([pod], group.block, group.release)
@@ -134,7 +134,7 @@ def _pins(group: Group, pods: Sequence[Pod]) -> tuple[State, ...]:
 
 
 def _checkpoint_or(
-    from_api: State, disk: Store, folder: Path, group: Group, on_fault: Callable[[Exception], None]
+    from_api: State, disk: Store, folder: Path, group: NodeGroup, on_fault: Callable[[Exception], None]
 ) -> State:
     """A checkpoint is written before the API is. One that lacks a pod has missed a write."""
     path, in_api = folder / from_api.file_name, pods_of(from_api)

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from kubeallot.api.codec import Model, decode_quantity, to_json
 from kubeallot.api.meta import Metadata
 from kubeallot.api.node import Node
-from kubeallot.fleet.client import STRATEGIC_PATCH, Client
-from kubeallot.fleet.failures import (
+from kubeallot.client.rest.client import STRATEGIC_PATCH, Client
+from kubeallot.client.rest.failures import (
     CONFLICT,
     FORBIDDEN,
     GONE,
@@ -23,15 +23,15 @@ from kubeallot.fleet.failures import (
     persist,
     together,
 )
-from kubeallot.fleet.fleet_file import FleetFile, Group
+from kubeallot.client.rest.watch import Listing
+from kubeallot.fleet.fleet_file import FleetFile, NodeGroup
 from kubeallot.fleet.node_leases import LEASES
 from kubeallot.fleet.node_object import SAFETY_TAINT, Owner, node_metadata, node_status
 from kubeallot.fleet.recovery import STATE_MARK, StateDir
 from kubeallot.fleet.resource_slices import slices_of
 from kubeallot.fleet.topology_report import TOPOLOGIES
-from kubeallot.fleet.watch import Listing
-from kubeallot.sources.annotations import FLEET_LABEL, PREFIX
-from kubeallot.sources.builder import name_some
+from kubeallot.inputs.annotations.fleet import FLEET_LABEL, PREFIX
+from kubeallot.inputs.objects.builder import name_some
 
 T = TypeVar("T")
 
@@ -49,7 +49,7 @@ class _Named(Model, frozen=True):
 
 class Registered(msgspec.Struct, frozen=True):
     owner: Owner
-    group: Group
+    group: NodeGroup
     node: Node
 
 
@@ -68,7 +68,9 @@ class Registrar:
         self._state_dir = state_dir
         self._default_taints = () if is_own_cluster else (SAFETY_TAINT,)
 
-    async def register(self, wanted: dict[str, Group], on_registered: Callable[[Registered], None]) -> None:
+    async def register(
+        self, wanted: dict[str, NodeGroup], on_registered: Callable[[Registered], None]
+    ) -> None:
         """If a name is taken, nothing is made."""
         existing = {each.name: each for each in await _list(self._client, NODES, {})}
         self._refuse_taken([existing[name] for name in wanted if name in existing])
@@ -100,7 +102,7 @@ class Registrar:
                 f"the fleet {self._file.name}"
             )
 
-    async def _put_node(self, name: str, group: Group, existing: Metadata | None) -> Node:
+    async def _put_node(self, name: str, group: NodeGroup, existing: Metadata | None) -> Node:
         metadata = node_metadata(self._file.name, name, group)
         mark = self._state_dir and self._state_dir.mark
         if self._state_dir and not (existing and existing.annotations.get(STATE_MARK) == mark):
@@ -119,7 +121,7 @@ class Registrar:
         metadata["annotations"][STATE_MARK] = mark
         return await self._renew_node(metadata | {"uid": existing.uid}, group)
 
-    async def _renew_node(self, metadata: dict[str, Any], group: Group) -> Node:
+    async def _renew_node(self, metadata: dict[str, Any], group: NodeGroup) -> Node:
         """Like a kubelet it leaves the taints alone. It also keeps the conditions that others have added."""
         status = node_status(group)
         for replaced in ("capacity", "allocatable"):
@@ -132,7 +134,7 @@ class Registrar:
         found = await self._client.find(f"{NODES}/{name}")
         return msgspec.convert(found, _Named).metadata if found else None
 
-    async def _put_slices(self, owner: Owner, group: Group, existing: list[Metadata]) -> None:
+    async def _put_slices(self, owner: Owner, group: NodeGroup, existing: list[Metadata]) -> None:
         wanted = {}
         for name, spec in slices_of(owner.name, group.slices).items():
             digest = hashlib.sha256(to_json([owner.uid, spec])).hexdigest()[:16]

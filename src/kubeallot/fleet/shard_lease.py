@@ -11,8 +11,8 @@ from typing import Any
 
 import msgspec
 
-from kubeallot.fleet.client import Client
-from kubeallot.fleet.failures import (
+from kubeallot.client.rest.client import Client
+from kubeallot.client.rest.failures import (
     CONFLICT,
     NOT_FOUND,
     ApiError,
@@ -22,10 +22,10 @@ from kubeallot.fleet.failures import (
     retry_delay,
     warn,
 )
+from kubeallot.client.rest.watch import Listing
 from kubeallot.fleet.fleet_file import Shard
 from kubeallot.fleet.node_leases import LEASES, micro_time
-from kubeallot.fleet.watch import Listing
-from kubeallot.sources.annotations import FLEET_LABEL, PREFIX
+from kubeallot.inputs.annotations.fleet import FLEET_LABEL, PREFIX
 
 DURATION_SECONDS = 15
 _RENEW_SECONDS = 2

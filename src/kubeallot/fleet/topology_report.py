@@ -5,16 +5,16 @@ from collections.abc import Awaitable, Callable, Collection, Iterable
 from contextlib import suppress
 from typing import Any
 
+from kubeallot.api.kinds import KINDS
 from kubeallot.api.pod import CPU, MEMORY
 from kubeallot.api.quantity import Quantity
 from kubeallot.checkpoint.states import CpuState, DeviceState, MemoryState, State
-from kubeallot.fleet.client import Client
-from kubeallot.fleet.failures import ApiError
-from kubeallot.fleet.fleet_file import Group
+from kubeallot.client.rest.client import Client
+from kubeallot.client.rest.failures import ApiError
+from kubeallot.fleet.fleet_file import NodeGroup
 from kubeallot.fleet.node import FleetNode
 from kubeallot.fleet.node_object import Owner
 from kubeallot.fleet.work_queue import WorkQueue
-from kubeallot.sources.kinds import KINDS
 from kubeallot.topology.allocatable import listed_reserved_cpus
 from kubeallot.topology.cpu_policy import cpu_policy
 from kubeallot.topology.machine import NumaNode
@@ -79,7 +79,7 @@ def _moment(node: FleetNode) -> _Moment:
 
 
 def topology_object(
-    owner: Owner, group: Group, states: Iterable[State], running: Collection[str]
+    owner: Owner, group: NodeGroup, states: Iterable[State], running: Collection[str]
 ) -> dict[str, Any]:
     config, numa_nodes = group.block.config, group.block.machine.numa_nodes
     policies = {
@@ -110,7 +110,7 @@ def topology_object(
 class _Room:
     """Only what is pinned counts as used. The managers keep an ended pod's pins a while; this does not."""
 
-    def __init__(self, group: Group, states: Iterable[State], running: Collection[str]) -> None:
+    def __init__(self, group: NodeGroup, states: Iterable[State], running: Collection[str]) -> None:
         self._block = block = group.block
         policy = cpu_policy(block.machine, block.config, group.release)
         self._reserved = policy.reserved if policy else listed_reserved_cpus(block.config)

@@ -10,10 +10,10 @@ from kubeallot.api.codec import Model, decode_quantity, field_error
 from kubeallot.api.meta import Metadata
 from kubeallot.api.pod import Pod, PodSpec, PodStatus
 from kubeallot.fleet.api_status import ApiStatus
-from kubeallot.fleet.conduct import NO_SCRIPT, Script
 from kubeallot.fleet.events import History
+from kubeallot.fleet.injected_faults import NO_SCRIPT, Script
 from kubeallot.fleet.recovery import ALLOCATION
-from kubeallot.sources.annotations import PINS
+from kubeallot.inputs.annotations.fleet import PINS
 
 if TYPE_CHECKING:
     from kubeallot.fleet.node import FleetNode

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, TypeVar
 
-from kubeallot.fleet.failures import UNREACHABLE, ApiError, retry_delay, together, warn
+from kubeallot.client.rest.failures import UNREACHABLE, ApiError, retry_delay, together, warn
 
 Item = TypeVar("Item", bound=Hashable)
 

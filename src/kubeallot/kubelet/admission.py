@@ -16,7 +16,7 @@ from kubeallot.api.requests import BEST_EFFORT, has_pod_level_resources, qos_cla
 from kubeallot.api.selectors import Taint, first_untolerated
 from kubeallot.kubelet import events
 from kubeallot.kubelet.events import Event
-from kubeallot.kubelet.ledger import Ledger
+from kubeallot.kubelet.node_info import NodeInfo
 
 if TYPE_CHECKING:
     from kubeallot.topology.managers import ResourceManagers
@@ -33,7 +33,7 @@ class Candidate(msgspec.Struct):
     node: Node
     release: Release
     is_resize: bool
-    ledger: Ledger
+    ledger: NodeInfo
     # The pods whose pins must be kept. It holds every UID until the pod sources are ready.
     active_uids: Collection[str]
     # A handler may add to these. They take effect even if a later handler refuses.

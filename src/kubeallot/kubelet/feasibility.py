@@ -12,11 +12,11 @@ from kubeallot.api.pod import CPU, INFEASIBLE, MEMORY, RESIZABLE, Container, Pod
 from kubeallot.api.quantity import ZERO, Quantity
 from kubeallot.api.release import Behaviour, Gate, Release
 from kubeallot.api.requests import BURSTABLE, GUARANTEED, amounts, qos_class
-from kubeallot.kubelet.ledger import NodeUnits, demand, node_units
+from kubeallot.kubelet.node_info import NodeUnits, demand, node_units
 from kubeallot.topology.allocatable import node_allocatable, resize_ceiling
 
 
-class Cause(StrEnum):
+class InfeasibleCause(StrEnum):
     """The values of the `reason_detail` metric label."""
 
     WINDOWS = "windows"
@@ -29,22 +29,27 @@ class Cause(StrEnum):
 
 
 # Releases without EVENT_FOR_EVERY_INFEASIBLE_CAUSE set the condition for these, and record no event.
-SILENT_CAUSES = (Cause.WINDOWS, Cause.STATIC_POD, Cause.SWAP, Cause.POD_LEVEL_GATE_OFF)
+SILENT_CAUSES = (
+    InfeasibleCause.WINDOWS,
+    InfeasibleCause.STATIC_POD,
+    InfeasibleCause.SWAP,
+    InfeasibleCause.POD_LEVEL_GATE_OFF,
+)
 
 _BESIDE_POLICY = "Resize is infeasible for Guaranteed Pods alongside"
 _MESSAGES = {
-    Cause.WINDOWS: "In-place pod resize is not supported on Windows",
-    Cause.STATIC_POD: "In-place resize of static-pods is not supported",
-    Cause.SWAP: "In-place resize of containers with swap is not supported.",
-    Cause.POD_LEVEL_GATE_OFF: "InPlacePodLevelResourcesVerticalScaling is disabled",
-    Cause.STATIC_CPU_POLICY: f'{_BESIDE_POLICY} CPU Manager policy "static"',
-    Cause.STATIC_MEMORY_POLICY: f'{_BESIDE_POLICY} Memory Manager policy "Static"',
+    InfeasibleCause.WINDOWS: "In-place pod resize is not supported on Windows",
+    InfeasibleCause.STATIC_POD: "In-place resize of static-pods is not supported",
+    InfeasibleCause.SWAP: "In-place resize of containers with swap is not supported.",
+    InfeasibleCause.POD_LEVEL_GATE_OFF: "InPlacePodLevelResourcesVerticalScaling is disabled",
+    InfeasibleCause.STATIC_CPU_POLICY: f'{_BESIDE_POLICY} CPU Manager policy "static"',
+    InfeasibleCause.STATIC_MEMORY_POLICY: f'{_BESIDE_POLICY} Memory Manager policy "Static"',
 }
 
 _SETTING_BEHIND: dict[str, dict[str, object]] = {
-    _MESSAGES[Cause.SWAP]: {"memory_swap": MemorySwap("LimitedSwap")},
-    _MESSAGES[Cause.STATIC_CPU_POLICY]: {"cpu_manager_policy": "static"},
-    _MESSAGES[Cause.STATIC_MEMORY_POLICY]: {"memory_manager_policy": "Static"},
+    _MESSAGES[InfeasibleCause.SWAP]: {"memory_swap": MemorySwap("LimitedSwap")},
+    _MESSAGES[InfeasibleCause.STATIC_CPU_POLICY]: {"cpu_manager_policy": "static"},
+    _MESSAGES[InfeasibleCause.STATIC_MEMORY_POLICY]: {"memory_manager_policy": "Static"},
 }
 
 
@@ -74,21 +79,21 @@ class Feasibility:
             return self._oversize(desired)
         return None
 
-    def _unsupported(self, desired: Pod, allocated: Pod) -> Cause | None:
+    def _unsupported(self, desired: Pod, allocated: Pod) -> InfeasibleCause | None:
         if self._node.operating_system == "windows":
-            return Cause.WINDOWS
+            return InfeasibleCause.WINDOWS
         if desired.is_static and self._release.has(Behaviour.KUBELET_REFUSES_STATIC_POD_RESIZE):
-            return Cause.STATIC_POD
+            return InfeasibleCause.STATIC_POD
         if self._config.memory_swap.swap_behavior == "LimitedSwap" and _moves_swap(desired, allocated):
-            return Cause.SWAP
+            return InfeasibleCause.SWAP
         if desired.spec.resources != allocated.spec.resources and not self._release.enabled(
             Gate.RESIZE_POD_LEVEL
         ):
-            return Cause.POD_LEVEL_GATE_OFF
+            return InfeasibleCause.POD_LEVEL_GATE_OFF
         if self._pins_cpus and _moves_guaranteed(desired, allocated, CPU):
-            return Cause.STATIC_CPU_POLICY
+            return InfeasibleCause.STATIC_CPU_POLICY
         if self._pins_memory and _moves_guaranteed(desired, allocated, MEMORY):
-            return Cause.STATIC_MEMORY_POLICY
+            return InfeasibleCause.STATIC_MEMORY_POLICY
         return None
 
     def _oversize(self, desired: Pod) -> Refusal | None:
@@ -102,7 +107,7 @@ class Feasibility:
                     f"Node didn't have enough capacity: {resource}, "
                     f"requested: {requested}, capacity: {capacity}",
                     {
-                        "cause": Cause.CAPACITY,
+                        "cause": InfeasibleCause.CAPACITY,
                         "resource": resource,
                         "requested": requested,
                         "capacity": capacity,

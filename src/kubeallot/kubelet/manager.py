@@ -23,18 +23,18 @@ from kubeallot.kubelet.admission import (
     admit_to_managers,
     admit_under_pressure,
 )
-from kubeallot.kubelet.allotment import Allotment
+from kubeallot.kubelet.allocation_state import AllocationState
 from kubeallot.kubelet.conditions import ResizeConditions
 from kubeallot.kubelet.feasibility import Feasibility
 from kubeallot.kubelet.guard import Guard
 from kubeallot.kubelet.hooks import Hooks
-from kubeallot.kubelet.ledger import NodeUnits
 from kubeallot.kubelet.metrics import Metrics
+from kubeallot.kubelet.node_info import NodeUnits
 from kubeallot.kubelet.predicates import Shortage, admit_by_predicates, shortages
 from kubeallot.kubelet.queue import Trigger
 from kubeallot.kubelet.records import Records, record_of
 from kubeallot.kubelet.resizer import Resizer
-from kubeallot.topology.machine import Pins
+from kubeallot.topology.machine import Assignments
 
 if TYPE_CHECKING:
     from kubeallot.topology.managers import ResourceManagers
@@ -67,7 +67,7 @@ class AllocationManager:
         self._managers = managers
         self._actuated = Records(ActuatedState, store)
         self._conditions = ResizeConditions(self.release, hooks.now, self.metrics)
-        self._pods = Allotment(node, self.release, store, hooks, self._guard)
+        self._pods = AllocationState(node, self.release, store, hooks, self._guard)
         self._pods.sources_ready = sources_ready
         pinning = [admit_to_managers(managers)] if managers else []
         self._pods.handlers = [admit_under_pressure, *pinning, admit_by_predicates, admit_pod_features]
@@ -267,7 +267,7 @@ class AllocationManager:
         with self._guard:
             return dict(self._pods.ledger.totals)
 
-    def pins(self, uid: str) -> dict[str, Pins]:
+    def pins(self, uid: str) -> dict[str, Assignments]:
         if self._managers is None:
             return {}
         with self._guard:

@@ -9,7 +9,7 @@ from kubeallot.api.release import Gate
 from kubeallot.api.requests import in_node_units
 from kubeallot.api.selectors import first_untolerated
 from kubeallot.kubelet.admission import Candidate
-from kubeallot.kubelet.ledger import PODS, Ledger, NodeUnits, demand
+from kubeallot.kubelet.node_info import PODS, NodeInfo, NodeUnits, demand
 from kubeallot.kubelet.preemption import choose_victims
 
 # Upstream visits the rest in a map's random order; here they go by name.
@@ -47,7 +47,7 @@ def admit_by_predicates(candidate: Candidate) -> Refusal | None:
     return _preempt(candidate, {each.resource: each.missing for each in short}) if short else None
 
 
-def shortages(pod: Pod, node: Node, ledger: Ledger) -> list[Shortage]:
+def shortages(pod: Pod, node: Node, ledger: NodeInfo) -> list[Shortage]:
     """Every resource that the pod does not fit in. The kubelet reports only the first."""
     allocatable, totals, own = node.status.allocatable, ledger.totals, ledger.footprint(pod.metadata.uid)
     found = []

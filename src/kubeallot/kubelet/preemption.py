@@ -6,7 +6,7 @@ from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import CPU, MEMORY, Pod
 from kubeallot.api.requests import BEST_EFFORT, BURSTABLE, GUARANTEED, qos_class
 from kubeallot.kubelet.events import Event
-from kubeallot.kubelet.ledger import PODS, NodeUnits, demand
+from kubeallot.kubelet.node_info import PODS, NodeUnits, demand
 
 PREEMPTED = Refusal("Preempting", "Preempted in order to admit critical pod")
 

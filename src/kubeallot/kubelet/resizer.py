@@ -6,7 +6,7 @@ from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import DEFERRED, INFEASIBLE, Pod
 from kubeallot.api.release import Behaviour
 from kubeallot.kubelet import events, metrics
-from kubeallot.kubelet.allotment import Allotment
+from kubeallot.kubelet.allocation_state import AllocationState
 from kubeallot.kubelet.conditions import ResizeConditions
 from kubeallot.kubelet.feasibility import SILENT_CAUSES, Feasibility
 from kubeallot.kubelet.metrics import Metrics
@@ -16,7 +16,7 @@ from kubeallot.kubelet.queue import FIRST_RETRY_SECONDS, RETRY_SECONDS, Trigger,
 class Resizer:
     def __init__(
         self,
-        allotment: Allotment,
+        allotment: AllocationState,
         feasibility: Feasibility,
         conditions: ResizeConditions,
         sink: Metrics,

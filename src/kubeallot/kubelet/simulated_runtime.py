@@ -23,7 +23,7 @@ class _Sandbox(msgspec.Struct):
     containers: dict[str, ContainerReport] = {}
 
 
-class Conduct(msgspec.Struct):
+class InjectedFaults(msgspec.Struct):
     """How the runtime behaves for one pod. Change its fields at any time."""
 
     # Bytes by container name. One that is not listed uses IDLE_USAGE, and WHOLE_POD their sum.
@@ -44,11 +44,11 @@ class SimulatedRuntime:
     def __init__(self, now: Callable[[], float] = lambda: 0.0) -> None:
         self._now = now
         self._sandboxes: dict[str, _Sandbox] = {}
-        self._conducts: dict[str, Conduct] = {}
+        self._conducts: dict[str, InjectedFaults] = {}
 
-    def conduct(self, uid: str) -> Conduct:
+    def conduct(self, uid: str) -> InjectedFaults:
         if uid not in self._conducts:
-            self._conducts[uid] = Conduct()
+            self._conducts[uid] = InjectedFaults()
         return self._conducts[uid]
 
     def exit_containers(self, uid: str, exit_code: int = 0) -> None:
@@ -112,7 +112,7 @@ class SimulatedRuntime:
         if containers[name].state is not RunState.EXITED:
             containers[name] = replace(containers[name], state=RunState.EXITED, exit_code=exit_code)
 
-    def _take_time(self, conduct: Conduct) -> None:
+    def _take_time(self, conduct: InjectedFaults) -> None:
         if not conduct.update_seconds:
             conduct.busy_until = None
             return

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from kubeallot.advice.checkpoints.circumstances import WHOLE_POD, Circumstances, StateFile
 from kubeallot.api.codec import to_plain
 from kubeallot.api.cpuset import format_cpus
 from kubeallot.api.pod import RESIZABLE
@@ -11,6 +10,7 @@ from kubeallot.api.quantity import Quantity
 from kubeallot.checkpoint.inspection import Inspection
 from kubeallot.checkpoint.recognition import base_name
 from kubeallot.checkpoint.states import ActuatedState, AllocatedState, CpuState, DeviceState, MemoryState
+from kubeallot.questions.checkpoint.node_context import WHOLE_POD, NodeContext, StateFile
 from kubeallot.report.text import paragraph, printable, table
 
 Plain = dict[str, Any]
@@ -29,7 +29,7 @@ def file_heading(file: StateFile, inspection: Inspection) -> Plain:
     }
 
 
-def holder_fields(known: Circumstances, uid: str, container: str) -> Plain:
+def holder_fields(known: NodeContext, uid: str, container: str) -> Plain:
     """The pod's name is null where it is unknown, and the container's for the pod as a whole."""
     pod = (known.pods or {}).get(uid)
     return {
@@ -40,7 +40,7 @@ def holder_fields(known: Circumstances, uid: str, container: str) -> Plain:
     }
 
 
-def contents_plain(file: StateFile, inspection: Inspection, known: Circumstances) -> Plain:
+def contents_plain(file: StateFile, inspection: Inspection, known: NodeContext) -> Plain:
     match state := inspection.state:
         case CpuState():
             content = _cpus(state, known)
@@ -58,7 +58,7 @@ def contents_text(files: Sequence[Plain], *, wide: bool) -> str:
     return "\n\n".join("\n".join(_file_lines(file, wide)) for file in files)
 
 
-def _records(state: AllocatedState | ActuatedState, known: Circumstances) -> Iterator[Plain]:
+def _records(state: AllocatedState | ActuatedState, known: NodeContext) -> Iterator[Plain]:
     for uid, record in state.pods.items():
         if record.pod_level or record.volume_limits or not record.containers:
             volumes = {"volumeLimits": to_plain(record.volume_limits)} if record.volume_limits else {}
@@ -67,7 +67,7 @@ def _records(state: AllocatedState | ActuatedState, known: Circumstances) -> Ite
             yield holder_fields(known, uid, name) | to_plain(resources)
 
 
-def _cpus(state: CpuState, known: Circumstances) -> Plain:
+def _cpus(state: CpuState, known: NodeContext) -> Plain:
     entries = [
         holder_fields(known, uid, WHOLE_POD) | {"cpus": format_cpus(cpus)}
         for uid, cpus in state.pod_assignments.items()
@@ -80,7 +80,7 @@ def _cpus(state: CpuState, known: Circumstances) -> Plain:
     return {"policy": state.policy, "sharedCpus": format_cpus(state.shared_cpus), "entries": entries}
 
 
-def _memory(state: MemoryState, known: Circumstances) -> Plain:
+def _memory(state: MemoryState, known: NodeContext) -> Plain:
     held = [(uid, WHOLE_POD, blocks) for uid, blocks in state.pod_assignments.items()]
     held += [(uid, name, blocks) for uid, pod in state.assignments.items() for name, blocks in pod.items()]
     return {
@@ -106,7 +106,7 @@ def _memory(state: MemoryState, known: Circumstances) -> Plain:
     }
 
 
-def _devices(state: DeviceState, known: Circumstances) -> Plain:
+def _devices(state: DeviceState, known: NodeContext) -> Plain:
     """What the plugins answered is left out, since it holds the containers' environment variables."""
     return {
         "registered": state.registered,

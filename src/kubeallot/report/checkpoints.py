@@ -3,18 +3,18 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from kubeallot.advice.checkpoints.circumstances import Circumstances
-from kubeallot.advice.checkpoints.diagnosis import Diagnosis, FileDiagnosis, Verdict
-from kubeallot.advice.checkpoints.findings import Finding, Loss
-from kubeallot.advice.checkpoints.repair import FileRepair, Repair
+from kubeallot.questions.checkpoint.diagnosis import Diagnosis, FileDiagnosis, StartVerdict
+from kubeallot.questions.checkpoint.findings import Finding, Loss
+from kubeallot.questions.checkpoint.node_context import NodeContext
+from kubeallot.questions.checkpoint.repair import FileRepair, Repair
 from kubeallot.report.checkpoint_contents import file_heading, holder_fields
 from kubeallot.report.text import paragraph, printable
 
 _VERDICTS = {
-    Verdict.STARTS: "The kubelet would start.",
-    Verdict.STARTS_WRONG: "The kubelet would start, but with a wrong state.",
-    Verdict.UNKNOWN: "It cannot be told whether the kubelet would start.",
-    Verdict.WONT_START: "The kubelet would not start.",
+    StartVerdict.STARTS: "The kubelet would start.",
+    StartVerdict.STARTS_WRONG: "The kubelet would start, but with a wrong state.",
+    StartVerdict.UNKNOWN: "It cannot be told whether the kubelet would start.",
+    StartVerdict.WONT_START: "The kubelet would not start.",
 }
 
 
@@ -110,7 +110,7 @@ def _closing_lines(diagnosis: Diagnosis, wide: bool) -> Iterator[str]:
         yield paragraph(assumption, "assumed: ")
 
 
-def _loss(loss: Loss, known: Circumstances) -> str:
+def _loss(loss: Loss, known: NodeContext) -> str:
     if not loss.pod_uid:
         return loss.reason
     gone = ", which is gone" * known.is_gone(loss.pod_uid)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from kubeallot.advice.devices import (
+from kubeallot.questions.devices import (
     DeviceAnswer,
     DeviceStatus,
     Holder,

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from kubeallot.advice.fit.results import Fit, FitResult, FitSummary, Precision, Stage, Stop
-from kubeallot.advice.words import counted, listing
+from kubeallot.answers.words import counted, listing
 from kubeallot.api.cpuset import format_cpus
-from kubeallot.cluster.what_if import Verdict
+from kubeallot.questions.fit.results import Fit, FitResult, FitSummary, Precision, Stage, Stop
 from kubeallot.report.devices import device_answer_text
 from kubeallot.report.numa_map import numa_map_text
 from kubeallot.report.results import labelled
 from kubeallot.report.text import paragraph, printable, table
+from kubeallot.simulation.resizes import Verdict
 
 # Of the nodes with one outcome, so many get a row, and so many a block of their own.
 _MOST_ROWS = 10

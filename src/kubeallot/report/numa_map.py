@@ -3,11 +3,11 @@
 import string
 from collections.abc import Iterator, Mapping, Sequence
 
-from kubeallot.advice.numa_map import NumaMap, NumaZone, PinHolder
-from kubeallot.advice.words import figure, resource_name
+from kubeallot.answers.words import figure, resource_name
 from kubeallot.api.cpuset import format_cpus
 from kubeallot.api.quantity import Quantity
 from kubeallot.api.requests import in_node_units
+from kubeallot.questions.numa_map import NumaMap, NumaZone, PinHolder
 from kubeallot.report.text import WIDTH, paragraph, printable, table
 
 _FREE, _RESERVED, _NEW, _MANY = ".", "#", "*", "+"

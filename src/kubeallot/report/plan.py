@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from kubeallot.advice.plan.results import Applied, Ending, Plan, PlannedResize, Step, Summary
-from kubeallot.advice.words import counted, figure, listing
+from kubeallot.answers.words import counted, figure, listing
 from kubeallot.api.pod import CPU, MEMORY
 from kubeallot.api.quantity import Quantity
-from kubeallot.cluster.what_if import Verdict
+from kubeallot.questions.plan.results import Applied, Ending, Plan, PlannedResize, Step, Summary
 from kubeallot.report.results import details, labelled, results_table
 from kubeallot.report.text import printable, table
+from kubeallot.simulation.resizes import Verdict
 
 # Beyond this many, reasons and notes are left to the wide and structured forms.
 _MOST_DETAILED = 50

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
-from kubeallot.advice.plan.results import ROLLOUT_NOTE, Plan, Step
+from kubeallot.questions.plan.results import ROLLOUT_NOTE, Plan, Step
 from kubeallot.report.text import printable
 
 # It prints nothing once the kubelet has seen the spec, has allocated it, and has no resize under way.

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from kubeallot.cluster.scenario import is_device_scenario
+from kubeallot.questions.replay.scenario import is_device_scenario
 from kubeallot.report.text import paragraph, printable, table
 
 Plain = Mapping[str, Any]

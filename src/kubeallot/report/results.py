@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from kubeallot.advice.results import Result, ValueChange
+from kubeallot.answers.results import Result, ValueChange
 from kubeallot.report.text import paragraph, printable, table
 
 R = TypeVar("R", bound=Result)

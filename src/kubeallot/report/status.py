@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from kubeallot.advice.devices import PoolStatus
-from kubeallot.advice.status import NodeState, OpenResize, Status
-from kubeallot.advice.words import listing
+from kubeallot.answers.words import listing
 from kubeallot.api.pod import CPU, MEMORY
+from kubeallot.questions.devices import PoolStatus
+from kubeallot.questions.status.answer import NodeState, OpenResize, Status
 from kubeallot.report.devices import pools_text
 from kubeallot.report.numa_map import numa_map_text, readable
 from kubeallot.report.results import changes_text, details

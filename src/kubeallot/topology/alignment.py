@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from kubeallot.api.errors import InputError
 from kubeallot.api.kubelet_config import KubeletConfig
 from kubeallot.api.release import Release
-from kubeallot.topology.hints import Affinity, Hints, Mask, check_node_count, mask_of, nodes_of, of_width
+from kubeallot.topology.hints import Hints, Mask, TopologyHint, check_node_count, mask_of, nodes_of, of_width
 from kubeallot.topology.machine import Machine
 from kubeallot.topology.merge import merge_preferred, merge_unpreferred
 from kubeallot.topology.options import parse_topology_options
@@ -37,7 +37,7 @@ class Alignment:
             for node in machine.numa_nodes:
                 self._distances[node.id] = dict(zip(self._nodes, node.distances, strict=True))
 
-    def decide(self, lists: Sequence[Hints]) -> Affinity | None:
+    def decide(self, lists: Sequence[Hints]) -> TopologyHint | None:
         """Where to allocate; None if the policy turns the pod away."""
         if self._policy == SINGLE_NUMA_NODE:
             return self._single_node(lists)
@@ -46,10 +46,12 @@ class Alignment:
             return merge_unpreferred(lists, self._nodes, self._tie_break)
         return affinity
 
-    def _single_node(self, lists: Sequence[Hints]) -> Affinity | None:
+    def _single_node(self, lists: Sequence[Hints]) -> TopologyHint | None:
         narrowed = [Hints(hints.resource, hints.masks, of_width(hints.preferred, 1)) for hints in lists]
         affinity = merge_preferred(narrowed, self._nodes, min)
-        return Affinity(preferred=True) if affinity and affinity.mask == mask_of(self._nodes) else affinity
+        return (
+            TopologyHint(preferred=True) if affinity and affinity.mask == mask_of(self._nodes) else affinity
+        )
 
     def _tie_break(self, masks: Collection[Mask]) -> Mask:
         # The masks are equally wide, so their total distances rank as their mean distances do.

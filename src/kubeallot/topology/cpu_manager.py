@@ -9,7 +9,7 @@ from kubeallot.api.pod import CPU, Container, Pod
 from kubeallot.api.release import Release
 from kubeallot.checkpoint.states import CpuState
 from kubeallot.topology.cpu_policy import StaticCpuPolicy
-from kubeallot.topology.hints import Affinity, Hints, Mask, counted_hints, fewest_nodes, mask_of, nodes_of
+from kubeallot.topology.hints import Hints, Mask, TopologyHint, counted_hints, fewest_nodes, mask_of, nodes_of
 from kubeallot.topology.outcome import SMT_ALIGNMENT_ERROR, AllocationError, Demand
 from kubeallot.topology.pinning import (
     IsStale,
@@ -74,7 +74,7 @@ class CpuManager:
             return [self._hints(need, own, _NO_CPUS)]
         return [self._hints(need, self.free, self._reusable.get(pod.uid, _NO_CPUS) | own)]
 
-    def allocate(self, pod: Pod, container: Container, affinity: Affinity) -> Refusal | None:
+    def allocate(self, pod: Pod, container: Container, affinity: TopologyHint) -> Refusal | None:
         need = self._need(pod, container)
         if not need:
             return pod_level_warning("CPU") if uses_pod_level_resources(pod, self._release) else None

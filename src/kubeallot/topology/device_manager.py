@@ -9,7 +9,7 @@ from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import Container, Pod
 from kubeallot.api.requests import Amounts
 from kubeallot.checkpoint.states import DeviceAssignment, DeviceState
-from kubeallot.topology.hints import Affinity, Hints, Mask, counted_hints, fewest_nodes, mask_of
+from kubeallot.topology.hints import Hints, Mask, TopologyHint, counted_hints, fewest_nodes, mask_of
 from kubeallot.topology.machine import Machine, PluginDevice, PluginDevices
 from kubeallot.topology.outcome import AllocationError, Demand
 from kubeallot.topology.pinning import IsStale, asked, init_container_names
@@ -54,7 +54,7 @@ class DeviceManager:
             if self._has_nodes(resource)
         ]
 
-    def allocate(self, pod: Pod, container: Container, affinity: Affinity) -> Refusal | None:
+    def allocate(self, pod: Pod, container: Container, affinity: TopologyHint) -> Refusal | None:
         reusable = dict(self._reusable.get(pod.uid, {}))
         for resource, need in self._limits(container).items():
             try:

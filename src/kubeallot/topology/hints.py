@@ -23,7 +23,7 @@ class Hints(msgspec.Struct, frozen=True):
     preferred: frozenset[Mask] = frozenset()
 
 
-class Affinity(msgspec.Struct, frozen=True):
+class TopologyHint(msgspec.Struct, frozen=True):
     """Where a container is to be allocated. Without a mask, anywhere will do."""
 
     mask: Mask | None = None
@@ -34,7 +34,7 @@ class HintProvider(Protocol):
     def hints(self, pod: Pod, container: Container | None) -> Iterable[Hints]:
         """One entry for each resource that cares where the container goes; None means the whole pod."""
 
-    def allocate(self, pod: Pod, container: Container, affinity: Affinity) -> Refusal | None:
+    def allocate(self, pod: Pod, container: Container, affinity: TopologyHint) -> Refusal | None:
         """Also called for a pod that holds its resources already, after a restart and for a resize."""
 
 

@@ -48,7 +48,7 @@ class PluginDevice(msgspec.Struct, frozen=True, omit_defaults=True):
 PluginDevices = dict[str, tuple[PluginDevice, ...]]
 
 
-class Pins(msgspec.Struct, frozen=True):
+class Assignments(msgspec.Struct, frozen=True):
     """What one container holds for itself."""
 
     cpus: frozenset[int] = frozenset()

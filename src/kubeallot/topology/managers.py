@@ -18,8 +18,8 @@ from kubeallot.topology.allocatable import check_reservations
 from kubeallot.topology.cpu_manager import CpuManager
 from kubeallot.topology.cpu_policy import cpu_policy
 from kubeallot.topology.device_manager import DeviceManager
-from kubeallot.topology.hints import Affinity, HintProvider, nodes_of
-from kubeallot.topology.machine import Machine, NumaNode, Pins, PluginDevices
+from kubeallot.topology.hints import HintProvider, TopologyHint, nodes_of
+from kubeallot.topology.machine import Assignments, Machine, NumaNode, PluginDevices
 from kubeallot.topology.memory_manager import MemoryManager
 from kubeallot.topology.outcome import (
     POD_LEVEL_RESOURCES_INCOMPATIBLE,
@@ -137,13 +137,13 @@ class ResourceManagers:
             self._drop(lambda holder, _: holder == uid)
             self._save(CpuState)
 
-    def pins(self, uid: str) -> dict[str, Pins]:
+    def pins(self, uid: str) -> dict[str, Assignments]:
         """By container, for those that hold anything. That includes init containers."""
         cpus = self._cpu.held(uid) if self._cpu else {}
         memory = self._memory.held(uid) if self._memory else {}
         devices = self._devices.held(uid) if self._devices else {}
         return {
-            name: Pins(
+            name: Assignments(
                 cpus.get(name, frozenset()),
                 {block.resource: block.numa_nodes for block in memory.get(name, ())},
                 devices.get(name, {}),
@@ -238,12 +238,12 @@ class ResourceManagers:
                 warnings[error.message] = None
         return Admission(warnings=tuple(warnings), facts=self._admission_facts(pod))
 
-    def _align(self, pod: Pod, container: Container | None) -> Affinity | None:
+    def _align(self, pod: Pod, container: Container | None) -> TopologyHint | None:
         if self._alignment is None:
-            return Affinity()
+            return TopologyHint()
         return self._alignment.decide([each for one in self._providers for each in one.hints(pod, container)])
 
-    def _allocate_container(self, pod: Pod, container: Container, affinity: Affinity) -> list[Refusal]:
+    def _allocate_container(self, pod: Pod, container: Container, affinity: TopologyHint) -> list[Refusal]:
         """For a pod with pod-level resources every provider has its say; else the first error ends it."""
         errors = []
         for provider in self._providers:
@@ -253,7 +253,7 @@ class ResourceManagers:
                     break
         return errors
 
-    def _rejection_facts(self, pod: Pod, container: Container | None, affinity: Affinity | None) -> Facts:
+    def _rejection_facts(self, pod: Pod, container: Container | None, affinity: TopologyHint | None) -> Facts:
         demands = tuple(demand for manager in self._managers for demand in manager.demands(pod, container))
         cpus = sum(demand.amount for demand in demands if demand.resource == CPU)
         return Facts(

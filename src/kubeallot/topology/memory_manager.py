@@ -9,7 +9,7 @@ from kubeallot.api.pod import MEMORY, Container, Pod
 from kubeallot.api.release import Release
 from kubeallot.api.requests import GUARANTEED, Amounts, qos_class
 from kubeallot.checkpoint.states import MemoryBlock, MemoryState
-from kubeallot.topology.hints import Affinity, Hints, Mask, mask_of, masks_holding, nodes_of, of_width
+from kubeallot.topology.hints import Hints, Mask, TopologyHint, mask_of, masks_holding, nodes_of, of_width
 from kubeallot.topology.memory_accounts import charged, refunded, table
 from kubeallot.topology.memory_policy import is_memory
 from kubeallot.topology.outcome import AllocationError, Demand
@@ -52,7 +52,7 @@ class MemoryManager:
         preferred = of_width(masks, self._minimum_width(need))
         return [Hints(resource, masks, preferred) for resource in need] if masks else []
 
-    def allocate(self, pod: Pod, container: Container, affinity: Affinity) -> Refusal | None:
+    def allocate(self, pod: Pod, container: Container, affinity: TopologyHint) -> Refusal | None:
         if qos_class(pod) != GUARANTEED:
             return None
         if uses_pod_level_resources(pod, self._release):
@@ -150,7 +150,7 @@ class MemoryManager:
                 kept = [mask for mask in kept if mask == group or not mask >> number & 1]
         return kept
 
-    def _place(self, pod: Pod, need: Amounts, affinity: Affinity) -> Mask:
+    def _place(self, pod: Pod, need: Amounts, affinity: TopologyHint) -> Mask:
         if affinity.mask is None:
             nowhere = "failed to get the default NUMA affinity, no NUMA nodes with enough memory is available"
             affinity = self._best_including(pod, need, affinity, nowhere, "default")
@@ -164,7 +164,9 @@ class MemoryManager:
             raise _failure("preferred hint violates NUMA node allocation")
         return mask
 
-    def _best_including(self, pod: Pod, need: Amounts, start: Affinity, if_none: str, kind: str) -> Affinity:
+    def _best_including(
+        self, pod: Pod, need: Amounts, start: TopologyHint, if_none: str, kind: str
+    ) -> TopologyHint:
         required = start.mask or 0
         masks = [mask for mask in self._usable_masks(pod, need) if mask & required == required]
         if not masks:
@@ -173,7 +175,7 @@ class MemoryManager:
         is_preferred = best.bit_count() == self._minimum_width(need)
         if start.preferred and not is_preferred:
             raise _failure(f"failed to find the {kind} preferred hint")
-        return Affinity(best, is_preferred)
+        return TopologyHint(best, is_preferred)
 
     def _record(self, pod: Pod, container: str, blocks: _Blocks) -> None:
         accounts, held = self.state.numa_nodes, dict(self.held(pod.uid))

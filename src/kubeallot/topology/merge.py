@@ -3,32 +3,32 @@
 from collections.abc import Callable, Collection, Sequence
 from operator import add, mul, sub
 
-from kubeallot.topology.hints import Affinity, Hints, Mask, all_masks, mask_of, of_width
+from kubeallot.topology.hints import Hints, Mask, TopologyHint, all_masks, mask_of, of_width
 
 # Chooses among masks of one width.
 TieBreak = Callable[[Collection[Mask]], Mask]
 
 
-def merge_preferred(lists: Sequence[Hints], nodes: Sequence[int], tie_break: TieBreak) -> Affinity | None:
+def merge_preferred(lists: Sequence[Hints], nodes: Sequence[int], tie_break: TieBreak) -> TopologyHint | None:
     """The narrowest mask that every resource prefers, if there is one."""
     if not lists:
-        return Affinity(mask_of(nodes), preferred=True)
+        return TopologyHint(mask_of(nodes), preferred=True)
     agreed = frozenset.intersection(*(hints.preferred for hints in lists))
     if not agreed:
         return None
-    return Affinity(tie_break(of_width(agreed, min(map(int.bit_count, agreed)))), preferred=True)
+    return TopologyHint(tie_break(of_width(agreed, min(map(int.bit_count, agreed)))), preferred=True)
 
 
-def merge_unpreferred(lists: Sequence[Hints], nodes: Sequence[int], tie_break: TieBreak) -> Affinity:
+def merge_unpreferred(lists: Sequence[Hints], nodes: Sequence[int], tie_break: TieBreak) -> TopologyHint:
     """The intersection nearest in width to what the most demanding resource needs, narrower ones first."""
     offers = [hints.masks for hints in lists if hints.masks]
     reachable = _intersections(offers, nodes) if offers else []
     if not reachable:
-        return Affinity(mask_of(nodes))
+        return TopologyHint(mask_of(nodes))
     target = max(min(map(int.bit_count, masks)) for masks in offers)
     widths = set(map(int.bit_count, reachable))
     width = max((width for width in widths if width <= target), default=min(widths))
-    return Affinity(tie_break(of_width(reachable, width)))
+    return TopologyHint(tie_break(of_width(reachable, width)))
 
 
 def _intersections(offers: Sequence[Collection[Mask]], nodes: Sequence[int]) -> list[Mask]:

@@ -3,22 +3,21 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from kubeallot.advice.fit.results import Fit, FitResult, FitSummary, Precision, Stage
-from kubeallot.advice.words import resource_name
+from kubeallot.answers.words import resource_name
 from kubeallot.api.pod import CPU, MEMORY
-from kubeallot.cluster.what_if import Verdict
+from kubeallot.questions.fit.results import Fit, FitResult, FitSummary, Precision, Stage
 from kubeallot.report.devices import device_answer_text
 from kubeallot.report.html.model import (
     Badge,
     Detail,
     Figure,
-    Finding,
     Grid,
     Link,
     Meter,
     Note,
     Page,
     Part,
+    Remark,
     Row,
     Stack,
     Table,
@@ -27,6 +26,7 @@ from kubeallot.report.html.model import (
 from kubeallot.report.html.numa import map_row, maps_table
 from kubeallot.report.html.results import WARNED, particulars, reasons, verdict_badge, verdict_shares
 from kubeallot.report.html.wording import ARROW, many, percent, rounded, units
+from kubeallot.simulation.resizes import Verdict
 
 _NODES = "nodes"
 _FLAGGED = "Scheduler sees room"
@@ -66,11 +66,11 @@ def _rank(result: FitResult) -> int:
     return (None, *_STAGES).index(result.stopped_by)
 
 
-def _finding(summary: FitSummary, results: Sequence[FitResult], match: str) -> Finding:
+def _finding(summary: FitSummary, results: Sequence[FitResult], match: str) -> Remark:
     first = results[0]
     if first.verdict is Verdict.REFUSED:
-        return Finding(headline=f"The API server refuses {_subject(summary)}", remarks=[first.message])
-    finding = Finding(
+        return Remark(headline=f"The API server refuses {_subject(summary)}", remarks=[first.message])
+    finding = Remark(
         headline=f"{_subject(summary)} is admitted by {summary.admitting:,} of {many(summary.nodes, 'node')}",
         shares=verdict_shares(results, _NODES, match),
     )

@@ -87,14 +87,14 @@ class Zone(_Part, frozen=True):
     room: tuple[tuple[str, Meter], ...]
 
 
-class Zones(_Part, frozen=True):
+class ZoneTable(_Part, frozen=True):
     label: str
     zones: tuple[Zone, ...]
     key: tuple[Mark, ...]
 
 
-Part = str | Amount | Badge | Link | Meter | Stack | Note | Grid | Mark | Zones
-Detail = Note | Grid | Zones
+Part = str | Amount | Badge | Link | Meter | Stack | Note | Grid | Mark | ZoneTable
+Detail = Note | Grid | ZoneTable
 
 
 class Row(msgspec.Struct, gc=False):
@@ -141,7 +141,7 @@ class Figure(msgspec.Struct):
     exact: str = ""
 
 
-class Finding(msgspec.Struct, kw_only=True):
+class Remark(msgspec.Struct, kw_only=True):
     """The summary of one question."""
 
     headline: str
@@ -152,7 +152,7 @@ class Finding(msgspec.Struct, kw_only=True):
 
 class Page(msgspec.Struct, kw_only=True):
     command: str
-    findings: list[Finding]
+    findings: list[Remark]
     tables: list[Table]
     # Those that belong to no row.
     assumptions: list[str] = []

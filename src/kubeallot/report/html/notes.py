@@ -13,7 +13,7 @@ NOTES = "notes"
 _WORDS_OF_A_KIND = 3
 
 
-class Gathered(msgspec.Struct):
+class GatheredNote(msgspec.Struct):
     note: Note
     # To the rows that carry it. None do if it holds for the whole answer.
     links: list[Link]
@@ -24,7 +24,7 @@ def notes_of(warnings: Sequence[str], assumptions: Sequence[str]) -> Iterator[No
     yield from (Note("Assumed", each, tone=Tone.ASSUMED) for each in dict.fromkeys(assumptions))
 
 
-def gather(page: Page) -> list[Gathered]:
+def gather(page: Page) -> list[GatheredNote]:
     """Assumptions before warnings. Kinds take turns, each with the note that concerns the most rows first."""
     links: dict[Note, list[Link]] = {}
     for table in page.tables:
@@ -38,7 +38,7 @@ def gather(page: Page) -> list[Gathered]:
 
     turns = _turns(sorted(links, key=narrowness))
     ordered = sorted(turns, key=lambda note: (note.tone is Tone.WARNING, turns[note]))
-    return [Gathered(note, links[note]) for note in ordered]
+    return [GatheredNote(note, links[note]) for note in ordered]
 
 
 def _turns(notes: Sequence[Note]) -> dict[Note, int]:
@@ -52,7 +52,7 @@ def _turns(notes: Sequence[Note]) -> dict[Note, int]:
     return turns
 
 
-def notes_table(gathered: Sequence[Gathered]) -> Table:
+def notes_table(gathered: Sequence[GatheredNote]) -> Table:
     return Table(
         id=NOTES,
         title="Assumptions and warnings",

@@ -4,12 +4,12 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from string import ascii_uppercase
 
-from kubeallot.advice.numa_map import NumaMap, NumaZone, PinHolder
-from kubeallot.advice.status import NodeState
-from kubeallot.advice.words import figure, resource_name
+from kubeallot.answers.words import figure, resource_name
 from kubeallot.api.cpuset import format_cpus
 from kubeallot.api.pod import CPU
-from kubeallot.report.html.model import Amount, Detail, Grid, Mark, Note, Part, Row, Table, Zone, Zones
+from kubeallot.questions.numa_map import NumaMap, NumaZone, PinHolder
+from kubeallot.questions.status.answer import NodeState
+from kubeallot.report.html.model import Amount, Detail, Grid, Mark, Note, Part, Row, Table, Zone, ZoneTable
 from kubeallot.report.html.results import devices_text, memory_text
 from kubeallot.report.html.room import free_meter
 
@@ -55,7 +55,7 @@ def _details(shown: NumaMap) -> Iterator[Detail]:
     for holder, mark in zip(shown.holders, marks, strict=True):
         of_cpu |= dict.fromkeys(holder.cpus, mark)
     zones = tuple(_zone(zone, of_cpu) for zone in shown.zones)
-    yield Zones("Map", zones, () if shown.approximate else (_SHARED, _RESERVED))
+    yield ZoneTable("Map", zones, () if shown.approximate else (_SHARED, _RESERVED))
     if shown.approximate:
         yield Note("Precision", _APPROXIMATE)
     if shown.holders:

@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from kubeallot.advice.plan.results import (
+from kubeallot.answers.words import amount, listing
+from kubeallot.api.pod import CPU, MEMORY
+from kubeallot.questions.plan.results import (
     ROLLOUT_NOTE,
     Applied,
     Ending,
@@ -14,19 +16,17 @@ from kubeallot.advice.plan.results import (
     Step,
     Summary,
 )
-from kubeallot.advice.status import NodeState
-from kubeallot.advice.words import amount, listing
-from kubeallot.api.pod import CPU, MEMORY
+from kubeallot.questions.status.answer import NodeState
 from kubeallot.report.html.model import (
     Amount,
     Badge,
     Detail,
     Figure,
-    Finding,
     Link,
     Note,
     Page,
     Part,
+    Remark,
     Row,
     Stack,
     Table,
@@ -68,7 +68,7 @@ def plan_page(plan: Plan, mapped: Sequence[NodeState] = (), applied: Sequence[Ap
     )
 
 
-def _finding(plan: Plan) -> Finding:
+def _finding(plan: Plan) -> Remark:
     summary = plan.summary
     through = sum(count for verdict, count in summary.verdicts.items() if verdict.is_yes)
     headline = f"{through:,} of {many(summary.pods, 'resize')} {'goes' if through == 1 else 'go'} through"
@@ -88,7 +88,7 @@ def _finding(plan: Plan) -> Finding:
         missing = sum(each.not_found for each in plan.skipped)
         aside = f"{missing:,} not found" if missing else ""
         figures.append(Figure("Skipped", many(len(plan.skipped), "change"), aside, Link("", _SKIPPED)))
-    return Finding(
+    return Remark(
         headline=f"{headline} in place" if summary.pods else "No pod is resized",
         shares=verdict_shares(plan.results, _PODS),
         figures=figures,
@@ -106,9 +106,9 @@ def _amounts(label: str, totals: Mapping[str, str]) -> Figure:
     return Figure(label, f"{rounded(CPU, cpu)} CPU", f"{rounded(MEMORY, memory)} memory", exact=exact)
 
 
-def _outcome(applied: Sequence[Applied]) -> Finding:
+def _outcome(applied: Sequence[Applied]) -> Remark:
     endings = Counter(each.ending for each in applied)
-    return Finding(
+    return Remark(
         headline=f"{endings[Ending.DONE]:,} of {many(len(applied), 'step')} ended as predicted",
         figures=[
             Figure(ending.value, many(count, "step"), link=Link("", _STEPS, tag=ending.value))

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from kubeallot.advice.devices import DeviceStatus, Holder, PoolStatus
-from kubeallot.advice.words import listing
+from kubeallot.answers.words import listing
+from kubeallot.questions.devices import DeviceStatus, Holder, PoolStatus
 from kubeallot.report.html.model import Badge, Grid, Meter, Note, Part, Row, Stack, Table, Tone
 from kubeallot.report.html.notes import notes_of
 from kubeallot.report.html.wording import percent

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from kubeallot.advice.results import Result
+from kubeallot.answers.results import Result
 from kubeallot.api.cpuset import format_cpus
 from kubeallot.api.pod import MEMORY
-from kubeallot.cluster.what_if import Verdict
 from kubeallot.report.html.model import Badge, Detail, Grid, Link, Note, Share, Stack, Tone
 from kubeallot.report.html.notes import notes_of
 from kubeallot.report.html.wording import ARROW
 from kubeallot.report.results import changes_text
+from kubeallot.simulation.resizes import Verdict
 
 WARNED = "With warnings"
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from kubeallot.advice.status import Room
-from kubeallot.advice.words import figure, resource_name
+from kubeallot.answers.words import figure, resource_name
 from kubeallot.api.pod import CPU, MEMORY
+from kubeallot.questions.status.answer import Room
 from kubeallot.report.html.model import Figure, Grid, Meter
 from kubeallot.report.html.wording import ARROW, percent, rounded, units
 

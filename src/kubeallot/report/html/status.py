@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-from kubeallot.advice.status import NodeState, OpenResize, Status
-from kubeallot.advice.words import amount
+from kubeallot.answers.words import amount
 from kubeallot.api.pod import CPU, MEMORY
+from kubeallot.questions.status.answer import NodeState, OpenResize, Status
 from kubeallot.report.html.model import (
     Badge,
     Figure,
-    Finding,
     Link,
     Note,
     Page,
     Part,
+    Remark,
     Row,
     Stack,
     Table,
@@ -52,7 +52,7 @@ def status_page(status: Status) -> Page:
     )
 
 
-def _finding(status: Status, resizes: Sequence[OpenResize]) -> Finding:
+def _finding(status: Status, resizes: Sequence[OpenResize]) -> Remark:
     figures = free_figures(status.nodes)
     if devices := [each for pool in status.pools for each in pool.devices]:
         free = sum(each.state == FREE for each in devices)
@@ -61,7 +61,7 @@ def _finding(status: Status, resizes: Sequence[OpenResize]) -> Finding:
     link = Link("", _NODES, tag=_PRESSED) if pressed else None
     figures.append(Figure(_PRESSED, many(pressed, "node"), link=link))
     open_resizes = many(len(resizes), "open resize") if resizes else "no open resize"
-    return Finding(
+    return Remark(
         headline=f"{many(len(status.nodes), 'node')}, {open_resizes}",
         shares=verdict_shares(resizes, _RESIZES),
         figures=figures,

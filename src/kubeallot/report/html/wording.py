@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from kubeallot.advice.words import MEBIBYTE, counts_bytes, figure
+from kubeallot.answers.words import MEBIBYTE, counts_bytes, figure
 from kubeallot.api.pod import CPU
 from kubeallot.api.quantity import Quantity
 from kubeallot.api.requests import in_node_units

@@ -81,7 +81,7 @@ const DRAWERS = {
   Meter: drawMeter,
   Note: drawNote,
   Stack: ({ parts }) => listed("div", "stack", parts, (part) => element("div", "", draw(part))),
-  Zones: drawZones,
+  ZoneTable: drawZones,
 };
 
 function draw(part) {

@@ -1,0 +1,63 @@
+"""The answer about one pod on one node, as `resize`, `fit` and `plan` give it."""
+
+from typing import Any
+
+import msgspec
+
+from kubeallot.simulation.resizes import Verdict
+
+
+class Answer(msgspec.Struct, kw_only=True, rename="camel"):
+    """Base of everything that commands print as JSON."""
+
+
+class ValueChange(Answer, kw_only=True):
+    # Empty for the pod's own `spec.resources`.
+    container: str
+    resource: str
+    # `requests` or `limits`.
+    requirement: str
+    before: str | None
+    after: str | None
+
+
+class Action(Answer, kw_only=True):
+    """One thing to do to one pod."""
+
+    # `resize` or `delete`.
+    verb: str
+    namespace: str
+    pod: str
+    # For `resize`: a strategic merge patch on pods/resize.
+    patch: dict[str, Any] | None = None
+    command: str
+
+
+class Remedy(Answer, kw_only=True):
+    """Something that would help. It was run through the engine, and it did."""
+
+    kind: str
+    text: str
+    actions: list[Action] = []
+
+
+class Result(Answer, kw_only=True):
+    namespace: str
+    pod: str
+    node: str
+    verdict: Verdict
+    # Kubernetes' own, to the letter.
+    reason: str = ""
+    message: str = ""
+    # Ours, for people.
+    explanation: str = ""
+    release: str = ""
+    changes: list[ValueChange] = []
+    restarts: list[str] = []
+    # As `namespace/name`: the pods that the kubelet kills to make room.
+    preempts: list[str] = []
+    # By name of container or sidecar: `cpus`, `memoryNodes` and `deviceNodes`, where pinned.
+    containers: dict[str, dict[str, Any]] = {}
+    remedies: list[Remedy] = []
+    warnings: list[str] = []
+    assumptions: list[str] = []

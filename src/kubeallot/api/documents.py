@@ -1,0 +1,13 @@
+"""API objects that stay plain JSON until a question needs them."""
+
+from typing import Any
+
+import msgspec
+
+
+class Document(msgspec.Struct, frozen=True):
+    """An object left as plain JSON until a question needs it, with the file to name in errors."""
+
+    kind: str
+    plain: dict[str, Any]
+    file: str = ""

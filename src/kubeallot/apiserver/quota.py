@@ -1,0 +1,192 @@
+"""ResourceQuota: which quotas cover a pod, what they have left, and the API server's refusals."""
+
+from collections.abc import Iterable
+
+from kubeallot.api.codec import Model
+from kubeallot.api.pod import RESIZABLE, Pod, PodSpec, ResourceList
+from kubeallot.api.quantity import ZERO
+from kubeallot.api.release import Release
+from kubeallot.api.requests import BEST_EFFORT, has_pod_level_resources, qos_class
+from kubeallot.api.selectors import Requirement
+from kubeallot.apiserver.assumptions import Assumptions
+from kubeallot.apiserver.documents import Catalogue, Policy
+from kubeallot.apiserver.quota_usage import counts_pods, pod_usage
+from kubeallot.apiserver.refusals import Cause, Fault, fault
+
+# A quota on one of these keys makes every container state that value. In the order of the message.
+_MUST_BE_STATED = sorted(
+    (prefix + name, prefix == "limits.", name)
+    for prefix in ("", "limits.", "requests.")
+    for name in RESIZABLE
+)
+
+
+class Scope(Model, frozen=True):
+    scope_name: str
+    operator: str = "Exists"
+    values: tuple[str, ...] = ()
+
+
+class ScopeSelector(Model, frozen=True):
+    match_expressions: tuple[Scope, ...] = ()
+
+
+class QuotaSpec(Model, frozen=True):
+    hard: ResourceList = {}
+    scopes: tuple[str, ...] = ()
+    scope_selector: ScopeSelector = ScopeSelector()
+
+
+class QuotaStatus(Model, frozen=True):
+    hard: ResourceList = {}
+    used: ResourceList = {}
+
+
+class ResourceQuota(Policy, frozen=True):
+    spec: QuotaSpec = QuotaSpec()
+    status: QuotaStatus = QuotaStatus()
+
+    @property
+    def hard(self) -> ResourceList:
+        """The API server goes by the status, which a quota from a manifest does not have yet."""
+        return self.status.hard or self.spec.hard
+
+
+class Quotas:
+    """The quotas of a cluster, with the use that has been booked since the snapshot."""
+
+    def __init__(
+        self, catalogue: Catalogue[ResourceQuota], release: Release, assumptions: Assumptions
+    ) -> None:
+        self._catalogue = catalogue
+        self._release = release
+        self._assumptions = assumptions
+        # By namespace and name. The lists are shared between copies, so they are replaced, never changed.
+        self._used: dict[tuple[str, str], ResourceList] = {}
+
+    def copy(self, assumptions: Assumptions) -> "Quotas":
+        twin = Quotas(self._catalogue, self._release, assumptions)
+        twin._used = dict(self._used)
+        return twin
+
+    def faults(self, old: Pod | None, new: Pod) -> list[Fault]:
+        """The first quota's objection. Only growth is judged, so an overdrawn quota lets a pod shrink."""
+        covering = self._covering(new)
+        if not covering:
+            return []
+        for quota in covering:
+            if objection := _unstated(quota, new.spec) or self._use_unknown(quota, new):
+                return [objection]
+        before = pod_usage(old, self._release) if old else {}
+        growth = {
+            key: amount - before[key] if key in before else amount
+            for key, amount in pod_usage(new, self._release).items()
+            if amount.nano > before.get(key, ZERO).nano
+        }
+        for quota in covering:
+            if objection := _exceeded(quota, self._used_of(quota, new), growth):
+                return [objection]
+        return []
+
+    def charge(self, old: Pod | None, new: Pod | None) -> None:
+        for pod, adds in ((new, True), (old, False)):
+            if pod is None or not (covering := self._covering(pod)):
+                continue
+            usage = pod_usage(pod, self._release)
+            for quota in covering:
+                used = dict(self._used_of(quota, pod))
+                for key in usage.keys() & quota.hard.keys():
+                    had = used.get(key, ZERO)
+                    used[key] = had + usage[key] if adds else max(had - usage[key], ZERO)
+                self._used[pod.namespace, quota.name] = used
+
+    def left(self, pod: Pod) -> dict[tuple[str, str], int]:
+        """In thousandths, by the name and the key of each quota that covers the pod."""
+        return {
+            (quota.name, key): hard.milli - self._used_of(quota, pod).get(key, ZERO).milli
+            for quota in self._covering(pod)
+            for key, hard in quota.hard.items()
+        }
+
+    def _used_of(self, quota: ResourceQuota, pod: Pod) -> ResourceList:
+        return self._used.get((pod.namespace, quota.name), quota.status.used)
+
+    def _use_unknown(self, quota: ResourceQuota, pod: Pod) -> Fault | None:
+        if not quota.status.hard:
+            self._assumptions.note(
+                f"The ResourceQuota {pod.namespace}/{quota.name} has no status; it is taken to start unused."
+            )
+        elif any(counts_pods(key) for key in quota.hard.keys() - quota.status.used.keys()):
+            keys = ",".join(sorted(filter(counts_pods, quota.hard)))
+            text = f"status unknown for quota: {quota.name}, resources: {keys}"
+            return fault(text, Cause.QUOTA_USE_UNKNOWN, name=quota.name)
+        return None
+
+    def _covering(self, pod: Pod) -> list[ResourceQuota]:
+        return [
+            quota
+            for quota in self._catalogue.of(pod.namespace)
+            if all(self._in_scope(pod, scope) for scope in _scopes(quota.spec))
+        ]
+
+    def _in_scope(self, pod: Pod, scope: Scope) -> bool:
+        spec = pod.spec
+        match scope.scope_name:
+            case "Terminating" | "NotTerminating":
+                return (spec.active_deadline_seconds is not None) == (scope.scope_name == "Terminating")
+            case "BestEffort" | "NotBestEffort":
+                return (qos_class(pod) == BEST_EFFORT) == (scope.scope_name == "BestEffort")
+            case "PriorityClass":
+                labels = {"class": spec.priority_class_name} if spec.priority_class_name else {}
+                return Requirement("class", scope.operator, scope.values).matches(labels)
+            case "CrossNamespacePodAffinity" if spec.affinity and (
+                spec.affinity.pod_affinity or spec.affinity.pod_anti_affinity
+            ):
+                self._assumptions.note(
+                    "Pod affinity is taken to stay within the namespace, so quotas with the scope "
+                    "CrossNamespacePodAffinity do not apply."
+                )
+        return False
+
+
+def _scopes(spec: QuotaSpec) -> Iterable[Scope]:
+    return (*map(Scope, spec.scopes), *spec.scope_selector.match_expressions)
+
+
+def _unstated(quota: ResourceQuota, spec: PodSpec) -> Fault | None:
+    if has_pod_level_resources(spec):
+        return None
+    lacking: dict[str, list[str]] = {}
+    hard = quota.hard
+    for key, is_limit, name in _MUST_BE_STATED:
+        for container in spec.all_containers if key in hard else ():
+            if name not in (container.resources.limits if is_limit else container.resources.requests):
+                lacking.setdefault(key, []).append(container.name)
+    if not lacking:
+        return None
+    listed = "; ".join(f"{key} for: {','.join(sorted(names))}" for key, names in lacking.items())
+    key, names = next(iter(lacking.items()))
+    text = f"failed quota: {quota.name}: must specify {listed}"
+    return fault(text, Cause.QUOTA_NEEDS_VALUE, name=quota.name, container=min(names), **_key_figures(key))
+
+
+def _exceeded(quota: ResourceQuota, used: ResourceList, growth: ResourceList) -> Fault | None:
+    hard = quota.hard
+    keys = sorted(
+        key for key in growth if key in hard and used.get(key, ZERO).nano + growth[key].nano > hard[key].nano
+    )
+    if not keys:
+        return None
+    columns = {"requested": growth, "used": used, "limited": hard}
+    listed = ", ".join(
+        f"{title}: " + ",".join(f"{key}={amounts.get(key, ZERO)}" for key in keys)
+        for title, amounts in columns.items()
+    )
+    first = {title: str(amounts.get(keys[0], ZERO)) for title, amounts in columns.items()}
+    text = f"exceeded quota: {quota.name}, {listed}"
+    return fault(text, Cause.QUOTA, name=quota.name, **_key_figures(keys[0]), **first)
+
+
+def _key_figures(key: str) -> dict[str, str]:
+    side = "limits" if key.startswith("limits.") else "requests"
+    return {"key": key, "side": side, "resource": key.removeprefix(f"{side}.")}

@@ -1,0 +1,1 @@
+"""Talking to a cluster, through kubectl or directly to its API server."""

@@ -1,0 +1,1 @@
+"""A client for programs that keep running against an API server: requests, and list and watch."""

@@ -1,1 +1,0 @@
-"""The API server's part over many nodes, what-ifs and replay."""

@@ -1,0 +1,251 @@
+"""A cluster's devices and claims, and the scheduler's verdict on a pod's claims for one node."""
+
+from collections.abc import Iterator, Mapping
+from itertools import chain, count
+from types import MappingProxyType
+
+import msgspec
+from msgspec.structs import replace
+
+from kubeallot.api.documents import Document
+from kubeallot.api.errors import InputError, Refusal
+from kubeallot.api.meta import Metadata, OwnerReference
+from kubeallot.api.node import Node
+from kubeallot.api.pod import UNSCHEDULABLE, Pod, PodClaim
+from kubeallot.api.release import Gate, Release
+from kubeallot.dra import caveats
+from kubeallot.dra.allocator import BUDGET, allocate, allocations
+from kubeallot.dra.gates import gates_missed
+from kubeallot.dra.objects import (
+    MOST_USERS_PER_CLAIM,
+    Allocation,
+    ClaimStatus,
+    Consumer,
+    DraObject,
+    ResourceClaim,
+    ResourceClaimTemplate,
+)
+from kubeallot.dra.pools import Inventory
+from kubeallot.dra.problem import Failure, FailureCause, Problem
+from kubeallot.dra.reading import KINDS, as_v1, read_object
+from kubeallot.dra.tracker import DeviceTracker
+
+_ERRORS = (FailureCause.ERROR, FailureCause.SELECTOR_ERROR)
+
+
+class DeviceFit(msgspec.Struct, frozen=True):
+    """A pod's claims on one node. Deciding it holds nothing; `ClusterDevices.hold` does."""
+
+    # As they stood. Those from a template may not exist yet.
+    claims: tuple[ResourceClaim, ...] = ()
+    # What each claim that had no allocation would get, by `namespace/name`.
+    decided: dict[str, Allocation] = {}
+    failure: Failure | None = None
+    # What the allocator was asked, if it came to that.
+    problem: Problem | None = None
+    warnings: tuple[str, ...] = ()
+    assumptions: tuple[str, ...] = ()
+
+    @property
+    def is_error(self) -> bool:
+        """Whether the scheduler gives up on the pod, and not just on the node."""
+        return self.failure is not None and self.failure.cause in _ERRORS
+
+    @property
+    def refusal(self) -> Refusal | None:
+        if self.failure is None:
+            return None
+        opening = 'running "DynamicResources" filter plugin: ' if self.is_error else ""
+        figures: dict[str, int | str] = {"filter": "DynamicResources", "cause": self.failure.cause.value}
+        return Refusal(UNSCHEDULABLE, opening + self.failure.message, figures)
+
+
+class ClusterDevices:
+    """Built from `Snapshot.documents`, whose objects count as stored. `release` is the control plane's."""
+
+    def __init__(
+        self,
+        release: Release,
+        documents: Mapping[str, list[Document]] = MappingProxyType({}),
+        budget: int = BUDGET,
+    ) -> None:
+        self.release = release
+        self.inventory = Inventory(release)
+        self.tracker = DeviceTracker(sharing=release.enabled(Gate.DRA_CONSUMABLE_CAPACITY))
+        # By `namespace/name`.
+        self.claims: dict[str, ResourceClaim] = {}
+        self.templates: dict[str, ResourceClaimTemplate] = {}
+        self._budget = budget
+        self._gates_missed: set[Gate] = set()
+        # Warnings about a manifest's own objects, which every later answer repeats.
+        self.manifest_warnings: tuple[str, ...] = ()
+        for kind in KINDS:
+            for document in documents.get(kind, ()):
+                self.put(self.read(document))
+
+    def read(self, document: Document) -> DraObject:
+        plain = as_v1(document.kind, document.plain)
+        self._gates_missed |= gates_missed(document.kind, plain, self.release)
+        try:
+            return read_object(document.kind, plain)
+        except InputError as error:
+            raise error.within(file=document.file) from None
+
+    def put(self, item: DraObject) -> None:
+        """Store an object as it is."""
+        if isinstance(item, ResourceClaim):
+            self.claims[item.full_name] = item
+            self.tracker.on_add(item)
+        elif isinstance(item, ResourceClaimTemplate):
+            self.templates[item.full_name] = item
+        else:
+            self.inventory.put(item)
+
+    def fit(self, pod: Pod, node: Node) -> DeviceFit:
+        """The devices that the pod would get on this node, or why it gets none."""
+        if not pod.spec.resource_claims:
+            return DeviceFit()
+        if not self.release.enabled(Gate.DRA):
+            return DeviceFit(warnings=(f"The gate {Gate.DRA} is off, so the pod runs without its claims.",))
+        claims = self.claims_of(pod)
+        if isinstance(claims, Failure):
+            return DeviceFit(failure=claims, warnings=tuple(self.gate_warnings()))
+        fit = self._allocate(claims, node)
+        if fit.failure is None and (failure := _allocated_elsewhere(claims, node)):
+            fit = DeviceFit(fit.claims, failure=failure)
+        return replace(fit, warnings=(*fit.warnings, *self.gate_warnings(), *self.manifest_warnings))
+
+    def _allocate(self, entries: tuple[ResourceClaim, ...], node: Node) -> DeviceFit:
+        """A claim that the pod names twice needs room twice, and gets what was found first."""
+        pending = [claim for claim in entries if claim.status.allocation is None]
+        claims = tuple({claim.name: claim for claim in entries}.values())
+        if not pending:
+            return DeviceFit(claims)
+        problem = Problem(pending, node, self.inventory, self.tracker.snapshot())
+        outcome = allocate(problem, self._budget)
+        notes = tuple(caveats.warnings(problem, outcome)), tuple(caveats.assumptions(problem, outcome))
+        if isinstance(outcome.result, Failure):
+            return DeviceFit(claims, {}, outcome.result, problem, *notes)
+        decided: dict[str, Allocation] = {}
+        for claim, allocation in zip(pending, allocations(problem, outcome.result), strict=True):
+            decided.setdefault(claim.full_name, allocation)
+        return DeviceFit(claims, decided, None, problem, *notes)
+
+    def hold(self, pod: Pod, fit: DeviceFit) -> bool:
+        """Give the pod what `fit` decided, so that later pods see it.
+
+        False, with nothing changed, for a refusal, or if another hold has overtaken it: then fit again.
+        """
+        decided = [
+            (claim, fit.decided[claim.full_name]) for claim in fit.claims if claim.full_name in fit.decided
+        ]
+        if fit.failure or (fit.problem and not self.tracker.assume(decided, fit.problem.holdings)):
+            return False
+        user = Consumer(pod.name, pod.uid)
+        for claim in fit.claims:
+            stored = self.claims.get(claim.full_name, claim)
+            users = tuple(dict.fromkeys((*stored.status.reserved_for, user)))
+            allocation = fit.decided.get(claim.full_name, claim.status.allocation)
+            self.put(replace(stored, status=ClaimStatus(allocation, users)))
+        return True
+
+    def release_pod(self, pod: Pod) -> None:
+        """The pod is gone: a claim left with no user is deallocated, and one made for the pod deleted.
+
+        Users go by name, since objects written by hand leave out UIDs.
+        """
+        for key, claim in list(self.claims.items()):
+            users = claim.status.reserved_for
+            if not (key.startswith(f"{pod.namespace}/") and any(each.name == pod.name for each in users)):
+                continue
+            if others := tuple(each for each in users if each.name != pod.name):
+                self.put(replace(claim, status=replace(claim.status, reserved_for=others)))
+            elif _is_owned_by(claim, pod):
+                self.tracker.on_delete(self.claims.pop(key))
+            else:
+                self.put(replace(claim, status=ClaimStatus()))
+
+    def claims_of(self, pod: Pod) -> tuple[ResourceClaim, ...] | Failure:
+        """One for each entry of the pod, or what stops the scheduler before it looks at any node."""
+        claims = []
+        for entry in pod.spec.resource_claims:
+            claim = self._claim_for(pod, entry)
+            if isinstance(claim, Failure):
+                return claim
+            if claim is not None:
+                claims.append(claim)
+        for claim in claims:
+            if problem := next(self._obstacles(pod, claim), None):
+                return Failure(FailureCause.UNRESOLVED, problem)
+        return tuple(claims)
+
+    def _claim_for(self, pod: Pod, entry: PodClaim) -> ResourceClaim | Failure | None:
+        """None if the pod's status says that no claim was needed."""
+        made = next((each for each in pod.status.resource_claim_statuses if each.name == entry.name), None)
+        if made is not None and not made.resource_claim_name:
+            return None
+        name = entry.resource_claim_name or (made.resource_claim_name if made else "")
+        if claim := self.claims.get(f"{pod.namespace}/{name}"):
+            if claim.metadata.deletion_timestamp:
+                return Failure(FailureCause.UNRESOLVED, f'resourceclaim "{name}" is being deleted')
+            return claim
+        if template := self.templates.get(f"{pod.namespace}/{entry.resource_claim_template_name}"):
+            return self._from_template(template, pod, entry)
+        if name:
+            return Failure(FailureCause.UNRESOLVED, f'could not find ResourceClaim "{pod.namespace}/{name}"')
+        missing = f"There is no ResourceClaimTemplate {pod.namespace}/{entry.resource_claim_template_name}."
+        return Failure(
+            FailureCause.UNRESOLVED, f'pod "{pod.full_name}": ResourceClaim not created yet', missing
+        )
+
+    def _from_template(self, template: ResourceClaimTemplate, pod: Pod, entry: PodClaim) -> ResourceClaim:
+        """Each call stands for another replica, so the name is one that no stored claim has."""
+        stem = f"{pod.name or pod.metadata.generate_name.rstrip('-')}-{entry.name}"
+        names = chain([stem], (f"{stem}-{number}" for number in count(len(self.claims) + 1)))
+        name = next(name for name in names if f"{pod.namespace}/{name}" not in self.claims)
+        owner = OwnerReference("Pod", pod.name, pod.uid, controller=True)
+        metadata = Metadata(name=name, namespace=pod.namespace, owner_references=(owner,))
+        return ResourceClaim(metadata, template.spec.spec)
+
+    def _obstacles(self, pod: Pod, claim: ResourceClaim) -> Iterator[str]:
+        users = claim.status.reserved_for
+        if len(users) >= MOST_USERS_PER_CLAIM and Consumer(pod.name, pod.uid) not in users:
+            yield "resourceclaim in use"
+        for request in claim.spec.devices.requests if claim.status.allocation is None else ():
+            place = f"resource claim {claim.full_name}, request {request.name}"
+            if not request.asks:
+                yield f"{place}: unknown request type"
+            if request.exactly is None and not self.release.enabled(Gate.DRA_PRIORITIZED_LIST):
+                yield f"{place}: has subrequests, but the DRAPrioritizedList feature is disabled"
+            for name, ask in request.asks:
+                if ask.device_class_name not in self.inventory.classes:
+                    yield f"request {name}: device class {ask.device_class_name} does not exist"
+
+    def gate_warnings(self) -> Iterator[str]:
+        for gate in sorted(self._gates_missed):
+            yield (
+                f"The input uses {gate}, which is taken to be off in {self.release}. "
+                f"If the cluster has it on, add --feature-gates {gate}=true."
+            )
+
+
+def _allocated_elsewhere(claims: tuple[ResourceClaim, ...], node: Node) -> Failure | None:
+    for claim in claims:
+        allocation = claim.status.allocation
+        if allocation is not None and not allocation.reaches(node):
+            devices = ", ".join(str(result.device_id) for result in allocation.devices.results)
+            users = ", ".join(user.name for user in claim.status.reserved_for)
+            detail = f"The claim {claim.full_name} already has {devices}, which {node.name} cannot use. " + (
+                f"It keeps them for {users}."
+                if users
+                else "No pod uses it, so the scheduler may release them."
+            )
+            return Failure(
+                FailureCause.ALLOCATED_ELSEWHERE, "resourceclaim not available on the node", detail
+            )
+    return None
+
+
+def _is_owned_by(claim: ResourceClaim, pod: Pod) -> bool:
+    owner = claim.metadata.controller
+    return owner is not None and (owner.kind, owner.name) == ("Pod", pod.name)

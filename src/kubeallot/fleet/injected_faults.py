@@ -1,0 +1,67 @@
+"""The annotations that say how a pod's containers behave."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import msgspec
+
+from kubeallot.api.errors import InputError
+from kubeallot.api.pod import Pod
+from kubeallot.fleet.durations import parse_duration
+from kubeallot.inputs.annotations.fleet import MEMORY_USAGE, PREFIX, by_container, memory_usage
+
+T = TypeVar("T")
+
+RUN_TIME = f"{PREFIX}run-time"
+EXIT_CODE = f"{PREFIX}exit-code"
+RESIZE_DELAY = f"{PREFIX}resize-delay"
+RESIZE_ERROR = f"{PREFIX}resize-error"
+POD_RESIZE_ERROR = f"{PREFIX}pod-resize-error"
+
+_KEYS = (MEMORY_USAGE, RUN_TIME, EXIT_CODE, RESIZE_DELAY, RESIZE_ERROR, POD_RESIZE_ERROR)
+
+
+class Script(msgspec.Struct, frozen=True):
+    """The maps go by container name."""
+
+    memory_usage: dict[str, int] = {}
+    run_seconds: dict[str, float] = {}
+    exit_codes: dict[str, int] = {}
+    update_seconds: float = 0.0
+    update_error: str = ""
+    pod_update_error: str = ""
+    # One for each annotation that was passed over.
+    faults: tuple[str, ...] = ()
+
+
+NO_SCRIPT = Script()
+
+
+def read_script(pod: Pod) -> Script:
+    annotations = pod.metadata.annotations
+    if annotations.keys().isdisjoint(_KEYS):
+        return NO_SCRIPT
+    faults = []
+
+    def read(key: str, parse: Callable[[], T], otherwise: T) -> T:
+        try:
+            return parse()
+        except InputError as error:
+            faults.append(str(error.within(field=key)))
+            return otherwise
+
+    return Script(
+        read(MEMORY_USAGE, lambda: memory_usage(pod), {}),
+        read(RUN_TIME, lambda: by_container(pod, RUN_TIME, parse_duration, pod.spec.containers), {}),
+        read(EXIT_CODE, lambda: by_container(pod, EXIT_CODE, _exit_code, pod.spec.lasting_containers), {}),
+        read(RESIZE_DELAY, lambda: parse_duration(annotations.get(RESIZE_DELAY) or "0"), 0.0),
+        annotations.get(RESIZE_ERROR, ""),
+        annotations.get(POD_RESIZE_ERROR, ""),
+        tuple(faults),
+    )
+
+
+def _exit_code(text: str) -> int:
+    if not (text.isdecimal() and len(text) <= 3 and int(text) <= 255):
+        raise InputError(f'"{text[:60]}" is not an exit code', hint="write a number from 0 to 255")
+    return int(text)

@@ -1,0 +1,1 @@
+"""Reading files, in subpackages by what they hold."""

@@ -1,0 +1,201 @@
+"""A CSV file as people keep one in a spreadsheet: one row for a container of a pod or workload."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+from kubeallot.api.errors import InputError
+from kubeallot.inputs.changes import columns
+from kubeallot.inputs.changes.columns import CONTAINER, KIND, NAME, NAMESPACE, POD_NAME, Label, Size
+from kubeallot.questions.plan.changes import Change, Typed
+from kubeallot.questions.resize.request import ResizeRequest
+from kubeallot.questions.targets import POD, Target
+
+_DELIMITERS = ",;\t|"
+# Titles and notes may stand above the header.
+_MOST_ROWS_ABOVE = 50
+_FOOTERS = re.compile(r"(?:grand |sub)?totals?:?|sum:?|average:?", re.IGNORECASE)
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
+_TEXT_FORMULA = re.compile(r'="(.*)"')
+_COMMA_FRACTION = re.compile(r"[0-9],(?:[0-9]{1,2}|[0-9]{4,})(?![0-9])|\b0,[0-9]")
+_HEADER_HINT = "write a row such as namespace,workload,container,cpu,memory"
+
+
+def has_header(text: str) -> bool:
+    return _delimiter(text) is not None
+
+
+def table_changes(text: str, file: str) -> Iterator[Change]:
+    delimiter = _delimiter(text)
+    if delimiter is None:
+        raise InputError("no row names a workload or pod column and a CPU or memory one", hint=_HEADER_HINT)
+    rows = list(_rows(text, delimiter))
+    start = next(index for index, (_, cells) in enumerate(rows) if _is_header(cells))
+    # Where commas divide cells, numbers have decimal points.
+    decimal_comma = delimiter != "," and _COMMA_FRACTION.search(text) is not None
+    header = None
+    for line, cells in rows[start:]:
+        try:
+            if header is None or cells == header.titles:
+                header = _Header(cells, decimal_comma)
+            elif header.has_units_in(cells):
+                header = _Header(header.titles, decimal_comma, units=cells)
+            elif change := header.change(cells, f"{file} line {line}"):
+                yield change
+        except InputError as error:
+            raise error.within(subject=f"line {line}") from None
+
+
+def _delimiter(text: str) -> str | None:
+    top = "\n".join(text[: 1 << 16].splitlines()[:_MOST_ROWS_ABOVE])
+    for delimiter in _DELIMITERS:
+        try:
+            if any(_is_header(cells) for _, cells in _rows(top, delimiter, strict=False)):
+                return delimiter
+        except InputError:
+            continue
+    return None
+
+
+def _rows(text: str, delimiter: str, *, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
+    """Those that are neither empty nor a comment, each with the line on which it starts."""
+    # Spaces after a closing quote are harmless, but a strict reader refuses them.
+    text = re.sub(f'" +(?=[{delimiter}\r\n])', '"', text)
+    stream = io.StringIO(text, newline="")
+    reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    line = 1
+    try:
+        for row in reader:
+            cells = [_cleaned(cell) for cell in row]
+            if any(cells) and (not cells[0].startswith("#") or _is_header(cells)):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"not valid CSV: {error}", subject=f"line {line}", hint="check its quotes") from None
+
+
+def _cleaned(cell: str) -> str:
+    """Spreadsheets mark a cell as text with ="..." or a leading apostrophe."""
+    text = (cell if cell.isascii() else unicodedata.normalize("NFKC", cell).translate(_INVISIBLE)).strip()
+    if text.startswith(("=", "'")):
+        formula = _TEXT_FORMULA.fullmatch(text)
+        return formula[1] if formula else text.strip("'")
+    return text
+
+
+def _is_header(cells: list[str]) -> bool:
+    meanings = [columns.meaning(cell) for cell in cells]
+    names = any(isinstance(each, Label) and each.role in (NAME, POD_NAME) for each in meanings)
+    return names and any(isinstance(each, Size) for each in meanings)
+
+
+class _Header:
+    def __init__(self, titles: list[str], decimal_comma: bool, units: Sequence[str] = ()) -> None:
+        self.titles = titles
+        self._decimal_comma = decimal_comma
+        meanings = dict(enumerate(map(columns.meaning, titles)))
+        for index, unit in enumerate(units):
+            if isinstance(meanings.get(index), Size):
+                meanings[index] = columns.meaning(f"{titles[index]} {unit}") or meanings[index]
+        self._labels = self._label_columns(meanings)
+        self._sizes = self._size_columns(meanings)
+        self._unread = tuple(
+            f'The column "{titles[index]}" is not read; a title such as "cpu" or "memory limit" would be.'
+            for index, meaning in meanings.items()
+            if meaning is None and columns.may_be_size(titles[index])
+        )
+        # Rows that ask for the same share one wish, which is then worked out once.
+        self._wishes: dict[tuple[str, ...], Typed] = {}
+
+    def _label_columns(self, meanings: dict[int, Label | Size | None]) -> dict[str, tuple[int, Label]]:
+        labels = [(index, each) for index, each in meanings.items() if isinstance(each, Label)]
+        found: dict[str, tuple[int, Label]] = {}
+        for index, label in sorted(labels, key=lambda each: each[1].rank):
+            rival, held = found.setdefault(label.role, (index, label))
+            if rival != index and held.rank == label.rank:
+                raise self._twice(rival, index)
+        return found
+
+    def _size_columns(self, meanings: dict[int, Label | Size | None]) -> dict[int, Size]:
+        sizes = [(index, each) for index, each in meanings.items() if isinstance(each, Size)]
+        found: dict[tuple[str, str], tuple[int, Size]] = {}
+        for index, size in sorted(sizes, key=lambda each: not each[1].is_new):
+            rival, held = found.setdefault((size.requirement, size.resource), (index, size))
+            if rival != index and held.is_new == size.is_new:
+                raise self._twice(rival, index)
+        # In a fixed order, so that the answer does not depend on that of the columns.
+        return dict(found[key] for key in sorted(found))
+
+    def _twice(self, one: int, other: int) -> InputError:
+        problem = f'the columns "{self.titles[one]}" and "{self.titles[other]}" mean the same'
+        return InputError(problem, hint='rename one, as with "current" in front')
+
+    def has_units_in(self, cells: list[str]) -> bool:
+        """Whether the row only says in which units the sizes below it are."""
+        if any(cells[index] for index, _ in self._labels.values() if index < len(cells)):
+            return False
+        given = [(cells[index], size) for index, size in self._sizes.items() if index < len(cells)]
+        return any(cell for cell, _ in given) and all(columns.may_be_unit(*each) for each in given)
+
+    def change(self, cells: list[str], origin: str) -> Change | None:
+        """None for a note or a row of totals."""
+        if any(cells[len(self.titles) :]):
+            raise InputError("has more cells than the header", hint="put quotes around a cell with a comma")
+        is_note = sum(map(bool, cells)) == 1 and " " in "".join(cells)
+        cells += [""] * (len(self.titles) - len(cells))
+        labels = {role: cells[index] for role, (index, _) in self._labels.items()}
+        wording = [text for text in labels.values() if text]
+        if is_note or (len(wording) == 1 and _FOOTERS.fullmatch(wording[0])):
+            return None
+        if not (labels.get(POD_NAME) or labels.get(NAME)):
+            if not any(cells[index] for index in self._sizes) or any(map(_FOOTERS.fullmatch, cells)):
+                return None
+            raise InputError(
+                "names no workload or pod", hint="fill in every row; merged cells are saved empty"
+            )
+        wish = self._wish(labels.get(CONTAINER, ""), cells)
+        namespace, target = self._target(labels)
+        void = "" if wish.request.amounts else "the row gives no size"
+        return Change(origin=origin, namespace=namespace, target=target, wish=wish, void=void)
+
+    def _target(self, labels: dict[str, str]) -> tuple[str | None, Target]:
+        """A name may be written as NAME, KIND/NAME, NAMESPACE/NAME or NAMESPACE/KIND/NAME."""
+        namespace = labels.get(NAMESPACE, "")
+        if labels.get(POD_NAME):
+            written, kind = labels[POD_NAME], POD
+        else:
+            written, kind = labels[NAME], labels.get(KIND) or self._labels[NAME][1].kind
+        *before, name = (part.strip() for part in written.split("/"))
+        if before and (len(before) > 1 or namespace or _known_kind(before[-1])):
+            kind = before.pop() if before[-1] != namespace else kind
+        namespace = before[0] if before else namespace
+        # Names in Kubernetes are lower case, whatever a spreadsheet's autocorrection makes of them.
+        return namespace.lower() or None, Target(_known_kind(kind) or kind, name.lower())
+
+    def _wish(self, container: str, cells: list[str]) -> Typed:
+        key = container, *[cells[index] for index in self._sizes]
+        if key not in self._wishes:
+            amounts = {}
+            for index, size in self._sizes.items():
+                try:
+                    amount = columns.amount_in(cells[index], size, decimal_comma=self._decimal_comma)
+                except InputError as error:
+                    raise error.within(field=self.titles[index]) from None
+                if amount is not None:
+                    amounts[size.requirement, size.resource] = amount
+            self._wishes[key] = Typed(
+                ResizeRequest(container=container.lower() or None, amounts=amounts), self._unread
+            )
+        return self._wishes[key]
+
+
+@lru_cache(maxsize=64)
+def _known_kind(written: str) -> str:
+    """Empty unless kubectl knows the spelling."""
+    try:
+        return Target.parse(f"{written}/name").kind
+    except InputError:
+        return ""

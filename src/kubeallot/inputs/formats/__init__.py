@@ -1,0 +1,1 @@
+"""From bytes to plain JSON values, however a file was saved."""

@@ -1,0 +1,1 @@
+"""The files that describe one node: its hardware, its kubelet's configuration, and what runs there."""

@@ -1,0 +1,81 @@
+"""Reads containers' memory usage from the kubelet's stats/summary or from the metrics API."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from kubeallot.api.codec import Model, from_plain
+from kubeallot.api.documents import Document
+from kubeallot.api.errors import InputError
+from kubeallot.api.meta import Metadata
+from kubeallot.api.pod import MEMORY, ResourceList
+from kubeallot.simulation.snapshot import NodeFiles, Snapshot
+
+# Bytes by pod UID, then container name.
+Usage = dict[str, dict[str, int]]
+
+
+class _MemoryStats(Model, frozen=True):
+    usage_bytes: int | None = None
+
+
+class _ContainerStats(Model, frozen=True):
+    name: str
+    memory: _MemoryStats = _MemoryStats()
+
+
+class _PodReference(Model, frozen=True):
+    uid: str
+
+
+class _PodStats(Model, frozen=True):
+    pod_ref: _PodReference
+    containers: tuple[_ContainerStats, ...] = ()
+
+
+class StatsSummary(Model, frozen=True):
+    """The part of stats/summary that is read."""
+
+    pods: tuple[_PodStats, ...] = ()
+
+    @property
+    def usage(self) -> Usage:
+        by_pod = {
+            pod.pod_ref.uid: {
+                container.name: container.memory.usage_bytes
+                for container in pod.containers
+                if container.memory.usage_bytes is not None
+            }
+            for pod in self.pods
+        }
+        return {uid: containers for uid, containers in by_pod.items() if containers}
+
+
+class _ContainerMetrics(Model, frozen=True):
+    name: str
+    usage: ResourceList = {}
+
+
+class _PodMetrics(Model, frozen=True):
+    metadata: Metadata
+    containers: tuple[_ContainerMetrics, ...] = ()
+
+
+def add_metrics(snapshot: Snapshot, documents: Iterable[Document]) -> None:
+    """Turn PodMetrics into usage, on nodes whose kubelet gave none."""
+    by_node: dict[str, Usage] = {}
+    for document in documents:
+        try:
+            metrics = from_plain(document.plain, _PodMetrics)
+        except InputError as error:
+            subject = f"{document.kind} {document.plain['metadata']['name']}"
+            raise error.within(file=document.file, subject=subject) from None
+        pod = snapshot.pods.get(f"{metrics.metadata.namespace}/{metrics.metadata.name}")
+        if pod and pod.spec.node_name:
+            by_node.setdefault(pod.spec.node_name, {})[pod.uid] = {
+                each.name: each.usage[MEMORY].value for each in metrics.containers if MEMORY in each.usage
+            }
+    for node, usage in by_node.items():
+        files = snapshot.node_files.get(node, NodeFiles())
+        if not files.memory_usage:
+            snapshot.node_files[node] = replace(files, memory_usage=usage, usage_is_lower_bound=True)

@@ -1,0 +1,1 @@
+"""From plain values and dumps to the API objects of a snapshot."""

@@ -1,0 +1,179 @@
+"""Gathers objects from any number of files or replies into one Snapshot."""
+
+import hashlib
+from typing import Any, ClassVar
+
+import msgspec
+from msgspec.structs import replace
+
+from kubeallot.api.codec import Model
+from kubeallot.api.documents import Document
+from kubeallot.api.errors import InputError
+from kubeallot.api.kinds import KINDS
+from kubeallot.api.meta import Metadata
+from kubeallot.api.node import Node
+from kubeallot.api.pod import Container, Pod
+from kubeallot.api.workload import Workload
+from kubeallot.apiserver.defaults import default_resources, with_containers
+from kubeallot.inputs.annotations.fleet import add_fleet_nodes
+from kubeallot.simulation.snapshot import NodeFiles, Snapshot
+
+_MOST_NAMED = 3
+
+
+class Notes(Model, frozen=True):
+    """What `collect` knew beyond the objects, which it saves as one more object."""
+
+    KIND: ClassVar[str] = "KubeallotNotes"
+    server_version: str = ""
+    assumptions: tuple[str, ...] = ()
+    node_assumptions: dict[str, tuple[str, ...]] = {}
+    # Those of which the cluster is known to have no object.
+    empty_kinds: tuple[str, ...] = ()
+
+
+class _Held(msgspec.Struct):
+    metadata: Metadata
+    document: Document
+
+
+class SnapshotBuilder:
+    """An object that comes twice is kept once: see `_supersedes`."""
+
+    def __init__(self, namespace: str = "default") -> None:
+        self.snapshot = Snapshot()
+        # Objects seen, of whatever kind.
+        self.count = 0
+        # Those with a list that goes on elsewhere.
+        self.paged_files: list[str] = []
+        # Whether there were Notes, which say what is missing, so that nobody need guess it.
+        self.was_collected = False
+        self._namespace = namespace
+        self._workloads: dict[str, Workload] = {}
+        self._documents: dict[str, _Held] = {}
+        self._conflicts: list[str] = []
+        self._generated = 0
+        self._node_assumptions: dict[str, tuple[str, ...]] = {}
+
+    @property
+    def workloads(self) -> list[Workload]:
+        return list(self._workloads.values())
+
+    def documents(self, kind: str) -> list[Document]:
+        return [held.document for held in self._documents.values() if held.document.kind == kind]
+
+    def add_node(self, node: Node) -> None:
+        if not node.name:
+            node = replace(node, metadata=self._completed(node.metadata, namespaced=False))
+        name = node.name
+        held = self.snapshot.nodes.get(name)
+        if held is None or (held != node and self._supersedes(node.metadata, held.metadata, f"Node {name}")):
+            self.snapshot.nodes[name] = node
+
+    def add_pod(self, pod: Pod) -> None:
+        metadata = pod.metadata
+        if not (metadata.uid and metadata.namespace and metadata.name):
+            metadata = self._completed(metadata)
+            metadata = replace(metadata, uid=metadata.uid or _stable_uid(metadata))
+            pod = replace(pod, metadata=metadata)
+        if not pod.spec.containers:
+            raise InputError("a pod needs at least one container", field="spec.containers")
+        if _lacks_requests(pod):
+            pod = replace(pod, spec=with_containers(pod.spec, _with_requests))
+        key = f"{metadata.namespace}/{metadata.name}"
+        held = self.snapshot.pods.setdefault(key, pod)
+        if held is not pod and held != pod and self._supersedes(metadata, held.metadata, f"Pod {key}"):
+            self.snapshot.pods[key] = pod
+
+    def add_workload(self, workload: Workload) -> None:
+        metadata = self._completed(workload.metadata)
+        workload = replace(workload, metadata=metadata)
+        key = describe(workload.kind, metadata.namespace, metadata.name)
+        held = self._workloads.get(key)
+        if held is None or (held != workload and self._supersedes(metadata, held.metadata, key)):
+            self._workloads[key] = workload
+
+    def add_document(self, kind: str, metadata: Metadata, plain: dict[str, Any], file: str) -> None:
+        metadata = self._completed(metadata, namespaced=KINDS[kind].namespaced)
+        names = {"name": metadata.name} | ({"namespace": metadata.namespace} if metadata.namespace else {})
+        plain = plain | {"kind": kind, "metadata": plain["metadata"] | names}
+        key = describe(kind, metadata.namespace, metadata.name)
+        held = self._documents.get(key)
+        if held is None or (held.document.plain != plain and self._supersedes(metadata, held.metadata, key)):
+            self._documents[key] = _Held(metadata, Document(kind, plain, file))
+
+    def add_notes(self, notes: Notes) -> None:
+        self.was_collected = True
+        self.snapshot.server_version = notes.server_version
+        for assumption in notes.assumptions:
+            self.assume(assumption)
+        self.snapshot.documents |= {kind: [] for kind in notes.empty_kinds}
+        self._node_assumptions |= notes.node_assumptions
+
+    def assume(self, assumption: str) -> None:
+        if assumption not in self.snapshot.assumptions:
+            self.snapshot.assumptions.append(assumption)
+
+    def finish(self) -> Snapshot:
+        snapshot = self.snapshot
+        snapshot.workloads = self.workloads
+        for held in self._documents.values():
+            snapshot.documents.setdefault(held.document.kind, []).append(held.document)
+        if self._conflicts:
+            snapshot.warnings.append(
+                f"The input has differing copies of {name_some(self._conflicts)}. "
+                "The cluster's newest is used, or else the last one read."
+            )
+        add_fleet_nodes(snapshot)
+        for name, assumptions in self._node_assumptions.items():
+            snapshot.node_files[name] = snapshot.node_files.get(name, NodeFiles()).assuming(*assumptions)
+        return snapshot
+
+    def _completed(self, metadata: Metadata, *, namespaced: bool = True) -> Metadata:
+        if not metadata.name:
+            if not metadata.generate_name:
+                raise InputError("a name is required", field="metadata.name")
+            self._generated += 1
+            metadata = replace(metadata, name=f"{metadata.generate_name}{self._generated:05}")
+        if namespaced and not metadata.namespace:
+            return replace(metadata, namespace=self._namespace)
+        return metadata
+
+    def _supersedes(self, later: Metadata, earlier: Metadata, subject: str) -> bool:
+        """The higher resourceVersion wins, so a dumped object also beats its manifest; then the later."""
+        later_version, earlier_version = _version(later), _version(earlier)
+        if later_version == earlier_version or not (later_version and earlier_version):
+            self._conflicts.append(subject)
+        return later_version >= earlier_version
+
+
+def describe(kind: str, namespace: str, name: str) -> str:
+    return f"{kind} {namespace}/{name}" if namespace else f"{kind} {name}".rstrip()
+
+
+def name_some(names: list[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    more = len(distinct) - _MOST_NAMED
+    return ", ".join(distinct[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+
+
+def _version(metadata: Metadata) -> int:
+    text = metadata.resource_version
+    return int(text) if text.isdecimal() and len(text) <= 40 else 0
+
+
+def _stable_uid(metadata: Metadata) -> str:
+    digits = hashlib.sha256(f"{metadata.namespace}/{metadata.name}".encode()).hexdigest()
+    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:32]}"
+
+
+def _lacks_requests(pod: Pod) -> bool:
+    """Only a pod written by hand has a limit without a request: the API server fills that in."""
+    for each in pod.spec.all_containers:
+        if not each.resources.limits.keys() <= each.resources.requests.keys():
+            return True
+    return False
+
+
+def _with_requests(container: Container) -> Container:
+    return replace(container, resources=default_resources(container.resources))

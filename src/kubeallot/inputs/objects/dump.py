@@ -1,0 +1,150 @@
+"""Reads API objects from text, decoding JSON straight into the typed objects.
+
+A list is first cut into its items without decoding them. An item that does not decode as it stands,
+such as one with a null, takes the slower way through plain values, which also words any error.
+So does a manifest, whose spelling is checked there.
+"""
+
+import mmap
+import re
+from functools import lru_cache
+
+import msgspec
+
+from kubeallot.api import kinds
+from kubeallot.api.codec import decode_quantity
+from kubeallot.api.errors import InputError
+from kubeallot.api.node import Node
+from kubeallot.api.pod import Pod
+from kubeallot.inputs.formats.documents import check_depth, looks_like_json, parse_documents, without_chatter
+from kubeallot.inputs.formats.text import Buffer, Progress, as_utf8, display_name, map_json, read_bytes
+from kubeallot.inputs.objects.builder import SnapshotBuilder
+from kubeallot.inputs.objects.plain import add_controller, add_plain, is_manifest
+from kubeallot.inputs.objects.workloads import Controller
+
+_REPORT_EVERY = 8 << 20
+# kubectl sorts keys, which puts these two first. The API server puts `kind` first.
+_HEAD = re.compile(
+    rb'\{\s*"(apiVersion|kind)":\s*"([\w./-]*)",\s*"(?!\1)(?:apiVersion|kind)":\s*"([\w./-]*)"'
+)
+_WITH_LABEL_SELECTOR = frozenset(kind.name for kind in kinds.WORKLOADS if kind.group)
+
+
+class _Head(msgspec.Struct, rename="camel"):
+    kind: str = ""
+    api_version: str = ""
+
+
+class _Page(msgspec.Struct):
+    token: str | None = msgspec.field(default=None, name="continue")
+
+
+class _List(_Head):
+    items: list[msgspec.Raw] | None = None
+    metadata: _Page | None = None
+
+
+# A dump has a million quantities in a few hundred spellings, and a hit in this cache runs no Python.
+_quantity = lru_cache(maxsize=1 << 14, typed=True)(decode_quantity)
+_HEADS = msgspec.json.Decoder(_Head)
+_LISTS = msgspec.json.Decoder(_List | list[msgspec.Raw])
+_VALUES = msgspec.json.Decoder(msgspec.Raw)
+_PODS = msgspec.json.Decoder(Pod, dec_hook=_quantity)
+_NODES = msgspec.json.Decoder(Node, dec_hook=_quantity)
+_CONTROLLERS = msgspec.json.Decoder(Controller, dec_hook=_quantity)
+_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+def add_file(builder: SnapshotBuilder, path: str, progress: Progress | None = None) -> None:
+    view = map_json(path)
+    if view is None or not _add_json(builder, view, path, progress):
+        add_text(builder, read_bytes(path), display_name(path), progress)
+
+
+def add_text(builder: SnapshotBuilder, data: bytes, file: str, progress: Progress | None = None) -> None:
+    if looks_like_json(data) and _add_json(builder, data, file, progress):
+        return
+    quiet, failures = without_chatter(data)
+    if len(quiet) == len(data) or not (looks_like_json(quiet) and _add_json(builder, quiet, file, progress)):
+        add_plain(builder, parse_documents(data, file, progress), file)
+    for failure in failures:
+        builder.assume(f"{file} is taken to be complete, although kubectl reported: {failure}")
+
+
+def _add_json(builder: SnapshotBuilder, data: Buffer, file: str, progress: Progress | None) -> bool:
+    """False, with nothing added, unless this is clean JSON: objects or lists, one after another."""
+    try:
+        lists = [_List("List", items=v) if isinstance(v, list) else v for v in _LISTS.decode_lines(data)]
+        if not all(each.kind.endswith("List") and each.items for each in lists):
+            lists = list(map(_as_list, lists, _VALUES.decode_lines(data)))
+    except _UNREADABLE:
+        return False
+    done = next_report = 0
+    for each in lists:
+        for item in each.items or ():
+            if done >= next_report:
+                next_report = done + _REPORT_EVERY
+                _release(data)
+                if progress:
+                    progress(done, len(data))
+            _add_item(builder, item, each, file)
+            done += len(item)
+        builder.count += bool(each.kind)
+        if each.metadata and each.metadata.token:
+            builder.paged_files.append(file)
+    return True
+
+
+def _as_list(decoded: _List, whole: msgspec.Raw) -> _List:
+    return decoded if decoded.kind.endswith("List") and decoded.items else _List(items=[whole])
+
+
+def _release(data: Buffer) -> None:
+    """Hand back the mapped pages read so far, so that the file and its objects are not both in memory."""
+    if isinstance(data, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        data.madvise(mmap.MADV_DONTNEED)
+
+
+def _add_item(builder: SnapshotBuilder, item: msgspec.Raw, within: _List, file: str) -> None:
+    implied = within.kind.removesuffix("List")
+    try:
+        if _add_typed(builder, item, implied, within.api_version):
+            builder.count += 1
+            return
+    except (*_UNREADABLE, InputError):
+        pass
+    try:
+        plain = msgspec.json.decode(as_utf8(bytes(item), file))
+        check_depth(plain)
+    except _UNREADABLE as error:
+        raise InputError(f"not valid JSON: {error}", file=file) from None
+    except InputError as error:
+        raise error.within(file=file) from None
+    add_plain(builder, plain, file, implied, within.api_version)
+
+
+def _add_typed(builder: SnapshotBuilder, item: msgspec.Raw, implied: str, implied_version: str) -> bool:
+    if head := _HEAD.match(item):
+        first, second = head[2].decode(), head[3].decode()
+        name, version = (first, second) if head[1] == b"kind" else (second, first)
+    elif implied:
+        name, version = implied, implied_version
+    else:
+        stated = _HEADS.decode(item)
+        name, version = stated.kind, stated.api_version
+    kind = kinds.POD if (name, version) == ("Pod", "v1") else kinds.known_kind(name, version)
+    if kind is kinds.POD:
+        pod = _PODS.decode(item)
+        if is_manifest(pod):
+            return False
+        builder.add_pod(pod)
+    elif kind is kinds.NODE:
+        builder.add_node(_NODES.decode(item))
+    elif kind and name in _WITH_LABEL_SELECTOR:
+        controller = _CONTROLLERS.decode(item)
+        if not controller.metadata.resource_version:
+            return False
+        add_controller(builder, controller, name)
+    else:
+        return False
+    return True

@@ -1,0 +1,123 @@
+"""What of an object may be saved. Everything is an allow-list, so that a new field stays out.
+
+Pods, nodes and workloads are written from the typed objects, which have no environment, commands,
+probes or volume sources in the first place. Only their free text has to go.
+"""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from kubeallot.api.codec import to_plain
+from kubeallot.api.documents import Document
+from kubeallot.api.kinds import KINDS
+from kubeallot.api.meta import Condition, Metadata
+from kubeallot.api.node import Node
+from kubeallot.api.pod import MIRROR_ANNOTATION, RESIZE_IN_PROGRESS, RESIZE_PENDING, SOURCE_ANNOTATION, Pod
+from kubeallot.api.workload import Workload
+from kubeallot.inputs.annotations.fleet import PREFIX
+from kubeallot.questions.resize.request import DEFAULT_CONTAINER_ANNOTATION
+
+_ANNOTATIONS = {
+    MIRROR_ANNOTATION,
+    SOURCE_ANNOTATION,
+    DEFAULT_CONTAINER_ANNOTATION,
+    "resource.kubernetes.io/pod-claim-name",
+    "resource.kubernetes.io/extended-resource-claim",
+}
+# Any controller may write other conditions, with any text.
+_CONDITIONS_WITH_MESSAGE = (RESIZE_PENDING, RESIZE_IN_PROGRESS, "PodScheduled")
+
+_METADATA = "name namespace uid resourceVersion generation creationTimestamp deletionTimestamp labels"
+_COMMON = (
+    "apiVersion",
+    "kind",
+    "metadata.ownerReferences",
+    *(f"metadata.{key}" for key in _METADATA.split()),
+)
+# Drivers' opaque parameters are in `config`, and what they report is in `status.devices`.
+_FIELDS = {
+    "LimitRange": ("spec.limits",),
+    "ResourceQuota": ("spec.hard", "spec.scopes", "spec.scopeSelector", "status.hard", "status.used"),
+    "Namespace": ("status.phase",),
+    "PriorityClass": ("value", "globalDefault", "preemptionPolicy"),
+    "RuntimeClass": ("handler", "overhead", "scheduling"),
+    "DeviceClass": ("spec.selectors", "spec.extendedResourceName"),
+    "ResourceSlice": (
+        *("spec.driver", "spec.pool", "spec.devices", "spec.sharedCounters"),
+        *("spec.nodeName", "spec.nodeSelector", "spec.allNodes", "spec.perDeviceNodeSelection"),
+    ),
+    "ResourceClaim": (
+        *("spec.devices.requests", "spec.devices.constraints", "status.reservedFor"),
+        *("status.allocation.devices.results", "status.allocation.nodeSelector"),
+    ),
+    "ResourceClaimTemplate": ("spec.spec.devices.requests", "spec.spec.devices.constraints"),
+    "DeviceTaintRule": ("spec.deviceSelector", "spec.taint"),
+    "NodeResourceTopology": ("attributes", "topologyPolicies", "zones"),
+    "VerticalPodAutoscaler": (
+        *("spec.targetRef", "spec.updatePolicy", "spec.resourcePolicy"),
+        *("status.recommendation", "status.conditions"),
+    ),
+}
+
+
+def saved_node(node: Node) -> dict[str, Any]:
+    status = replace(node.status, conditions=_conditions(node.status.conditions))
+    return _object("Node", to_plain(replace(node, metadata=_metadata(node.metadata), status=status)))
+
+
+def saved_pod(pod: Pod) -> dict[str, Any]:
+    return _object("Pod", to_plain(_pod(pod)))
+
+
+def saved_workload(workload: Workload) -> dict[str, Any]:
+    spec = {"template": _pod(workload.template), "selector": workload.selector}
+    spec_with_count = spec | {
+        "parallelism" if workload.kind.endswith("Job") else "replicas": workload.replicas
+    }
+    written: object = {key: value for key, value in spec_with_count.items() if value is not None}
+    if workload.kind == "CronJob":
+        written = {"jobTemplate": {"spec": written}}
+    return _object(workload.kind, to_plain({"metadata": _metadata(workload.metadata), "spec": written}))
+
+
+def saved_document(document: Document) -> dict[str, Any]:
+    kept: dict[str, Any] = {}
+    for path in (*_COMMON, *_FIELDS[document.kind]):
+        _copy(document.plain, kept, path.split("."))
+    if annotations := _annotations(document.plain["metadata"].get("annotations") or {}):
+        kept["metadata"]["annotations"] = annotations
+    return kept
+
+
+def _object(kind: str, plain: dict[str, Any]) -> dict[str, Any]:
+    return {"apiVersion": KINDS[kind].api_version, "kind": kind, **plain}
+
+
+def _pod(pod: Pod) -> Pod:
+    status = replace(pod.status, conditions=_conditions(pod.status.conditions))
+    return replace(pod, metadata=_metadata(pod.metadata), status=status)
+
+
+def _metadata(metadata: Metadata) -> Metadata:
+    return replace(metadata, annotations=_annotations(metadata.annotations))
+
+
+def _annotations(annotations: dict[str, str]) -> dict[str, str]:
+    return {key: value for key, value in annotations.items() if key in _ANNOTATIONS or key.startswith(PREFIX)}
+
+
+def _conditions(conditions: tuple[Condition, ...]) -> tuple[Condition, ...]:
+    return tuple(
+        each if each.type in _CONDITIONS_WITH_MESSAGE else replace(each, message="") for each in conditions
+    )
+
+
+def _copy(source: object, target: dict[str, Any], path: list[str]) -> None:
+    """The maps on the way are copied even if they end up empty: an empty allocation still is one."""
+    key, *rest = path
+    if isinstance(source, dict) and source.get(key) is not None:
+        if rest:
+            _copy(source[key], target.setdefault(key, {}), rest)
+        else:
+            target[key] = source[key]

@@ -1,0 +1,168 @@
+"""Which pods a node holds and at what size: the state that the allocation manager's lock guards."""
+
+from collections.abc import Container as Collection
+
+from msgspec.structs import replace
+
+from kubeallot.api.errors import Refusal
+from kubeallot.api.node import Node
+from kubeallot.api.pod import RESIZABLE, Pod
+from kubeallot.api.release import Behaviour, Gate, Release
+from kubeallot.checkpoint.states import AllocatedState
+from kubeallot.checkpoint.store import Store, StoreError
+from kubeallot.kubelet import events
+from kubeallot.kubelet.admission import AdmitHandler, Candidate
+from kubeallot.kubelet.guard import Guard
+from kubeallot.kubelet.hooks import Hooks
+from kubeallot.kubelet.node_info import NodeInfo, status_agrees
+from kubeallot.kubelet.preemption import PREEMPTED
+from kubeallot.kubelet.records import Records, overlay, record_of
+from kubeallot.kubelet.recovery import allocated_record, awaits_admission, is_ahead_of_kubelet
+
+
+class _Everything:
+    def __contains__(self, uid: object) -> bool:
+        return True
+
+
+class _ActiveAndOne:
+    def __init__(self, ledger: NodeInfo, uid: str) -> None:
+        self._ledger = ledger
+        self._uid = uid
+
+    def __contains__(self, uid: object) -> bool:
+        return uid == self._uid or uid in self._ledger
+
+
+class AllocationState:
+    def __init__(self, node: Node, release: Release, store: Store, hooks: Hooks, guard: Guard) -> None:
+        self.node = node
+        self.release = release
+        self.sources_ready = True
+        self.handlers: list[AdmitHandler] = []
+        # Every known pod as the API server has it, ended ones too.
+        self.desired: dict[str, Pod] = {}
+        self.records = Records(AllocatedState, store)
+        # The active pods: a subset of `desired`, each at its recorded size.
+        self.ledger = NodeInfo(release)
+        # Why a pod was rejected or preempted.
+        self.dismissals: dict[str, Refusal] = {}
+        self._keeps_records = release.enabled(Gate.IN_PLACE_RESIZE)
+        self._records_pod_level = release.enabled(Gate.RESIZE_POD_LEVEL)
+        self._counts_unadmitted = not release.has(Behaviour.UNADMITTED_PODS_DO_NOT_COUNT)
+        self._hooks = hooks
+        self._guard = guard
+
+    def allocated(self, desired: Pod) -> Pod:
+        record = self.records.by_uid.get(desired.metadata.uid)
+        return overlay(desired, record, records_pod_level=self._records_pod_level)
+
+    def admit(self, desired: Pod) -> Refusal | None:
+        """At its recorded size, if it has one. Mirror, ended and terminating pods are not judged."""
+        uid = desired.uid
+        self.desired[uid] = desired
+        if desired.is_mirror or desired.has_ended:
+            return None
+        allocated = self.allocated(desired)
+        if desired.metadata.deletion_timestamp:
+            if uid in self.records.by_uid or self._counts_unadmitted:
+                self.ledger.put(allocated)
+        elif refusal := self.judge(allocated, is_resize=False):
+            self.dismiss(uid, refusal)
+            return refusal
+        else:
+            self.dismissals.pop(uid, None)
+            self._record_admission(allocated)
+        self.request_sync(uid)
+        return None
+
+    def recount(self, allocated: Pod) -> bool:
+        """Say whether the pod's CPU or memory footprint fell."""
+        uid = allocated.metadata.uid
+        if uid not in self.ledger or (uid in self.records.by_uid and self.ledger.refresh(allocated)):
+            return False
+        before, after = self.ledger.footprint(uid), self.ledger.put(allocated)
+        if allocated.has_ended:
+            self.ledger.drop(uid)
+        return before != after and any(after.get(name, 0) < before.get(name, 0) for name in RESIZABLE)
+
+    def forget(self, uid: str) -> None:
+        self.ledger.drop(uid)
+        for kept in (self.desired, self.dismissals, self.records.by_uid):
+            kept.pop(uid, None)
+
+    def resume(self, desired: Pod) -> Pod:
+        """Count a pod that is admitted already, and return it as allocated. Status makes up for a record."""
+        records, uid = self.records.by_uid, desired.metadata.uid
+        if self._keeps_records and uid not in records:
+            if not self._counts_unadmitted and awaits_admission(desired):
+                records[uid] = record_of(desired, self.release)
+                return desired
+            if not (desired.status.is_resizing or is_ahead_of_kubelet(desired)) and status_agrees(desired):
+                # As nearly always, there is no earlier size to work out.
+                records[uid] = record_of(desired, self.release)
+                self.ledger.put(desired, is_settled=True)
+                return desired
+            records[uid] = allocated_record(desired, self.release)
+        elif self._keeps_records and desired.spec.resources and not records[uid].pod_level:
+            # The checkpoint may be of an older release than the one asked about.
+            records[uid] = replace(records[uid], pod_level=allocated_record(desired, self.release).pod_level)
+        allocated = self.allocated(desired)
+        self.ledger.put(allocated)
+        return allocated
+
+    def judge(self, pod: Pod, *, is_resize: bool) -> Refusal | None:
+        """The handlers' answer, with its effects: victims of preemption leave at once."""
+        refusal, candidate = self.ask_handlers(pod, is_resize=is_resize)
+        for event in candidate.events:
+            self.announce(event)
+        for victim in candidate.victims:
+            self.announce(events.warning(victim, PREEMPTED.reason, PREEMPTED.message))
+            self.dismiss(victim.uid, PREEMPTED)
+        return refusal
+
+    def ask_handlers(self, pod: Pod, *, is_resize: bool) -> tuple[Refusal | None, Candidate]:
+        active: Collection[str] = _ActiveAndOne(self.ledger, pod.uid) if self.sources_ready else _Everything()
+        candidate = Candidate(pod, self.node, self.release, is_resize, self.ledger, active)
+        for handler in self.handlers:
+            if refusal := handler(candidate):
+                return refusal, candidate
+        return None, candidate
+
+    def dismiss(self, uid: str, why: Refusal) -> None:
+        self.ledger.drop(uid)
+        self.dismissals[uid] = why
+        self.request_sync(uid)
+
+    def _record_admission(self, allocated: Pod) -> None:
+        """A failed write does not undo an admission: the next write catches up."""
+        self.ledger.put(allocated)
+        if self._keeps_records:
+            self.records.by_uid[allocated.uid] = record_of(allocated, self.release)
+            self.save(self.records)
+
+    def record_resize(self, desired: Pod) -> bool:
+        """All or nothing: a size that a restart would forget must not be actuated."""
+        uid = desired.metadata.uid
+        old = self.records.by_uid[uid]
+        self.records.by_uid[uid] = record_of(desired, self.release)
+        if not self.save(self.records):
+            self.records.by_uid[uid] = old
+            return False
+        if uid in self.ledger:
+            self.ledger.put(desired)
+        return True
+
+    def save(self, records: Records) -> bool:
+        try:
+            records.save()
+        except StoreError as fault:
+            self._guard.afterwards(self._hooks.report_fault, fault)
+            return False
+        return True
+
+    def announce(self, event: events.Event) -> None:
+        self._guard.afterwards(self._hooks.record_event, event)
+
+    def request_sync(self, uid: str) -> None:
+        self._guard.afterwards(self._hooks.request_sync, uid)

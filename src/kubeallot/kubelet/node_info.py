@@ -1,0 +1,170 @@
+"""Running totals of the room that a node's active pods take."""
+
+from collections.abc import Callable, Iterator
+
+from kubeallot.api.pod import CPU, INFEASIBLE, RESIZE_PENDING, Container, ContainerStatus, Pod, ResourceList
+from kubeallot.api.release import Behaviour, Gate, Release
+from kubeallot.api.requests import (
+    Amounts,
+    add_to,
+    amounts,
+    container_requests,
+    peak,
+    pod_level,
+    pod_requests,
+    raise_to,
+)
+
+# Resource name to millicores for CPU, else to whole units: how the kubelet counts.
+NodeUnits = dict[str, int]
+
+PODS = "pods"
+
+
+def node_units(milli_amounts: Amounts) -> NodeUnits:
+    return {name: milli if name == CPU else -(-milli // 1000) for name, milli in milli_amounts.items()}
+
+
+def demand(pod: Pod) -> NodeUnits:
+    """What a pod asks for when it is the one being judged."""
+    spec = pod.spec
+    if spec.init_containers or spec.resources or spec.overhead:
+        return node_units(pod_requests(spec))
+    total: Amounts = {}
+    for container in spec.containers:
+        for name, amount in container.resources.requests.items():
+            total[name] = total.get(name, 0) + amount.milli
+    for name, milli in total.items():
+        if name != CPU:
+            total[name] = -(-milli // 1000)
+    return total
+
+
+def footprint(allocated: Pod, release: Release) -> NodeUnits:
+    """What a pod counts for as a neighbour: the most of its allocation and of what its API status shows.
+
+    So the room that a shrink frees is usable only once the new status has come back.
+    """
+    if status_agrees(allocated) or not release.enabled(Gate.IN_PLACE_RESIZE):
+        return demand(allocated)
+    spec, status = allocated.spec, allocated.status
+    pending = status.condition(RESIZE_PENDING)
+    spec_counts = pending is None or pending.reason != INFEASIBLE
+    reported = {each.name: each for each in status.all_container_statuses if each.resources is not None}
+    if release.has(Behaviour.NEIGHBOUR_IS_MAXIMUM_OF_SUMS):
+        views = [_view(reported, _actual), _view(reported, _allocated), *[container_requests] * spec_counts]
+        total = _most([peak(spec, view) for view in views])
+    else:
+        for each in spec.init_containers:
+            if not each.is_sidecar:
+                reported.pop(each.name, None)
+        total = peak(spec, lambda each: _most_of_container(each, reported.get(each.name), spec_counts))
+    if spec.resources:
+        shared = pod_level(spec.resources.requests)
+        if status.resources and release.enabled(Gate.RESIZE_POD_LEVEL):
+            in_status = _most([amounts(status.resources.requests), amounts(status.allocated_resources)])
+            floor = shared if spec_counts else {}
+            shared = {name: max(floor.get(name, 0), in_status.get(name, 0)) for name in shared}
+        total.update(shared)
+    if spec.overhead:
+        add_to(total, amounts(spec.overhead))
+    return node_units(total)
+
+
+def status_agrees(pod: Pod) -> bool:
+    """Whether its status shows only the requests of its spec: quick to see, and nearly always so."""
+    spec, status = pod.spec, pod.status
+    if spec.resources:
+        return False
+    requests = {}
+    for container in spec.init_containers + spec.containers:
+        requests[container.name] = container.resources.requests
+    for each in status.init_container_statuses + status.container_statuses:
+        actual = each.resources.requests if each.resources else each.allocated_resources
+        if (each.resources or actual) and not actual == each.allocated_resources == requests.get(each.name):
+            return False
+    return True
+
+
+def _most_of_container(container: Container, status: ContainerStatus | None, spec_counts: bool) -> Amounts:
+    most = container_requests(container) if spec_counts or status is None else {}
+    for shown in (_actual(status), status.allocated_resources) if status else ():
+        for name, amount in shown.items():
+            if amount.milli > most.get(name, -1):
+                most[name] = amount.milli
+    return most
+
+
+def _actual(status: ContainerStatus) -> ResourceList:
+    return status.resources.requests if status.resources else {}
+
+
+def _allocated(status: ContainerStatus) -> ResourceList:
+    return status.allocated_resources
+
+
+def _view(
+    reported: dict[str, ContainerStatus], field: Callable[[ContainerStatus], ResourceList]
+) -> Callable[[Container], Amounts]:
+    def requests(container: Container) -> Amounts:
+        status = reported.get(container.name)
+        return amounts(field(status) if status else container.resources.requests)
+
+    return requests
+
+
+def _most(views: list[Amounts]) -> Amounts:
+    most: Amounts = {}
+    for view in views:
+        raise_to(most, view)
+    return most
+
+
+class NodeInfo:
+    """The active pods, as allocated. `totals` is always the sum of their footprints."""
+
+    def __init__(self, release: Release) -> None:
+        self._release = release
+        self._entries: dict[str, tuple[Pod, NodeUnits]] = {}
+        self.totals: NodeUnits = {}
+
+    def __contains__(self, uid: object) -> bool:
+        return uid in self._entries
+
+    def put(self, allocated: Pod, *, is_settled: bool = False) -> NodeUnits:
+        """Add or replace a pod, and return its footprint. A settled pod's status is known to agree."""
+        uid = allocated.metadata.uid
+        if uid in self._entries:
+            self._subtract(uid)
+        taken = demand(allocated) if is_settled else footprint(allocated, self._release)
+        taken[PODS] = 1
+        self._entries[uid] = allocated, taken
+        add_to(self.totals, taken)
+        return taken
+
+    def refresh(self, allocated: Pod) -> bool:
+        """Take a newer pod of the same allocation, if its status too is the same. Say whether it was."""
+        uid = allocated.metadata.uid
+        known, taken = self._entries[uid]
+        if known.status != allocated.status:
+            return False
+        self._entries[uid] = allocated, taken
+        return True
+
+    def drop(self, uid: str) -> None:
+        if uid in self._entries:
+            self._subtract(uid)
+            del self._entries[uid]
+
+    def _subtract(self, uid: str) -> None:
+        for name, amount in self._entries[uid][1].items():
+            self.totals[name] -= amount
+
+    def footprint(self, uid: str) -> NodeUnits:
+        return self._entries[uid][1] if uid in self._entries else {}
+
+    def used_by_others(self, uid: str, resource: str) -> int:
+        return self.totals.get(resource, 0) - self.footprint(uid).get(resource, 0)
+
+    def others(self, uid: str = "") -> Iterator[Pod]:
+        return (pod for other, (pod, _) in self._entries.items() if other != uid)

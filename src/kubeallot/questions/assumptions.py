@@ -1,0 +1,211 @@
+"""What an answer about a resize had to assume, where that could change it."""
+
+from collections.abc import Iterator
+
+from kubeallot.answers.words import figure, listing
+from kubeallot.api.pod import CPU, MEMORY, NO_RESOURCES, RESIZABLE, RESIZE_IN_PROGRESS, Pod, Resources
+from kubeallot.api.quantity import ZERO
+from kubeallot.api.release import Behaviour
+from kubeallot.api.requests import BURSTABLE, GUARANTEED, qos_class
+from kubeallot.checkpoint.states import ActuatedState, AllocatedState, CpuState, MemoryState
+from kubeallot.kubelet.actuation import BELOW_USAGE, limit_falls
+from kubeallot.kubelet.node_info import demand, status_agrees
+from kubeallot.kubelet.recovery import awaits_admission, is_ahead_of_kubelet, refused_limits
+from kubeallot.kubelet.resize_plan import size_of
+from kubeallot.kubelet.runtime import WHOLE_POD
+from kubeallot.simulation.cluster import Cluster
+from kubeallot.simulation.resizes import ResizeOutcome, Verdict
+from kubeallot.simulation.what_if import WhatIf
+
+_LIMIT_RANGER = "kubernetes.io/limit-ranger"
+_POLICIES = {
+    CPU: (CpuState, "CPU manager policy", "static"),
+    MEMORY: (MemoryState, "memory manager policy", "Static"),
+}
+
+
+def node_assumptions(cluster: Cluster, name: str) -> list[str]:
+    """Those that hold for every answer about the node."""
+    node, release = cluster.node(name), cluster.release(name)
+    found = [*cluster.files(name).assumptions, *release.assumptions]
+    if not (cluster.version or node.status.node_info.kubelet_version):
+        found.append(f"{name} states no kubeletVersion, and is taken to run {release}.")
+    if "pods" not in node.status.allocatable:
+        most = cluster.setup(name).node.status.allocatable["pods"]
+        found.append(f"{name} states no allocatable pod count, and is taken to have room for {most}.")
+    if release.has(Behaviour.UNADMITTED_PODS_DO_NOT_COUNT):
+        found += _unadmitted(cluster, name)
+    if unstated := cluster.unstated_room(name):
+        found.append(f"{name} states no {listing(unstated)}, and is taken to have what its running pods use.")
+    return found
+
+
+def _unadmitted(cluster: Cluster, name: str) -> Iterator[str]:
+    recorded = [each.pods for each in cluster.files(name).states if isinstance(each, AllocatedState)]
+    new = [pod for pod in cluster.pods_on(name) if awaits_admission(pod)]
+    if names := [pod.full_name for pod in new if not any(pod.uid in each for each in recorded)]:
+        yield f"Pods that the kubelet has yet to admit are taken to hold no room: {listing(names)}."
+
+
+def node_warnings(cluster: Cluster, name: str) -> list[str]:
+    found = list(dict.fromkeys((*cluster.release(name).warnings, *cluster.api_release(name).warnings)))
+    conditions = cluster.node(name).status.conditions
+    if any(each.type == "Ready" and each.status != "True" for each in conditions):
+        found.append(f"{name} is not Ready. This answer holds only once its kubelet and runtime work again.")
+    for state in cluster.files(name).states:
+        if isinstance(state, AllocatedState | ActuatedState):
+            stale = [pod.full_name for pod in cluster.pods_on(name) if _contradicts(state, pod)]
+            text = (
+                f"{state.file_name} and the status of {listing(stale)} disagree; the checkpoint is followed."
+            )
+            found += [text] if stale else []
+    return found
+
+
+def _contradicts(state: AllocatedState | ActuatedState, pod: Pod) -> bool:
+    record, status = state.pods.get(pod.uid), pod.status
+    if record is None or pod.has_ended:
+        return False
+    if not (status.is_resizing or is_ahead_of_kubelet(pod) or pod.spec.resources) and status_agrees(pod):
+        # At rest, both files hold the spec's sizes for each container that runs.
+        running = {each.name for each in status.all_container_statuses if each.state.running}
+        return any(
+            size_of(record.containers[each.name], resource) != size_of(each.resources, resource)
+            for each in pod.spec.lasting_containers
+            if each.name in running and each.name in record.containers
+            for resource in RESIZABLE
+        )
+    return isinstance(state, AllocatedState) and any(
+        record.containers[each.name].requests != each.allocated_resources
+        for each in status.all_container_statuses
+        if each.allocated_resources and each.name in record.containers
+    )
+
+
+def resize_assumptions(what_if: WhatIf, allocated: Pod, outcome: ResizeOutcome) -> list[str]:
+    """`allocated` is the pod at the size that it held before. Those of its node are not among these."""
+    if outcome.verdict is Verdict.REFUSED or not allocated.spec.node_name or allocated.has_ended:
+        return []
+    cluster = what_if.cluster
+    found = list(_usage(what_if, allocated, outcome))
+    if _LIMIT_RANGER in allocated.metadata.annotations and "LimitRange" not in cluster.snapshot.documents:
+        found.append(
+            "A LimitRange gave this pod defaults, but the input has none; it is taken not to object."
+        )
+    # A resize that a known setting rules out stays so, whatever the others are.
+    ruled_out = outcome.verdict is Verdict.INFEASIBLE and not outcome.message.startswith("Node didn't")
+    if cluster.files(allocated.spec.node_name).config is None and not ruled_out:
+        found += _configuration(cluster, allocated, outcome)
+    if not ruled_out and qos_class(allocated) == GUARANTEED:
+        found += _unknown_pins(what_if, allocated.spec.node_name)
+    if outcome.verdict is Verdict.DEFERRED or outcome.victims:
+        found += _unfinished_neighbours(what_if, outcome.pod)
+    if outcome.verdict is Verdict.STUCK and outcome.message and not outcome.message.startswith(BELOW_USAGE):
+        found.append("The runtime is taken to keep failing as the pod's status shows.")
+    return found
+
+
+def _unknown_pins(what_if: WhatIf, name: str) -> Iterator[str]:
+    node = what_if.node(name)
+    config = node.setup.config
+    if not node.managers and (
+        config.cpu_manager_policy == "static" or config.memory_manager_policy == "Static"
+    ):
+        yield (
+            f"A resize passes the CPU and memory managers again. Without usable hardware and checkpoints of "
+            f"{name}, they are taken to let it through."
+        )
+
+
+def _requests_move(before: Pod, after: Pod, resource: str) -> bool:
+    return any(
+        old.resources.requests.get(resource) != new.resources.requests.get(resource)
+        for old, new in zip(before.spec.all_containers, after.spec.all_containers, strict=False)
+    )
+
+
+def _configuration(cluster: Cluster, allocated: Pod, outcome: ResizeOutcome) -> Iterator[str]:
+    pod, name = outcome.pod, outcome.pod.spec.node_name
+    node = cluster.node(name)
+    unknown = f"The kubelet configuration of {name} is not known"
+    if qos_class(pod) == GUARANTEED:
+        kinds = {type(state) for state in cluster.files(name).states}
+        for resource, (kind, setting, pinning) in _POLICIES.items():
+            if kind not in kinds and _requests_move(allocated, pod, resource):
+                yield f"{unknown}; its {setting} is taken to be none. Under {pinning} this is Infeasible."
+    swap = node.status.node_info.swap
+    if swap and swap.capacity and qos_class(pod) == BURSTABLE and _requests_move(allocated, pod, MEMORY):
+        yield f"{unknown}; pods are taken to get no swap. Under LimitedSwap this may be Infeasible."
+    if not outcome.verdict.is_yes and cluster.release(name).has(Behaviour.KUBELET_CHECKS_CAPACITY):
+        asked = demand(pod).get(MEMORY, 0)
+        if asked > node.status.allocatable.get(MEMORY, ZERO).value > 0:
+            yield (
+                f"{unknown}; its memory eviction threshold is taken to be the default. That sets the size "
+                "above which a resize is Infeasible rather than Deferred."
+            )
+
+
+def _falling_limits(allocated: Pod, pod: Pod) -> Iterator[tuple[str, int]]:
+    """The new memory limits that are checked against usage, by container or WHOLE_POD."""
+    status = allocated.status
+    was_stuck = status.condition(RESIZE_IN_PROGRESS) is not None
+    if pod.spec.resources:
+        in_force = (status.resources if was_stuck else None) or allocated.spec.resources
+        if limit := _lowered_limit(in_force or NO_RESOURCES, pod.spec.resources):
+            yield WHOLE_POD, limit
+    for old, new in zip(allocated.spec.all_containers, pod.spec.all_containers, strict=False):
+        if not was_stuck and not _lowered_limit(old.resources, new.resources):
+            continue
+        found = next((each for each in status.all_container_statuses if each.name == new.name), None)
+        # A container that does not run simply starts with its new limit.
+        if found and (found.state.waiting or found.state.terminated):
+            continue
+        in_force = found.resources if found and was_stuck else None
+        if limit := _lowered_limit(in_force or old.resources, new.resources):
+            yield new.name, limit
+
+
+def _lowered_limit(before: Resources, after: Resources) -> int:
+    """The new memory limit if it falls, else 0."""
+    old, new = before.limits.get(MEMORY, ZERO), after.limits.get(MEMORY, ZERO)
+    return new.value if old is not new and limit_falls(old.value, new.value) else 0
+
+
+def _usage(what_if: WhatIf, allocated: Pod, outcome: ResizeOutcome) -> Iterator[str]:
+    if outcome.verdict not in (Verdict.ACCEPTED, Verdict.STUCK, Verdict.DEFERRED):
+        return
+    pod, files = outcome.pod, what_if.cluster.files(allocated.spec.node_name)
+    given, measured = what_if.usage.get(pod.uid, {}), files.memory_usage.get(pod.uid, {})
+    for name, limit in _falling_limits(allocated, pod):
+        if name in given or name in outcome.restarts or (name in measured and not files.usage_is_lower_bound):
+            continue
+        subject = name or "the pod"
+        if name in refused_limits(pod):
+            if name not in measured and not given:
+                yield f"The memory usage of {subject} is taken to be as when its limit last failed."
+            continue
+        known = (
+            f"at least {figure(MEMORY, measured[name])} without page cache"
+            if name in measured
+            else "not known"
+        )
+        yield (
+            f"The memory usage of {subject} is {known}, and is taken to be below its new limit of "
+            f"{figure(MEMORY, limit)}. Otherwise the resize is Stuck; resize --memory-usage gives the figure."
+        )
+
+
+def _unfinished_neighbours(what_if: WhatIf, pod: Pod) -> Iterator[str]:
+    node = what_if.node(pod.spec.node_name)
+    neighbours = [each for each in node.pods.values() if not each.has_ended]
+    if unseen := [each.full_name for each in neighbours if each.uid in node.unseen and each.uid != pod.uid]:
+        yield f"Resizes that the kubelet has yet to judge are taken to go first: {listing(unseen)}."
+    if leaving := [each.full_name for each in neighbours if each.metadata.deletion_timestamp]:
+        yield f"Terminating pods are taken to hold their room until they are gone: {listing(leaving)}."
+    resizing = [
+        each.full_name
+        for each in neighbours
+        if each.uid != pod.uid and each.status.condition(RESIZE_IN_PROGRESS)
+    ]
+    if resizing:
+        yield f"Pods in mid-resize are taken to hold the larger of their sizes: {listing(resizing)}."

@@ -1,0 +1,110 @@
+"""Would the kubelet start on these files?"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from enum import StrEnum
+
+import msgspec
+from msgspec.structs import replace
+
+from kubeallot.checkpoint.inspection import Flaw, Inspection, inspect
+from kubeallot.checkpoint.recognition import OLDER_FILE_NAME
+from kubeallot.checkpoint.states import CpuState, DeviceState, MemoryState, State, pods_of
+from kubeallot.checkpoint.wire import OlderFormatError
+from kubeallot.questions.checkpoint import cpus, devices, memory, records
+from kubeallot.questions.checkpoint.findings import Finding, Severity
+from kubeallot.questions.checkpoint.flaws import flaw_findings
+from kubeallot.questions.checkpoint.node_context import NodeContext, StateFile
+from kubeallot.questions.checkpoint.restart import configuration_refusal, refused_pods
+
+
+class StartVerdict(StrEnum):
+    WONT_START = "WontStart"
+    UNKNOWN = "Unknown"
+    STARTS_WRONG = "StartsWithWrongState"
+    STARTS = "Starts"
+
+
+_VERDICTS = dict(zip(Severity, StartVerdict, strict=True))
+
+
+class FileDiagnosis(msgspec.Struct, frozen=True):
+    file: StateFile
+    inspection: Inspection
+    findings: list[Finding]
+
+    @property
+    def has_faults(self) -> bool:
+        return any(finding.is_fault for finding in self.findings)
+
+
+class Diagnosis(msgspec.Struct, frozen=True):
+    files: list[FileDiagnosis]
+    # Those that are about no one file.
+    findings: list[Finding]
+    # What the files were checked against: without the configuration, if the kubelet refuses that.
+    known: NodeContext
+    assumptions: list[str]
+
+    @property
+    def verdict(self) -> StartVerdict:
+        found = {each.severity for each in self.findings}
+        found |= {each.severity for file in self.files for each in file.findings}
+        return next((_VERDICTS[severity] for severity in Severity if severity in found), StartVerdict.STARTS)
+
+
+def diagnose(files: Sequence[StateFile], known: NodeContext) -> Diagnosis:
+    states = [inspect_file(file, known).state for file in files]
+    assumptions = [*known.assumptions, *_unchecked(states, known)]
+    findings = []
+    if refusal := configuration_refusal(states, known):
+        findings.append(refusal)
+        known = replace(known, config=None)
+    diagnosed = [diagnose_file(file, known) for file in files]
+    if not any(each.has_faults for each in diagnosed):
+        findings += refused_pods(states, known)
+    return Diagnosis(diagnosed, findings, known, assumptions)
+
+
+def inspect_file(file: StateFile, known: NodeContext) -> Inspection:
+    inspection = inspect(file.data, file.kind, known.release if known.knows_release else None)
+    if file.path.endswith(OLDER_FILE_NAME):
+        # An empty one looks like any other.
+        flaws = inspection.flaws | {Flaw.OLDER_FORMAT: OlderFormatError(f"a {OLDER_FILE_NAME}").problem}
+        return replace(inspection, flaws=flaws, reading=None)
+    return inspection
+
+
+def diagnose_file(file: StateFile, known: NodeContext) -> FileDiagnosis:
+    inspection = inspect_file(file, known)
+    findings = flaw_findings(inspection)
+    if inspection.is_whole:
+        findings += _content_findings(inspection, known)
+        if gone := sum(map(known.is_gone, pods_of(inspection.state))):
+            message = f"it has entries of {gone} pod{'s' * (gone > 1)} that ended or went, which is normal"
+            findings.append(Finding(Severity.NOTE, "Leftovers", message))
+    return FileDiagnosis(file, inspection, findings)
+
+
+def _content_findings(inspection: Inspection, known: NodeContext) -> Iterable[Finding]:
+    match state := inspection.state:
+        case CpuState():
+            return cpus.findings(state, known)
+        case MemoryState():
+            return memory.findings(state, inspection, known)
+        case DeviceState():
+            return devices.findings(state, known)
+        case _:
+            return records.findings(state, inspection, known)
+
+
+def _unchecked(states: Sequence[State], known: NodeContext) -> Iterator[str]:
+    policies = {type(each): each.policy for each in states if isinstance(each, CpuState | MemoryState)}
+    if policies and known.config is None:
+        yield "The kubelet's policies and reservations are taken to be unchanged; --node-files gives them."
+    if policies.get(CpuState, "none") != "none" and known.machine is None:
+        what = "The machine's CPUs" + ", and which of them are reserved," * known.reserves_unknown_cpus
+        yield f"{what} are taken to be unchanged; --node-files or --this-node gives them."
+    if policies.get(MemoryState, "None") != "None" and not (known.machine and known.machine.knows_memory):
+        yield "Each NUMA node's memory is taken to be unchanged; machine.json or --this-node gives it."
+    if not known.knows_pods:
+        yield "The entries are not compared with the node's pods; -f and --node give them."

@@ -1,0 +1,39 @@
+"""What each kind of damage to a file comes from, and what is done about it."""
+
+from kubeallot.checkpoint.inspection import Flaw, Inspection
+from kubeallot.checkpoint.states import DeviceState
+from kubeallot.questions.checkpoint.findings import HAND_EDIT, Finding, Severity
+
+_CAUSES = {
+    Flaw.EMPTY: "a power cut or a full disk",
+    Flaw.CUT_OFF: "a power cut, a full disk, or a copy that did not finish",
+    Flaw.TRAILING_BYTES: "a crash of the file system, or a shorter file written over a longer one",
+    Flaw.BYTE_ORDER_MARK: "an editor or a shell on Windows",
+    Flaw.MALFORMED: f"{HAND_EDIT}, or a failing disk",
+    Flaw.WRONG_CHECKSUM: HAND_EDIT,
+    Flaw.WRONG_FILE: "a copy put back under the wrong name",
+    Flaw.OLDER_FORMAT: "a kubelet older than 1.33, whose files are not checked here",
+    Flaw.NEWER_FORMAT: "a downgrade, or switching off the gate PodLevelResourceManagers",
+}
+_CURES = {
+    Flaw.TRAILING_BYTES: "remove the bytes after the JSON value",
+    Flaw.BYTE_ORDER_MARK: "save it as UTF-8 without a byte-order mark",
+    Flaw.WRONG_CHECKSUM: "set the checksum",
+    Flaw.NEWER_FORMAT: "convert it to the format of this release",
+}
+
+
+def flaw_findings(inspection: Inspection) -> list[Finding]:
+    found = []
+    for flaw, message in inspection.flaws.items():
+        severity = Severity.UNKNOWN if flaw is Flaw.OLDER_FORMAT else Severity.FATAL
+        if isinstance(inspection.state, DeviceState) and severity is Severity.FATAL:
+            severity = Severity.HARMFUL
+            message += ", so the kubelet forgets which devices are in use"
+        found.append(Finding(severity, flaw.value, message, _CAUSES[flaw]))
+    return found
+
+
+def cures(inspection: Inspection) -> list[str]:
+    flaws = [flaw for flaw in inspection.flaws if flaw is not Flaw.OLDER_FORMAT]
+    return list(dict.fromkeys(_CURES.get(flaw, "write it anew") for flaw in flaws))

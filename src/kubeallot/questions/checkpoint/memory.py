@@ -1,0 +1,273 @@
+"""Checks and mends `memory_manager_state`."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from msgspec.structs import replace
+
+from kubeallot.api.cpuset import format_cpus
+from kubeallot.api.errors import InputError
+from kubeallot.api.quantity import Quantity
+from kubeallot.checkpoint.inspection import Inspection
+from kubeallot.checkpoint.states import MemoryBlock, MemoryState, pods_of
+from kubeallot.questions.checkpoint import holdings
+from kubeallot.questions.checkpoint.deductions import deduced_memory
+from kubeallot.questions.checkpoint.findings import (
+    HAND_EDIT,
+    NEEDS_CONFIG,
+    Finding,
+    Loss,
+    Mended,
+    Severity,
+    UnrepairableError,
+    needs,
+)
+from kubeallot.questions.checkpoint.holdings import ByContainer, ContainerAssignment, Objection, Wanted
+from kubeallot.questions.checkpoint.node_context import NodeContext
+from kubeallot.questions.checkpoint.policies import (
+    AFRESH,
+    changed_policy,
+    policy_change,
+    policy_for_repair,
+    unknown_policy,
+)
+from kubeallot.questions.checkpoint.stand_ins import memory_config, memory_machine
+from kubeallot.topology.machine import Machine
+from kubeallot.topology.memory_accounts import Accounts, charged, table
+from kubeallot.topology.memory_manager import MemoryManager
+from kubeallot.topology.memory_policy import empty_accounts
+from kubeallot.topology.startup import FaultKind, StateFault, memory_state_faults
+
+_Blocks = tuple[MemoryBlock, ...]
+_NONE, _STATIC = "None", "Static"
+_NEEDS_MEMORY = "each NUMA node's memory, which lscpu does not tell (--node-files or --this-node)"
+_HARDWARE = (
+    "memory that the kernel divided differently after a reboot, or a change of huge pages or reservedMemory"
+)
+_CHURN = f"pods that came and went, a kubelet that died between two writes, or {HAND_EDIT}"
+_FIGURES = {"total": "total", "system_reserved": "systemReserved", "allocatable": "allocatable"}
+_USAGE = {"reserved": "reserved", "free": "free"}
+
+
+def findings(state: MemoryState, inspection: Inspection, known: NodeContext) -> Iterator[Finding]:
+    machine = memory_machine(state, known, is_trusted=inspection.is_vouched_for)
+    configured = _configured(known) or state.policy
+    if configured not in (_NONE, _STATIC):
+        yield unknown_policy(state.policy, (_NONE, _STATIC))
+    elif configured != state.policy:
+        (fault,) = memory_state_faults(state, machine, memory_config(state, known))
+        yield changed_policy(fault, state.policy, configured, "memoryManagerPolicy")
+    elif state.policy == _STATIC and (state.numa_nodes or state.assignments):
+        try:
+            yield from _static_findings(state, machine, known)
+        except InputError as error:
+            message = f"its NUMA nodes are impossible under this reservation: {error.problem}"
+            yield Finding(
+                Severity.FATAL, "ImpossibleMemory", message, f"{HAND_EDIT}, or a change of hardware"
+            )
+
+
+def mend(state: MemoryState, inspection: Inspection, known: NodeContext) -> Mended:
+    policy = policy_for_repair(state, _configured(known), _NONE, _STATIC)
+    if policy == _NONE or (state.policy == _NONE and not pods_of(state)):
+        losses = [_loss(each, AFRESH) for each in _ranked(state, known)]
+        return Mended(MemoryState(policy), policy_change(state.policy, policy), losses)
+    whole = state if inspection.is_whole else _filled_in(state, _listed(known))
+    empty = _idle_for_repair(whole, inspection, known)
+    wanted = _wanted(empty, known)
+    objection_to = partial(_objection, empty, wanted, known)
+    if not inspection.is_vouched_for:
+        held = _with_blocks(empty, holdings.sift(_ranked(whole, known), objection_to)[0])
+        whole = _filled_in(whole, deduced_memory(whole, held, wanted))
+    kept, dropped = holdings.sift(
+        _ranked(whole, known),
+        lambda each, kept: holdings.unloadable(each, inspection) or objection_to(each, kept),
+    )
+    mended = MemoryState(
+        policy,
+        _with_blocks(empty, kept),
+        holdings.kept_of(whole.assignments, kept),
+        {each.uid: each.held for each in kept if each.uid in whole.pod_assignments},
+    )
+    losses = [_loss(holding, objection.reason) for holding, objection in dropped]
+    losses += holdings.unread_losses(inspection, wanted, whole.assignments, known)
+    return Mended(mended, _changes(state, mended, known), losses)
+
+
+def _configured(known: NodeContext) -> str | None:
+    return (known.config.memory_manager_policy or _NONE) if known.config else None
+
+
+def _one_level(state: MemoryState) -> MemoryState:
+    return replace(state, assignments=holdings.as_one_level(state.assignments, state.pod_assignments))
+
+
+def _ranked(state: MemoryState, known: NodeContext) -> list[ContainerAssignment[_Blocks]]:
+    return holdings.ranked(_one_level(state).assignments, known)
+
+
+def _wanted(empty: Accounts, known: NodeContext) -> Wanted:
+    return holdings.wanted_of(MemoryManager(known.release, MemoryState(_STATIC, empty)), known)
+
+
+def _listed(known: NodeContext) -> ByContainer[_Blocks]:
+    return next((each.assignments for each in known.listed if isinstance(each, MemoryState)), {})
+
+
+def _filled_in(state: MemoryState, more: ByContainer[_Blocks]) -> MemoryState:
+    return replace(state, assignments=holdings.filled_in(state.assignments, more))
+
+
+def _with_blocks(accounts: Accounts, held: Iterable[ContainerAssignment[_Blocks]]) -> Accounts:
+    for block in (block for holding in held for block in holding.held):
+        accounts = charged(accounts, block, block.size)
+    return accounts
+
+
+def _static_findings(state: MemoryState, machine: Machine, known: NodeContext) -> Iterator[Finding]:
+    config = memory_config(state, known)
+    empty = empty_accounts(machine, config) if state.numa_nodes else {}
+    for fault in memory_state_faults(_one_level(state), machine, config):
+        yield _explained(fault, state, empty, known)
+    wanted = _wanted(empty, known)
+    _, dropped = holdings.sift(_ranked(state, known), partial(_objection, empty, wanted, known))
+    for holding, objection in dropped:
+        # The kubelet's own check has reported that one.
+        if objection.code != "UnknownMemory":
+            yield holdings.objection_finding(known, holding, _named(holding.held), objection)
+    yield from holdings.unpinned_notes(wanted, state.assignments, known)
+
+
+def _idle_for_repair(state: MemoryState, inspection: Inspection, known: NodeContext) -> Accounts:
+    """The books before any pod. None at all will do without pods, since a kubelet fills them in itself."""
+    missing = [_NEEDS_MEMORY] * (not (known.machine and known.machine.knows_memory))
+    missing += [NEEDS_CONFIG] * (known.config is None)
+    machine = memory_machine(state, known, is_trusted=inspection.is_vouched_for)
+    try:
+        empty = empty_accounts(machine, memory_config(state, known))
+    except InputError as error:
+        if not missing:
+            raise UnrepairableError(str(error)) from None
+        empty = {}
+    # If figures from the file disagree with the rest, there is no telling which of them was edited.
+    is_sure = not missing or inspection.is_vouched_for or not _differences(state.numa_nodes, empty, _FIGURES)
+    if empty and is_sure:
+        return empty
+    if state.assignments or state.pod_assignments:
+        raise needs(*missing)
+    return {}
+
+
+def _objection(
+    empty: Accounts,
+    wanted: Wanted,
+    known: NodeContext,
+    holding: ContainerAssignment[_Blocks],
+    kept: list[ContainerAssignment[_Blocks]],
+) -> Objection | None:
+    sizes: Counter[str] = Counter()
+    accounts = _with_blocks(empty, kept)
+    for block in holding.held:
+        if objection := _misplacement(block, accounts):
+            return objection
+        accounts = charged(accounts, block, block.size)
+        sizes[block.resource] += block.size
+    amounts = wanted.get((holding.uid, holding.container))
+    if amounts is not None and Counter(amounts) != sizes:
+        due = " and ".join(f"{Quantity.of_bytes(size)} of {kind}" for kind, size in amounts.items())
+        return Objection("WrongSize", f"it is due {due or 'no pinned memory'}")
+    return None
+
+
+def _misplacement(block: MemoryBlock, accounts: Accounts) -> Objection | None:
+    numbers = sorted(set(block.numa_nodes))
+    if len(numbers) != len(block.numa_nodes) or not numbers:
+        return Objection("ImpossibleBlock", "its list of NUMA nodes is empty or repeats one")
+    for number in numbers:
+        node = accounts.get(number)
+        if node is None or block.resource not in node.tables:
+            return Objection("UnknownMemory", f"the machine has no {block.resource} on NUMA node {number}")
+        if node.block_count and sorted(node.group) != numbers:
+            reason = f"others use NUMA node {number} in the group {format_cpus(node.group)}"
+            return Objection("GroupsOverlap", reason, "a pod that was placed on one node of a group in use")
+    free = sum(table(accounts[number], block.resource).free for number in numbers)
+    if free < block.size:
+        reason = f"only {Quantity.of_bytes(free)} of {block.resource} is left there"
+        return Objection("MemoryOvercommitted", reason, f"{_HARDWARE}, or {HAND_EDIT}")
+    return None
+
+
+def _explained(fault: StateFault, state: MemoryState, empty: Accounts, known: NodeContext) -> Finding:
+    match fault.kind:
+        case FaultKind.NO_NUMA_NODES:
+            code, message, cause = "NoNumaNodes", "it has assignments, but no NUMA nodes", HAND_EDIT
+        case FaultKind.UNKNOWN_MEMORY:
+            holder = known.name(fault.pod_uid, fault.container)
+            message = f"{holder} holds memory on NUMA node {min(fault.ids)} that the machine does not have"
+            code, cause = "UnknownMemory", "a change of NUMA settings in the firmware, or of huge pages"
+        case FaultKind.OTHER_MEMORY:
+            code, cause = "MemoryChanged", _HARDWARE
+            message = _mismatch(state.numa_nodes, empty, _FIGURES)
+        case _:
+            code, cause = "MemoryUnbalanced", _CHURN
+            expected = _with_blocks(empty, _ranked(state, known))
+            figures = _mismatch(state.numa_nodes, expected, _USAGE) or f"NUMA node {format_cpus(fault.ids)}"
+            message = f"the figures do not add up to the assignments: {figures}"
+    return Finding(Severity.FATAL, code, message, cause, fault.message)
+
+
+def _differences(
+    stored: Accounts, right: Accounts, figures: dict[str, str]
+) -> list[tuple[str, int | None, int | None]]:
+    """The first figure that differs in each table, with its stored and its right bytes; None if absent."""
+    found: list[tuple[str, int | None, int | None]] = []
+    for number in sorted(stored.keys() | right.keys()):
+        old, new = (side[number].tables if number in side else {} for side in (stored, right))
+        for kind in sorted(old.keys() | new.keys()):
+            differing = [
+                (f"NUMA node {number} {kind} {label}", was, should_be)
+                for field, label in figures.items()
+                if (was := getattr(old.get(kind), field, None))
+                != (should_be := getattr(new.get(kind), field, None))
+            ]
+            found += differing[:1]
+    return found
+
+
+def _mismatch(stored: Accounts, right: Accounts, figures: dict[str, str]) -> str:
+    return "; ".join(
+        f"{what} is {_bytes(was)}, but should be {_bytes(should_be)}"
+        for what, was, should_be in _differences(stored, right, figures)
+    )
+
+
+def _changes(before: MemoryState, after: MemoryState, known: NodeContext) -> list[str]:
+    changes = policy_change(before.policy, after.policy)
+    if before.numa_nodes and after.numa_nodes:
+        changes += [
+            f"set {what} from {_bytes(was)} to {_bytes(now)}"
+            for what, was, now in _differences(before.numa_nodes, after.numa_nodes, _FIGURES | _USAGE)
+        ]
+    if before.numa_nodes != after.numa_nodes:
+        changes.append("work out each NUMA node's figures from the assignments")
+    return changes + [
+        f"give {known.name(each.uid, each.container)} {_named(each.held)}, {how}"
+        for each, how in holdings.regained(before.assignments, after.assignments, _listed(known))
+    ]
+
+
+def _bytes(count: int | None) -> str:
+    return "absent" if count is None else str(Quantity.of_bytes(count))
+
+
+def _loss(holding: ContainerAssignment[_Blocks], reason: str) -> Loss:
+    return Loss(holding.uid, holding.container, _named(holding.held), reason)
+
+
+def _named(blocks: _Blocks) -> str:
+    parts = (
+        f"{_bytes(each.size)} of {each.resource} on NUMA node {format_cpus(each.numa_nodes)}"
+        for each in blocks
+    )
+    return " and ".join(parts) or "no memory"

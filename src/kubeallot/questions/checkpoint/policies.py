@@ -1,0 +1,29 @@
+"""The policy's name, which the CPU and memory managers both check before anything else."""
+
+from kubeallot.checkpoint.states import CpuState, MemoryState, pods_of
+from kubeallot.questions.checkpoint.findings import HAND_EDIT, NEEDS_CONFIG, Finding, Severity, needs
+from kubeallot.topology.startup import StateFault
+
+AFRESH = "the policy changes, and the kubelet starts afresh"
+
+
+def unknown_policy(stored: str, names: tuple[str, str]) -> Finding:
+    message = f'its policy "{stored}" is neither {" nor ".join(names)}'
+    return Finding(Severity.FATAL, "UnknownPolicy", message, HAND_EDIT)
+
+
+def changed_policy(fault: StateFault, stored: str, configured: str, field: str) -> Finding:
+    message = f'it was written under the policy "{stored}", but "{configured}" is configured'
+    return Finding(Severity.FATAL, "PolicyChanged", message, f"a change of {field}", fault.message)
+
+
+def policy_for_repair(state: CpuState | MemoryState, configured: str | None, off: str, on: str) -> str:
+    """No kubelet writes entries under the policy that is off, so that name is an edit and no evidence."""
+    policy = configured or state.policy
+    if policy not in (off, on) or (not configured and policy == off and pods_of(state)):
+        raise needs(NEEDS_CONFIG)
+    return policy
+
+
+def policy_change(stored: str, configured: str) -> list[str]:
+    return [f'set the policy to "{configured}"'] * (stored != configured)

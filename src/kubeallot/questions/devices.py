@@ -1,0 +1,296 @@
+"""Which devices a pod gets or why it gets none, and who holds each pool's devices."""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from kubeallot.api.node import Node
+from kubeallot.api.quantity import Quantity
+from kubeallot.dra.census import Exclusion, Obstacle, first_unmet, take_census
+from kubeallot.dra.cluster_devices import ClusterDevices, DeviceFit
+from kubeallot.dra.objects import DeviceId, PoolId
+from kubeallot.dra.offers import Offer, taint_text
+from kubeallot.dra.pools import Pool
+from kubeallot.dra.problem import Choice, Failure, FailureCause, Problem
+from kubeallot.dra.tracker import DeviceTracker, Holdings
+
+
+class _Shown(msgspec.Struct, frozen=True, rename="camel"):
+    """Only builtin types, so that any JSON or YAML encoder takes it."""
+
+
+class PickedDevice(_Shown, frozen=True):
+    claim: str
+    request: str
+    driver: str
+    pool: str
+    device: str
+    admin_access: bool
+    consumed_capacity: dict[str, str]
+    # False if the claim had it already.
+    is_new: bool
+
+
+class RuledOut(_Shown, frozen=True):
+    # A value of `Obstacle`.
+    by: str
+    detail: str
+    count: int
+    devices: list[str]
+    claims: list[str]
+
+
+class RequestDiagnosis(_Shown, frozen=True):
+    """`offered` less the counts in `ruled_out` is `left`."""
+
+    claim: str
+    request: str
+    device_class: str
+    # None for all devices.
+    wanted: int | None
+    offered: int
+    ruled_out: list[RuledOut]
+    left: int
+    # Fewer than `left` where they draw on the same counters.
+    most_together: int
+    # The first request that cannot be met beside those before it.
+    is_unmet: bool
+
+
+class SelectorFault(_Shown, frozen=True):
+    expression: str
+    device: str
+    problem: str
+
+
+class DeviceAnswer(_Shown, frozen=True):
+    """`cause` is empty and `picked` filled if the claims fit. Else `cause` is a value of `Cause`."""
+
+    picked: list[PickedDevice] = []
+    cause: str = ""
+    explanation: str = ""
+    requests: list[RequestDiagnosis] = []
+    selector_error: SelectorFault | None = None
+
+
+class Holder(_Shown, frozen=True):
+    claim: str
+    pods: list[str]
+    admin_access: bool
+    consumed_capacity: dict[str, str]
+
+
+class DeviceStatus(_Shown, frozen=True):
+    name: str
+    # Free, Held, Shared, Blocked (others have its counters) or Missing (held, and in no current slice).
+    state: str
+    holders: list[Holder]
+    taints: list[str]
+    capacity_left: dict[str, str]
+    # Two claims hold it, and not both as shares.
+    conflict: bool
+
+
+class PoolStatus(_Shown, frozen=True):
+    driver: str
+    pool: str
+    # Among those asked about.
+    nodes: list[str]
+    generation: int
+    devices: list[DeviceStatus]
+    warnings: list[str]
+
+
+def explain_devices(fit: DeviceFit) -> DeviceAnswer | None:
+    """None for a pod without claims. The fit's own `warnings` and `assumptions` are not repeated."""
+    failure, problem = fit.failure, fit.problem
+    if failure is None:
+        return DeviceAnswer(list(_picked(fit))) if fit.claims else None
+    requests = list(_diagnoses(problem, failure)) if problem else []
+    fault = SelectorFault(failure.selector, str(failure.device), failure.detail) if failure.device else None
+    return DeviceAnswer([], failure.cause.value, _explanation(fit, failure, requests), requests, fault)
+
+
+def _picked(fit: DeviceFit) -> Iterator[PickedDevice]:
+    for claim in fit.claims:
+        allocation = fit.decided.get(claim.full_name, claim.status.allocation)
+        for each in allocation.devices.results if allocation else ():
+            shown = each.admin_access, _texts(each.consumed_capacity), claim.full_name in fit.decided
+            yield PickedDevice(claim.full_name, each.request, *each.device_id, *shown)
+
+
+def _diagnoses(problem: Problem, failure: Failure) -> Iterator[RequestDiagnosis]:
+    unmet = first_unmet(problem) if failure.cause is FailureCause.NO_FIT else None
+    for request in problem.requests:
+        for choice in request:
+            yield _diagnosis(problem, choice, is_unmet=request is unmet)
+
+
+def _diagnosis(problem: Problem, choice: Choice, *, is_unmet: bool) -> RequestDiagnosis:
+    census = take_census(problem, choice)
+    groups: dict[tuple[Obstacle, str], list[Exclusion]] = {}
+    for each in sorted(census.excluded, key=lambda each: list(Obstacle).index(each.obstacle)):
+        groups.setdefault((each.obstacle, each.detail), []).append(each)
+    ruled_out = [
+        RuledOut(
+            by=obstacle.value,
+            detail=detail,
+            count=len(group),
+            devices=[str(each.offer.id) for each in group],
+            claims=sorted({claim for each in group for claim in each.claims}),
+        )
+        for (obstacle, detail), group in groups.items()
+    ]
+    return RequestDiagnosis(
+        claim=problem.claims[choice.claim].full_name,
+        request=choice.name,
+        device_class=choice.ask.device_class_name,
+        wanted=None if choice.takes_all else choice.count,
+        offered=len(census.excluded) + len(census.left),
+        ruled_out=ruled_out,
+        left=len(census.left),
+        most_together=census.most_together,
+        is_unmet=is_unmet,
+    )
+
+
+def _explanation(fit: DeviceFit, failure: Failure, requests: list[RequestDiagnosis]) -> str:
+    match failure.cause:
+        case FailureCause.BUDGET_EXHAUSTED:
+            return "The search ran out of budget, so whether the claims fit is not known."
+        case FailureCause.SELECTOR_ERROR:
+            problem = _first_line(failure.detail)
+            return f"The selector {failure.selector} fails on device {failure.device}: {problem}"
+        case FailureCause.NO_FIT:
+            is_tied = any(claim.spec.devices.constraints for claim in fit.claims)
+            return _shortfall([each for each in requests if each.is_unmet], is_tied=is_tied)
+    return failure.detail or f"The scheduler stops at this: {failure.message}."
+
+
+def _first_line(problem: str) -> str:
+    """A compiler's further lines repeat the selector, and point into it."""
+    return problem.partition("\n")[0]
+
+
+def _shortfall(unmet: list[RequestDiagnosis], *, is_tied: bool) -> str:
+    if not unmet:
+        return "No one request is at fault: the scheduler finds no way to meet them together."
+    first = unmet[0]
+    subject = f"request {first.request.partition('/')[0]} of claim {first.claim}"
+    if len(unmet) > 1:
+        return f"No choice of {subject} can be met."
+    if first.offered == 0:
+        return f"The node has no devices for {subject}."
+    if first.wanted is None:
+        return f"The {subject} needs all devices that match it, and at least one."
+    needs = f"The {subject} needs {first.wanted} of {first.device_class}"
+    if first.left < first.wanted:
+        return f"{needs}; {first.left} left."
+    if first.most_together < first.wanted:
+        return f"{needs}; the counters allow at most {first.most_together} together."
+    if is_tied:
+        return (
+            f"{needs}; {first.left} left, but not within the constraints and beside the pod's other devices."
+        )
+    return f"{needs}; {first.left} left, but too few beside the pod's other devices."
+
+
+def pool_statuses(
+    devices: ClusterDevices, nodes: Iterable[Node], *, unreached: bool = False
+) -> list[PoolStatus]:
+    """The pools that serve these nodes. With `unreached`, also those that serve none or are gone."""
+    served: dict[PoolId, list[str]] = {}
+    for node in nodes if devices.inventory.slices else ():
+        for pool in devices.inventory.pools_on(node):
+            if pool.offers:
+                served.setdefault(pool.id, []).append(node.name)
+    holders, holdings = _holders(devices), _holdings_as_stored(devices)
+    pools = {pool_id: Pool(pool_id, 0, 0, 0, [], [], {}, "") for pool_id in holders}
+    pools.update((pool.id, pool) for pool in devices.inventory.all_pools())
+    return [
+        _pool_status(pool, served.get(pool_id, []), holders.get(pool_id, {}), holdings)
+        for pool_id, pool in sorted(pools.items(), key=lambda item: item[0])
+        if unreached or pool_id in served
+    ]
+
+
+def _holdings_as_stored(devices: ClusterDevices) -> Holdings:
+    """A share is shown as a share, whatever the gates are taken to be."""
+    tracker = DeviceTracker(sharing=True)
+    for claim in devices.claims.values():
+        tracker.on_add(claim)
+    return tracker.snapshot()
+
+
+def _holders(devices: ClusterDevices) -> dict[PoolId, dict[str, list[Holder]]]:
+    """From the claims, since the tracker leaves out admin access."""
+    found: dict[PoolId, dict[str, list[Holder]]] = {}
+    for key, claim in sorted(devices.claims.items()):
+        pods = [user.name for user in claim.status.reserved_for]
+        for each in claim.status.allocation.devices.results if claim.status.allocation else ():
+            holder = Holder(key, pods, each.admin_access, _texts(each.consumed_capacity))
+            found.setdefault(PoolId(each.driver, each.pool), {}).setdefault(each.device, []).append(holder)
+    return found
+
+
+def _pool_status(
+    pool: Pool, nodes: list[str], holders: dict[str, list[Holder]], holdings: Holdings
+) -> PoolStatus:
+    drawn = holdings.counters_drawn(pool.drawing, by_shares=True)
+    left = {key: amount - drawn.get(key, 0) for key, amount in pool.counters.items()}
+    listed = {
+        offer.id.device: _device_status(
+            offer,
+            holders.get(offer.id.device, []),
+            holdings,
+            is_blocked=any(amount > left.get(key, amount) for key, amount in offer.counters.items()),
+        )
+        for offer in pool.offers
+    }
+    for name in sorted(holders.keys() - listed.keys()):
+        conflict = _is_contested(DeviceId(*pool.id, name), holdings)
+        listed[name] = DeviceStatus(name, "Missing", holders[name], [], {}, conflict)
+    statuses = list(listed.values())
+    return PoolStatus(*pool.id, nodes, pool.generation, statuses, list(_pool_warnings(pool, statuses)))
+
+
+def _device_status(
+    offer: Offer, holders: list[Holder], holdings: Holdings, *, is_blocked: bool
+) -> DeviceStatus:
+    if holdings.holders(offer.id):
+        state = "Held" if holdings.is_taken(offer.id) else "Shared"
+    else:
+        state = "Blocked" if is_blocked else "Free"
+    consumed = holdings.consumed(offer.id)
+    capacity = offer.device.capacity if offer.device.allow_multiple_allocations and state != "Held" else {}
+    left = {
+        name: each.value - consumed[name] if name in consumed else each.value
+        for name, each in capacity.items()
+    }
+    taints = [taint_text(taint) for taint in offer.taints]
+    return DeviceStatus(
+        offer.id.device, state, holders, taints, _texts(left), _is_contested(offer.id, holdings)
+    )
+
+
+def _is_contested(device: DeviceId, holdings: Holdings) -> bool:
+    return holdings.is_taken(device) and len({holding.claim for holding in holdings.holders(device)}) > 1
+
+
+def _pool_warnings(pool: Pool, statuses: list[DeviceStatus]) -> Iterator[str]:
+    if not pool.is_complete:
+        slices = f"{pool.slices_seen} of its {pool.slices_declared} slices"
+        yield f"The pool {pool.id} is incomplete: it has {slices}."
+    if pool.fault:
+        yield f"The pool {pool.id} is invalid: {pool.fault}."
+    for status in statuses:
+        device = DeviceId(*pool.id, status.name)
+        claims = " and ".join(dict.fromkeys(each.claim for each in status.holders if not each.admin_access))
+        if status.conflict:
+            yield f"The device {device} is held by more than one claim: {claims}."
+        if status.state == "Missing":
+            yield f"The device {device} is allocated, and no current slice lists it."
+
+
+def _texts(amounts: dict[str, Quantity]) -> dict[str, str]:
+    return {name: str(amount) for name, amount in amounts.items()}

@@ -1,0 +1,52 @@
+"""What of an admitted pod's CPUs, NUMA nodes and devices is known well enough to be shown."""
+
+from typing import Any
+
+from kubeallot.answers.assignments import assignments_view
+from kubeallot.api.pod import CPU, MEMORY, Pod
+from kubeallot.questions.fit.results import Precision
+from kubeallot.simulation.node_trial import NodeTrial
+from kubeallot.simulation.unknowns import is_aligned
+from kubeallot.topology.machine import Assignments
+
+
+def precision_of(trial: NodeTrial) -> Precision:
+    if not trial.gaps:
+        return Precision.EXACT
+    return Precision.APPROXIMATE if trial.managers.zones else Precision.UNCHECKED
+
+
+def container_views(trial: NodeTrial, pod: Pod) -> dict[str, dict[str, Any]]:
+    pinned, zones = trial.managers.pins(pod.uid), trial.managers.zones
+    chosen = zones.chosen.get(pod.uid, {}) if zones else {}
+    views = {}
+    for container in pod.spec.lasting_containers:
+        pins = _certain(trial, pinned.get(container.name, Assignments()))
+        extras = {
+            "numaNodes": _numa_nodes(trial, pins) or list(chosen.get(container.name, ())),
+            "devices": {resource: [each.id for each in listed] for resource, listed in pins.devices.items()},
+        }
+        views[container.name] = assignments_view(pins) | {
+            key: value for key, value in extras.items() if value
+        }
+    return views
+
+
+def _certain(trial: NodeTrial, pins: Assignments) -> Assignments:
+    """The topology manager lets each resource move the others. Without it, they are independent."""
+    if trial.gaps and is_aligned(trial.setup.config):
+        return Assignments()
+    unknown = {gap.resource for gap in trial.gaps}
+    return Assignments(
+        frozenset() if CPU in unknown else pins.cpus,
+        {} if MEMORY in unknown else pins.memory_nodes,
+        {resource: listed for resource, listed in pins.devices.items() if resource not in unknown},
+    )
+
+
+def _numa_nodes(trial: NodeTrial, pins: Assignments) -> list[int]:
+    machine = trial.managers.machine
+    nodes = {cpu.numa_node for cpu in machine.cpus if cpu.id in pins.cpus} if machine else set()
+    nodes.update(*pins.memory_nodes.values())
+    nodes.update(each.numa for listed in pins.devices.values() for each in listed if each.numa is not None)
+    return sorted(nodes)

@@ -1,0 +1,90 @@
+"""The answers of `fit`."""
+
+from enum import StrEnum
+
+from kubeallot.answers.results import Answer, Result
+from kubeallot.questions.devices import DeviceAnswer
+from kubeallot.questions.numa_map import NumaMap
+
+
+class Stage(StrEnum):
+    """The parts that a new pod has to get past, in their order."""
+
+    API_SERVER = "apiServer"
+    SCHEDULER = "scheduler"
+    KUBELET = "kubelet"
+
+
+class Precision(StrEnum):
+    """How much the input tells of where the node would pin the pod."""
+
+    EXACT = "exact"
+    # From NodeResourceTopology.
+    APPROXIMATE = "approximate"
+    # `assumptions` says what could not be checked.
+    UNCHECKED = "unchecked"
+
+
+class Stop(Answer, kw_only=True):
+    """Why no further replica gets in."""
+
+    stopped_by: Stage
+    reason: str
+    message: str
+
+
+class FitResult(Result, kw_only=True):
+    """One pod on one node. `containers` also has `numaNodes`, and `devices` with a plugin's ids."""
+
+    # Of the pod or workload that `pod` names.
+    kind: str = "Pod"
+    stopped_by: Stage | None = None
+    # The scheduler's basic filters pass, and the kubelet rejects the pod, or its next replica.
+    flagged: bool = False
+    precision: Precision = Precision.EXACT
+    # No kubelet runs with this node's files, so none was asked. `explanation` has the reason.
+    unusable: bool = False
+    # Quantities by resource: what the pod asks for in all.
+    requests: dict[str, str] = {}
+    # Of those resources, what the node has free before the pod comes. Empty if no kubelet was asked.
+    free: dict[str, str] = {}
+    # The devices for the pod's claims, or why there are none.
+    claims: DeviceAnswer | None = None
+    # With the pod in it, if it is admitted.
+    numa_map: NumaMap | None = None
+    # Where replicas were asked for: how many new ones this node takes, and why no more, if it was tried.
+    replicas: int | None = None
+    next_replica: Stop | None = None
+
+
+class Replicas(Answer, kw_only=True):
+    wanted: int
+    # Those that run already and stay.
+    running: int
+    # In all, the running ones included.
+    admitted: int
+    # The API server's refusal of the next one. Those of nodes are in their results.
+    refused: Stop | None = None
+
+
+class FitSummary(Answer, kw_only=True):
+    """One pod or workload over all nodes."""
+
+    kind: str
+    namespace: str
+    pod: str
+    # Counts of nodes.
+    nodes: int
+    admitting: int
+    flagged: int
+    unusable: int = 0
+    replicas: Replicas | None = None
+
+    @property
+    def is_yes(self) -> bool:
+        return self.replicas.admitted >= self.replicas.wanted if self.replicas else self.admitting > 0
+
+
+class Fit(Answer, kw_only=True):
+    results: list[FitResult]
+    summaries: list[FitSummary]

@@ -1,0 +1,135 @@
+"""Other sizes of a pod, and the search for a large one that gets in."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+from msgspec.structs import replace
+
+from kubeallot.answers.words import MEBIBYTE, counts_bytes, quantity
+from kubeallot.api.pod import CPU, HUGE_PAGES_PREFIX, Container, Pod, ResourceList, Resources
+from kubeallot.api.quantity import Quantity
+from kubeallot.api.requests import in_node_units
+
+GetsIn = Callable[[Pod], bool]
+# From a container's name, which is empty for the pod's own resources, and an amount in node units.
+Resizing = Callable[[str, int], int]
+
+_CPU_STEP = 50
+_MEMORY_STEP = 64 * MEBIBYTE
+
+
+def resized(pod: Pod, resource: str, resizing: Resizing) -> Pod:
+    """Requests and limits go through the same function, so that equal ones stay equal."""
+
+    def amounts(name: str, listed: ResourceList) -> ResourceList:
+        if resource not in listed:
+            return listed
+        old = in_node_units(resource, listed[resource].milli)
+        return (
+            listed if (new := resizing(name, old)) == old else {**listed, resource: quantity(resource, new)}
+        )
+
+    def sizes(name: str, old: Resources) -> Resources:
+        return replace(old, requests=amounts(name, old.requests), limits=amounts(name, old.limits))
+
+    return _with_sizes(pod, sizes)
+
+
+def _with_sizes(pod: Pod, sizes: Callable[[str, Resources], Resources]) -> Pod:
+    def containers(listed: tuple[Container, ...]) -> tuple[Container, ...]:
+        return tuple(replace(each, resources=sizes(each.name, each.resources)) for each in listed)
+
+    spec = replace(
+        pod.spec,
+        containers=containers(pod.spec.containers),
+        init_containers=containers(pod.spec.init_containers),
+        resources=pod.spec.resources and sizes("", pod.spec.resources),
+    )
+    return replace(pod, spec=spec)
+
+
+def with_sizes_of(pod: Pod, by_container: Mapping[str, Resources]) -> Pod:
+    return _with_sizes(pod, lambda name, old: by_container.get(name, old))
+
+
+def stated_sizes(pod: Pod) -> Iterator[tuple[str, Resources]]:
+    if pod.spec.resources:
+        yield "", pod.spec.resources
+    yield from ((each.name, each.resources) for each in pod.spec.all_containers)
+
+
+def smaller_sizes(pod: Pod, gets_in: GetsIn, cpu_step: int | None) -> list[Pod]:
+    """One for each resource that is enough to lower. Failing that, one with several lowered.
+
+    `cpu_step` is in millicores, for a pod whose CPUs must stay pinned.
+    """
+    found = []
+    for capped in _capped_sizes(pod, gets_in, cpu_step):
+        milder = _with_limits_of(pod, capped)
+        found.append(milder if milder != capped and gets_in(milder) else capped)
+    return found
+
+
+def _with_limits_of(old: Pod, new: Pod) -> Pod:
+    """A limit that stood above its request gets its old value back."""
+    before = dict(stated_sizes(old))
+
+    def sizes(name: str, now: Resources) -> Resources:
+        was = before[name]
+        loose = {key: limit for key, limit in was.limits.items() if was.requests.get(key, limit) != limit}
+        return replace(now, limits=now.limits | loose)
+
+    return _with_sizes(new, sizes)
+
+
+def _capped_sizes(pod: Pod, gets_in: GetsIn, cpu_step: int | None) -> list[Pod]:
+    resources = {name for _, each in stated_sizes(pod) for name in (*each.requests, *each.limits)}
+    steps = {name: _step(name, cpu_step) for name in sorted(resources, key=lambda name: (name != CPU, name))}
+    singly = [found for name, step in steps.items() if (found := _largest(pod, name, step, gets_in))]
+    if singly or len(steps) < 2:
+        return singly
+    # Each resource in turn goes as high as it can while the later ones are at their least.
+    for position, (name, step) in enumerate(steps.items(), 1):
+        later = dict(list(steps.items())[position:])
+        fits_later = _with_least(later, gets_in)
+        if not fits_later(pod):
+            if (found := _largest(pod, name, step, fits_later)) is None:
+                return []
+            pod = found
+    return [pod]
+
+
+def _with_least(steps: dict[str, int], gets_in: GetsIn) -> GetsIn:
+    def gets_in_at_least(pod: Pod) -> bool:
+        for name, step in steps.items():
+            pod = _capped(pod, name, step)
+        return gets_in(pod)
+
+    return gets_in_at_least
+
+
+def _step(resource: str, cpu_step: int | None) -> int:
+    if resource == CPU:
+        return cpu_step or _CPU_STEP
+    if resource.startswith(HUGE_PAGES_PREFIX):
+        return Quantity.parse(resource.removeprefix(HUGE_PAGES_PREFIX)).value
+    return _MEMORY_STEP if counts_bytes(resource) else 1
+
+
+def _capped(pod: Pod, resource: str, most: int) -> Pod:
+    return resized(pod, resource, lambda _, amount: min(amount, most))
+
+
+def _largest(pod: Pod, resource: str, step: int, gets_in: GetsIn) -> Pod | None:
+    """By bisection on a cap for all containers. Whatever it returns was tried."""
+    stated = (
+        listed.get(resource) for _, each in stated_sizes(pod) for listed in (each.requests, each.limits)
+    )
+    highest = max(in_node_units(resource, each.milli) for each in stated if each is not None)
+    low, high, best = 1, (highest - 1) // step, None
+    while low <= high:
+        middle = (low + high) // 2
+        if gets_in(candidate := _capped(pod, resource, middle * step)):
+            best, low = candidate, middle + 1
+        else:
+            high = middle - 1
+    return best

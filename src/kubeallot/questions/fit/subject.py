@@ -1,0 +1,153 @@
+"""The pod that a question is about: from a manifest, or from a pod or workload in the cluster."""
+
+import msgspec
+from msgspec.structs import replace
+
+from kubeallot.api.errors import InputError, not_found
+from kubeallot.api.meta import Metadata, parse_time
+from kubeallot.api.pod import Pod, PodStatus
+from kubeallot.api.selectors import Toleration
+from kubeallot.api.workload import Workload
+from kubeallot.questions.targets import POD, Ownership, Target, find_pods
+from kubeallot.simulation.snapshot import Snapshot
+
+DAEMON_SET = "DaemonSet"
+# These delete a pod before they make its successor. Others let the two overlap.
+_REPLACE_IN_PLACE = (DAEMON_SET, "StatefulSet")
+_NODE_TAINT = "node.kubernetes.io/"
+_DAEMON_TOLERATIONS = {
+    "NoExecute": ("not-ready", "unreachable"),
+    "NoSchedule": ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"),
+}
+
+
+class Subject(msgspec.Struct, frozen=True):
+    kind: str
+    # As it would be sent to the API server.
+    pod: Pod
+    # The cluster's pods that it stands for, and so does not compete with.
+    replaced: tuple[Pod, ...] = ()
+    # Pods of the same workload that stay where they are.
+    siblings: tuple[Pod, ...] = ()
+    # Whether those count as replicas that have got in.
+    counts_siblings: bool = False
+    # The stored pod that it was copied from.
+    original: Pod | None = None
+    # How many pods its workload asks for, where it says so.
+    replicas: int | None = None
+
+    @property
+    def is_stored(self) -> bool:
+        """A pending pod is past the API server, whatever that would say today."""
+        return self.original is not None and self.original.status.phase == "Pending"
+
+
+def in_cluster(
+    snapshot: Snapshot, target: Target, namespace: str | None, replicas: int | None
+) -> list[Subject]:
+    """One for each namespace that has the target."""
+    if target.kind == POD:
+        return [_of_pod(pod, snapshot) for pod in find_pods(snapshot, target, namespace)]
+    stated = {
+        each.metadata.namespace: each
+        for each in snapshot.workloads
+        if (each.kind, each.metadata.name) == (target.kind, target.name)
+        and namespace in (None, each.metadata.namespace)
+    }
+    in_scope = (pod for pod in snapshot.pods.values() if namespace in (None, pod.namespace))
+    owned = Ownership(snapshot).pods_of(target, in_scope)
+    for pod in sorted(owned, key=lambda pod: pod.metadata.creation_timestamp or "", reverse=True):
+        if pod.namespace not in stated:
+            stated[pod.namespace] = _workload_of(pod, target)
+    if not stated:
+        find_pods(snapshot, target, namespace)
+        raise not_found(target.kind, target.name, ())
+    return [
+        _of_workload(workload, [pod for pod in owned if pod.namespace == name], replicas)
+        for name, workload in sorted(stated.items())
+    ]
+
+
+def in_manifest(snapshot: Snapshot, manifest: Snapshot) -> list[Subject]:
+    subjects = [_of_pod(pod, snapshot) for pod in manifest.pods.values()]
+    for workload in manifest.workloads:
+        metadata = workload.metadata
+        near = (pod for pod in snapshot.pods.values() if pod.namespace == metadata.namespace)
+        owned = Ownership(snapshot).pods_of(Target(workload.kind, metadata.name), near)
+        active = tuple(pod for pod in owned if not pod.has_ended)
+        replaced, staying = (active, ()) if workload.kind in _REPLACE_IN_PLACE else ((), active)
+        subjects.append(
+            Subject(workload.kind, _from_template(workload), replaced, staying, replicas=workload.replicas)
+        )
+    if not subjects:
+        raise InputError("the manifest holds no Pod, and no workload with a pod template")
+    return subjects
+
+
+def _of_pod(pod: Pod, snapshot: Snapshot) -> Subject:
+    """A pod that has been through a cluster got its node from the scheduler, unless it is a static one."""
+    namesake = snapshot.pods.get(pod.full_name)
+    is_dumped = bool(pod.status.phase) or pod is namesake
+    new = _as_new(pod) if is_dumped else pod
+    return Subject(POD, new, (namesake,) if namesake else (), original=pod if pod is namesake else None)
+
+
+def _as_new(pod: Pod) -> Pod:
+    old = pod.metadata
+    metadata = Metadata(name=old.name, namespace=old.namespace, labels=old.labels)
+    spec = pod.spec if pod.is_mirror else replace(pod.spec, node_name="")
+    return Pod(metadata, spec, PodStatus())
+
+
+def _workload_of(pod: Pod, target: Target) -> Workload:
+    """For a dump of pods alone: the newest one stands for the template."""
+    template = _as_new(pod)
+    if target.kind == DAEMON_SET and template.spec.affinity:
+        # The controller has tied it to one node.
+        affinity = replace(template.spec.affinity, node_affinity=None)
+        template = replace(template, spec=replace(template.spec, affinity=affinity))
+    return Workload(target.kind, Metadata(name=target.name, namespace=pod.namespace), template)
+
+
+def _of_workload(workload: Workload, owned: list[Pod], replicas: int | None) -> Subject:
+    """One that lacks pods is asked about the next. One that has them all is placed anew."""
+    active = [pod for pod in owned if not pod.has_ended]
+    settled = tuple(pod for pod in active if _is_settled(pod))
+    if replicas is None:
+        lacks_pods = len(settled) < (workload.replicas or 0) or _is_trying(owned, settled)
+    else:
+        lacks_pods = len(settled) < replicas
+    pod = _from_template(workload)
+    if workload.kind == DAEMON_SET or not lacks_pods:
+        return Subject(workload.kind, pod, tuple(active), replicas=workload.replicas)
+    waiting = tuple(each for each in active if not _is_settled(each) and not each.metadata.deletion_timestamp)
+    return Subject(workload.kind, pod, waiting, settled, counts_siblings=True, replicas=workload.replicas)
+
+
+def _is_trying(owned: list[Pod], settled: tuple[Pod, ...]) -> bool:
+    """Whether a pod waits for a node, or the latest one has failed, as in a rollout that is stuck."""
+    latest = max((parse_time(pod.metadata.creation_timestamp) for pod in settled), default=0.0)
+    return any(
+        parse_time(pod.metadata.creation_timestamp) >= latest
+        if pod.status.phase == "Failed"
+        else not (pod.spec.node_name or pod.has_ended)
+        for pod in owned
+    )
+
+
+def _is_settled(pod: Pod) -> bool:
+    return bool(pod.spec.node_name) and not pod.has_ended and not pod.metadata.deletion_timestamp
+
+
+def _from_template(workload: Workload) -> Pod:
+    template, named = workload.template, workload.metadata
+    metadata = replace(template.metadata, name=named.name, namespace=named.namespace)
+    spec = template.spec
+    if workload.kind == DAEMON_SET:
+        added = [(name, effect) for effect, names in _DAEMON_TOLERATIONS.items() for name in names]
+        added += [("network-unavailable", "NoSchedule")] * spec.host_network
+        tolerations = (
+            Toleration(key=_NODE_TAINT + name, operator="Exists", effect=effect) for name, effect in added
+        )
+        spec = replace(spec, tolerations=(*spec.tolerations, *tolerations))
+    return Pod(metadata, spec)

@@ -1,0 +1,200 @@
+"""The size that a pod is to get, and how to get there in one step or in two.
+
+Replicas that are alike and at rest share one Goal, so most of this is worked out once a workload.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from msgspec.structs import replace
+
+from kubeallot.answers.actions import patch_flags, patch_of
+from kubeallot.answers.sizes import REQUESTS, Field, Values, described, differing, rises, sizes_of, values_of
+from kubeallot.api.errors import Refusal
+from kubeallot.api.pod import Pod, PodStatus
+from kubeallot.api.requests import amounts, qos_class
+from kubeallot.apiserver.quota_usage import pod_usage
+from kubeallot.apiserver.rules import PodRules
+from kubeallot.kubelet.node_info import NodeUnits, demand
+from kubeallot.questions.plan.changes import AskedAmount, Change
+from kubeallot.questions.plan.policies import Policies
+from kubeallot.questions.resize.request import DEFAULT_CONTAINER_ANNOTATION
+
+# A workload has a few shapes at most, as during a rollout. More than that are not worth searching.
+_MOST_SHAPES = 8
+
+
+class StepSize:
+    """A size that a step asks for: the values that it sets, and the pod that the API server makes of it."""
+
+    def __init__(self, pod: Pod, values: Values, rules: PodRules) -> None:
+        self.values = values
+        self.sizes = sizes_of(values)
+        resized = rules.resize(pod, self.sizes.containers, self.sizes.pod_level)
+        self.resized = None if isinstance(resized, Refusal) else resized
+        self.demand: NodeUnits = demand(self.resized or pod)
+        self._pod = pod
+        self._release = rules.release
+
+    @cached_property
+    def patch(self) -> dict[str, Any]:
+        return patch_of(self._pod, self.sizes)
+
+    @cached_property
+    def patch_flags(self) -> str:
+        return patch_flags(self.patch)
+
+    @cached_property
+    def quota_growth(self) -> tuple[dict[str, int], dict[str, int]]:
+        """By a quota's keys: what the pod uses more while the resize is under way, and once it is done."""
+        resized = self.resized or self._pod
+        done = replace(resized, status=PodStatus(qos_class=qos_class(resized)))
+        before, during, after = (
+            amounts(pod_usage(each, self._release)) for each in (self._pod, resized, done)
+        )
+        return (
+            {key: amount - before.get(key, 0) for key, amount in during.items()},
+            {key: amount - before.get(key, 0) for key, amount in after.items()},
+        )
+
+
+class Route:
+    """From the size that the kubelet holds for a pod, which a pending resize sets apart from its spec."""
+
+    def __init__(self, goal: "Goal", allocated: Pod) -> None:
+        self._goal = goal
+        self.held = goal.in_spec if allocated is goal.pod else values_of(allocated)
+        self.changed = differing(goal.wanted, self.held)
+
+    @cached_property
+    def whole(self) -> StepSize:
+        goal = self._goal
+        values = self.changed | goal.direct.values
+        return goal.direct if values == goal.direct.values else StepSize(goal.pod, values, goal.rules)
+
+    @cached_property
+    def halfway(self) -> StepSize | None:
+        """All that falls, where the API server allows that and no container restarts in both steps."""
+        goal = self._goal
+        falling = [field for group in self._inseparable() if self._only_falls(group) for field in group]
+        # Falling limits can meet their requests and change the QoS class; requests alone cannot.
+        alone = [field for field in falling if field.requirement == REQUESTS and not self._restarts(field)]
+        for fields in (falling, alone):
+            if fields and len(fields) < len(self.changed):
+                size = self.held | {field: goal.wanted[field] for field in fields}
+                stop = StepSize(
+                    goal.pod, differing(size, self.held) | differing(size, goal.in_spec), goal.rules
+                )
+                if stop.resized:
+                    return stop
+        return None
+
+    @cached_property
+    def standstill(self) -> StepSize:
+        """The size that the pod holds, which withdraws a pending resize."""
+        goal = self._goal
+        return StepSize(goal.pod, differing(self.held, goal.in_spec), goal.rules)
+
+    def _inseparable(self) -> Iterator[list[Field]]:
+        restarting: dict[str, list[Field]] = {}
+        for field in self.changed:
+            if self._restarts(field):
+                restarting.setdefault(field.container, []).append(field)
+            else:
+                yield [field]
+        yield from restarting.values()
+
+    def _restarts(self, field: Field) -> bool:
+        containers = self._goal.pod.spec.all_containers
+        return any(
+            each.name == field.container and each.restarts_to_resize(field.resource) for each in containers
+        )
+
+    def _only_falls(self, fields: list[Field]) -> bool:
+        """Requests decide where there are any, since limits take no room on a node."""
+        deciding = [field for field in fields if field.requirement == REQUESTS] or fields
+        return all(field in self.held and not rises(field, self.changed, self.held) for field in deciding)
+
+
+class Goal:
+    def __init__(
+        self, pod: Pod, asks: Sequence[AskedAmount], policies: Policies, *, is_at_rest: bool
+    ) -> None:
+        # The first of the pods that share it.
+        self.pod = pod
+        self.rules = policies.rules(pod)
+        self.is_judged_alone = policies.judges_alone(pod)
+        self.is_at_rest = is_at_rest
+        self.in_spec = values_of(pod)
+        self.warnings = list(dict.fromkeys(text for ask in asks for text in ask.warnings))
+        self.assumptions = list(dict.fromkeys(text for ask in asks for text in ask.assumptions))
+        asked: Values = {}
+        for ask in asks:
+            if overruled := {field: asked[field] for field in differing(ask.values, asked) if field in asked}:
+                self.warnings.append(f"A later change overrules {described(overruled)}.")
+            asked |= ask.values
+        self.wanted = self.in_spec | asked
+        # One step, from the spec as it stands.
+        self.direct = StepSize(pod, differing(asked, self.in_spec), self.rules)
+        self._from_spec = Route(self, pod)
+
+    def route(self, pod: Pod, allocated: Pod) -> Route:
+        return self._from_spec if allocated is pod else Route(self, allocated)
+
+
+class Goals:
+    def __init__(self, policies: Policies) -> None:
+        self._policies = policies
+        self._known: dict[tuple[object, ...], list[tuple[object, list[AskedAmount], Goal]]] = {}
+
+    def of(self, pod: Pod, changes: Sequence[Change]) -> tuple[list[AskedAmount], Goal]:
+        """What each change asks of the pod, and what that adds up to."""
+        rules = self._policies.rules(pod)
+        if not is_at_rest(pod):
+            asks = [each.wish.ask(pod, self._policies) for each in changes]
+            return asks, Goal(pod, asks, self._policies, is_at_rest=False)
+        key = (
+            rules,
+            pod.metadata.namespace,
+            pod.spec.containers[0].image,
+            *[id(each.wish) for each in changes],
+        )
+        known, shape = self._known.setdefault(key, []), _shape(pod)
+        for other, asks, goal in known:
+            if other == shape:
+                return asks, goal
+        asks = [each.wish.ask(pod, self._policies) for each in changes]
+        goal = Goal(pod, asks, self._policies, is_at_rest=True)
+        known[:] = [(shape, asks, goal), *known[: _MOST_SHAPES - 1]]
+        return asks, goal
+
+
+def is_at_rest(pod: Pod) -> bool:
+    """Whether it is an ordinary pod, running at the size of its spec as far as its status shows."""
+    spec, status = pod.spec, pod.status
+    if (
+        status.phase != "Running"
+        or not spec.node_name
+        or spec.resources
+        or pod.is_mirror
+        or status.is_resizing
+    ):
+        return False
+    shown = {each.name: each for each in status.all_container_statuses}
+    # A pod that was written by hand may have no container statuses at all.
+    for container in spec.lasting_containers if shown else ():
+        own, size = shown.get(container.name), container.resources
+        if not (own and own.state.running and own.resources == size):
+            return False
+        if own.allocated_resources and own.allocated_resources != size.requests:
+            return False
+    return all(each.state.terminated or each.state.running for each in status.init_container_statuses)
+
+
+def _shape(pod: Pod) -> object:
+    """All that a wish, the API server or a sync reads of a pod at rest."""
+    spec = pod.spec
+    default = pod.metadata.annotations.get(DEFAULT_CONTAINER_ANNOTATION)
+    containers = spec.containers, spec.init_containers
+    return containers, spec.restart_policy, spec.overhead, spec.os, pod.status.qos_class, default

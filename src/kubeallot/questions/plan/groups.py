@@ -1,0 +1,134 @@
+"""Divides the resizes into groups that cannot affect each other, and measures each against its pools."""
+
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+
+import msgspec
+from msgspec.structs import replace
+
+from kubeallot.api.pod import INFEASIBLE, RESIZABLE
+from kubeallot.api.requests import in_node_units
+from kubeallot.questions.plan.goal import StepSize
+from kubeallot.questions.plan.matching import Wanted
+from kubeallot.questions.plan.ordering import SHRINK, Amounts, Move, ResizeStep, SharedCapacity, needs_of
+from kubeallot.questions.plan.policies import Policies
+from kubeallot.simulation.node import SimulatedNode
+from kubeallot.simulation.what_if import WhatIf
+
+
+class ResizeGroup(msgspec.Struct):
+    """The resizes of one node, or of several that a quota joins."""
+
+    members: list[Wanted] = []
+    # What is left in the quotas that could run out, and by UID those that cover each pod.
+    quota_left: Amounts = {}
+    quotas_of: dict[str, list[SharedCapacity]] = {}
+
+
+def groups_of(wanted: Sequence[Wanted], policies: Policies) -> list[ResizeGroup]:
+    """Members keep their order."""
+    left, quotas_of = _tight_quotas(wanted, policies)
+    leaders: dict[str | SharedCapacity, str | SharedCapacity] = {}
+
+    def leader(key: str | SharedCapacity) -> str | SharedCapacity:
+        while (above := leaders.get(key, key)) != key:
+            leaders[key] = leaders.get(above, above)
+            key = above
+        return key
+
+    for each in wanted:
+        for pool in quotas_of.get(each.pod.uid, ()):
+            leaders[leader(each.pod.spec.node_name)] = leader(pool)
+    groups: dict[str | SharedCapacity, ResizeGroup] = {}
+    for each in wanted:
+        key = leader(each.pod.spec.node_name)
+        group = groups.get(key) or groups.setdefault(key, ResizeGroup())
+        group.members.append(each)
+        if pools := quotas_of.get(each.pod.metadata.uid):
+            group.quotas_of[each.pod.uid] = pools
+            group.quota_left |= {pool: left[pool] for pool in pools}
+    return list(groups.values())
+
+
+def _tight_quotas(
+    wanted: Sequence[Wanted], policies: Policies
+) -> tuple[Amounts, dict[str, list[SharedCapacity]]]:
+    """A quota with room for all growth at once plays no part in the order."""
+    left: Amounts = {}
+    growth: Amounts = {}
+    covering: dict[str, list[SharedCapacity]] = {}
+    for each in wanted:
+        for (name, key), amount in policies.quota_left(each.pod).items():
+            pool = SharedCapacity(f"{each.pod.namespace}/{name}", key, is_quota=True)
+            during, _ = each.goal.direct.quota_growth
+            left[pool] = amount
+            growth[pool] = growth.get(pool, 0) + max(during.get(key, 0), 0)
+            covering.setdefault(each.pod.uid, []).append(pool)
+    tight = {pool: amount for pool, amount in left.items() if growth[pool] > max(amount, 0)}
+    quotas_of = {uid: [pool for pool in pools if pool in tight] for uid, pools in covering.items()}
+    return tight, {uid: pools for uid, pools in quotas_of.items() if pools}
+
+
+class PodMove(Move):
+    def __init__(self, wanted: Wanted, node: SimulatedNode | None, quotas: Sequence[SharedCapacity]) -> None:
+        pod = self.pod = wanted.pod
+        self.wanted = wanted
+        self.allocated = node.manager.as_allocated(pod) if node else pod
+        self.route = wanted.goal.route(pod, self.allocated)
+        is_pending = self.allocated is not pod
+        # A resize under way counts too: there is nothing to change, but something to wait for.
+        self.has_work = bool(self.route.whole.values) or (
+            not wanted.goal.is_at_rest and pod.status.is_resizing
+        )
+        self._node = node
+        self._held = node.manager.footprint(pod.metadata.uid) if node else {}
+        self._quotas = quotas
+        super().__init__(pod.spec.priority or 0, *self._measure(self.route.whole), is_pending=is_pending)
+
+    def stop(self, leg: ResizeStep["PodMove"]) -> StepSize:
+        if leg.part != SHRINK:
+            return self.route.whole
+        is_withdrawal = self.is_pending and leg is self.withdrawal
+        return self.route.standstill if is_withdrawal else self.route.halfway or self.route.whole
+
+    @cached_property
+    def withdrawal(self) -> ResizeStep["PodMove"]:
+        """Takes a pending resize out of the queue, so that it takes no room at a size that nobody wants."""
+        return ResizeStep(self, SHRINK, *self._measure(self.route.standstill))
+
+    def first_half(self) -> tuple[Amounts, Amounts] | None:
+        """A resize that can never be done is not begun."""
+        halfway, resized = self.route.halfway, self.route.whole.resized
+        if halfway is None or resized is None:
+            return None
+        if self._node:
+            refusal = self._node.manager.preview(replace(self.pod, spec=resized.spec))
+            if refusal and refusal.reason == INFEASIBLE:
+                return None
+        return self._measure(halfway)
+
+    def _measure(self, stop: StepSize) -> tuple[Amounts, Amounts]:
+        node, held = self.pod.spec.node_name, self._held
+        takes = {pool: stop.demand.get(name, 0) - held.get(name, 0) for name, pool in _pools_of(node)}
+        if not self._quotas:
+            return takes, takes
+        during, after = (
+            {pool: each.get(pool.resource, 0) for pool in self._quotas} for each in stop.quota_growth
+        )
+        return takes | after, takes | needs_of(during)
+
+
+@lru_cache(maxsize=16)
+def _pools_of(node: str) -> list[tuple[str, SharedCapacity]]:
+    """Each with its resource. A pod that is on no node has none."""
+    return [(resource, SharedCapacity(node, resource)) for resource in RESIZABLE if node]
+
+
+def free_room(what_if: WhatIf, nodes: Sequence[str]) -> Amounts:
+    free = {}
+    for name in nodes:
+        node = what_if.node(name)
+        allocatable, used = node.setup.node.status.allocatable, node.manager.used()
+        for resource, pool in _pools_of(name):
+            free[pool] = in_node_units(resource, allocatable[resource].milli) - used.get(resource, 0)
+    return free

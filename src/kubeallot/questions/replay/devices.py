@@ -1,0 +1,162 @@
+"""Plays a device scenario: objects, then pods that are scheduled and deleted."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from kubeallot.api.codec import Model, from_plain
+from kubeallot.api.errors import InputError, Refusal
+from kubeallot.api.node import Node
+from kubeallot.api.pod import Pod
+from kubeallot.api.release import Release
+from kubeallot.apiserver.devices.admission import admit, layout_warnings
+from kubeallot.apiserver.rules import PodRules
+from kubeallot.dra.cluster_devices import ClusterDevices
+from kubeallot.dra.gates import gates_missed
+from kubeallot.dra.objects import DeviceResult, DraObject, Namespaced, ResourceClaim
+from kubeallot.dra.reading import KINDS, Plain, as_v1
+from kubeallot.dra.selectors import SelectorUnavailable
+from kubeallot.simulation.scheduling_cycle import Binding, Scheduler
+
+_VERBS = ("schedule", "delete", "apply")
+
+
+class _Scenario(Model, frozen=True, forbid_unknown_fields=True):
+    objects: list[Plain] = []
+    steps: list[Plain] = []
+    # These two have gone into the release.
+    version: Any = None
+    feature_gates: dict[str, bool] = {}
+
+
+def replay_devices(scenario: Plain, release: Release) -> Plain:
+    """A malformed scenario is an InputError. What the API server would refuse in a step is its `error`."""
+    shape = from_plain(scenario, _Scenario)
+    if None in (written := scenario.get("steps") or []):
+        raise InputError("the step is empty", field=f"steps[{written.index(None)}]")
+    steps = [_verb_of(step, f"steps[{index}]") for index, step in enumerate(shape.steps)]
+    player = _Player(release)
+    for index, item in enumerate(shape.objects):
+        try:
+            player.apply(item)
+        except InputError as error:
+            raise error.within(subject=f"objects[{index}]") from None
+    return {
+        "steps": [player.play(verb, content) for verb, content in steps],
+        "warnings": list(dict.fromkeys(player.warnings)),
+        "assumptions": list(dict.fromkeys(player.assumptions)),
+    }
+
+
+def _verb_of(step: Plain, place: str) -> tuple[str, Any]:
+    if len(step) != 1 or not step.keys() <= set(_VERBS):
+        raise InputError(f"a step has exactly one of {', '.join(_VERBS)}", field=place)
+    ((verb, content),) = step.items()
+    if not isinstance(content, str if verb == "delete" else dict):
+        raise InputError(f"expected {'a name' if verb == 'delete' else 'an object'}", field=f"{place}.{verb}")
+    if verb == "apply":
+        _kind_of(step[verb], f"{place}.apply.kind")
+    return verb, content
+
+
+def _kind_of(item: Plain, place: str) -> str:
+    kind, known = str(item.get("kind", "")), ("Node", *KINDS)
+    if kind not in known:
+        raise InputError(
+            f'"{kind}" is not a kind of a device scenario', field=place, hint=f"use {', '.join(known)}"
+        )
+    return kind
+
+
+class _Player:
+    def __init__(self, release: Release) -> None:
+        self.warnings: list[str] = []
+        self.assumptions: list[str] = []
+        self._release = release
+        self._devices = ClusterDevices(release)
+        self._scheduler = Scheduler(self._devices)
+        self._rules = PodRules(release)
+        self._stored: dict[tuple[str, str], DraObject] = {}
+        # By the name that a step gives them, with their nodes.
+        self._pods: dict[str, tuple[Pod, str]] = {}
+
+    def play(self, verb: str, content: Any) -> Plain:
+        binding, error = Binding(None), None
+        try:
+            if verb == "schedule":
+                binding = self._schedule(content)
+            elif verb == "delete":
+                self._delete(content)
+            else:
+                self.apply(content)
+        except SelectorUnavailable:
+            raise
+        except InputError as refused:
+            error = str(refused)
+        self.warnings += binding.warnings
+        self.assumptions += binding.assumptions
+        claims = {
+            _short(key): [_device(result) for result in claim.status.allocation.devices.results]
+            for key, claim in sorted(self._devices.claims.items())
+            if claim.status.allocation is not None
+        }
+        return {"error": error, "node": binding.node, "message": binding.message, "claims": claims}
+
+    def apply(self, plain: Plain) -> None:
+        """Create or replace. A claim's status is the scheduler's, so it is neither taken nor lost."""
+        kind = _kind_of(plain, "kind")
+        if kind == "Node":
+            self._put_node(from_plain(plain, Node))
+            return
+        for gate in sorted(gates_missed(kind, as_v1(kind, plain), self._release)):
+            self.warnings.append(
+                f"The gate {gate} is off, so the API server drops the fields that belong to it."
+            )
+        key = kind, from_plain(plain, Namespaced).full_name
+        item = admit(kind, plain, self._release, self._stored.get(key))
+        if isinstance(item, Refusal):
+            raise InputError(item.message)
+        self._stored[key] = item
+        self.warnings += layout_warnings(item, self._release)
+        if not (isinstance(item, ResourceClaim) and item.full_name in self._devices.claims):
+            self._devices.put(item)
+
+    def _put_node(self, node: Node) -> None:
+        if not node.name:
+            raise InputError("a Node needs a name", field="metadata.name")
+        if known := self._scheduler.nodes.get(node.name):
+            node = replace(node, status=known.status)  # Replacing an object leaves its status.
+        elif not node.status.allocatable:
+            node = replace(node, status=replace(node.status, allocatable=node.status.capacity))
+        self._scheduler.put_node(node)
+
+    def _schedule(self, manifest: Plain) -> Binding:
+        pod = self._rules.create(manifest)
+        if isinstance(pod, Refusal):
+            raise InputError(pod.message)
+        name = pod.name or f"{pod.metadata.generate_name}{len(self._pods)}"
+        pod = replace(pod, metadata=replace(pod.metadata, name=name, uid=f"{pod.namespace}/{name}"))
+        if _short(pod.full_name) in self._pods:
+            raise InputError(f'pods "{name}" already exists')
+        binding = self._scheduler.schedule(pod)
+        if binding.node is not None:
+            self._pods[_short(pod.full_name)] = pod, binding.node
+        return binding
+
+    def _delete(self, name: str) -> None:
+        if _short(name) not in self._pods:
+            raise InputError(f'pods "{name}" not found')
+        self._scheduler.remove(*self._pods.pop(_short(name)))
+
+
+def _short(full_name: str) -> str:
+    return full_name.removeprefix("default/")
+
+
+def _device(result: DeviceResult) -> Plain:
+    shown: Plain = {"request": result.request, **result.device_id._asdict()}
+    if result.admin_access:
+        shown["adminAccess"] = True
+    if result.consumed_capacity:
+        shown["consumedCapacity"] = {name: str(amount) for name, amount in result.consumed_capacity.items()}
+    return shown

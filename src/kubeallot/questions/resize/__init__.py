@@ -1,0 +1,1 @@
+"""What happens to an in-place resize, why, and what would help."""

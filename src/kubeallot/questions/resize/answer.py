@@ -1,0 +1,147 @@
+"""What happens to a resize, why, and what would help."""
+
+from collections.abc import Iterator, Sequence
+
+from kubeallot.answers import warnings as surprises
+from kubeallot.answers.assignments import assignments_view
+from kubeallot.answers.results import Result
+from kubeallot.answers.sizes import Values, differing, flattened, value_changes, values_of
+from kubeallot.api.errors import InputError
+from kubeallot.api.pod import CPU, MEMORY, Pod
+from kubeallot.api.selector_syntax import parse_label_selector
+from kubeallot.kubelet.node_info import demand
+from kubeallot.questions.assumptions import node_assumptions, node_warnings, resize_assumptions
+from kubeallot.questions.resize.explain import explain
+from kubeallot.questions.resize.request import Amount, ResizeRequest, patch_values
+from kubeallot.questions.targets import Target, find_pods
+from kubeallot.remedies.choose import RemedyBudget
+from kubeallot.simulation.cluster import Cluster
+from kubeallot.simulation.resizes import Patch, ResizeOutcome, Sizes, Verdict
+from kubeallot.simulation.what_if import WhatIf
+from kubeallot.topology.machine import Assignments
+
+
+def resize(
+    cluster: Cluster,
+    target: str | None,
+    *,
+    namespace: str | None = "default",
+    selector: str | None = None,
+    container: str | None = None,
+    cpu: Amount | None = None,
+    memory: Amount | None = None,
+    cpu_limit: Amount | None = None,
+    memory_limit: Amount | None = None,
+    patch: object = None,
+    memory_usage: Amount | None = None,
+) -> list[Result]:
+    """One result for each pod of `target`, such as `web-0` or `deploy/web`. No namespace means all."""
+    requests, limits = {CPU: cpu, MEMORY: memory}, {CPU: cpu_limit, MEMORY: memory_limit}
+    request = ResizeRequest.of(container, requests, limits, patch, memory_usage)
+    labels = parse_label_selector(selector) if selector else None
+    pods = find_pods(cluster.snapshot, Target.parse(target) if target else None, namespace, labels)
+    return resize_pods(cluster, pods, request)
+
+
+def resize_pods(cluster: Cluster, pods: Sequence[Pod], request: ResizeRequest) -> list[Result]:
+    """The pods are resized one after another, so those on one node compete."""
+    for pod in pods:
+        _check_node(cluster, pod)
+    what_if = WhatIf(cluster, {pod.uid: usage for pod in pods if (usage := request.usage_for(pod))})
+    allocated = {pod.uid: held_by(what_if, pod) for pod in pods}
+    changes = {pod.uid: request.change_for(pod) for pod in pods}
+    for pod in pods:
+        what_if.resize(pod, changes[pod.uid][0])
+    results, budget = [], RemedyBudget()
+    notes = {node: node_notes(what_if, node) for node in {pod.spec.node_name for pod in pods}}
+    for pod in pods:
+        (change, warnings, assumptions), outcome = changes[pod.uid], what_if.outcome(pod)
+        asked = _asked(pod, change, outcome)
+        result = result_of(what_if, allocated[pod.uid], asked, outcome)
+        budget.add_to(result, what_if, pod, asked, outcome)
+        general_warnings, general_assumptions = notes[result.node]
+        result.warnings = [*warnings, *result.warnings, *general_warnings]
+        result.assumptions = [*assumptions, *result.assumptions, *general_assumptions]
+        results.append(result)
+    return results
+
+
+def _check_node(cluster: Cluster, pod: Pod) -> None:
+    try:
+        if pod.spec.node_name:
+            cluster.node(pod.spec.node_name)
+    except InputError as error:
+        raise error.within(subject=f"Pod {pod.full_name}", field="spec.nodeName") from None
+
+
+def held_by(what_if: WhatIf, pod: Pod) -> Pod:
+    """The pod at the size that its kubelet has allocated."""
+    return what_if.node(pod.spec.node_name).manager.as_allocated(pod) if pod.spec.node_name else pod
+
+
+def _asked(pod: Pod, change: Sizes | Patch, outcome: ResizeOutcome) -> Values:
+    if outcome.verdict is not Verdict.REFUSED:
+        return differing(values_of(outcome.pod), values_of(pod))
+    values = patch_values(change) if isinstance(change, Patch) else flattened(change)
+    names = {"", *(container.name for container in pod.spec.all_containers)}
+    return {field: amount for field, amount in values.items() if field.container in names}
+
+
+def result_of(what_if: WhatIf, allocated: Pod, asked: Values, outcome: ResizeOutcome) -> Result:
+    """Without remedies, and without the notes that hold for the whole node."""
+    pod, node = outcome.pod, outcome.pod.spec.node_name
+    pins = what_if.node(node).manager.pins(pod.uid) if node else {}
+    cluster = what_if.cluster
+    return Result(
+        namespace=pod.namespace,
+        pod=pod.name,
+        node=node,
+        verdict=outcome.verdict,
+        reason=outcome.reason,
+        message=outcome.message,
+        explanation=explain(what_if, outcome),
+        release=str(cluster.release(node) if node else cluster.api_release(node)),
+        changes=list(value_changes(values_of(allocated), values_of(pod) | asked)),
+        restarts=list(outcome.restarts),
+        preempts=[victim.full_name for victim in outcome.victims],
+        containers={
+            each.name: assignments_view(pins.get(each.name, Assignments()))
+            for each in pod.spec.lasting_containers
+        },
+        warnings=list(resize_warnings(what_if, allocated, outcome)),
+        assumptions=resize_assumptions(what_if, allocated, outcome),
+    )
+
+
+def node_notes(what_if: WhatIf, node: str) -> tuple[Sequence[str], Sequence[str]]:
+    """The warnings and the assumptions that hold for every resize on the node."""
+    cluster = what_if.cluster
+    return node_warnings(cluster, node) if node else cluster.api_release(node).warnings, [
+        *(node_assumptions(cluster, node) if node else ()),
+        *what_if.rules(node).assumptions,
+        *cluster.snapshot.assumptions,
+    ]
+
+
+def resize_warnings(what_if: WhatIf, allocated: Pod, outcome: ResizeOutcome) -> Iterator[str]:
+    pod = outcome.pod
+    if outcome.verdict is Verdict.REFUSED:
+        return
+    if not pod.spec.node_name:
+        yield "The pod is on no node yet, so no kubelet decides; the scheduler will place it at its new size."
+        return
+    if allocated.has_ended or pod.metadata.deletion_timestamp:
+        yield f"The pod {'has ended' if allocated.has_ended else 'is terminating'}, so only its spec changes."
+        return
+    node = what_if.node(pod.spec.node_name)
+    if outcome.restarts:
+        yield surprises.restart_warning(pod, outcome.restarts)
+    if outcome.victims:
+        yield surprises.preemption_warning(outcome.victims)
+    if outcome.verdict in (Verdict.STUCK, Verdict.DEFERRED):
+        yield from surprises.fractional_warnings(pod)
+    if outcome.verdict is Verdict.DEFERRED:
+        yield from surprises.endless_wait_warnings(node, pod)
+        yield from surprises.later_stuck_warnings(node, allocated, pod)
+    elif outcome.verdict is not Verdict.INFEASIBLE and node.manager.pending:
+        yield from surprises.taken_room_warnings(node, pod, surprises.growth(demand(allocated), demand(pod)))

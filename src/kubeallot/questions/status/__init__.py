@@ -1,0 +1,1 @@
+"""What each node has allocatable, requested and free, and which resizes are open there."""

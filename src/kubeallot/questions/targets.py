@@ -1,0 +1,143 @@
+"""Finds the pods that a name such as `web-0` or `deploy/web` stands for."""
+
+import re
+from collections.abc import Iterable
+
+import msgspec
+
+from kubeallot.api.errors import InputError, not_found
+from kubeallot.api.pod import Pod
+from kubeallot.api.selectors import LabelSelector
+from kubeallot.simulation.snapshot import Snapshot
+
+POD = "Pod"
+_SHORT_NAMES = {
+    POD: "po",
+    "Deployment": "deploy",
+    "StatefulSet": "sts",
+    "DaemonSet": "ds",
+    "ReplicaSet": "rs",
+    "ReplicationController": "rc",
+    "Job": "job",
+    "CronJob": "cj",
+}
+_KINDS = {
+    name: kind for kind, short in _SHORT_NAMES.items() for name in (short, kind.lower(), f"{kind.lower()}s")
+}
+_CRON_RUN = re.compile(r"(.+)-[0-9]{8,}")
+
+
+class Target(msgspec.Struct, frozen=True):
+    kind: str
+    name: str
+
+    @staticmethod
+    def parse(text: str) -> "Target":
+        """`NAME` or `KIND/NAME`, with the kind spelled in any of kubectl's ways."""
+        written, slash, name = text.partition("/")
+        if not slash:
+            return Target(POD, text)
+        kind = _KINDS.get(written.lower().partition(".")[0])
+        if kind is None or not name or "/" in name:
+            hint = "write NAME, pod/NAME, deploy/NAME, sts/NAME or ds/NAME, and the namespace with -n"
+            raise InputError(f'"{text}" names no pod or workload', hint=hint)
+        return Target(kind, name)
+
+    def __str__(self) -> str:
+        return f"{_SHORT_NAMES.get(self.kind, self.kind.lower()) if self.kind != POD else 'pod'}/{self.name}"
+
+
+class Ownership:
+    """Follows pods up to their controllers, through ReplicaSets and Jobs that the snapshot may lack."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._owner_of = {
+            (each.metadata.namespace, each.kind, each.metadata.name): each.metadata.controller
+            for each in snapshot.workloads
+        }
+
+    def targets_of(self, pod: Pod) -> list[Target]:
+        """Its controller, then that one's."""
+        owner = pod.metadata.controller
+        if owner is None:
+            return []
+        direct, key = Target(owner.kind, owner.name), (pod.namespace, owner.kind, owner.name)
+        if key in self._owner_of:
+            above = self._owner_of[key]
+            return [direct, Target(above.kind, above.name)] if above else [direct]
+        if owner.kind == "ReplicaSet" and (revision := pod.metadata.labels.get("pod-template-hash")):
+            return [direct, Target("Deployment", owner.name.removesuffix(f"-{revision}"))]
+        if owner.kind == "ReplicaSet" and "-" in owner.name:
+            return [direct, Target("Deployment", owner.name.rpartition("-")[0])]
+        if owner.kind == "Job" and (run := _CRON_RUN.fullmatch(owner.name)):
+            return [direct, Target("CronJob", run[1])]
+        return [direct]
+
+    def pods_of(self, target: Target, pods: Iterable[Pod]) -> list[Pod]:
+        """A pod with no controller at all counts where the workload's selector picks it."""
+        selectors = {
+            each.metadata.namespace: each.selector
+            for each in self._snapshot.workloads
+            if (each.kind, each.metadata.name) == (target.kind, target.name) and each.selector
+        }
+
+        def belongs(pod: Pod) -> bool:
+            if pod.metadata.controller is None and pod.namespace in selectors:
+                return selectors[pod.namespace].matches(pod.metadata.labels)
+            return target in self.targets_of(pod)
+
+        return [pod for pod in pods if belongs(pod)]
+
+
+def find_pods(
+    snapshot: Snapshot, target: Target | None, namespace: str | None, selector: LabelSelector | None = None
+) -> list[Pod]:
+    """In order of name. A namespace of None is all of them. Only a pod named itself may have ended."""
+    in_scope = [pod for pod in snapshot.pods.values() if namespace in (None, pod.namespace)]
+    found = _named(snapshot, target, in_scope) if target else in_scope
+    if target and not found:
+        raise _missing(snapshot, target, namespace, in_scope)
+    if target is None or target.kind != POD:
+        found = [pod for pod in found if not pod.has_ended and not pod.metadata.deletion_timestamp]
+    found = [pod for pod in found if selector is None or selector.matches(pod.metadata.labels)]
+    if not found:
+        where = f' in namespace "{namespace}"' if namespace else ""
+        what = "matches the selector" if selector else f"belongs to {target}"
+        raise InputError(f"no running or pending pod{where} {what}")
+    return sorted(found, key=lambda pod: (pod.namespace, pod.name))
+
+
+def _named(snapshot: Snapshot, target: Target, pods: Iterable[Pod]) -> list[Pod]:
+    if target.kind == POD:
+        return [pod for pod in pods if pod.name == target.name]
+    return Ownership(snapshot).pods_of(target, pods)
+
+
+def _missing(snapshot: Snapshot, target: Target, namespace: str | None, in_scope: list[Pod]) -> InputError:
+    ownership = Ownership(snapshot)
+    workloads = {owner for pod in in_scope for owner in ownership.targets_of(pod)}
+    workloads |= {
+        Target(each.kind, each.metadata.name)
+        for each in snapshot.workloads
+        if namespace in (None, each.metadata.namespace)
+    }
+    if target in workloads:
+        return InputError(f"{target} has no pods")
+    if target.kind == POD:
+        error = not_found("pod", target.name, (pod.name for pod in in_scope))
+    else:
+        error = not_found(
+            target.kind, target.name, (each.name for each in workloads if each.kind == target.kind)
+        )
+    error.problem += f' in namespace "{namespace}"' if namespace else ""
+    if elsewhere := sorted({pod.namespace for pod in _named(snapshot, target, snapshot.pods.values())}):
+        error.hint = f"did you mean {target.name} with -n {' or -n '.join(elsewhere[:3])}?"
+    elif namesakes := sorted(str(each) for each in workloads if each.name == target.name):
+        error.hint = (
+            f"{error.hint}; " * bool(error.hint) + f"for the workload, write {' or '.join(namesakes)}"
+        )
+    elif not error.hint:
+        others = not_found("pod", target.name, (pod.name for pod in snapshot.pods.values())).hint
+        error.hint = f"in other namespaces, {others}" if others and target.kind == POD else ""
+    return error

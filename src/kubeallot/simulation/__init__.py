@@ -1,0 +1,1 @@
+"""A cluster whose components are wired together, so that a question can try something on it."""

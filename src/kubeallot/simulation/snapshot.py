@@ -1,0 +1,62 @@
+"""Everything that is known of a cluster at one moment."""
+
+from enum import StrEnum
+
+import msgspec
+
+from kubeallot.api.documents import Document
+from kubeallot.api.kubelet_config import KubeletConfig
+from kubeallot.api.node import Node
+from kubeallot.api.pod import Pod
+from kubeallot.api.workload import Workload
+from kubeallot.checkpoint.states import State
+from kubeallot.topology.machine import Machine, PluginDevices
+
+
+class PinSource(StrEnum):
+    """What tells of pins where a checkpoint is missing, as an answer names it."""
+
+    POD_RESOURCES = "podresources"
+    ANNOTATIONS = "pods' annotations"
+
+
+class NodeFiles(msgspec.Struct, frozen=True):
+    """What is known of a node beyond its Node object. None means unknown."""
+
+    config: KubeletConfig | None = None
+    machine: Machine | None = None
+    devices: PluginDevices | None = None
+    # From checkpoints; else what podresources or a fleet's annotations say, put in the same form.
+    states: tuple[State, ...] = ()
+    # Bytes in use, by pod UID, then container name.
+    memory_usage: dict[str, dict[str, int]] = {}
+    # The metrics API's working set leaves out page cache, which the kubelet's check counts.
+    usage_is_lower_bound: bool = False
+    assumptions: tuple[str, ...] = ()
+    # The kinds among `states` that come from no checkpoint.
+    rebuilt_from: dict[type[State], PinSource] = {}
+
+    def with_rebuilt(self, states: tuple[State, ...], source: PinSource) -> "NodeFiles":
+        sources = self.rebuilt_from | {type(state): source for state in states}
+        return msgspec.structs.replace(self, states=self.states + states, rebuilt_from=sources)
+
+    def assuming(self, *assumptions: str) -> "NodeFiles":
+        return msgspec.structs.replace(self, assumptions=self.assumptions + assumptions)
+
+
+class Snapshot(msgspec.Struct):
+    nodes: dict[str, Node] = {}
+    # By `namespace/name`. Each has a namespace and a UID.
+    pods: dict[str, Pod] = {}
+    workloads: list[Workload] = []
+    # By kind: LimitRange, ResourceQuota, PriorityClass, RuntimeClass, Namespace, the DRA kinds,
+    # VerticalPodAutoscaler and NodeResourceTopology.
+    documents: dict[str, list[Document]] = {}
+    node_files: dict[str, NodeFiles] = {}
+    # The API server's gitVersion, where known.
+    server_version: str = ""
+    # The namespace of the kubectl context, for a live cluster.
+    default_namespace: str = ""
+    # What reading could not settle, for every answer to list.
+    assumptions: list[str] = []
+    warnings: list[str] = []

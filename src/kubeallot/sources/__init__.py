@@ -1,1 +1,0 @@
-"""Reading files and live clusters."""

@@ -1,8 +1,0 @@
-import pytest
-
-from tests.advice.fit.snapshots import Folder
-
-
-@pytest.fixture
-def folder(tmp_path):
-    return Folder(tmp_path)

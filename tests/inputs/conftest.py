@@ -1,0 +1,3 @@
+from tests.inputs.shop import shop
+
+__all__ = ["shop"]

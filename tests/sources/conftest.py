@@ -1,3 +1,0 @@
-from tests.sources.shop import shop
-
-__all__ = ["shop"]
