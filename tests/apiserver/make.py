@@ -7,6 +7,7 @@ from kubeallot.api.documents import Document
 from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod, PodStatus, Resources
 from kubeallot.api.release import Release
+from kubeallot.api.store import ObjectStore
 from kubeallot.apiserver.rules import PodRules
 
 
@@ -17,7 +18,7 @@ def rules(*objects, version="1.34", gates=None, **options):
             nodes[plain["metadata"]["name"]] = from_plain(plain, Node)
         else:
             documents.setdefault(plain["kind"], []).append(Document(plain["kind"], plain, "policy.yaml"))
-    return PodRules(Release.of(version, gates), nodes, documents, **options)
+    return PodRules(Release.of(version, gates), nodes, ObjectStore(documents), **options)
 
 
 def api_object(kind, name, **fields):

@@ -16,6 +16,7 @@ from kubeallot.api.documents import Document
 from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import Pod
 from kubeallot.api.release import Release
+from kubeallot.api.store import ObjectStore
 from kubeallot.apiserver.rules import Cause, PodRules
 from tests.apiserver.generate import CLASSES, Generator
 from tests.real_cluster import MERGE_PATCH, ApiError, eventually
@@ -98,7 +99,7 @@ class Comparison:
 
     def rules(self, space):
         quotas = listed(self.server, "ResourceQuota", f"{space}/resourcequotas")
-        return PodRules(self.release, documents=self.documents | quotas)
+        return PodRules(self.release, objects=ObjectStore(self.documents | quotas))
 
     def check(self, ours, real, *request):
         if isinstance(ours, Refusal):

@@ -17,7 +17,7 @@ from tests.inputs.objects import deployment, listed, node, pod, read, running, w
 from tests.recorded import load
 
 ITEMS = [node("n1"), running("a"), running("b", "batch"), deployment("web")]
-SERVICE = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": {"ports": [{}]}}
+SERVICE = {"apiVersion": "v1", "kind": "Endpoints", "metadata": {"name": "web"}, "spec": {"ports": [{}]}}
 NAMESAKE = {"apiVersion": "longhorn.io/v1beta2", "kind": "Node", "metadata": {"name": "n9"}}
 
 

@@ -11,3 +11,14 @@ class Document(msgspec.Struct, frozen=True):
     kind: str
     plain: dict[str, Any]
     file: str = ""
+
+    @property
+    def name(self) -> str:
+        return self._metadata("name")
+
+    @property
+    def namespace(self) -> str:
+        return self._metadata("namespace")
+
+    def _metadata(self, field: str) -> str:
+        return str((self.plain.get("metadata") or {}).get(field) or "")

@@ -61,8 +61,32 @@ PLACEMENT = (
         version="v1alpha2",
     ),
 )
+STORAGE = (
+    Kind("PersistentVolumeClaim", "", "persistentvolumeclaims"),
+    Kind("PersistentVolume", "", "persistentvolumes", namespaced=False),
+    Kind("StorageClass", "storage.k8s.io", "storageclasses", namespaced=False),
+    Kind("CSINode", "storage.k8s.io", "csinodes", namespaced=False),
+    Kind("CSIDriver", "storage.k8s.io", "csidrivers", namespaced=False),
+    Kind("CSIStorageCapacity", "storage.k8s.io", "csistoragecapacities"),
+    Kind("VolumeAttachment", "storage.k8s.io", "volumeattachments", namespaced=False),
+)
+# The scheduler spreads the pods of a Service by default.
+SERVICE = Kind("Service", "", "services")
+DISRUPTION_BUDGET = Kind("PodDisruptionBudget", "policy", "poddisruptionbudgets")
+HORIZONTAL_AUTOSCALER = Kind(
+    "HorizontalPodAutoscaler", "autoscaling", "horizontalpodautoscalers", version="v2"
+)
 # Those that a Snapshot keeps as plain JSON.
-DOCUMENTS = (*POLICIES, *PLACEMENT, AUTOSCALER, POD_METRICS)
+DOCUMENTS = (
+    *POLICIES,
+    *PLACEMENT,
+    *STORAGE,
+    SERVICE,
+    DISRUPTION_BUDGET,
+    HORIZONTAL_AUTOSCALER,
+    AUTOSCALER,
+    POD_METRICS,
+)
 
 KINDS = {kind.name: kind for kind in (NODE, POD, *WORKLOADS, *DOCUMENTS)}
 

@@ -23,12 +23,18 @@ class NodeSystemInfo(Model, frozen=True):
     swap: Swap | None = None
 
 
+class ContainerImage(Model, frozen=True):
+    names: tuple[str, ...] = ()
+    size_bytes: int = 0
+
+
 class NodeStatus(Model, frozen=True):
     capacity: ResourceList = {}
     allocatable: ResourceList = {}
     conditions: tuple[Condition, ...] = ()
     node_info: NodeSystemInfo = NodeSystemInfo()
     declared_features: tuple[str, ...] = ()
+    images: tuple[ContainerImage, ...] = ()
 
 
 class Node(Model, frozen=True):

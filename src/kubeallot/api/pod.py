@@ -2,10 +2,12 @@
 
 from operator import attrgetter
 
+from kubeallot.api.affinity import Affinity, TopologySpreadConstraint
 from kubeallot.api.codec import Model
 from kubeallot.api.meta import Condition, Metadata
 from kubeallot.api.quantity import Quantity
-from kubeallot.api.selectors import NodeSelector, Toleration, has_labels
+from kubeallot.api.selectors import Toleration, has_labels
+from kubeallot.api.volume import Volume
 
 CPU = "cpu"
 MEMORY = "memory"
@@ -86,26 +88,6 @@ class Container(Model, frozen=True):
         )
 
 
-class NodeAffinity(Model, frozen=True):
-    required_during_scheduling_ignored_during_execution: NodeSelector | None = None
-
-
-class Present(Model, frozen=True):
-    """A block that is not modelled; only that it is there matters."""
-
-
-class Affinity(Model, frozen=True):
-    node_affinity: NodeAffinity | None = None
-    pod_affinity: Present | None = None
-    pod_anti_affinity: Present | None = None
-
-
-class Volume(Model, frozen=True):
-    name: str = ""
-    persistent_volume_claim: Present | None = None
-    ephemeral: Present | None = None
-
-
 class SchedulingGate(Model, frozen=True):
     name: str = ""
 
@@ -136,13 +118,14 @@ class PodSpec(Model, frozen=True):
     node_selector: dict[str, str] = {}
     affinity: Affinity | None = None
     tolerations: tuple[Toleration, ...] = ()
-    topology_spread_constraints: tuple[Present, ...] = ()
+    topology_spread_constraints: tuple[TopologySpreadConstraint, ...] = ()
     volumes: tuple[Volume, ...] = ()
     os: PodOS | None = None
     host_network: bool = False
     resource_claims: tuple[PodClaim, ...] = ()
     scheduler_name: str = DEFAULT_SCHEDULER
     scheduling_gates: tuple[SchedulingGate, ...] = ()
+    preemption_policy: str = ""
 
     @property
     def all_containers(self) -> tuple[Container, ...]:
@@ -200,6 +183,8 @@ class PodStatus(Model, frozen=True):
     allocated_resources: ResourceList = {}
     resources: Resources | None = None
     resource_claim_statuses: tuple[PodClaim, ...] = ()
+    start_time: str | None = None
+    nominated_node_name: str = ""
 
     @property
     def all_container_statuses(self) -> tuple[ContainerStatus, ...]:

@@ -14,3 +14,8 @@ class Workload(Model, frozen=True):
     template: Pod
     selector: LabelSelector | None = None
     replicas: int | None = None
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        """Its kind, namespace and name."""
+        return self.kind, self.metadata.namespace or "default", self.metadata.name

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from kubeallot.api.codec import Model
 from kubeallot.api.pod import CRITICAL_PRIORITY, PodSpec, ResourceList
 from kubeallot.api.selectors import Toleration
+from kubeallot.api.store import ApiObject, ObjectStore
 from kubeallot.apiserver.assumptions import Assumptions
 from kubeallot.apiserver.defaults import rounded
-from kubeallot.apiserver.documents import Catalogue, Policy
 from kubeallot.apiserver.refusals import Cause, Fault, fault, quoted
 
 _SYSTEM_PRIORITIES = {
@@ -19,7 +19,7 @@ _SYSTEM_PRIORITIES = {
 }
 
 
-class PriorityClass(Policy, frozen=True):
+class PriorityClass(ApiObject, frozen=True):
     value: int = 0
     global_default: bool = False
 
@@ -33,20 +33,18 @@ class Scheduling(Model, frozen=True):
     tolerations: tuple[Toleration, ...] = ()
 
 
-class RuntimeClass(Policy, frozen=True):
+class RuntimeClass(ApiObject, frozen=True):
     overhead: Overhead = Overhead()
     scheduling: Scheduling = Scheduling()
 
 
-def with_priority(
-    spec: PodSpec, classes: Catalogue[PriorityClass], assumptions: Assumptions
-) -> PodSpec | Fault:
-    values = {each.name: each.value for each in classes.of()}
+def with_priority(spec: PodSpec, objects: ObjectStore, assumptions: Assumptions) -> PodSpec | Fault:
+    values = {each.name: each.value for each in objects.of(PriorityClass)}
     # Every cluster has the system classes, so a list without them is only a part.
     is_whole_list = not values.keys().isdisjoint(_SYSTEM_PRIORITIES)
     if spec.priority is not None and not is_whole_list:
         return spec
-    defaults = (each.name for each in classes.of() if each.global_default)
+    defaults = (each.name for each in objects.of(PriorityClass) if each.global_default)
     name = spec.priority_class_name or min(defaults, key=values.__getitem__, default="")
     priority = {"": 0, **_SYSTEM_PRIORITIES, **values}.get(name)
     if priority is None and is_whole_list:
@@ -63,14 +61,12 @@ def with_priority(
     return replace(spec, priority=priority, priority_class_name=name)
 
 
-def with_runtime(
-    spec: PodSpec, classes: Catalogue[RuntimeClass], assumptions: Assumptions
-) -> PodSpec | Fault:
+def with_runtime(spec: PodSpec, objects: ObjectStore, assumptions: Assumptions) -> PodSpec | Fault:
     name = spec.runtime_class_name
     if not name:
         return spec
-    runtime = classes.named(name)
-    if runtime is None and classes.is_listed:
+    runtime = objects.get(RuntimeClass, name)
+    if runtime is None and objects.is_listed("RuntimeClass"):
         return _runtime_fault(f"pod rejected: RuntimeClass {quoted(name)} not found", spec)
     if runtime is None:
         if not spec.overhead:
@@ -98,10 +94,10 @@ def with_runtime(
     )
 
 
-def overhead_faults(spec: PodSpec, classes: Catalogue[RuntimeClass]) -> list[Fault]:
+def overhead_faults(spec: PodSpec, objects: ObjectStore) -> list[Fault]:
     """Only a RuntimeClass may give a pod overhead."""
-    runtime = classes.named(spec.runtime_class_name)
-    if spec.overhead and classes.is_listed and not (runtime and runtime.overhead.pod_fixed):
+    runtime = objects.get(RuntimeClass, spec.runtime_class_name)
+    if spec.overhead and objects.is_listed("RuntimeClass") and not (runtime and runtime.overhead.pod_fixed):
         text = "pod rejected: Pod Overhead set without corresponding RuntimeClass defined Overhead"
         return [_runtime_fault(text, spec)]
     return []

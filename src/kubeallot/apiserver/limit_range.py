@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from kubeallot.api.codec import Model
 from kubeallot.api.pod import RESIZABLE, Container, PodSpec, ResourceList, Resources
 from kubeallot.api.quantity import Quantity
+from kubeallot.api.store import ApiObject
 from kubeallot.apiserver.defaults import rounded, with_containers
-from kubeallot.apiserver.documents import Policy
 from kubeallot.apiserver.refusals import Cause, Fault, fault
 from kubeallot.apiserver.totals import containers_total, limits_of, requests_of
 
@@ -26,7 +26,7 @@ class LimitRangeSpec(Model, frozen=True):
     limits: tuple[Limit, ...] = ()
 
 
-class LimitRange(Policy, frozen=True):
+class LimitRange(ApiObject, frozen=True):
     spec: LimitRangeSpec = LimitRangeSpec()
 
     @property

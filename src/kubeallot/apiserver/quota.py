@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 
 from kubeallot.api.codec import Model
+from kubeallot.api.forkable import ForkableDict
 from kubeallot.api.pod import RESIZABLE, Pod, PodSpec, ResourceList
 from kubeallot.api.quantity import ZERO
 from kubeallot.api.release import Release
 from kubeallot.api.requests import BEST_EFFORT, has_pod_level_resources, qos_class
 from kubeallot.api.selectors import Requirement
+from kubeallot.api.store import ApiObject, ObjectStore
 from kubeallot.apiserver.assumptions import Assumptions
-from kubeallot.apiserver.documents import Catalogue, Policy
 from kubeallot.apiserver.quota_usage import counts_pods, pod_usage
 from kubeallot.apiserver.refusals import Cause, Fault, fault
 
@@ -42,7 +43,7 @@ class QuotaStatus(Model, frozen=True):
     used: ResourceList = {}
 
 
-class ResourceQuota(Policy, frozen=True):
+class ResourceQuota(ApiObject, frozen=True):
     spec: QuotaSpec = QuotaSpec()
     status: QuotaStatus = QuotaStatus()
 
@@ -52,22 +53,20 @@ class ResourceQuota(Policy, frozen=True):
         return self.status.hard or self.spec.hard
 
 
+# By a quota's namespace and name, its use where pods have been charged to it since its status was written.
+QuotaUse = ForkableDict[tuple[str, str], ResourceList]
+
+
 class Quotas:
-    """The quotas of a cluster, with the use that has been booked since the snapshot."""
+    """The quotas of a cluster, with the use that has been charged since the snapshot."""
 
     def __init__(
-        self, catalogue: Catalogue[ResourceQuota], release: Release, assumptions: Assumptions
+        self, objects: ObjectStore, release: Release, assumptions: Assumptions, used: QuotaUse
     ) -> None:
-        self._catalogue = catalogue
+        self._objects = objects
         self._release = release
         self._assumptions = assumptions
-        # By namespace and name. The lists are shared between copies, so they are replaced, never changed.
-        self._used: dict[tuple[str, str], ResourceList] = {}
-
-    def copy(self, assumptions: Assumptions) -> "Quotas":
-        twin = Quotas(self._catalogue, self._release, assumptions)
-        twin._used = dict(self._used)
-        return twin
+        self._used = used
 
     def faults(self, old: Pod | None, new: Pod) -> list[Fault]:
         """The first quota's objection. Only growth is judged, so an overdrawn quota lets a pod shrink."""
@@ -109,7 +108,8 @@ class Quotas:
         }
 
     def _used_of(self, quota: ResourceQuota, pod: Pod) -> ResourceList:
-        return self._used.get((pod.namespace, quota.name), quota.status.used)
+        used: ResourceList = self._used.get((pod.namespace, quota.name), quota.status.used)
+        return used
 
     def _use_unknown(self, quota: ResourceQuota, pod: Pod) -> Fault | None:
         if not quota.status.hard:
@@ -125,7 +125,7 @@ class Quotas:
     def _covering(self, pod: Pod) -> list[ResourceQuota]:
         return [
             quota
-            for quota in self._catalogue.of(pod.namespace)
+            for quota in self._objects.of(ResourceQuota, pod.namespace)
             if all(self._in_scope(pod, scope) for scope in _scopes(quota.spec))
         ]
 

@@ -1,23 +1,23 @@
 """The API server's decision on a new pod or a resize, step by step in its order."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 
 from msgspec.structs import replace
 
-from kubeallot.api.documents import Document
 from kubeallot.api.errors import Refusal
+from kubeallot.api.forkable import ForkableDict
 from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod, PodSpec, PodStatus, Resources
 from kubeallot.api.release import Gate, Release
+from kubeallot.api.store import ObjectStore
 from kubeallot.apiserver import classes, defaults, subresource
 from kubeallot.apiserver.assumptions import Assumptions
 from kubeallot.apiserver.decoding import apply_patch, decode_manifest
-from kubeallot.apiserver.documents import Catalogue
 from kubeallot.apiserver.limit_range import LimitRange, range_faults, with_range_defaults
 from kubeallot.apiserver.node_checks import NodeChecks
-from kubeallot.apiserver.quota import Quotas, ResourceQuota
+from kubeallot.apiserver.quota import Quotas, QuotaUse
 from kubeallot.apiserver.refusals import Cause, Fault, fault, forbidden_pod, invalid_pod, refusal
 from kubeallot.apiserver.resize_validation import resize_faults
 from kubeallot.apiserver.validation import metadata_faults, spec_faults
@@ -36,30 +36,33 @@ class PodRules:
         self,
         release: Release,
         nodes: Mapping[str, Node] = MappingProxyType({}),
-        documents: Mapping[str, list[Document]] = MappingProxyType({}),
+        objects: ObjectStore | None = None,
         *,
         trust_node_versions: bool = False,
+        quota_use: QuotaUse | None = None,
     ) -> None:
-        """With `trust_node_versions` a node runs the release that it states; without, `release`."""
+        """With `trust_node_versions` a node runs the release that it states; without, `release`.
+
+        Rules that are given the same `quota_use` see each other's charges.
+        """
         self.release = release
         # What the answers so far had to assume.
         self.assumptions = Assumptions()
         self._node_checks = NodeChecks(nodes, release, trust_node_versions)
-        self._priorities = Catalogue(classes.PriorityClass, documents, namespaced=False)
-        self._runtimes = Catalogue(classes.RuntimeClass, documents, namespaced=False)
-        self._ranges = Catalogue(LimitRange, documents, namespaced=True)
-        self._quotas = Quotas(Catalogue(ResourceQuota, documents, namespaced=True), release, self.assumptions)
+        self._objects = objects or ObjectStore()
+        self._quota_use = ForkableDict() if quota_use is None else quota_use
+        self.quotas = Quotas(self._objects, release, self.assumptions, self._quota_use)
 
     def copy(self) -> "PodRules":
-        """Rules with their own quota books and assumptions, for a what-if."""
+        """Return rules whose later charges and assumptions are their own."""
         twin = copy.copy(self)
-        twin.assumptions = Assumptions(self.assumptions)
-        twin._quotas = self._quotas.copy(twin.assumptions)
+        twin.assumptions, twin._quota_use = Assumptions(self.assumptions), self._quota_use.fork()
+        twin.quotas = Quotas(self._objects, self.release, twin.assumptions, twin._quota_use)
         return twin
 
     def charge(self, old: Pod | None, new: Pod | None) -> None:
         """Book a pod's creation, change or deletion against its quotas. A change of status counts too."""
-        self._quotas.charge(old, new)
+        self.quotas.charge(old, new)
 
     def defaulted(self, pod: Pod) -> Pod:
         """The pod with the defaults that depend on nothing but itself."""
@@ -80,8 +83,8 @@ class PodRules:
             return invalid_pod(pod, faults)
         faults = (
             self._range_faults(pod)
-            or classes.overhead_faults(spec, self._runtimes)
-            or self._quotas.faults(None, pod)
+            or classes.overhead_faults(spec, self._objects)
+            or self.quotas.faults(None, pod)
         )
         # Reading a pod back defaults it again, and by now its containers may ask for more.
         return forbidden_pod(pod, faults) if faults else self.defaulted(pod)
@@ -117,11 +120,11 @@ class PodRules:
     def _completed(self, pod: Pod) -> PodSpec | Fault:
         """A new pod's spec after defaulting and the admission plugins that add to it."""
         spec = self._with_range_defaults(pod, defaults.on_decoding(pod.spec, self.release))
-        ranked = classes.with_priority(spec, self._priorities, self.assumptions)
+        ranked = classes.with_priority(spec, self._objects, self.assumptions)
         if isinstance(ranked, Fault):
             return ranked
         placed = classes.with_runtime(
-            defaults.with_default_tolerations(ranked), self._runtimes, self.assumptions
+            defaults.with_default_tolerations(ranked), self._objects, self.assumptions
         )
         return placed if isinstance(placed, Fault) else defaults.before_validation(placed, self.release)
 
@@ -138,12 +141,12 @@ class PodRules:
         faults = self._range_faults(new)
         if changes and not faults:
             faults = self._node_checks.faults(old, spec, self.assumptions)
-        faults = faults or self._quotas.faults(old, new)
+        faults = faults or self.quotas.faults(old, new)
         return forbidden_pod(old, faults) if faults else new
 
-    def _ranges_for(self, pod: Pod) -> list[LimitRange]:
+    def _ranges_for(self, pod: Pod) -> Sequence[LimitRange]:
         """A pod that is being deleted is exempt."""
-        return [] if pod.metadata.deletion_timestamp else self._ranges.of(pod.namespace)
+        return [] if pod.metadata.deletion_timestamp else self._objects.of(LimitRange, pod.namespace)
 
     def _with_range_defaults(self, pod: Pod, spec: PodSpec) -> PodSpec:
         ranges = self._ranges_for(pod)
@@ -164,7 +167,7 @@ class PodRules:
         return []
 
 
-def _with_defaults_of(ranges: list[LimitRange], spec: PodSpec) -> PodSpec:
+def _with_defaults_of(ranges: Sequence[LimitRange], spec: PodSpec) -> PodSpec:
     for limit_range in ranges:
         spec = with_range_defaults(spec, limit_range.defaults)
     return spec

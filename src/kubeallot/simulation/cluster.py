@@ -10,6 +10,7 @@ from kubeallot.api.node import Node
 from kubeallot.api.pod import RESIZABLE, Pod, ResourceList
 from kubeallot.api.quantity import Quantity
 from kubeallot.api.release import Release
+from kubeallot.api.store import ObjectStore
 from kubeallot.apiserver.rules import PodRules
 from kubeallot.checkpoint.states import CpuState, MemoryState
 from kubeallot.kubelet.node_info import demand
@@ -76,7 +77,10 @@ class Cluster:
         """New rules, with quotas as the snapshot shows them."""
         if release not in self._unused_rules:
             self._unused_rules[release] = PodRules(
-                release, self.snapshot.nodes, self.snapshot.documents, trust_node_versions=not self.version
+                release,
+                self.snapshot.nodes,
+                ObjectStore(self.snapshot.documents),
+                trust_node_versions=not self.version,
             )
         return self._unused_rules[release].copy()
 

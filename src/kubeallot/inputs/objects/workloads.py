@@ -6,8 +6,14 @@ from msgspec.structs import replace
 
 from kubeallot.api.codec import Model
 from kubeallot.api.meta import Metadata
-from kubeallot.api.pod import Pod, Present, Volume
+from kubeallot.api.pod import Pod
 from kubeallot.api.selectors import LabelSelector
+from kubeallot.api.volume import (
+    EphemeralSource,
+    PersistentVolumeClaimSpec,
+    PersistentVolumeClaimTemplate,
+    Volume,
+)
 from kubeallot.api.workload import Workload
 from kubeallot.inputs.formats.lenient import from_typed
 
@@ -21,11 +27,16 @@ class _JobTemplate(Model, frozen=True):
     spec: _JobSpec = _JobSpec()
 
 
+class _ClaimTemplate(Model, frozen=True):
+    metadata: Metadata = Metadata()
+    spec: PersistentVolumeClaimSpec = PersistentVolumeClaimSpec()
+
+
 class _ControllerSpec(_JobSpec, frozen=True):
     job_template: _JobTemplate | None = None
     selector: LabelSelector | None = None
     replicas: int | None = None
-    volume_claim_templates: tuple[Present, ...] = ()
+    volume_claim_templates: tuple[_ClaimTemplate, ...] = ()
 
 
 class Controller(Model, frozen=True):
@@ -42,7 +53,10 @@ class Controller(Model, frozen=True):
             return None
         replicas = inner.parallelism if spec.replicas is None else spec.replicas
         # A StatefulSet's controller gives each pod a volume for each of its claim templates.
-        claimed = (Volume(persistent_volume_claim=each) for each in spec.volume_claim_templates)
+        claimed = (
+            Volume(each.metadata.name, ephemeral=EphemeralSource(PersistentVolumeClaimTemplate(each.spec)))
+            for each in spec.volume_claim_templates
+        )
         pod_spec = replace(inner.template.spec, volumes=(*inner.template.spec.volumes, *claimed))
         return Workload(kind, self.metadata, replace(inner.template, spec=pod_spec), spec.selector, replicas)
 

@@ -54,6 +54,35 @@ _FIELDS = {
     "ResourceClaimTemplate": ("spec.spec.devices.requests", "spec.spec.devices.constraints"),
     "DeviceTaintRule": ("spec.deviceSelector", "spec.taint"),
     "NodeResourceTopology": ("attributes", "topologyPolicies", "zones"),
+    "PersistentVolumeClaim": (
+        *("spec.accessModes", "spec.resources", "spec.selector", "spec.storageClassName"),
+        *("spec.volumeMode", "spec.volumeName", "status.phase"),
+    ),
+    "PersistentVolume": (
+        *("spec.accessModes", "spec.capacity", "spec.claimRef", "spec.nodeAffinity"),
+        *(
+            "spec.storageClassName",
+            "spec.volumeMode",
+            "spec.csi.driver",
+            "spec.csi.volumeHandle",
+            "status.phase",
+        ),
+    ),
+    "StorageClass": ("provisioner", "volumeBindingMode", "allowedTopologies"),
+    "CSINode": ("spec.drivers",),
+    "CSIDriver": ("spec.storageCapacity",),
+    "CSIStorageCapacity": ("storageClassName", "nodeTopology", "capacity", "maximumVolumeSize"),
+    "VolumeAttachment": ("spec.attacher", "spec.nodeName", "spec.source.persistentVolumeName"),
+    "Service": ("spec.selector",),
+    "PodDisruptionBudget": (
+        *("spec.selector", "spec.minAvailable", "spec.maxUnavailable", "spec.unhealthyPodEvictionPolicy"),
+        *("status.disruptionsAllowed", "status.currentHealthy", "status.desiredHealthy"),
+        *("status.expectedPods", "status.disruptedPods", "status.observedGeneration"),
+    ),
+    "HorizontalPodAutoscaler": (
+        *("spec.scaleTargetRef", "spec.minReplicas", "spec.maxReplicas", "spec.metrics"),
+        *("status.currentReplicas", "status.desiredReplicas", "status.currentMetrics"),
+    ),
     "VerticalPodAutoscaler": (
         *("spec.targetRef", "spec.updatePolicy", "spec.resourcePolicy"),
         *("status.recommendation", "status.conditions"),

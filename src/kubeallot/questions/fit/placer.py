@@ -13,6 +13,7 @@ from kubeallot.api.kubelet_config import KubeletConfig
 from kubeallot.api.pod import Pod, Resources
 from kubeallot.api.release import Release
 from kubeallot.api.requests import qos_class
+from kubeallot.api.store import ObjectStore
 from kubeallot.apiserver.devices.manifest import apply_manifest
 from kubeallot.apiserver.rules import PodRules
 from kubeallot.checkpoint.states import MemoryState
@@ -58,7 +59,7 @@ class Placer:
         self._extra = extra
         self.release = newest_api_release(cluster, nodes)
         self.documents = _merged(cluster.snapshot.documents, extra)
-        self.rules = PodRules(self.release, cluster.snapshot.nodes, self.documents)
+        self.rules = PodRules(self.release, cluster.snapshot.nodes, ObjectStore(self.documents))
         self.replaced_uids = {pod.uid for pod in subject.replaced}
         for pod in subject.replaced:
             self.rules.charge(pod, None)

@@ -1,11 +1,12 @@
 """What the API server's rules say of a pod by itself, and how much its quotas have left."""
 
+from collections.abc import Sequence
+
 from kubeallot.api.pod import Pod
 from kubeallot.api.release import Behaviour, Gate, Release
-from kubeallot.apiserver.assumptions import Assumptions
-from kubeallot.apiserver.documents import Catalogue
+from kubeallot.api.store import ObjectStore
 from kubeallot.apiserver.limit_range import LimitRange
-from kubeallot.apiserver.quota import Quotas, ResourceQuota
+from kubeallot.apiserver.quota import ResourceQuota
 from kubeallot.apiserver.rules import PodRules
 from kubeallot.simulation.cluster import Cluster
 
@@ -14,10 +15,11 @@ class Policies:
     def __init__(self, cluster: Cluster) -> None:
         documents = cluster.snapshot.documents
         self._cluster = cluster
-        self._without_quotas = {kind: each for kind, each in documents.items() if kind != "ResourceQuota"}
-        self._ranges = Catalogue(LimitRange, documents, namespaced=True)
-        self._quotas = Catalogue(ResourceQuota, documents, namespaced=True)
-        self._books = Quotas(self._quotas, cluster.api_release(""), Assumptions())
+        self._objects = ObjectStore(documents)
+        self._without_quotas = ObjectStore(
+            {kind: each for kind, each in documents.items() if kind != "ResourceQuota"}
+        )
+        self._quotas = cluster.rules(cluster.api_release("")).quotas
         self._by_release: dict[Release, PodRules] = {}
         self._by_node: dict[str, PodRules] = {}
 
@@ -27,7 +29,7 @@ class Policies:
         if node not in self._by_node:
             release = self._cluster.api_release(node)
             if release not in self._by_release:
-                self._by_release[release] = PodRules(release, documents=self._without_quotas)
+                self._by_release[release] = PodRules(release, objects=self._without_quotas)
             self._by_node[node] = self._by_release[release]
         return self._by_node[node]
 
@@ -40,10 +42,10 @@ class Policies:
         reads_node = release.has(Behaviour.API_CHECKS_NODE_ON_RESIZE) or release.enabled(
             Gate.NODE_DECLARED_FEATURES
         )
-        return not (reads_node or self._quotas.of(pod.namespace) or len(self.ranges(pod)) > 1)
+        return not (reads_node or self._objects.of(ResourceQuota, pod.namespace) or len(self.ranges(pod)) > 1)
 
-    def ranges(self, pod: Pod) -> list[LimitRange]:
-        return self._ranges.of(pod.namespace)
+    def ranges(self, pod: Pod) -> Sequence[LimitRange]:
+        return self._objects.of(LimitRange, pod.namespace)
 
     def quota_left(self, pod: Pod) -> dict[tuple[str, str], int]:
-        return self._books.left(pod) if self._quotas.is_listed else {}
+        return self._quotas.left(pod) if self._objects.is_listed("ResourceQuota") else {}
