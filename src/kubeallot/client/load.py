@@ -1,25 +1,60 @@
-"""The library's way in: a Cluster from files, or from the current kubectl context."""
+"""The library's entry point: a Cluster from files, from objects in memory, or from a live cluster."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
+from kubeallot.api.errors import InputError
+from kubeallot.api.node import Node
+from kubeallot.api.pod import Pod
 from kubeallot.client.live import read_cluster
 from kubeallot.client.question import EVERYTHING
+from kubeallot.inputs.objects.in_memory import as_path, flattened
 from kubeallot.inputs.snapshots.files import read_snapshot
 from kubeallot.simulation.cluster import Cluster
 
+_Source = str | os.PathLike[str] | Mapping[str, Any] | Pod | Node
+
 
 def load(
-    *paths: str | os.PathLike[str],
+    *paths: _Source | Iterable[_Source],
     node_files: Sequence[str] = (),
     version: str | None = None,
     gates: Mapping[str, bool] | None = None,
     context: str | None = None,
     kubeconfig: str | None = None,
 ) -> Cluster:
-    """Read files and snapshot folders as `-f` does; without any, the whole live cluster."""
+    """Read files and snapshot folders as `-f` does, and take objects that are already in memory.
+
+    An object is a dict in the API's form, which may be a List, or a typed Pod or Node. Paths, objects and
+    lists of either may be mixed. With no positional argument, the whole live cluster is read.
+    """
+    folders = [_path(each, "node_files") for each in flattened([node_files or ()])]
+    _check(isinstance(version, str | None), "version", 'text such as "1.34"', version)
+    _check(isinstance(context, str | None), "context", "a name", context)
+    _check(gates is None or _are_gates(gates), "gates", "a dict of names and True or False", gates)
     if paths:
-        snapshot = read_snapshot([os.fspath(path) for path in paths], node_files)
+        given = list(flattened(paths))
+        files = [path for each in given if (path := as_path(each)) is not None]
+        snapshot = read_snapshot(files, folders, objects=[each for each in given if as_path(each) is None])
     else:
-        snapshot = read_cluster(EVERYTHING, context=context, kubeconfig=kubeconfig, node_files=node_files)
+        config = None if kubeconfig is None else _path(kubeconfig, "kubeconfig")
+        snapshot = read_cluster(EVERYTHING, context=context, kubeconfig=config, node_files=folders)
     return Cluster(snapshot, version=version, gates=gates)
+
+
+def _path(value: object, argument: str) -> str:
+    path = as_path(value)
+    _check(path is not None, argument, "a path", value)
+    return path or ""
+
+
+def _are_gates(gates: object) -> bool:
+    return isinstance(gates, Mapping) and all(
+        isinstance(name, str) and isinstance(is_on, bool) for name, is_on in gates.items()
+    )
+
+
+def _check(is_right: bool, argument: str, expected: str, value: object) -> None:
+    if not is_right:
+        raise InputError(f"expected {expected}, found {value!r:.60}", subject=argument)

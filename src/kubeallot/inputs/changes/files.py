@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from kubeallot.api.errors import InputError
 from kubeallot.inputs.changes.krr import is_krr_report, krr_changes, without_log
@@ -10,6 +10,7 @@ from kubeallot.inputs.changes.objects import object_changes
 from kubeallot.inputs.changes.table import has_header, table_changes
 from kubeallot.inputs.formats.documents import looks_like_json, parse_documents
 from kubeallot.inputs.formats.text import STANDARD_INPUT, display_name, list_folder, read_bytes
+from kubeallot.inputs.objects.in_memory import IN_MEMORY, as_path, flattened, plain_objects
 from kubeallot.questions.plan.changes import Change
 
 _TABLES = tuple(ending + packed for ending in (".csv", ".tsv") for packed in ("", ".gz"))
@@ -20,13 +21,30 @@ _YAML_OBJECT = re.compile(rb"""^[ -]*["']?(?:apiVersion|kind|scans)["']?:""", re
 def read_changes(*paths: str | os.PathLike[str]) -> list[Change]:
     """The changes in files, folders or standard input (`-`), in the order written."""
     changes: list[Change] = []
-    for path in [os.fspath(each) for each in paths]:
+    for given in flattened(paths):
+        path = as_path(given)
+        if path is None:
+            hint = "plan() itself takes manifests that are in memory" * isinstance(given, Mapping)
+            raise InputError(f"expected a path, found {type(given).__name__}", hint=hint)
         found = [change for file in _files(path) for change in _read(file)]
         if not found:
             hint = "give VerticalPodAutoscalers, KRR's JSON, manifests, or a CSV with a cpu or memory column"
             raise InputError("holds no changes", file=display_name(path), hint=hint)
         changes += found
     return changes
+
+
+def changes_of(*objects: object) -> list[Change]:
+    """Return the changes that manifests and VerticalPodAutoscalers in memory ask for.
+
+    A Change among them is kept as it is, and comes before the rest.
+    """
+    given = list(flattened(objects))
+    manifests = plain_objects(each for each in given if not isinstance(each, Change))
+    found = list(object_changes(manifests, IN_MEMORY))
+    if manifests and not found:
+        raise InputError("none is a Pod, a workload or a VerticalPodAutoscaler", file=IN_MEMORY)
+    return [each for each in given if isinstance(each, Change)] + found
 
 
 def _files(path: str) -> list[str]:

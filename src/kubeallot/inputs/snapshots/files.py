@@ -12,6 +12,8 @@ from kubeallot.inputs.nodes.usage import add_metrics
 from kubeallot.inputs.objects.builder import SnapshotBuilder
 from kubeallot.inputs.objects.coverage import compare_with_checkpoints, note_hidden_pods
 from kubeallot.inputs.objects.dump import add_file
+from kubeallot.inputs.objects.in_memory import IN_MEMORY, plain_objects
+from kubeallot.inputs.objects.plain import add_plain
 from kubeallot.simulation.snapshot import Snapshot
 
 NODES_FOLDER = "nodes"
@@ -25,11 +27,12 @@ def read_snapshot(
     namespace: str = "default",
     progress: Progress | None = None,
     with_node_folders: bool = True,
+    objects: Sequence[object] = (),
 ) -> Snapshot:
     """Also reads a manifest. `namespace` is for objects that state none.
 
     Each of `node_files` is `[NODE|LABEL=VALUE:]FOLDER`. `progress` is called with the bytes of the
-    files that are done, and their total.
+    files that are done, and their total. `objects` are already in memory, and are added after the files.
     """
     builder = SnapshotBuilder(namespace)
     files = {path: object_files(path) for path in paths}
@@ -42,6 +45,7 @@ def read_snapshot(
                 tally.read(builder, file)
             if builder.count == before and not _node_folders(path):
                 raise _nothing_in(path)
+        add_plain(builder, plain_objects(objects), IN_MEMORY)
         snapshot = builder.finish()
         if node_folders or node_files:
             from kubeallot.inputs.nodes.node_files import add_node_files
