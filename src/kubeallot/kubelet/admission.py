@@ -69,14 +69,20 @@ def admit_under_pressure(candidate: Candidate) -> Refusal | None:
     return Refusal("Evicted", f"The node had condition: [{listed}]. ", {"conditions": listed})
 
 
-def admit_to_managers(managers: ResourceManagers) -> AdmitHandler:
-    def admit(candidate: Candidate) -> Refusal | None:
-        admission = managers.admit(candidate.pod, candidate.active_uids)
+class ManagersHandler:
+    """The admit handler of the topology, device, CPU and memory managers."""
+
+    def __init__(self, managers: ResourceManagers, for_resizes: bool = True) -> None:
+        self.managers = managers
+        self.for_resizes = for_resizes
+
+    def __call__(self, candidate: Candidate) -> Refusal | None:
+        if candidate.is_resize and not self.for_resizes:
+            return None
+        admission = self.managers.admit(candidate.pod, candidate.active_uids)
         for message in () if candidate.is_resize else admission.warnings:
             candidate.events.append(events.warning(candidate.pod, "PodLevelResourcesIncompatible", message))
         return admission.refusal
-
-    return admit
 
 
 def admit_pod_features(candidate: Candidate) -> Refusal | None:

@@ -1,6 +1,5 @@
 """Every transition of the two resize conditions, and the metrics that follow them."""
 
-import itertools
 from collections.abc import Callable
 
 import msgspec
@@ -29,7 +28,7 @@ class ResizeConditions:
         self._release = release
         self._now = now
         self._metrics = sink
-        self._serial = itertools.count()
+        self._serial = 0
         self._pending: dict[str, _Pending] = {}
         self._in_progress: dict[str, Condition] = {}
 
@@ -61,7 +60,7 @@ class ResizeConditions:
         old = self._pending.get(pod.uid)
         generation = self._tracked(pod.metadata.generation)
         # Keeping the time keeps a Deferred pod's place in the queue when its target changes.
-        since = old.since if old and old.condition.reason == reason else (self._now(), next(self._serial))
+        since = old.since if old and old.condition.reason == reason else (self._now(), self._next_serial())
         self._put_pending(pod, reason, message, generation, since)
         return old is None or (old.condition.reason, old.condition.observed_generation) != (
             reason,
@@ -112,10 +111,14 @@ class ResizeConditions:
         for found in pod.status.conditions:
             if found.type == RESIZE_PENDING:
                 time = parse_time(found.last_transition_time) if keep_seniority else self._now()
-                since = time, next(self._serial)
+                since = time, self._next_serial()
                 self._put_pending(pod, found.reason, found.message, found.observed_generation, since)
             elif found.type == RESIZE_IN_PROGRESS:
                 self.set_in_progress(pod.uid, found.observed_generation, found.message)
+
+    def _next_serial(self) -> int:
+        self._serial += 1
+        return self._serial
 
     def _tracked(self, generation: int) -> int:
         return generation if self._release.enabled(Gate.OBSERVED_GENERATION) else 0

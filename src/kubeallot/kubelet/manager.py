@@ -19,8 +19,8 @@ from kubeallot.checkpoint.store import MemoryStore, NullStore, Store
 from kubeallot.kubelet import events
 from kubeallot.kubelet.admission import (
     AdmitHandler,
+    ManagersHandler,
     admit_pod_features,
-    admit_to_managers,
     admit_under_pressure,
 )
 from kubeallot.kubelet.allocation_state import AllocationState
@@ -69,7 +69,7 @@ class AllocationManager:
         self._conditions = ResizeConditions(self.release, hooks.now, self.metrics)
         self._pods = AllocationState(node, self.release, store, hooks, self._guard)
         self._pods.sources_ready = sources_ready
-        pinning = [admit_to_managers(managers)] if managers else []
+        pinning = [ManagersHandler(managers)] if managers else []
         self._pods.handlers = [admit_under_pressure, *pinning, admit_by_predicates, admit_pod_features]
         feasibility = Feasibility(node, self.config, self.release)
         self._resizer = Resizer(self._pods, feasibility, self._conditions, self.metrics, hooks.now)

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable
 from collections.abc import Container as Collection
+from typing import Self
 
 from msgspec.structs import replace
 
@@ -159,9 +160,16 @@ class ResourceManagers:
             self._devices.state if self._devices else DeviceState(),
         )
 
-    def copy(self) -> "ResourceManagers":
-        """An independent twin that writes to a store of its own, in memory."""
+    def copy(self) -> Self:
+        """Return an independent copy, which writes to a store of its own in memory.
+
+        A subclass's attributes are copied one level deep. One that nests mutable objects extends this.
+        """
         twin = copy.copy(self)
+        for name, value in vars(self).items():
+            if type(value) in (dict, list, set):
+                setattr(twin, name, value.copy())
+        # A manager replaces its state and never changes it in place, so a shallow copy is enough.
         twin._cpu, twin._memory = copy.copy(self._cpu), copy.copy(self._memory)
         twin._devices = copy.copy(self._devices)
         twin._store, twin._saved = MemoryStore(self.states()), list(self.states())
