@@ -1,6 +1,8 @@
 """A cluster's devices and claims, and the scheduler's verdict on a pod's claims for one node."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
+from copy import copy
 from itertools import chain, count
 from types import MappingProxyType
 
@@ -9,6 +11,7 @@ from msgspec.structs import replace
 
 from kubeallot.api.documents import Document
 from kubeallot.api.errors import InputError, Refusal
+from kubeallot.api.forkable import ForkableDict
 from kubeallot.api.meta import Metadata, OwnerReference
 from kubeallot.api.node import Node
 from kubeallot.api.pod import UNSCHEDULABLE, Pod, PodClaim
@@ -22,13 +25,14 @@ from kubeallot.dra.objects import (
     ClaimStatus,
     Consumer,
     DraObject,
+    Namespaced,
     ResourceClaim,
     ResourceClaimTemplate,
 )
 from kubeallot.dra.pools import Inventory
 from kubeallot.dra.problem import Failure, FailureCause, Problem
 from kubeallot.dra.reading import KINDS, as_v1, read_object
-from kubeallot.dra.tracker import DeviceTracker
+from kubeallot.dra.tracker import DeviceTracker, Tombstone
 
 _ERRORS = (FailureCause.ERROR, FailureCause.SELECTOR_ERROR)
 
@@ -73,33 +77,88 @@ class ClusterDevices:
         self.inventory = Inventory(release)
         self.tracker = DeviceTracker(sharing=release.enabled(Gate.DRA_CONSUMABLE_CAPACITY))
         # By `namespace/name`.
-        self.claims: dict[str, ResourceClaim] = {}
-        self.templates: dict[str, ResourceClaimTemplate] = {}
+        self.claims: ForkableDict[str, ResourceClaim] = ForkableDict()
+        self.templates: ForkableDict[str, ResourceClaimTemplate] = ForkableDict()
+        # The keys of the claims that are reserved for a pod, by the pod's `namespace/name`.
+        self._reserved_for: ForkableDict[str, tuple[str, ...]] = ForkableDict()
         self._budget = budget
-        self._gates_missed: set[Gate] = set()
+        # The disabled gates that an object uses, by its kind and key, and how many objects use each gate.
+        self._gates_by_object: ForkableDict[tuple[str, str], set[Gate]] = ForkableDict()
+        self._gates_missed: Counter[Gate] = Counter()
         # Warnings about a manifest's own objects, which every later answer repeats.
         self.manifest_warnings: tuple[str, ...] = ()
         for kind in KINDS:
             for document in documents.get(kind, ()):
-                self.put(self.read(document))
+                self.put_document(document)
+
+    def fork(self) -> "ClusterDevices":
+        """Return an equal object. From now on, a change to either leaves the other as it is."""
+        twin = copy(self)
+        twin.inventory, twin.tracker = self.inventory.fork(), copy(self.tracker)
+        twin.claims, twin.templates = self.claims.fork(), self.templates.fork()
+        twin._reserved_for, twin._gates_by_object = self._reserved_for.fork(), self._gates_by_object.fork()
+        return twin
+
+    def put_document(self, document: Document) -> None:
+        """Add or replace an object of a DRA kind, as the API server has stored it."""
+        self.put(self.read(document))
 
     def read(self, document: Document) -> DraObject:
+        """Decode an object, and note the disabled feature gates that it uses."""
         plain = as_v1(document.kind, document.plain)
-        self._gates_missed |= gates_missed(document.kind, plain, self.release)
         try:
-            return read_object(document.kind, plain)
+            item = read_object(document.kind, plain)
         except InputError as error:
             raise error.within(file=document.file) from None
+        key = item.full_name if isinstance(item, Namespaced) else item.name
+        self._note_gates((document.kind, key), gates_missed(document.kind, plain, self.release))
+        return item
+
+    def _note_gates(self, key: tuple[str, str], gates: set[Gate]) -> None:
+        before = self._gates_by_object.get(key, set())
+        if gates == before:
+            return
+        # This makes a new counter, because forks share the old one.
+        self._gates_missed = self._gates_missed + Counter(gates) - Counter(before)
+        if gates:
+            self._gates_by_object[key] = gates
+        else:
+            del self._gates_by_object[key]
 
     def put(self, item: DraObject) -> None:
         """Store an object as it is."""
         if isinstance(item, ResourceClaim):
-            self.claims[item.full_name] = item
+            key = item.full_name
+            self._index_reservations(key, self.claims.get(key), item)
+            self.claims[key] = item
             self.tracker.on_add(item)
         elif isinstance(item, ResourceClaimTemplate):
             self.templates[item.full_name] = item
         else:
             self.inventory.put(item)
+
+    def remove(self, kind: str, name: str, namespace: str = "") -> None:
+        """Take an object's deletion. One that is not stored is ignored."""
+        is_namespaced = kind in ("ResourceClaim", "ResourceClaimTemplate")
+        key = f"{namespace or 'default'}/{name}" if is_namespaced else name
+        self._note_gates((kind, key), set())
+        if kind == "ResourceClaim":
+            self._index_reservations(key, self.claims.pop(key, None), None)
+            self.tracker.on_delete(Tombstone(key))
+        elif kind == "ResourceClaimTemplate":
+            self.templates.pop(key, None)
+        else:
+            self.inventory.remove(kind, name)
+
+    def _index_reservations(self, key: str, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
+        before, after = _reserving_pods(old), _reserving_pods(new)
+        for pod in after - before:
+            self._reserved_for[pod] = (*self._reserved_for.get(pod, ()), key)
+        for pod in before - after:
+            if others := tuple(each for each in self._reserved_for[pod] if each != key):
+                self._reserved_for[pod] = others
+            else:
+                del self._reserved_for[pod]
 
     def fit(self, pod: Pod, node: Node) -> DeviceFit:
         """The devices that the pod would get on this node, or why it gets none."""
@@ -154,14 +213,13 @@ class ClusterDevices:
 
         Users go by name, since objects written by hand leave out UIDs.
         """
-        for key, claim in list(self.claims.items()):
+        for key in self._reserved_for.get(f"{pod.namespace}/{pod.name}", ()):
+            claim = self.claims[key]
             users = claim.status.reserved_for
-            if not (key.startswith(f"{pod.namespace}/") and any(each.name == pod.name for each in users)):
-                continue
             if others := tuple(each for each in users if each.name != pod.name):
                 self.put(replace(claim, status=replace(claim.status, reserved_for=others)))
             elif _is_owned_by(claim, pod):
-                self.tracker.on_delete(self.claims.pop(key))
+                self.remove("ResourceClaim", claim.name, pod.namespace)
             else:
                 self.put(replace(claim, status=ClaimStatus()))
 
@@ -244,6 +302,12 @@ def _allocated_elsewhere(claims: tuple[ResourceClaim, ...], node: Node) -> Failu
                 FailureCause.ALLOCATED_ELSEWHERE, "resourceclaim not available on the node", detail
             )
     return None
+
+
+def _reserving_pods(claim: ResourceClaim | None) -> set[str]:
+    if claim is None:
+        return set()
+    return {f"{claim.metadata.namespace or 'default'}/{each.name}" for each in claim.status.reserved_for}
 
 
 def _is_owned_by(claim: ResourceClaim, pod: Pod) -> bool:

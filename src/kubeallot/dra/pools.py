@@ -1,14 +1,21 @@
 """The cluster's classes and slices, and the pools that they make as seen from one node."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from copy import copy
+from dataclasses import dataclass, field
+from typing import TypeVar
 
 import msgspec
 
+from kubeallot.api.forkable import ForkableDict
 from kubeallot.api.node import Node
 from kubeallot.api.release import Behaviour, Gate, Release
 from kubeallot.dra.objects import DeviceClass, DeviceTaintRule, PoolId, ResourceSlice, TaintSelector
 from kubeallot.dra.offers import CounterKey, Offer, counter_scope
+
+K = TypeVar("K")
+V = TypeVar("V")
 
 
 class Pool(msgspec.Struct, frozen=True):
@@ -31,54 +38,89 @@ class Pool(msgspec.Struct, frozen=True):
         return self.slices_seen == self.slices_declared
 
 
+@dataclass(slots=True)
+class _PoolCache:
+    """The pools worked out from one state of an inventory. Forks share it until they change."""
+
+    by_node: dict[str, tuple[Node, list[Pool]]] = field(default_factory=dict)
+    broken_with_counters: list[Pool] | None = None
+
+
 class Inventory:
+    """The DeviceClasses, ResourceSlices and DeviceTaintRules of a cluster.
+
+    Forks share their containers and caches, so a change replaces a container instead of editing it.
+    """
+
     def __init__(self, release: Release) -> None:
         self.release = release
-        self.classes: dict[str, DeviceClass] = {}
-        self.slices: dict[str, ResourceSlice] = {}
-        self.taint_rules: dict[str, DeviceTaintRule] = {}
+        self.classes: Mapping[str, DeviceClass] = {}
+        self.taint_rules: Mapping[str, DeviceTaintRule] = {}
+        self.slices: ForkableDict[str, ResourceSlice] = ForkableDict()
         # Slices by name, under their node's name; under "" if they are not tied to one.
-        self._by_node: dict[str, dict[str, ResourceSlice]] = {}
-        self._by_pool: dict[PoolId, dict[str, ResourceSlice]] = {}
-        self._offers: dict[str, list[Offer]] = {}
-        self._views: dict[str, tuple[Node, list[Pool]]] = {}
-        self._broken_counter_pools: list[Pool] | None = None
+        self._by_node: ForkableDict[str, dict[str, ResourceSlice]] = ForkableDict()
+        self._by_pool: ForkableDict[PoolId, dict[str, ResourceSlice]] = ForkableDict()
+        # By the slice's name. An entry counts only for the very slice that it was made from.
+        self._offers: dict[str, tuple[ResourceSlice, list[Offer]]] = {}
+        self._cache = _PoolCache()
+
+    def fork(self) -> "Inventory":
+        twin = copy(self)
+        twin.slices = self.slices.fork()
+        twin._by_node, twin._by_pool = self._by_node.fork(), self._by_pool.fork()
+        return twin
 
     def put(self, item: DeviceClass | ResourceSlice | DeviceTaintRule) -> None:
-        self._views.clear()
-        self._broken_counter_pools = None
         if isinstance(item, ResourceSlice):
-            self._put_slice(item)
-            return
-        if isinstance(item, DeviceClass):
-            self.classes[item.name] = item
+            self._remove_slice(item.name)
+            self.slices[item.name] = item
+            self._by_node[item.spec.node_name] = self._by_node.get(item.spec.node_name, {}) | {
+                item.name: item
+            }
+            self._by_pool[item.pool_id] = self._by_pool.get(item.pool_id, {}) | {item.name: item}
+        elif isinstance(item, DeviceClass):
+            self._set_classes_and_rules({**self.classes, item.name: item}, self.taint_rules)
         else:
-            self.taint_rules[item.name] = item
-        if self.taint_rules:
-            self._offers.clear()
+            self._set_classes_and_rules(self.classes, {**self.taint_rules, item.name: item})
 
-    def _put_slice(self, item: ResourceSlice) -> None:
-        if old := self.slices.get(item.name):
-            del self._by_node[old.spec.node_name][old.name], self._by_pool[old.pool_id][old.name]
-            self._offers.pop(old.name, None)
-        self.slices[item.name] = item
-        self._by_node.setdefault(item.spec.node_name, {})[item.name] = item
-        self._by_pool.setdefault(item.pool_id, {})[item.name] = item
+    def remove(self, kind: str, name: str) -> None:
+        if kind == "ResourceSlice":
+            self._remove_slice(name)
+        elif kind == "DeviceClass":
+            self._set_classes_and_rules(_without(self.classes, name), self.taint_rules)
+        elif kind == "DeviceTaintRule":
+            self._set_classes_and_rules(self.classes, _without(self.taint_rules, name))
+
+    def _set_classes_and_rules(
+        self, classes: Mapping[str, DeviceClass], rules: Mapping[str, DeviceTaintRule]
+    ) -> None:
+        # A rule may select by class, so either kind can change which devices are tainted.
+        if rules or self.taint_rules:
+            self._offers, self._cache = {}, _PoolCache()
+        self.classes, self.taint_rules = classes, rules
+
+    def _remove_slice(self, name: str) -> None:
+        self._cache = _PoolCache()
+        if old := self.slices.get(name):
+            del self.slices[name]
+            self._offers.pop(name, None)
+            _remove_from_group(self._by_node, old.spec.node_name, name)
+            _remove_from_group(self._by_pool, old.pool_id, name)
 
     def all_pools(self) -> list[Pool]:
         """Whole pools, whichever nodes they serve."""
-        groups = (_newest(slices.values()) for _, slices in sorted(self._by_pool.items()) if slices)
+        groups = (_newest(slices.values()) for _, slices in sorted(self._by_pool.flattened().items()))
         return [self._pool(slices, slices) for slices in groups]
 
     def pools_on(self, node: Node) -> list[Pool]:
         """In the order of the search: by name, with those that have binding conditions last."""
-        view = self._views.get(node.name)
+        view = self._cache.by_node.get(node.name)
         if view is None or view[0] is not node:
             pools = {pool.id: pool for pool in self._gather(node)}
             if self.release.has(Behaviour.DRA_COUNTER_SLICES_REACH_EVERY_NODE):
                 pools = {pool.id: pool for pool in self._broken_with_counters()} | pools
             ordered = sorted(pools.values(), key=lambda pool: (_has_binding_conditions(pool), pool.id))
-            view = self._views[node.name] = node, ordered
+            view = self._cache.by_node[node.name] = node, ordered
         return view[1]
 
     def _gather(self, node: Node) -> Iterator[Pool]:
@@ -109,14 +151,14 @@ class Inventory:
 
     def _broken_with_counters(self) -> list[Pool]:
         """Seen from another node they offer nothing, and still stop a request for all devices."""
-        if self._broken_counter_pools is None:
+        if self._cache.broken_with_counters is None:
             pools = self.all_pools() if self.release.enabled(Gate.DRA_PARTITIONABLE_DEVICES) else []
-            self._broken_counter_pools = [
+            self._cache.broken_with_counters = [
                 msgspec.structs.replace(pool, offers=[], drawing=[])
                 for pool in pools
                 if pool.counters and (pool.fault or not pool.is_complete)
             ]
-        return self._broken_counter_pools
+        return self._cache.broken_with_counters
 
     def _pool(self, local: list[ResourceSlice], whole: list[ResourceSlice]) -> Pool:
         declared = local[0].spec.pool
@@ -138,14 +180,15 @@ class Inventory:
         return Pool(local[0].pool_id, declared.generation, *seen, offers, drawing, counters, fault)
 
     def _offers_of(self, source: ResourceSlice) -> list[Offer]:
-        if source.name not in self._offers:
+        cached = self._offers.get(source.name)
+        if cached is None or cached[0] is not source:
             offers = [Offer(source, device, self.release) for device in source.spec.devices]
-            for rule in self.taint_rules.values():
+            for _, rule in sorted(self.taint_rules.items()):
                 for offer in offers:
                     if self._selects(rule.spec.device_selector, offer):
                         offer.taints += (rule.spec.taint,)
-            self._offers[source.name] = offers
-        return self._offers[source.name]
+            cached = self._offers[source.name] = source, offers
+        return cached[1]
 
     def _selects(self, selector: TaintSelector | None, offer: Offer) -> bool:
         """A rule with no selector taints nothing, and so does one whose selector fails."""
@@ -160,6 +203,17 @@ class Inventory:
                 return False
             selectors += self.classes[selector.device_class_name].spec.selectors
         return all(offer.verdict(each.cel.expression) is True for each in selectors)
+
+
+def _without(objects: Mapping[str, V], name: str) -> dict[str, V]:
+    return {key: each for key, each in objects.items() if key != name}
+
+
+def _remove_from_group(groups: ForkableDict[K, dict[str, ResourceSlice]], key: K, name: str) -> None:
+    if others := _without(groups[key], name):
+        groups[key] = others
+    else:
+        del groups[key]
 
 
 def _newest(slices: Iterable[ResourceSlice]) -> list[ResourceSlice]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from kubeallot.api.forkable import ForkableDict
 from kubeallot.api.quantity import Quantity
 from kubeallot.dra.objects import Allocation, DeviceId, DeviceResult, ResourceClaim
 from kubeallot.dra.offers import CounterKey, Offer
@@ -69,13 +70,22 @@ class DeviceTracker:
     def __init__(self, *, sharing: bool = True) -> None:
         self._sharing = sharing
         self._lock = threading.Lock()
-        self._claims: dict[str, _Entry] = {}
+        self._claims: ForkableDict[str, _Entry] = ForkableDict()
         # Always what `_claims` adds up to, and never has an empty tuple.
-        self._by_device: dict[DeviceId, tuple[Holding, ...]] = {}
+        self._by_device: ForkableDict[DeviceId, tuple[Holding, ...]] = ForkableDict()
         self._revision = 0
         # By driver and pool: the revision at which the pool last gained a holder.
-        self._gained_at: dict[tuple[str, str], int] = {}
+        self._gained_at: ForkableDict[tuple[str, str], int] = ForkableDict()
         self._snapshot: Holdings | None = None
+
+    def __copy__(self) -> "DeviceTracker":
+        """Return an independent tracker, at the cost of the recent changes and not of all the claims."""
+        twin = DeviceTracker(sharing=self._sharing)
+        with self._lock:
+            twin._claims, twin._by_device = self._claims.fork(), self._by_device.fork()
+            twin._gained_at = self._gained_at.fork()
+            twin._revision, twin._snapshot = self._revision, self._snapshot
+        return twin
 
     def on_add(self, claim: ResourceClaim) -> None:
         key, uid, allocation = claim.full_name, claim.metadata.uid, claim.status.allocation
@@ -124,13 +134,15 @@ class DeviceTracker:
     def snapshot(self) -> Holdings:
         with self._lock:
             if self._snapshot is None:
-                self._snapshot = Holdings(MappingProxyType(self._by_device.copy()), self._revision)
+                self._snapshot = Holdings(MappingProxyType(self._by_device.fork()), self._revision)
             return self._snapshot
 
     def _set(self, key: str, entry: _Entry | None) -> None:
-        known = self._claims.pop(key, None)
+        known = self._claims.get(key)
         if entry:
             self._claims[key] = entry
+        elif known:
+            del self._claims[key]
         before, after = known.results if known else (), entry.results if entry else ()
         if before != after:
             self._revision += 1
@@ -141,8 +153,11 @@ class DeviceTracker:
     def _release(self, key: str, results: tuple[DeviceResult, ...]) -> None:
         for result in results:
             device = result.device_id
-            if others := tuple(each for each in self._by_device.pop(device, ()) if each.claim != key):
+            holders = self._by_device.get(device, ())
+            if others := tuple(each for each in holders if each.claim != key):
                 self._by_device[device] = others
+            elif holders:
+                del self._by_device[device]
 
     def _take(self, key: str, results: tuple[DeviceResult, ...]) -> None:
         for result in results:
