@@ -30,6 +30,8 @@ class Gate(StrEnum):
     CPU_ALPHA_OPTIONS = "CPUManagerPolicyAlphaOptions"
     CPU_BETA_OPTIONS = "CPUManagerPolicyBetaOptions"
     TOPOLOGY_BETA_OPTIONS = "TopologyManagerPolicyBetaOptions"
+    STORAGE_CAPACITY_SCORING = "StorageCapacityScoring"
+    VOLUME_LIMIT_SCALING = "VolumeLimitScaling"
     DRA = "DynamicResourceAllocation"
     DRA_ADMIN_ACCESS = "DRAAdminAccess"
     DRA_PRIORITIZED_LIST = "DRAPrioritizedList"
@@ -59,6 +61,8 @@ _GATES = {
     Gate.CPU_ALPHA_OPTIONS: (_OFF, _OFF, _OFF, _OFF),
     Gate.CPU_BETA_OPTIONS: (_ON, _ON, _ON, _ON),
     Gate.TOPOLOGY_BETA_OPTIONS: (_ON, _ON, _ON, _ON),
+    Gate.STORAGE_CAPACITY_SCORING: (_OFF, _OFF, _OFF, _ON),
+    Gate.VOLUME_LIMIT_SCALING: (_ABSENT, _OFF, _OFF, _ON),
     Gate.DRA: (_ON, _LOCKED, _LOCKED, _LOCKED),
     Gate.DRA_ADMIN_ACCESS: (_ON, _ON, _LOCKED, _LOCKED),
     Gate.DRA_PRIORITIZED_LIST: (_ON, _ON, _ON, _LOCKED),
@@ -113,6 +117,9 @@ class Behaviour(StrEnum):
     CACHE_ALIGNMENT_IS_BETA = auto()
     NUMA_NODE_LIMIT_IS_BETA = auto()
 
+    PORTWORX_LIMIT_NEEDS_MIGRATED_NODE = auto()
+    CSI_DRIVER_OPTS_IN_TO_INSTALL_CHECK = auto()
+
     DRA_IGNORES_DISTINCT_ATTRIBUTE = auto()
     DRA_CHECKS_CAPACITY_BY_POSITION = auto()
     DRA_RESTARTS_FOR_EACH_DEVICE = auto()
@@ -164,6 +171,9 @@ _BEHAVIOURS = {
     Behaviour.STRICT_CPU_RESERVATION_IS_BETA: (34, 34),
     Behaviour.CACHE_ALIGNMENT_IS_BETA: (34, 35),
     Behaviour.NUMA_NODE_LIMIT_IS_BETA: (34, 34),
+
+    Behaviour.PORTWORX_LIMIT_NEEDS_MIGRATED_NODE: (34, 35),
+    Behaviour.CSI_DRIVER_OPTS_IN_TO_INSTALL_CHECK: (36, NEWEST),
 
     Behaviour.DRA_IGNORES_DISTINCT_ATTRIBUTE: (34, 34),
     Behaviour.DRA_CHECKS_CAPACITY_BY_POSITION: (34, 34),

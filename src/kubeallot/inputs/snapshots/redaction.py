@@ -1,7 +1,7 @@
 """What of an object may be saved. Everything is an allow-list, so that a new field stays out.
 
 Pods, nodes and workloads are written from the typed objects, which have no environment, commands,
-probes or volume sources in the first place. Only their free text has to go.
+probes or references to secrets in the first place. Only their free text has to go.
 """
 
 from typing import Any
@@ -14,6 +14,7 @@ from kubeallot.api.kinds import KINDS
 from kubeallot.api.meta import Condition, Metadata
 from kubeallot.api.node import Node
 from kubeallot.api.pod import MIRROR_ANNOTATION, RESIZE_IN_PROGRESS, RESIZE_PENDING, SOURCE_ANNOTATION, Pod
+from kubeallot.api.storage import STORAGE_ANNOTATIONS
 from kubeallot.api.workload import Workload
 from kubeallot.inputs.annotations.fleet import PREFIX
 from kubeallot.questions.resize.request import DEFAULT_CONTAINER_ANNOTATION
@@ -24,6 +25,7 @@ _ANNOTATIONS = {
     DEFAULT_CONTAINER_ANNOTATION,
     "resource.kubernetes.io/pod-claim-name",
     "resource.kubernetes.io/extended-resource-claim",
+    *STORAGE_ANNOTATIONS,
 }
 # Any controller may write other conditions, with any text.
 _CONDITIONS_WITH_MESSAGE = (RESIZE_PENDING, RESIZE_IN_PROGRESS, "PodScheduled")
@@ -56,21 +58,19 @@ _FIELDS = {
     "NodeResourceTopology": ("attributes", "topologyPolicies", "zones"),
     "PersistentVolumeClaim": (
         *("spec.accessModes", "spec.resources", "spec.selector", "spec.storageClassName"),
-        *("spec.volumeMode", "spec.volumeName", "status.phase"),
+        *("spec.volumeMode", "spec.volumeName", "spec.volumeAttributesClassName", "status.phase"),
     ),
+    # Of a volume's source, only what identifies the disk is kept. Attributes and options may hold secrets.
     "PersistentVolume": (
-        *("spec.accessModes", "spec.capacity", "spec.claimRef", "spec.nodeAffinity"),
-        *(
-            "spec.storageClassName",
-            "spec.volumeMode",
-            "spec.csi.driver",
-            "spec.csi.volumeHandle",
-            "status.phase",
-        ),
+        *("spec.accessModes", "spec.capacity", "spec.claimRef", "spec.nodeAffinity", "status.phase"),
+        *("spec.storageClassName", "spec.volumeAttributesClassName", "spec.volumeMode"),
+        *("spec.csi.driver", "spec.csi.volumeHandle", "spec.awsElasticBlockStore.volumeID"),
+        *("spec.azureDisk.diskURI", "spec.cinder.volumeID", "spec.gcePersistentDisk.pdName"),
+        "spec.portworxVolume.volumeID",
     ),
     "StorageClass": ("provisioner", "volumeBindingMode", "allowedTopologies"),
     "CSINode": ("spec.drivers",),
-    "CSIDriver": ("spec.storageCapacity",),
+    "CSIDriver": ("spec.storageCapacity", "spec.preventPodSchedulingIfMissing"),
     "CSIStorageCapacity": ("storageClassName", "nodeTopology", "capacity", "maximumVolumeSize"),
     "VolumeAttachment": ("spec.attacher", "spec.nodeName", "spec.source.persistentVolumeName"),
     "Service": ("spec.selector",),
