@@ -2,6 +2,7 @@
 
 from collections.abc import Container as Collection
 from collections.abc import Sequence
+from typing import Self
 
 from msgspec.structs import replace
 
@@ -80,6 +81,11 @@ class SnapshotManagers(ResourceManagers):
             self.doubt, admission = None, self.zones.admit(pod)
         self.admission = admission
         return admission
+
+    def copy(self) -> Self:
+        twin = super().copy()
+        twin.zones = self.zones and self.zones.copy()
+        return twin
 
     def readmit(self, pod: Pod, active_uids: Collection[str]) -> Admission:
         """What a pod would be told by a kubelet that has just restarted. Nothing changes."""

@@ -1,5 +1,6 @@
 """NodeResourceTopology: amounts for each NUMA node, and what the topology manager would make of them."""
 
+import copy
 import re
 from collections.abc import Iterator
 
@@ -83,6 +84,14 @@ class Zones:
         self._managers.add_hint_provider(self)
         # By pod UID, then container: where the topology manager put it.
         self.chosen: dict[str, dict[str, tuple[int, ...]]] = {}
+
+    def copy(self) -> "Zones":
+        twin = copy.copy(self)
+        twin.chosen = {uid: dict(containers) for uid, containers in self.chosen.items()}
+        machine = Machine((), tuple(map(NumaNode, self.numa_nodes)))
+        twin._managers = ResourceManagers(machine, _topology_settings(self.config), self._release)
+        twin._managers.add_hint_provider(twin)
+        return twin
 
     def admit(self, pod: Pod) -> Admission:
         before = self.stocks
