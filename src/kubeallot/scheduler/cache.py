@@ -1,0 +1,246 @@
+"""The nodes and pods as the scheduler knows them: a snapshot, and one fork's changes on top of it."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
+
+from kubeallot.api.forkable import ForkableDict
+from kubeallot.api.meta import Metadata
+from kubeallot.api.node import Node
+from kubeallot.api.pod import Pod
+from kubeallot.api.release import Release
+from kubeallot.scheduler.memo import History, Memo
+from kubeallot.scheduler.node_info import NodeInfo, identity
+from kubeallot.scheduler.node_sets import Groups, K, NodeSet, members, union
+
+# A cache that runs for long starts over from its present state, so that its history does not grow forever.
+_LONGEST_HISTORY = 100_000
+
+
+class PodIndex(Protocol):
+    """An index that is shown every pod that any fork has had on a node, and is never told of a removal.
+
+    It can therefore only say where to look. Whoever uses it checks those nodes in their own fork.
+    """
+
+    def add(self, node: NodeSet, pods: Sequence[Pod]) -> None: ...
+
+
+Index = TypeVar("Index", bound=PodIndex)
+
+
+class _NodesByPod(dict[str, NodeSet]):
+    def add(self, node: NodeSet, pods: Sequence[Pod]) -> None:
+        for pod in pods:
+            key = pod.metadata.uid or pod.full_name
+            self[key] = self[key] | node if key in self else node
+
+
+class _Shared:
+    """The snapshot, and everything that forks have worked out from it. All of it is built on first use."""
+
+    def __init__(
+        self,
+        release: Release,
+        nodes: Mapping[str, Node],
+        first_pods_on: Callable[[str], Sequence[Pod]],
+        later_pods: Mapping[str, Sequence[Pod]],
+    ) -> None:
+        self.release = release
+        self.nodes = nodes
+        self.first_pods_on = first_pods_on
+        # After a cache has started over, these take the place of the first snapshot's pods, node by node.
+        self.later_pods = later_pods
+        self.start = History()
+        self.memo = Memo()
+        self.added_pods: list[tuple[int, Pod]] = []
+        # Each index, with the numbers of nodes and of added pods that it has been shown.
+        self.indexes: dict[Hashable, tuple[Any, int, int]] = {}
+
+    @cached_property
+    def names(self) -> list[str]:
+        """By position. The snapshot's nodes are in order of name, and nodes that a fork adds follow them."""
+        return sorted(self.nodes)
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
+
+    @cached_property
+    def infos(self) -> list[NodeInfo | None]:
+        return [None] * len(self.nodes)
+
+    @cached_property
+    def nominated(self) -> dict[str, Pod]:
+        return {identity(pod): pod for pod in self.pods_on("") if _is_nominated(pod)}
+
+    def pods_on(self, name: str) -> Sequence[Pod]:
+        return self.later_pods[name] if name in self.later_pods else self.first_pods_on(name)
+
+    def position(self, name: str) -> int:
+        if name not in self.positions:
+            self.infos.append(None)
+            self.positions[name] = len(self.names)
+            self.names.append(name)
+        return self.positions[name]
+
+    def info(self, position: int) -> NodeInfo:
+        info = self.infos[position]
+        if info is None:
+            name = self.names[position]
+            node = self.nodes.get(name) or Node(Metadata(name=name))
+            pods = tuple([pod for pod in self.pods_on(name) if not pod.has_ended])
+            info = self.infos[position] = NodeInfo(node, pods, position, self.release)
+        return info
+
+
+class Cache:
+    """A pod may be bound to a node that is absent. It counts for nothing until that node is put."""
+
+    def __init__(
+        self, release: Release, nodes: Mapping[str, Node], pods_on: Callable[[str], Sequence[Pod]]
+    ) -> None:
+        self._start_from(_Shared(release, nodes, pods_on, {}))
+
+    def _start_from(self, shared: _Shared) -> None:
+        self._shared = shared
+        self._changed: ForkableDict[int, NodeInfo] = ForkableDict()
+        self._history = self._node_history = shared.start
+        # It is replaced and never changed. None stands for the snapshot's nominated pods.
+        self._nominated: dict[str, Pod] | None = None
+        self.nodes: NodeSet = (1 << len(shared.nodes)) - 1
+
+    def fork(self) -> "Cache":
+        twin = Cache.__new__(Cache)
+        twin.__dict__.update(self.__dict__, _changed=self._changed.fork())
+        return twin
+
+    def info(self, name: str) -> NodeInfo | None:
+        position = self._shared.positions.get(name)
+        return self._info(position) if position is not None and self.nodes >> position & 1 else None
+
+    def _info(self, position: int) -> NodeInfo:
+        info: NodeInfo = self._changed.get(position) or self._shared.info(position)
+        return info
+
+    def infos(self, nodes: NodeSet) -> list[NodeInfo]:
+        changed, shared = self._changed.get, self._shared
+        return [changed(each) or shared.info(each) for each in members(nodes, range(nodes.bit_length()))]
+
+    def names(self, nodes: NodeSet) -> list[str]:
+        """Return the names in alphabetical order."""
+        names = members(nodes, self._shared.names)
+        return sorted(names) if nodes >> len(self._shared.nodes) else names
+
+    def named(self, names: Iterable[str]) -> NodeSet:
+        """Return those of the nodes that exist."""
+        positions = self._shared.positions
+        return self.nodes & union(1 << positions[name] for name in names if name in positions)
+
+    @property
+    def nominated(self) -> Mapping[str, Pod]:
+        """The unbound pods that have a nominated node, by `identity`."""
+        return self._shared.nominated if self._nominated is None else self._nominated
+
+    def pods(self) -> Iterator[Pod]:
+        """Yield every pod on every node. Use `index` instead for anything that is asked for each pod."""
+        for info in self.infos(self.nodes):
+            yield from info.pods
+
+    def group(self, nodes: NodeSet, value_of: Callable[[NodeInfo], K]) -> dict[K, NodeSet]:
+        """Group the nodes by visiting each of them."""
+        groups: dict[K, NodeSet] = {}
+        for info in self.infos(nodes):
+            value = value_of(info)
+            groups[value] = groups.get(value, 0) | 1 << info.position
+        return groups
+
+    def remember(self, key: Hashable, nodes: NodeSet, value_of: Callable[[NodeInfo], K]) -> Groups[K]:
+        """Group at least these nodes, and visit only those that have changed since `key` was last used.
+
+        The value may depend only on the key, the Node and the pods on it.
+        """
+        return self._shared.memo.groups(key, self._history, nodes, lambda new: self.group(new, value_of))
+
+    def remember_of_nodes(self, key: Hashable, value_of: Callable[[NodeInfo], K]) -> Groups[K]:
+        """Group exactly the nodes that exist, by a value that depends only on the key and the Node."""
+        memo = self._shared.memo
+        return memo.groups(key, self._node_history, self.nodes, lambda new: self.group(new, value_of))
+
+    def index(self, key: Hashable, make: Callable[[], Index]) -> Index:
+        shared = self._shared
+        index: Index
+        index, nodes_shown, pods_shown = shared.indexes.get(key) or (make(), 0, 0)
+        for position in range(nodes_shown, len(shared.names)):
+            index.add(1 << position, shared.info(position).pods)
+        for position, pod in shared.added_pods[pods_shown:]:
+            index.add(1 << position, (pod,))
+        shared.indexes[key] = index, len(shared.names), len(shared.added_pods)
+        return index
+
+    def put_node(self, node: Node) -> None:
+        position = self._shared.position(node.name)
+        old = self._info(position)
+        self.nodes |= 1 << position
+        self._node_history = self._node_history.then(position)
+        self._replace(NodeInfo(node, old.pods, position, self._shared.release))
+
+    def remove_node(self, name: str) -> None:
+        if info := self.info(name):
+            self.nodes ^= 1 << info.position
+            self._node_history = self._node_history.then(info.position)
+            self._replace(info)
+
+    def put_pod(self, pod: Pod) -> None:
+        self.remove_pod(pod)
+        if _is_nominated(pod):
+            self._nominated = {**self.nominated, identity(pod): pod}
+        elif pod.spec.node_name and not pod.has_ended:
+            position = self._shared.position(pod.spec.node_name)
+            self._shared.added_pods.append((position, pod))
+            self._replace(self._info(position).with_pods(added=(pod,)))
+
+    def remove_pod(self, pod: Pod) -> None:
+        key = identity(pod)
+        if key in self.nominated:
+            self._nominated = {other: each for other, each in self.nominated.items() if other != key}
+        elif found := self._find(pod):
+            info, known = found
+            self._replace(info.with_pods(removed=(known,)))
+
+    def without(self, pod: Pod) -> "Cache":
+        """Return a cache in which the pod is on no node, so that it is not its own neighbour."""
+        if not self._find(pod):
+            return self
+        twin = self.fork()
+        twin.remove_pod(pod)
+        return twin
+
+    def _find(self, pod: Pod) -> tuple[NodeInfo, Pod] | None:
+        key = identity(pod)
+        if pod.spec.node_name:
+            info = self._info(self._shared.position(pod.spec.node_name))
+            if known := info.find(key):
+                return info, known
+        for info in self.infos(self.index(_NodesByPod, _NodesByPod).get(key, 0)):
+            if known := info.find(key):
+                return info, known
+        return None
+
+    def _replace(self, info: NodeInfo) -> None:
+        self._changed[info.position] = info
+        self._history = self._history.then(info.position)
+        if max(self._history.length, len(self._shared.added_pods)) > _LONGEST_HISTORY:
+            self._start_over()
+
+    def _start_over(self) -> None:
+        old = self._shared
+        infos = self.infos((1 << len(old.names)) - 1)
+        nodes = {info.name: info.node for info in infos if self.nodes >> info.position & 1}
+        pods = {info.name: info.pods for info in infos}
+        pods[""] = tuple(self.nominated.values())
+        self._start_from(_Shared(old.release, nodes, old.first_pods_on, {**old.later_pods, **pods}))
+
+
+def _is_nominated(pod: Pod) -> bool:
+    return bool(pod.status.nominated_node_name) and not pod.spec.node_name and not pod.has_ended

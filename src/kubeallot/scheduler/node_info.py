@@ -1,0 +1,136 @@
+"""One node and the pods that are bound to it, as the scheduler counts them."""
+
+from collections.abc import Iterable
+
+from kubeallot.api.node import Node
+from kubeallot.api.pod import CPU, MEMORY, Container, Pod
+from kubeallot.api.release import Release
+from kubeallot.api.requests import Amounts, add_to, amounts, container_requests, in_node_units, peak
+from kubeallot.kubelet.node_info import PODS, NodeUnits, footprint, node_units
+
+# What a container that requests no CPU or memory counts for in a score: 100 millicores and 200 MiB.
+_DEFAULT_REQUESTS = {CPU: 100, MEMORY: 200 * 2**20 * 1000}
+
+
+def identity(pod: Pod) -> str:
+    """Return the pod's UID, or its name if it was written by hand without one."""
+    return pod.metadata.uid or pod.full_name
+
+
+def with_default_requests(container: Container) -> Amounts:
+    return _DEFAULT_REQUESTS | container_requests(container)
+
+
+def non_zero_requests(pod: Pod, requests: NodeUnits) -> tuple[int, int]:
+    """Return the CPU and memory that the pod counts for in a score, given what it counts for in a filter."""
+    spec = pod.spec
+    for container in spec.init_containers + spec.containers:
+        own = container.resources.requests
+        if CPU not in own or MEMORY not in own:
+            break
+    else:
+        return requests.get(CPU, 0), requests.get(MEMORY, 0)
+    plain, defaulted = peak(spec, container_requests), peak(spec, with_default_requests)
+    for each in (plain, defaulted):
+        add_to(each, amounts(spec.overhead))
+    plain, defaulted = node_units(plain), node_units(defaulted)
+    has_pod_level = bool(spec.resources and spec.resources.requests)
+
+    def counted(resource: str) -> int:
+        # With pod-level requests, the default applies only to a resource that nothing in the pod requests.
+        if has_pod_level and resource in requests:
+            return requests[resource]
+        return requests.get(resource, 0) + defaulted[resource] - plain.get(resource, 0)
+
+    return counted(CPU), counted(MEMORY)
+
+
+class NodeInfo:
+    """It never changes, so forks share it. `pods` holds no pod that has ended.
+
+    Preemption and nominated pods make the filters judge a node as it would be with other pods. Such a
+    NodeInfo comes from `suppose`, and its `added` and `removed` say how it differs from the cache's.
+    """
+
+    __slots__ = (
+        "_release",
+        "added",
+        "allocatable",
+        "labels",
+        "name",
+        "node",
+        "non_zero_requested",
+        "pods",
+        "position",
+        "removed",
+        "requested",
+    )
+    # These three are worked out when they are first read, since most questions touch few nodes.
+    allocatable: NodeUnits
+    requested: NodeUnits
+    non_zero_requested: NodeUnits
+
+    def __init__(self, node: Node, pods: tuple[Pod, ...], position: int, release: Release) -> None:
+        self.node = node
+        self.name = node.metadata.name
+        self.labels = node.metadata.labels
+        self.pods = pods
+        self.position = position
+        self.added: tuple[Pod, ...] = ()
+        self.removed: tuple[Pod, ...] = ()
+        self._release = release
+
+    def __getattr__(self, name: str) -> NodeUnits:
+        if name == "allocatable":
+            listed = self.node.status.allocatable
+            self.allocatable = {each: in_node_units(each, amount.milli) for each, amount in listed.items()}
+            return self.allocatable
+        if name in ("requested", "non_zero_requested"):
+            self.requested, self.non_zero_requested = {PODS: 0}, {CPU: 0, MEMORY: 0}
+            self._count(self.pods, 1)
+            return self.requested if name == "requested" else self.non_zero_requested
+        raise AttributeError(name)
+
+    def _count(self, pods: Iterable[Pod], sign: int) -> None:
+        requested, non_zero = self.requested, self.non_zero_requested
+        for pod in pods:
+            requests = footprint(pod, self._release)
+            for resource, amount in requests.items():
+                requested[resource] = requested.get(resource, 0) + sign * amount
+            requested[PODS] += sign
+            cpu, memory = non_zero_requests(pod, requests)
+            non_zero[CPU] += sign * cpu
+            non_zero[MEMORY] += sign * memory
+
+    def find(self, wanted: str) -> Pod | None:
+        """Return the pod with this `identity`."""
+        for pod in self.pods:
+            if (pod.metadata.uid or pod.full_name) == wanted:
+                return pod
+        return None
+
+    def with_node(self, node: Node) -> "NodeInfo":
+        changed = NodeInfo(node, self.pods, self.position, self._release)
+        changed.requested, changed.non_zero_requested = self.requested, self.non_zero_requested
+        return changed
+
+    def with_pods(self, added: tuple[Pod, ...] = (), removed: tuple[Pod, ...] = ()) -> "NodeInfo":
+        """The pods in `removed` must be the very objects that `pods` holds."""
+        kept = self.pods
+        if removed:
+            gone = set(map(id, removed))
+            kept = tuple(pod for pod in kept if id(pod) not in gone)
+        changed = NodeInfo(self.node, kept + added, self.position, self._release)
+        changed.allocatable = self.allocatable
+        changed.requested, changed.non_zero_requested = dict(self.requested), dict(self.non_zero_requested)
+        changed._count(added, 1)
+        changed._count(removed, -1)
+        return changed
+
+    def suppose(self, added: tuple[Pod, ...] = (), removed: tuple[Pod, ...] = ()) -> "NodeInfo":
+        """Return the node as it would be with these changes. A pod that was removed may be added again."""
+        supposed = self.with_pods(added, removed)
+        back = set(map(id, added)).intersection(map(id, self.removed))
+        supposed.added = self.added + tuple(pod for pod in added if id(pod) not in back)
+        supposed.removed = tuple(pod for pod in self.removed if id(pod) not in back) + removed
+        return supposed

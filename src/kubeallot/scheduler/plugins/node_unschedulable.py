@@ -1,0 +1,22 @@
+"""Keeps pods off a cordoned node, unless they tolerate the cordon's taint."""
+
+from kubeallot.api.selectors import Taint
+from kubeallot.scheduler.framework import SKIP, Plugin, Status, unresolvable
+from kubeallot.scheduler.node_info import NodeInfo
+from kubeallot.scheduler.node_sets import Groups, NodeSet
+
+_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+_CORDONED = unresolvable("node(s) were unschedulable")
+
+
+class NodeUnschedulable(Plugin):
+    name = "NodeUnschedulable"
+
+    def pre_filter(self) -> Status | None:
+        return SKIP if any(each.tolerates(_CORDON) for each in self.pod.spec.tolerations) else None
+
+    def filter(self, info: NodeInfo) -> Status | None:
+        return _CORDONED if info.node.spec.unschedulable else None
+
+    def filter_all(self, nodes: NodeSet) -> Groups[Status | None]:
+        return self.context.cache.remember_of_nodes(self.name, self.filter)

@@ -1,0 +1,20 @@
+"""The plugins that filter and score, in the order of the default profile."""
+
+from kubeallot.scheduler.framework import Plugin
+from kubeallot.scheduler.plugins.dynamic_resources import DynamicResources
+from kubeallot.scheduler.plugins.node_affinity import NodeAffinity
+from kubeallot.scheduler.plugins.node_name import NodeName
+from kubeallot.scheduler.plugins.node_ports import NodePorts
+from kubeallot.scheduler.plugins.node_resources_fit import NodeResourcesFit
+from kubeallot.scheduler.plugins.node_unschedulable import NodeUnschedulable
+from kubeallot.scheduler.plugins.taint_toleration import TaintToleration
+
+PLUGINS: tuple[type[Plugin], ...] = (
+    NodeUnschedulable,
+    NodeName,
+    TaintToleration,
+    NodeAffinity,
+    NodePorts,
+    NodeResourcesFit,
+    DynamicResources,
+)
