@@ -91,8 +91,9 @@ async def churn(cycles: int, measure: Callable[[], int]) -> tuple[int, int]:
             await asyncio.sleep(0)
 
     server: Any = EchoServer()
-    pods, events = PodWriter(server, permit, Shard()), EventWriter(server, permit)
-    nodes = _nodes(Outlets(pods.queue.add, events.record, lambda _: None, Metrics()))
+    nodes: dict[str, FleetNode] = {}
+    pods, events = PodWriter(server, permit, Shard(), nodes), EventWriter(server, permit)
+    nodes |= _nodes(Outlets(pods.queue.add, events.record, lambda _: None, Metrics()))
     server.observer = PodEventHandler(nodes, pods.queue.add)
     workers = [asyncio.create_task(queue.run()) for queue in (pods.queue, events.queue)]
     readings = []

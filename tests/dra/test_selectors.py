@@ -7,9 +7,10 @@ import pytest
 
 from kubeallot.api.codec import from_plain
 from kubeallot.api.release import Release
+from kubeallot.dra.cel.interface import SelectorError, SelectorUnavailable
 from kubeallot.dra.objects import Device
 from kubeallot.dra.problem import FailureCause
-from kubeallot.dra.selectors import SelectorError, SelectorUnavailable, compile_selector
+from kubeallot.dra.selectors import compile_selector
 from kubeallot.dra.semver import parse_version
 from tests.dra import builders as b
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 from kubeallot.api.node import Node
 from kubeallot.api.release import Behaviour, Gate, Release
 from kubeallot.api.selectors import Taint
+from kubeallot.dra.cel.interface import SelectorError
 from kubeallot.dra.objects import AttributeValue, Device, DeviceId, Reach, ResourceSlice
-from kubeallot.dra.selectors import SelectorError, compile_selector
+from kubeallot.dra.selectors import compile_selector
 
 
 class CounterKey(NamedTuple):

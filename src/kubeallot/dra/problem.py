@@ -10,10 +10,10 @@ from kubeallot.api.node import Node
 from kubeallot.api.release import Behaviour, Gate
 from kubeallot.api.selectors import Taint, first_untolerated
 from kubeallot.dra.capacity import Share, fits_in, room_left, share_of
+from kubeallot.dra.cel.interface import SelectorError
 from kubeallot.dra.objects import ALL, EXACT_COUNT, Ask, AttributeValue, Constraint, DeviceId, ResourceClaim
 from kubeallot.dra.offers import CounterKey, Offer
 from kubeallot.dra.pools import Inventory, Pool
-from kubeallot.dra.selectors import SelectorError
 from kubeallot.dra.tracker import Holdings
 
 _BLOCKING_EFFECTS = ("NoSchedule", "NoExecute")

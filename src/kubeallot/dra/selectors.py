@@ -1,39 +1,9 @@
 """Compiled selectors. The CEL library is loaded when the first one is needed."""
 
-from collections.abc import Callable
 from functools import lru_cache
-from typing import NamedTuple
 
-import msgspec
-
-from kubeallot.api.errors import InputError
 from kubeallot.api.release import Behaviour, Gate, Release
-from kubeallot.dra.objects import Device
-
-
-class SelectorError(msgspec.Struct, frozen=True):
-    """Neither true nor false."""
-
-    problem: str
-    at_compile_time: bool = False
-
-    def __bool__(self) -> bool:
-        raise TypeError("a selector's error is neither true nor false")
-
-
-class SelectorUnavailable(InputError):
-    """A selector that Kubernetes may well accept, and that cannot be run here."""
-
-
-# Takes the driver's name and the device.
-Program = Callable[[str, Device], bool | SelectorError]
-
-
-class Dialect(NamedTuple):
-    # `device.allowMultipleAllocations`.
-    sharing: bool
-    # `sort`, `distinct`, `lists.range` and the rest of CEL's lists extension.
-    lists: bool
+from kubeallot.dra.cel.interface import Dialect, Program, SelectorError, SelectorUnavailable
 
 
 @lru_cache(maxsize=4096)

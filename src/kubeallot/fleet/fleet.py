@@ -45,7 +45,7 @@ class Fleet:
         self._registrar = Registrar(client, file, state_dir, is_own_cluster)
         permit = lease.wait_until_held
         self.leases = NodeLeases(client, permit)
-        self._pods = PodWriter(client, permit, shard)
+        self._pods = PodWriter(client, permit, shard, self.nodes)
         self._events = EventWriter(client, permit)
         self._topologies = TopologyReporter(client, permit, self.nodes)
         self._node_observer = NodeEventHandler(client, permit, self.nodes, self.leases.remove)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -146,7 +146,6 @@ class FleetNode:
         for tracked in pods:
             uids.append(uid := tracked.pod.uid)
             del self.pods[uid]
-            tracked.node = None
             tracked.cancel_runs()
             self._held_back.pop(tracked, None)
             self.ending_is_settled(tracked)
@@ -185,7 +184,6 @@ class FleetNode:
             self._outlets.write_pod(self._held_back.popitem()[0])
 
     def _track(self, tracked: TrackedPod) -> None:
-        tracked.node = self
         self.pods[tracked.pod.uid] = tracked
         self._follow_script(tracked)
 
@@ -281,6 +279,12 @@ class FleetNode:
     def _wake(self) -> None:
         self._wakes_at = float("inf")
         self._work()
+
+
+def node_of(tracked: TrackedPod, nodes: Mapping[str, FleetNode]) -> FleetNode | None:
+    """Return the node that runs the pod, or None once the pod or its node is gone."""
+    node = nodes.get(tracked.pod.spec.node_name)
+    return node if node and node.pods.get(tracked.pod.uid) is tracked else None
 
 
 def _start_time(tracked: TrackedPod, name: str, restart_count: int) -> float:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Container
 
 import msgspec
 
-from kubeallot.fleet.node import FleetNode
+from kubeallot.fleet.node import FleetNode, node_of
 from kubeallot.fleet.tracked_pod import Sighting, TrackedPod
 
 PODS = "/api/v1/pods"
@@ -66,8 +66,8 @@ class PodEventHandler:
             self._nodes[tracked.pod.spec.node_name].add([tracked])
 
     def deleted(self, data: msgspec.Raw) -> None:
-        if (tracked := self._find(Sighting.of(data))) and tracked.node:
-            tracked.node.remove([tracked])
+        if (tracked := self._find(Sighting.of(data))) and (node := node_of(tracked, self._nodes)):
+            node.remove([tracked])
 
     def _find(self, sighting: Sighting) -> TrackedPod | None:
         node = self._nodes.get(sighting.placement.node_name)
@@ -83,8 +83,8 @@ class PodEventHandler:
             if not has_same_status or tracked.version != int(tracked.pod.metadata.resource_version):
                 tracked.shown = sighting.shown
             tracked.notes, tracked.version = sighting.notes, version
-        if tracked.node:
-            tracked.node.update(tracked, pod, fault)
+        if node := node_of(tracked, self._nodes):
+            node.update(tracked, pod, fault)
         if (
             (is_news and not tracked.is_being_written)
             or tracked.readiness_gates

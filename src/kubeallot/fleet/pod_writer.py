@@ -1,7 +1,7 @@
 """Brings a pod in the API up to date: its status with its annotations, and at last its deletion."""
 
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv4Network
 
@@ -12,7 +12,7 @@ from kubeallot.client.rest.failures import TOO_MANY_REQUESTS, UNREACHABLE, ApiEr
 from kubeallot.client.rest.watch import version_of
 from kubeallot.fleet.api_status import ApiStatus, Rendering, status_patch
 from kubeallot.fleet.fleet_file import Shard
-from kubeallot.fleet.node import ENDED, FleetNode
+from kubeallot.fleet.node import ENDED, FleetNode, node_of
 from kubeallot.fleet.tracked_pod import NOTE_KEYS, Notes, TrackedPod
 from kubeallot.fleet.work_queue import WorkQueue
 
@@ -46,13 +46,20 @@ class Addresses:
 class PodWriter:
     """Every request names the pod's UID, so none can reach a later pod of the same name."""
 
-    def __init__(self, client: Client, permit: Callable[[], Awaitable[None]], shard: Shard) -> None:
+    def __init__(
+        self,
+        client: Client,
+        permit: Callable[[], Awaitable[None]],
+        shard: Shard,
+        nodes: Mapping[str, FleetNode],
+    ) -> None:
         self._client = client
+        self._nodes = nodes
         self.addresses = Addresses(shard)
         self.queue = WorkQueue("pods", self._write, permit, _WORKERS)
 
     async def _write(self, tracked: TrackedPod) -> None:
-        node, status = tracked.node, tracked.status
+        node, status = node_of(tracked, self._nodes), tracked.status
         if node is None or not node.may_write(tracked):
             return
         try:

@@ -1,7 +1,7 @@
 """A pod as the API server reports it, and what the fleet remembers of it."""
 
 import asyncio
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -14,9 +14,6 @@ from kubeallot.fleet.events import History
 from kubeallot.fleet.injected_faults import NO_SCRIPT, Script
 from kubeallot.fleet.recovery import ALLOCATION
 from kubeallot.inputs.annotations.fleet import PINS
-
-if TYPE_CHECKING:
-    from kubeallot.fleet.node import FleetNode
 
 T = TypeVar("T")
 
@@ -111,8 +108,6 @@ class TrackedPod(msgspec.Struct, eq=False, kw_only=True):
     shown: ApiStatus
     notes: Notes
     version: int
-    # None until a node has taken the pod, and again once it is gone.
-    node: "FleetNode | None" = None
     # The engine's latest.
     status: PodStatus | None = None
     address: str = ""

@@ -20,8 +20,9 @@ from kubeallot.apiserver.refusals import (
     required,
     unsupported,
 )
+from kubeallot.dra.cel.interface import SelectorError
 from kubeallot.dra.objects import ALL, EXACT_COUNT, Ask, DeviceClaim, Selector
-from kubeallot.dra.selectors import SelectorError, compile_selector
+from kubeallot.dra.selectors import compile_selector
 
 _MOST_SUBREQUESTS = 8
 _MOST_EXPRESSION_BYTES = 10 * 1024

@@ -6,7 +6,7 @@ from itertools import permutations
 from cel_expr_python import cel
 
 from kubeallot.dra.cel.functions import FUNCTIONS
-from kubeallot.dra.selectors import Dialect
+from kubeallot.dra.cel.interface import Dialect
 
 _EXTENSIONS = """
 extensions:

@@ -9,8 +9,8 @@ from cel_expr_python import cel
 from kubeallot.dra.cel import source
 from kubeallot.dra.cel.environments import checker, device_fields, evaluator
 from kubeallot.dra.cel.functions import NO_OVERLOAD, encode_quantity, encode_version
+from kubeallot.dra.cel.interface import Dialect, Program, SelectorError, SelectorUnavailable
 from kubeallot.dra.objects import Device
-from kubeallot.dra.selectors import Dialect, Program, SelectorError, SelectorUnavailable
 
 _NOT_PROVIDED = re.compile(r"undeclared reference to '(url|isURL|ip|isIP|cidr|isCIDR|format)\b")
 _STATUS = re.compile(r"^[A-Z_]+: | \[[A-Z_]+\]$")

@@ -11,11 +11,11 @@ from kubeallot.api.pod import Pod
 from kubeallot.api.release import Release
 from kubeallot.apiserver.devices.admission import admit, layout_warnings
 from kubeallot.apiserver.rules import PodRules
+from kubeallot.dra.cel.interface import SelectorUnavailable
 from kubeallot.dra.cluster_devices import ClusterDevices
 from kubeallot.dra.gates import gates_missed
 from kubeallot.dra.objects import DeviceResult, DraObject, Namespaced, ResourceClaim
 from kubeallot.dra.reading import KINDS, Plain, as_v1
-from kubeallot.dra.selectors import SelectorUnavailable
 from kubeallot.simulation.scheduling_cycle import Binding, Scheduler
 
 _VERBS = ("schedule", "delete", "apply")
