@@ -30,7 +30,7 @@ from kubeallot.client.rest.failures import persist, together
 from kubeallot.client.rest.watch import Watch
 from kubeallot.fleet.control_plane import ControlPlane
 from kubeallot.fleet.node_leases import DURATION_SECONDS, LEASES
-from kubeallot.fleet.tracked_pod import Sighting
+from kubeallot.fleet.tracked_pod import PodVersion
 
 MB = 1e6
 MOST_MEGABYTES = 300
@@ -82,8 +82,8 @@ class Load:
         self.longest_gap = 0.0
 
     def see_pod(self, data: msgspec.Raw) -> None:
-        sighting = Sighting.of(data)
-        name, status = sighting.metadata.name, sighting.shown
+        seen = PodVersion.of(data)
+        name, status = seen.metadata.name, seen.api_status
         is_resizing = any(each.type.startswith("PodResize") for each in status.conditions)
         if name in self.awaited and status.observed_generation >= self.awaited[name][0]:
             if status.phase == "Failed" or any(each.type == "PodResizePending" for each in status.conditions):

@@ -12,7 +12,7 @@ from kubeallot.api.codec import from_plain, to_plain
 from kubeallot.api.node import Node
 from kubeallot.fleet.events import EventWriter
 from kubeallot.fleet.fleet_file import Shard, parse_fleet_file
-from kubeallot.fleet.node import FleetNode, Outlets
+from kubeallot.fleet.node import FleetNode, SharedWriters
 from kubeallot.fleet.node_object import Owner, node_metadata, node_status
 from kubeallot.fleet.pod_handler import PodEventHandler
 from kubeallot.fleet.pod_writer import PodWriter
@@ -71,10 +71,12 @@ def _pod(number: int, node: str) -> dict[str, Any]:
     """Every pod has another name. In turn they are pinned, scripted, rejected and plain."""
     sizes = {"cpu": ("2", "100m", "99", "1")[number % 4], "memory": f"{100_000 + number % _SIZES}Ki"}
     resources = {"requests": sizes, "limits": sizes} if number % 4 == 0 else {"requests": sizes}
-    script = {"kubeallot.dev/run-time": "1h", "kubeallot.dev/resize-error": "busy"} if number % 4 == 1 else {}
+    injected = (
+        {"kubeallot.dev/run-time": "1h", "kubeallot.dev/resize-error": "busy"} if number % 4 == 1 else {}
+    )
     names = {"name": f"pod-{number}", "namespace": "churn", "uid": f"uid-{number}"}
     return {
-        "metadata": {**names, "generation": 1, "annotations": script},
+        "metadata": {**names, "generation": 1, "annotations": injected},
         "spec": {"nodeName": node, "containers": [{"name": "app", "resources": resources}]},
         "status": {"phase": "Pending"},
     }
@@ -93,7 +95,7 @@ async def churn(cycles: int, measure: Callable[[], int]) -> tuple[int, int]:
     server: Any = EchoServer()
     nodes: dict[str, FleetNode] = {}
     pods, events = PodWriter(server, permit, Shard(), nodes), EventWriter(server, permit)
-    nodes |= _nodes(Outlets(pods.queue.add, events.record, lambda _: None, Metrics()))
+    nodes |= _nodes(SharedWriters(pods.queue.add, events.record, lambda _: None, Metrics()))
     server.observer = PodEventHandler(nodes, pods.queue.add)
     workers = [asyncio.create_task(queue.run()) for queue in (pods.queue, events.queue)]
     readings = []
@@ -117,7 +119,7 @@ async def churn(cycles: int, measure: Callable[[], int]) -> tuple[int, int]:
     return readings[0], readings[1]
 
 
-def _nodes(outlets: Outlets) -> dict[str, FleetNode]:
+def _nodes(writers: SharedWriters) -> dict[str, FleetNode]:
     file = parse_fleet_file(
         {"nodes": [{"name": "plain", "count": 2, **PLAIN}, {"name": "pinning", **PINNING}]}
     )
@@ -125,6 +127,6 @@ def _nodes(outlets: Outlets) -> dict[str, FleetNode]:
     for name, group in file.nodes_of(Shard()):
         plain = to_plain({"metadata": node_metadata(file.name, name, group), "status": node_status(group)})
         nodes[name] = FleetNode(
-            Owner(file.name, name, name), group, from_plain(plain, Node), [], None, outlets
+            Owner(file.name, name, name), group, from_plain(plain, Node), [], None, writers
         )
     return nodes

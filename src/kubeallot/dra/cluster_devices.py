@@ -243,7 +243,8 @@ class ClusterDevices:
         if made is not None and not made.resource_claim_name:
             return None
         name = entry.resource_claim_name or (made.resource_claim_name if made else "")
-        if claim := self.claims.get(f"{pod.namespace}/{name}"):
+        claim: ResourceClaim | None = self.claims.get(f"{pod.namespace}/{name}")
+        if claim:
             if claim.metadata.deletion_timestamp:
                 return Failure(FailureCause.UNRESOLVED, f'resourceclaim "{name}" is being deleted')
             return claim

@@ -72,8 +72,8 @@ class ApiStatus(Model, frozen=True):
         listed = self.container_statuses + self.init_container_statuses
         return next((each for each in listed if each.name == name), None)
 
-    def says_all_of(self, other: "ApiStatus") -> bool:
-        """Other controllers have conditions of their own here, and the order is the API server's."""
+    def matches(self, other: "ApiStatus") -> bool:
+        """Say whether writing `other` would change nothing. Other controllers' conditions are ignored."""
         kept = {each.type for each in other.conditions}.union(_RESIZE_CONDITIONS)
         return (
             self.observed_generation == other.observed_generation
@@ -82,8 +82,8 @@ class ApiStatus(Model, frozen=True):
         )
 
 
-class Rendering:
-    """One status of one pod."""
+class StatusBuilder:
+    """Builds the API form of one status that the kubelet has given to a pod."""
 
     def __init__(self, pod: Pod, status: PodStatus, before: ApiStatus, now: str) -> None:
         self._pod = pod
@@ -91,7 +91,7 @@ class Rendering:
         self._before = before
         self._now = now
 
-    def whole(
+    def build(
         self, address: str, readiness_gates: tuple[str, ...], exit_codes: Mapping[str, int]
     ) -> ApiStatus:
         """`exit_codes` has what each container's last instance ended with, where that was not 0."""
@@ -203,7 +203,7 @@ class Rendering:
         return conditions
 
     def _why_unready(self, containers: tuple[ApiContainer, ...]) -> tuple[str, ...]:
-        """A reason and a message, or nothing."""
+        """Return the reason and message of the ContainersReady condition, or nothing if it is true."""
         if self._status.phase in ("Succeeded", "Failed"):
             return ("PodCompleted" if self._status.phase == "Succeeded" else "PodFailed",)
         if names := [each.name for each in containers if not each.ready]:
@@ -221,7 +221,7 @@ class Rendering:
 
 
 def status_patch(status: ApiStatus) -> dict[str, Any]:
-    """A strategic merge patch that leaves this status, whichever of ours was there before."""
+    """Return a strategic merge patch that results in this status, whatever we wrote before."""
     present = [each.type for each in status.conditions]
     cleared = [{"type": kind, "$patch": "delete"} for kind in _RESIZE_CONDITIONS if kind not in present]
     patch: dict[str, Any] = {

@@ -1,4 +1,4 @@
-"""Writes the engine's events. One that repeats an earlier one raises that one's count."""
+"""Writes the kubelet's Events. A repeated event raises the count of the earlier one."""
 
 import time
 from collections.abc import Awaitable, Callable
@@ -14,7 +14,7 @@ from kubeallot.fleet.work_queue import WorkQueue
 from kubeallot.kubelet.events import Event
 
 _WORKERS = 12
-# Different events remembered for each pod.
+# The number of different events that are remembered for each pod.
 _MOST_REMEMBERED = 32
 # A name has 253 characters, of which the time takes up to 17.
 _LONGEST_STEM = 236
@@ -30,8 +30,8 @@ class Series(msgspec.Struct, eq=False, gc=False):
     unwritten: dict[str, Any] | None = None
 
 
-# A pod's series by the hash of what they say, the last to occur at the end.
-History = dict[int, Series]
+# A pod's event series, by the hash of their content. The one that occurred last is at the end.
+EventHistory = dict[int, Series]
 
 
 class EventWriter:
@@ -40,7 +40,7 @@ class EventWriter:
         self._last_ns = 0
         self.queue = WorkQueue("events", self._write, permit, _WORKERS)
 
-    def record(self, event: Event, history: History) -> None:
+    def record(self, event: Event, history: EventHistory) -> None:
         # The time is in the name, which must be unique and gives the order in a list.
         now = self._last_ns = max(time.time_ns(), self._last_ns + 1)
         message = event.message
@@ -60,7 +60,7 @@ class EventWriter:
         except ApiError as error:
             if error.is_transient or error.status == CONFLICT:
                 raise
-            # As a kubelet does, give up on one that is refused, as in a namespace that is being deleted.
+            # Like a kubelet, give up on an Event that is refused, for example in a terminating namespace.
             warn("writing events", error)
         if series.unwritten is occurrence:
             series.unwritten = None
@@ -78,7 +78,7 @@ class EventWriter:
                 # Events expire after an hour.
                 if error.status != NOT_FOUND:
                     raise
-        # Set first: if the answer is lost, the next attempt patches the event if it is there.
+        # This is set before the request, so that a retry after a lost answer patches the Event.
         series.is_created = True
         await self._client.request("POST", events, body)
 

@@ -10,7 +10,7 @@ from kubeallot.client.rest.failures import GONE, persist, together
 from kubeallot.client.rest.watch import Listing, Watch
 from kubeallot.fleet.events import EventWriter
 from kubeallot.fleet.fleet_file import FleetFile, Shard
-from kubeallot.fleet.node import FleetNode, Outlets
+from kubeallot.fleet.node import FleetNode, SharedWriters
 from kubeallot.fleet.node_handler import NodeEventHandler
 from kubeallot.fleet.node_leases import NodeLeases
 from kubeallot.fleet.pod_handler import BOUND, PODS, PodEventHandler, pods_by_node
@@ -48,8 +48,8 @@ class Fleet:
         self._pods = PodWriter(client, permit, shard, self.nodes)
         self._events = EventWriter(client, permit)
         self._topologies = TopologyReporter(client, permit, self.nodes)
-        self._node_observer = NodeEventHandler(client, permit, self.nodes, self.leases.remove)
-        writers = (self.leases, self._pods, self._events, self._topologies, self._node_observer)
+        self._node_handler = NodeEventHandler(client, permit, self.nodes, self.leases.remove)
+        writers = (self.leases, self._pods, self._events, self._topologies, self._node_handler)
         self.queues: list[WorkQueue[Any]] = [writer.queue for writer in writers]
         self._watches: list[Watch] = []
 
@@ -58,7 +58,7 @@ class Fleet:
         return sum(len(node.pods) for node in self.nodes.values())
 
     @property
-    def ailment(self) -> str:
+    def health_problem(self) -> str:
         """Why the nodes may be behind the API server; empty when they are not."""
         if not self._watches:
             return "starting"
@@ -67,11 +67,11 @@ class Fleet:
         return next((f"not watching {each.path}" for each in self._watches if not each.is_open), "")
 
     async def run(self, on_ready: Callable[[], None]) -> None:
-        """Until it is cancelled, or raises FleetError."""
+        """Run until cancelled. Raises FleetError if the fleet cannot go on."""
         await together(self.leases.run(), *(queue.run() for queue in self.queues), self._run_nodes(on_ready))
 
     async def finish_writes(self, seconds: float) -> None:
-        """A status that is left is written by the next process; an event is not."""
+        """Wait for the queued writes. The next process writes an unwritten status, but Events are lost."""
         deadline = time.monotonic() + seconds
         while (len(self._pods.queue) or len(self._events.queue)) and time.monotonic() < deadline:
             await asyncio.sleep(0.05)
@@ -80,7 +80,7 @@ class Fleet:
         version = await self._start_nodes(await self._register())
         self._watches = [
             Watch(self.client, PODS, BOUND, PodEventHandler(self.nodes, self._pods.queue.add), version),
-            Watch(self.client, NODES, self._file.selector, self._node_observer),
+            Watch(self.client, NODES, self._file.selector, self._node_handler),
         ]
         await together(
             self._topologies.run(), self._announce(on_ready), *(each.run() for each in self._watches)
@@ -97,22 +97,22 @@ class Fleet:
         return registered
 
     async def _start_nodes(self, registered: dict[str, Registered]) -> str:
-        """Returns the version of the list of pods with which they started."""
+        """Start each node with its pods, and return the resourceVersion of that list of pods."""
         listing = Listing(self.client, PODS, BOUND)
         pods = await persist(lambda: pods_by_node(aiter(listing), registered), also=(GONE,))
         self._pods.addresses.skip(tracked.address for each in pods.values() for tracked in each)
-        outlets = Outlets(
-            self._pods.queue.add, self._events.record, self._topologies.pins_changed, self.metrics
+        writers = SharedWriters(
+            self._pods.queue.add, self._events.record, self._topologies.assignments_changed, self.metrics
         )
         for name, each in registered.items():
             folder = self._state_dir.path / name if self._state_dir else None
             self.nodes[name] = FleetNode(
-                each.owner, each.group, each.node, pods.pop(name, []), folder, outlets
+                each.owner, each.group, each.node, pods.pop(name, []), folder, writers
             )
             await asyncio.sleep(0)
         return listing.version
 
     async def _announce(self, on_ready: Callable[[], None]) -> None:
-        while self.ailment:
+        while self.health_problem:
             await asyncio.sleep(0.05)
         on_ready()

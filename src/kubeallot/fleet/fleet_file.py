@@ -53,7 +53,7 @@ class NodeGroup(msgspec.Struct, frozen=True, eq=False):
     name: str
     node_names: tuple[str, ...]
     block: NodeBlock
-    # The same as plain JSON, with the machine as short as it was written.
+    # The node block as plain JSON, with the machine in the short form in which it was written.
     written_block: dict[str, Any]
     release: Release
     kubelet_version: str
@@ -89,7 +89,7 @@ class FleetFile(msgspec.Struct, frozen=True):
         return {"labelSelector": f"{FLEET_LABEL}={self.name}"}
 
     def nodes_of(self, shard: Shard) -> Iterator[tuple[str, NodeGroup]]:
-        """Each group is dealt out in turn, so no node changes shard when the file is edited."""
+        """Yield a shard's nodes. Each group is split round-robin, so editing the file moves no node."""
         for group in self.groups:
             first = (shard.index - zlib.crc32(group.name.encode())) % shard.count
             for name in group.node_names[first :: shard.count]:
@@ -162,7 +162,7 @@ def _group(written: _WrittenGroup, version: str, gates: Mapping[str, bool]) -> N
 
 
 def _checked_release(version: str, block: NodeBlock) -> Release:
-    """Also refuses a configuration on which the kubelet would not start, before any node is made."""
+    """Return the release, and refuse a configuration with which the kubelet would not start."""
     field = "version"
     try:
         release = Release.of(version, block.config.feature_gates)

@@ -21,8 +21,8 @@ POD_RESIZE_ERROR = f"{PREFIX}pod-resize-error"
 _KEYS = (MEMORY_USAGE, RUN_TIME, EXIT_CODE, RESIZE_DELAY, RESIZE_ERROR, POD_RESIZE_ERROR)
 
 
-class Script(msgspec.Struct, frozen=True):
-    """The maps go by container name."""
+class InjectedFaults(msgspec.Struct, frozen=True):
+    """How a pod's containers behave. The keys of the maps are container names."""
 
     memory_usage: dict[str, int] = {}
     run_seconds: dict[str, float] = {}
@@ -30,34 +30,34 @@ class Script(msgspec.Struct, frozen=True):
     update_seconds: float = 0.0
     update_error: str = ""
     pod_update_error: str = ""
-    # One for each annotation that was passed over.
-    faults: tuple[str, ...] = ()
+    # One message for each annotation that could not be read and is ignored.
+    errors: tuple[str, ...] = ()
 
 
-NO_SCRIPT = Script()
+NO_INJECTED_FAULTS = InjectedFaults()
 
 
-def read_script(pod: Pod) -> Script:
+def read_injected_faults(pod: Pod) -> InjectedFaults:
     annotations = pod.metadata.annotations
     if annotations.keys().isdisjoint(_KEYS):
-        return NO_SCRIPT
-    faults = []
+        return NO_INJECTED_FAULTS
+    errors = []
 
     def read(key: str, parse: Callable[[], T], otherwise: T) -> T:
         try:
             return parse()
         except InputError as error:
-            faults.append(str(error.within(field=key)))
+            errors.append(str(error.within(field=key)))
             return otherwise
 
-    return Script(
+    return InjectedFaults(
         read(MEMORY_USAGE, lambda: memory_usage(pod), {}),
         read(RUN_TIME, lambda: by_container(pod, RUN_TIME, parse_duration, pod.spec.containers), {}),
         read(EXIT_CODE, lambda: by_container(pod, EXIT_CODE, _exit_code, pod.spec.lasting_containers), {}),
         read(RESIZE_DELAY, lambda: parse_duration(annotations.get(RESIZE_DELAY) or "0"), 0.0),
         annotations.get(RESIZE_ERROR, ""),
         annotations.get(POD_RESIZE_ERROR, ""),
-        tuple(faults),
+        tuple(errors),
     )
 
 

@@ -73,8 +73,8 @@ async def serving(fleet: Fleet, host: str, port: int) -> AsyncIterator[str]:
         if request.path == "/metrics":
             return web.Response(body=generate_latest(registry), headers={"Content-Type": _TEXT_FORMAT})
         if request.path == "/healthz":
-            ailment = fleet.ailment
-            return web.Response(status=503 if ailment else 200, text=ailment or "ok")
+            health_problem = fleet.health_problem
+            return web.Response(status=503 if health_problem else 200, text=health_problem or "ok")
         return web.Response(status=404, text="There are /metrics and /healthz.")
 
     runner = web.ServerRunner(web.Server(answer, access_log=None), shutdown_timeout=1)

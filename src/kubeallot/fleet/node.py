@@ -1,4 +1,4 @@
-"""One simulated node: it drives the engine with what the API server says, on the real clock."""
+"""One simulated node. It passes the API server's changes to a kubelet that runs on the real clock."""
 
 import asyncio
 import time
@@ -12,12 +12,12 @@ from kubeallot.api.meta import parse_time
 from kubeallot.api.node import Node
 from kubeallot.api.pod import RESIZE_IN_PROGRESS, RESIZE_PENDING, Pod, PodStatus
 from kubeallot.client.rest.failures import warn
-from kubeallot.fleet.events import History
+from kubeallot.fleet.events import EventHistory
 from kubeallot.fleet.fleet_file import NodeGroup
-from kubeallot.fleet.injected_faults import read_script
+from kubeallot.fleet.injected_faults import read_injected_faults
 from kubeallot.fleet.node_object import Owner
 from kubeallot.fleet.recovery import allocation_annotation, recover
-from kubeallot.fleet.tracked_pod import Notes, Run, TrackedPod
+from kubeallot.fleet.tracked_pod import ContainerRun, StateAnnotations, TrackedPod
 from kubeallot.inputs.annotations.assignments import pins_annotation
 from kubeallot.kubelet import events
 from kubeallot.kubelet.events import Event
@@ -36,17 +36,21 @@ _UNREADABLE = "UnreadablePod"
 _SHORTEST_RERUN_SECONDS = 1.0
 
 
-class Outlets(msgspec.Struct, frozen=True):
-    """What all the nodes of a process share."""
+class SharedWriters(msgspec.Struct, frozen=True):
+    """The writers and metrics that all the nodes of a process share."""
 
     write_pod: Callable[[TrackedPod], None]
-    record_event: Callable[[Event, History], None]
-    pins_changed: Callable[["FleetNode"], None]
+    record_event: Callable[[Event, EventHistory], None]
+    assignments_changed: Callable[["FleetNode"], None]
     metrics: Metrics
 
 
 class FleetNode:
-    """Each public method returns with the engine at rest. A fault with one pod is logged and passed over."""
+    """A node's kubelet and the pods that are bound to it.
+
+    Each public method returns only when the kubelet has no work left. An exception that concerns one pod is
+    logged, and the other pods go on.
+    """
 
     def __init__(
         self,
@@ -55,18 +59,19 @@ class FleetNode:
         node: Node,
         pods: Sequence[TrackedPod],
         folder: Path | None,
-        outlets: Outlets,
+        writers: SharedWriters,
     ) -> None:
         self.owner = owner
         self.group = group
         # By UID.
         self.pods: dict[str, TrackedPod] = {}
-        # The running pods that hold pins.
-        self.pinned: set[str] = set()
-        # Pods that have stopped while the API still shows them running, and those that wait for that.
-        self._endings: set[TrackedPod] = set()
-        self._held_back: dict[TrackedPod, None] = {}
-        self._outlets = outlets
+        # The UIDs of the running pods that have CPU, memory or device assignments.
+        self.with_assignments: set[str] = set()
+        # Pods that have terminated while the API still shows them running, and the pods whose status writes
+        # wait for those.
+        self._unwritten_terminations: set[TrackedPod] = set()
+        self._waiting_writes: dict[TrackedPod, None] = {}
+        self._writers = writers
         self._timer: asyncio.TimerHandle | None = None
         self._wakes_at = float("inf")
         self._runtime = SimulatedRuntime(time.time)
@@ -86,7 +91,7 @@ class FleetNode:
                 publish_status=self._publish,
             ),
             managers=self.managers,
-            metrics=outlets.metrics,
+            metrics=writers.metrics,
         )
         self._kubelet.remove_pods(remembered - {pod.uid for pod in active})
         self._resume(pods, {pod.uid for pod in started})
@@ -96,13 +101,13 @@ class FleetNode:
         for tracked in pods:
             if tracked.pod.uid in started:
                 self._track(tracked)
-                self._attempt(self._kubelet.resume_pods, [self._without_lapsed_wait(tracked.pod)])
+                self._attempt(self._kubelet.resume_pods, [self._without_reverted_resize(tracked.pod)])
                 self._kubelet.request_sync(tracked.pod.uid)
         self._attempt(self._kubelet.manager.retry, Trigger.PODS_ADDED)
         self._work()
         self.add([tracked for tracked in pods if tracked.pod.uid not in started])
 
-    def _without_lapsed_wait(self, pod: Pod) -> Pod:
+    def _without_reverted_resize(self, pod: Pod) -> Pod:
         """A resize may have been taken back while the fleet was down."""
         manager = self._kubelet.manager
         if manager.allocation(pod.uid) is None or manager.as_allocated(pod) is not pod:
@@ -118,12 +123,12 @@ class FleetNode:
             else:
                 self._attempt(self._kubelet.add_pods, [tracked.pod])
             if tracked.pod.metadata.deletion_timestamp:
-                self._outlets.write_pod(tracked)
+                self._writers.write_pod(tracked)
             self._work()
         self._set_timer()
 
     def _fail_unreadable(self, tracked: TrackedPod) -> None:
-        """It is kept with a spec that has no containers, and the engine never hears of it."""
+        """Fail a pod whose spec cannot be decoded. The kubelet never hears of it."""
         self._record(events.warning(tracked.pod, _UNREADABLE, tracked.fault))
         self._publish(tracked.pod.uid, PodStatus("Failed", _UNREADABLE, tracked.fault))
 
@@ -135,9 +140,9 @@ class FleetNode:
             self._record(events.warning(pod, _UNREADABLE, fault))
         tracked.fault = fault
         if annotations != pod.metadata.annotations:
-            self._follow_script(tracked)
+            self._inject_faults(tracked)
         if pod.has_ended:
-            self._unpin(pod.uid)
+            self._release_assignments(pod.uid)
         self._attempt(self._kubelet.update_pod, pod)
         self._work()
 
@@ -147,9 +152,9 @@ class FleetNode:
             uids.append(uid := tracked.pod.uid)
             del self.pods[uid]
             tracked.cancel_runs()
-            self._held_back.pop(tracked, None)
-            self.ending_is_settled(tracked)
-            self._unpin(uid)
+            self._waiting_writes.pop(tracked, None)
+            self.termination_is_written(tracked)
+            self._release_assignments(uid)
         self._attempt(self._kubelet.remove_pods, uids)
         self._work()
 
@@ -161,46 +166,54 @@ class FleetNode:
         if self._timer:
             self._timer.cancel()
 
-    def notes(self, uid: str, status: PodStatus) -> Notes:
-        """The annotations that go with this status."""
+    def state_annotations(self, uid: str, status: PodStatus) -> StateAnnotations:
+        """Return the annotations that are written together with this status."""
         if status.phase in ENDED:
             return None, None
         manager = self._kubelet.manager
-        pins = pins_annotation(uid, self.managers, self.group.block.machine) if uid in self.pinned else None
+        pins = (
+            pins_annotation(uid, self.managers, self.group.block.machine)
+            if uid in self.with_assignments
+            else None
+        )
         actuated = manager.actuated(uid) if status.condition(RESIZE_IN_PROGRESS) else None
         allocated = manager.allocation(uid)
         return pins, allocation_annotation(allocated, actuated) if allocated else None
 
     def may_write(self, tracked: TrackedPod) -> bool:
-        """Endings go first. With the heir of a pod's CPUs shown first, a restart would see two holders."""
-        if not self._endings or tracked in self._endings:
+        """Say whether the pod's status may be written now. If not, it is queued again later.
+
+        Terminated pods are written first. Otherwise a crash could leave two pods annotated with the same
+        CPUs.
+        """
+        if not self._unwritten_terminations or tracked in self._unwritten_terminations:
             return True
-        self._held_back[tracked] = None
+        self._waiting_writes[tracked] = None
         return False
 
-    def ending_is_settled(self, tracked: TrackedPod) -> None:
-        self._endings.discard(tracked)
-        while self._held_back and not self._endings:
-            self._outlets.write_pod(self._held_back.popitem()[0])
+    def termination_is_written(self, tracked: TrackedPod) -> None:
+        self._unwritten_terminations.discard(tracked)
+        while self._waiting_writes and not self._unwritten_terminations:
+            self._writers.write_pod(self._waiting_writes.popitem()[0])
 
     def _track(self, tracked: TrackedPod) -> None:
         self.pods[tracked.pod.uid] = tracked
-        self._follow_script(tracked)
+        self._inject_faults(tracked)
 
-    def _follow_script(self, tracked: TrackedPod) -> None:
-        pod, script = tracked.pod, read_script(tracked.pod)
-        if script == tracked.script or pod.has_ended:
+    def _inject_faults(self, tracked: TrackedPod) -> None:
+        pod, injected = tracked.pod, read_injected_faults(tracked.pod)
+        if injected == tracked.injected or pod.has_ended:
             return
-        for fault in script.faults:
-            if fault not in tracked.script.faults:
-                self._record(events.warning(pod, "InvalidAnnotation", fault))
-        tracked.script = script
+        for error in injected.errors:
+            if error not in tracked.injected.errors:
+                self._record(events.warning(pod, "InvalidAnnotation", error))
+        tracked.injected = injected
         conduct = self._runtime.conduct(pod.uid)
-        conduct.memory_usage = script.memory_usage
-        if conduct.update_seconds != script.update_seconds:
-            conduct.update_seconds, conduct.busy_until = script.update_seconds, None
-        conduct.update_error = script.update_error
-        conduct.pod_update_error = script.pod_update_error
+        conduct.memory_usage = injected.memory_usage
+        if conduct.update_seconds != injected.update_seconds:
+            conduct.update_seconds, conduct.busy_until = injected.update_seconds, None
+        conduct.update_error = injected.update_error
+        conduct.pod_update_error = injected.pod_update_error
         if tracked.status:
             self._time_runs(tracked, tracked.status)
             self._kubelet.request_sync(pod.uid)
@@ -209,12 +222,12 @@ class FleetNode:
         """Sets a timer for each running container that has a run time, counted from its start."""
         earlier = tracked.cancel_runs()
         for each in status.all_container_statuses:
-            seconds = tracked.script.run_seconds.get(each.name)
+            seconds = tracked.injected.run_seconds.get(each.name)
             if seconds is None or not each.state.running:
                 continue
             run = earlier.get(each.name)
             if run is None or run.restart_count != each.restart_count:
-                run = Run(each.restart_count, _start_time(tracked, each.name, each.restart_count))
+                run = ContainerRun(each.restart_count, _start_time(tracked, each.name, each.restart_count))
             ends = run.started + max(seconds, _SHORTEST_RERUN_SECONDS if each.restart_count else 0)
             run.timer = asyncio.get_running_loop().call_later(
                 ends - time.time(), self._exit, tracked, each.name
@@ -222,7 +235,7 @@ class FleetNode:
             tracked.runs[each.name] = run
 
     def _exit(self, tracked: TrackedPod, name: str) -> None:
-        code = tracked.exit_codes[name] = tracked.script.exit_codes.get(name, 0)
+        code = tracked.exit_codes[name] = tracked.injected.exit_codes.get(name, 0)
         self._runtime.exit_container(tracked.pod.uid, name, code)
         self._kubelet.request_sync(tracked.pod.uid)
         self._work()
@@ -231,26 +244,26 @@ class FleetNode:
         tracked = self.pods[uid]
         is_first, tracked.status = tracked.status is None, status
         if status.phase in ENDED:
-            self._endings.add(tracked)
-            self._unpin(uid)
+            self._unwritten_terminations.add(tracked)
+            self._release_assignments(uid)
             refusal = self._kubelet.manager.dismissal(uid)
             if refusal and refusal is not PREEMPTED:
                 self._record(events.warning(tracked.pod, refusal.reason, refusal.message))
         elif is_first and self._kubelet.manager.pins(uid):
-            self.pinned.add(uid)
-            self._outlets.pins_changed(self)
-        if tracked.script.run_seconds:
+            self.with_assignments.add(uid)
+            self._writers.assignments_changed(self)
+        if tracked.injected.run_seconds:
             self._time_runs(tracked, status)
-        self._outlets.write_pod(tracked)
+        self._writers.write_pod(tracked)
 
-    def _unpin(self, uid: str) -> None:
-        if uid in self.pinned:
-            self.pinned.remove(uid)
-            self._outlets.pins_changed(self)
+    def _release_assignments(self, uid: str) -> None:
+        if uid in self.with_assignments:
+            self.with_assignments.remove(uid)
+            self._writers.assignments_changed(self)
 
     def _record(self, event: Event) -> None:
         if tracked := self.pods.get(event.pod.uid):
-            self._outlets.record_event(event, tracked.history)
+            self._writers.record_event(event, tracked.history)
             if event.reason == events.KILLING:
                 tracked.exit_codes.pop(event.container, None)
 
@@ -264,12 +277,16 @@ class FleetNode:
             self._report(fault)
 
     def _work(self) -> None:
-        """A sync that raised is not repeated; the timer takes up those that were due after it."""
+        """Run the syncs that are due. One that raises is not repeated, and the timer runs the rest."""
         self._attempt(self._kubelet.work)
         self._set_timer()
 
     def _set_timer(self) -> None:
-        """Nearly every call moves the engine's timer later. Waking too early costs less than following."""
+        """Make sure that the node wakes in time for the kubelet's next sync.
+
+        Nearly every call moves that sync later. Waking too early costs less than resetting the timer each
+        time.
+        """
         if (when := self._kubelet.next_wake) < self._wakes_at:
             if self._timer:
                 self._timer.cancel()
@@ -288,7 +305,7 @@ def node_of(tracked: TrackedPod, nodes: Mapping[str, FleetNode]) -> FleetNode | 
 
 
 def _start_time(tracked: TrackedPod, name: str, restart_count: int) -> float:
-    shown = tracked.shown.container(name)
-    if shown and shown.restart_count == restart_count and shown.state.running:
-        return parse_time(shown.state.running.started_at)
+    api_status = tracked.api_status.container(name)
+    if api_status and api_status.restart_count == restart_count and api_status.state.running:
+        return parse_time(api_status.state.running.started_at)
     return time.time()

@@ -53,7 +53,7 @@ class NodeEventHandler:
             warn("reading nodes", FleetError(f"a change to {ours.owner.name} is passed over: {error}"))
             return
         ours.update_node(node)
-        # The node controller says so after a silence.
+        # The node controller marks a node as not ready when it has missed the node's heartbeats.
         if not any(each.type == "Ready" and each.status == "True" for each in node.status.conditions):
             self.queue.add(ours.owner)
 

@@ -49,15 +49,15 @@ class NodeLeases:
     async def _renew(self, node: Owner) -> None:
         if node not in self._renewed:
             return
-        if self._renewed[node] is None or not await self._touch(node):
+        if self._renewed[node] is None or not await self._renew_existing(node):
             await self._write_whole(node)
         if node in self._renewed:
             now = time.monotonic()
             self.longest_gap = max(self.longest_gap, now - (self._renewed[node] or now))
             self._renewed[node] = now
 
-    async def _touch(self, node: Owner) -> bool:
-        """Says whether the Lease is still there."""
+    async def _renew_existing(self, node: Owner) -> bool:
+        """Renew the node's Lease, and say whether it still exists."""
         patch = {"spec": {"renewTime": micro_time()}}
         try:
             await self._client.request("PATCH", f"{LEASES}/{node.name}", patch, MERGE_PATCH)

@@ -1,4 +1,4 @@
-"""The Node that a simulated kubelet registers, and the marks on what belongs to it."""
+"""The Node that a simulated kubelet registers, and the metadata of the objects that it owns."""
 
 import time
 from typing import Any
@@ -33,7 +33,7 @@ class Owner(msgspec.Struct, frozen=True):
     uid: str
 
     def metadata(self, name: str) -> dict[str, Any]:
-        """For an object that goes when the node does."""
+        """Return the metadata of an object that is garbage-collected with the node."""
         reference = {"apiVersion": "v1", "kind": "Node", "name": self.name, "uid": self.uid}
         return {"name": name, "labels": {FLEET_LABEL: self.fleet}, "ownerReferences": [reference]}
 
@@ -48,7 +48,7 @@ def node_metadata(fleet: str, name: str, group: NodeGroup) -> dict[str, Any]:
 
 
 def node_status(group: NodeGroup) -> dict[str, Any]:
-    """It has no address, so nothing tries to reach its kubelet."""
+    """Return the Node's status. It has no address, so nothing tries to reach its kubelet."""
     block = group.block
     capacity = node_capacity(block.machine, block.config, block.devices)
     info: dict[str, Any] = {

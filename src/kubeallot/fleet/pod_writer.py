@@ -10,21 +10,21 @@ from kubeallot.api.pod import PodStatus
 from kubeallot.client.rest.client import STRATEGIC_PATCH, Client
 from kubeallot.client.rest.failures import TOO_MANY_REQUESTS, UNREACHABLE, ApiError
 from kubeallot.client.rest.watch import version_of
-from kubeallot.fleet.api_status import ApiStatus, Rendering, status_patch
+from kubeallot.fleet.api_status import ApiStatus, StatusBuilder, status_patch
 from kubeallot.fleet.fleet_file import Shard
 from kubeallot.fleet.node import ENDED, FleetNode, node_of
-from kubeallot.fleet.tracked_pod import NOTE_KEYS, Notes, TrackedPod
+from kubeallot.fleet.tracked_pod import STATE_ANNOTATION_KEYS, StateAnnotations, TrackedPod
 from kubeallot.fleet.work_queue import WorkQueue
 
 _WORKERS = 12
-# After this many, the end of a pod no longer holds up the writes of its neighbours.
+# After this many refused writes, a terminated pod no longer holds up the other pods of its node.
 _MOST_REFUSALS = 4
 # Reserved, and not routed on the internet.
 _POD_NETWORK = IPv4Network("240.0.0.0/5")
 
 
 class Addresses:
-    """Each shard counts upwards in steps of the number of shards, so no two hand out the same."""
+    """Hands out pod IPs. Each shard counts in steps of the number of shards, so none is given twice."""
 
     def __init__(self, shard: Shard) -> None:
         self._shard = shard
@@ -64,17 +64,17 @@ class PodWriter:
             return
         try:
             # The API server lets nobody take a pod out of a final phase.
-            if status and tracked.shown.phase not in ENDED:
+            if status and tracked.api_status.phase not in ENDED:
                 await self._write_status(tracked, node, status)
         except ApiError as error:
             tracked.refusals += error.status not in (UNREACHABLE, TOO_MANY_REQUESTS)
             if tracked.refusals >= _MOST_REFUSALS or error.means_object_is_gone:
-                node.ending_is_settled(tracked)
+                node.termination_is_written(tracked)
             if not error.means_object_is_gone:
                 raise
             return
-        if tracked.shown.phase in ENDED or tracked.pod.is_mirror:
-            node.ending_is_settled(tracked)
+        if tracked.api_status.phase in ENDED or tracked.pod.is_mirror:
+            node.termination_is_written(tracked)
             if tracked.pod.metadata.deletion_timestamp and not tracked.is_deleted:
                 await self._client.delete(_path(tracked), tracked.pod.uid, gracePeriodSeconds=0)
                 tracked.is_deleted = True
@@ -83,16 +83,21 @@ class PodWriter:
         pod = tracked.pod
         if status.container_statuses and not (tracked.address or pod.spec.host_network):
             tracked.address = self.addresses.next()
-        rendering = Rendering(pod, status, tracked.shown, format_time(int(time.time())))
-        whole = rendering.whole(tracked.address, tracked.readiness_gates, tracked.exit_codes)
-        notes = node.notes(pod.uid, status)
-        if notes != tracked.notes or not tracked.shown.says_all_of(whole):
-            await self._patch(tracked, whole, notes)
+        builder = StatusBuilder(pod, status, tracked.api_status, format_time(int(time.time())))
+        api_status = builder.build(tracked.address, tracked.readiness_gates, tracked.exit_codes)
+        state_annotations = node.state_annotations(pod.uid, status)
+        if state_annotations != tracked.state_annotations or not tracked.api_status.matches(api_status):
+            await self._patch(tracked, api_status, state_annotations)
 
-    async def _patch(self, tracked: TrackedPod, whole: ApiStatus, notes: Notes) -> None:
-        """One request carries both, so the annotations always agree with the status."""
-        metadata = {"uid": tracked.pod.uid, "annotations": dict(zip(NOTE_KEYS, notes, strict=True))}
-        patch = {"metadata": metadata, "status": status_patch(whole)}
+    async def _patch(
+        self, tracked: TrackedPod, api_status: ApiStatus, state_annotations: StateAnnotations
+    ) -> None:
+        """Write the status and the annotations in one request, so that they always agree."""
+        metadata = {
+            "uid": tracked.pod.uid,
+            "annotations": dict(zip(STATE_ANNOTATION_KEYS, state_annotations, strict=True)),
+        }
+        patch = {"metadata": metadata, "status": status_patch(api_status)}
         before, tracked.is_being_written = tracked.version, True
         try:
             answer = await self._client.request("PATCH", f"{_path(tracked)}/status", patch, STRATEGIC_PATCH)
@@ -104,7 +109,11 @@ class PodWriter:
             # The watch has already brought something later.
             self.queue.add(tracked)
         else:
-            tracked.shown, tracked.notes, tracked.version = whole, notes, written
+            tracked.api_status, tracked.state_annotations, tracked.version = (
+                api_status,
+                state_annotations,
+                written,
+            )
 
 
 def _path(tracked: TrackedPod) -> str:

@@ -39,7 +39,7 @@ def stop_signals() -> list[signal.Signals]:
 
 
 def run_fleet(settings: Settings, on_ready: Callable[[], None]) -> None:
-    """Returns on a signal to stop. The nodes stay registered."""
+    """Run the fleet until a signal stops it. The nodes stay registered."""
     # Nearly all that is allocated is freed by counting references, and young collections only cost time.
     gc.set_threshold(20_000)
     uvloop.run(_until_stopped(settings, on_ready))
@@ -85,7 +85,7 @@ async def _serve(fleet: Fleet, lease: ShardLease, settings: Settings, on_ready: 
     async def run() -> None:
         await lease.exclude_other_splits()
         if settings.is_own_cluster:
-            # Pods are refused until a controller has made this.
+            # Pods are refused until a controller has created the default ServiceAccount.
             account = "/api/v1/namespaces/default/serviceaccounts/default"
             await persist(lambda: fleet.client.request("GET", account), also=(NOT_FOUND,))
         await fleet.run(announce)

@@ -54,7 +54,7 @@ class Registered(msgspec.Struct, frozen=True):
 
 
 def read_node(data: bytes | msgspec.Raw) -> Node:
-    """Without the annotations, which are long and which no decision reads."""
+    """Decode a Node without its annotations, which are long and which no decision reads."""
     node = _NODE.decode(data)
     return replace(node, metadata=replace(node.metadata, annotations={}))
 
@@ -71,7 +71,7 @@ class Registrar:
     async def register(
         self, wanted: dict[str, NodeGroup], on_registered: Callable[[Registered], None]
     ) -> None:
-        """If a name is taken, nothing is made."""
+        """Register the nodes. If one of the names belongs to another node, nothing is created."""
         existing = {each.name: each for each in await _list(self._client, NODES, {})}
         self._refuse_taken([existing[name] for name in wanted if name in existing])
         in_file = {name for group in self._file.groups for name in group.node_names}
@@ -114,7 +114,7 @@ class Registrar:
                 body = {"metadata": metadata, "spec": {"taints": taints}, "status": node_status(group)}
                 return read_node(await self._client.request("POST", NODES, body))
             except ApiError as error:
-                # Either an earlier attempt whose answer was lost, or someone else was quicker.
+                # Either an earlier attempt succeeded and its answer was lost, or someone else took the name.
                 if error.status != CONFLICT or not (existing := await self._find(name)):
                     raise
         self._refuse_taken([existing])
@@ -122,7 +122,7 @@ class Registrar:
         return await self._renew_node(metadata | {"uid": existing.uid}, group)
 
     async def _renew_node(self, metadata: dict[str, Any], group: NodeGroup) -> Node:
-        """Like a kubelet it leaves the taints alone. It also keeps the conditions that others have added."""
+        """Update an existing Node. As with a kubelet, its taints and others' conditions are kept."""
         status = node_status(group)
         for replaced in ("capacity", "allocatable"):
             status[replaced] = {"$patch": "replace", **status[replaced]}
@@ -174,7 +174,7 @@ async def _list(client: Client, path: str, selectors: dict[str, str]) -> list[Me
 
 
 async def _list_if_served(client: Client, path: str, selectors: dict[str, str]) -> list[Metadata]:
-    """The fleet has made nothing of a kind that the cluster lacks or keeps from it."""
+    """List a collection. One that is missing or forbidden is empty, as the fleet made nothing in it."""
     try:
         return await _list(client, path, selectors)
     except ApiError as error:
@@ -184,7 +184,7 @@ async def _list_if_served(client: Client, path: str, selectors: dict[str, str]) 
 
 
 async def _for_each(items: Iterable[T], call: Callable[[T], Awaitable[None]]) -> None:
-    """Several at a time. The first failure ends them all."""
+    """Make the call for each item, several at a time. The first failure cancels the rest."""
     remaining = iter(items)
 
     async def work() -> None:

@@ -12,7 +12,7 @@ _SET_BY_FLEET = ("pool", "nodeName", "nodeSelector", "allNodes", "perDeviceNodeS
 
 
 def slice_specs(written: bool | list[dict[str, Any]], devices: PluginDevices) -> tuple[dict[str, Any], ...]:
-    """The specs, less pool and node, that a group's `resourceSlices` stands for."""
+    """Return the slice specs, without pool and node, that a group's `resourceSlices` stands for."""
     if isinstance(written, bool):
         if written and not devices:
             raise InputError("there are no devices to publish", field="resourceSlices")
@@ -46,7 +46,7 @@ def _as_name(text: str) -> str:
 
 
 def slices_of(node: str, specs: tuple[dict[str, Any], ...]) -> dict[str, dict[str, Any]]:
-    """Whole specs by the slice's name. Each driver has one pool, named after the node."""
+    """Return complete specs by the slice's name. Each driver has one pool, named after the node."""
     counts = Counter(spec["driver"] for spec in specs)
     return {
         f"{node}-{spec['driver'].lower()}-{index}": {

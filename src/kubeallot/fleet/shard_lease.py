@@ -40,7 +40,7 @@ Lease = dict[str, Any]
 
 
 class ShardLease:
-    """Expiry is judged by watching the Lease stand still, so the clocks of machines need not agree."""
+    """One shard's Lease. It has expired when it stays unchanged, so machines' clocks need not agree."""
 
     def __init__(self, client: Client, fleet: str, shard: Shard) -> None:
         self._client = client
@@ -65,12 +65,14 @@ class ShardLease:
     async def _take(self) -> None:
         lease = await self._read(self._name)
         if lease:
-            await self._outwait(lease)
+            await self._wait_for_expiry(lease)
         await self._write(lease["metadata"]["resourceVersion"] if lease else "")
 
     async def exclude_other_splits(self) -> None:
-        """Shards of another count overlap ours. Of two that start at once, each has written before it
-        reads, so at least one sees the other.
+        """Refuse to run beside a process that splits the fleet into another number of shards.
+
+        Its nodes would overlap ours. Each process writes its Lease before it reads the others, so of two that
+        start at once, at least one sees the other.
         """
         selector = f"{FLEET_LABEL}={self._fleet},{_SHARDS_LABEL},{_SHARDS_LABEL}!={self._shard.count}"
 
@@ -79,13 +81,13 @@ class ShardLease:
             leases = [msgspec.json.decode(data) async for data in listing]
             since = time.monotonic()
             for lease in leases:
-                await self._outwait(lease, since)
+                await self._wait_for_expiry(lease, since)
                 await self._delete(lease["metadata"]["name"], lease["metadata"]["resourceVersion"])
 
         await persist(clear, also=(CONFLICT, NOT_FOUND))
 
     async def keep(self) -> None:
-        """Ends only by raising, when another process has taken over."""
+        """Keep renewing the Lease. This ends only by raising, when another process has taken over."""
         delay: float = _RENEW_SECONDS
         while True:
             await asyncio.sleep(delay)
@@ -111,15 +113,15 @@ class ShardLease:
             await self._write(lease["metadata"]["resourceVersion"])
 
     async def release(self) -> None:
-        """If this fails, the next process waits for the Lease to run out."""
+        """Give up the Lease. If this fails, the next process waits for it to expire."""
         with suppress(ApiError, TimeoutError):
             async with asyncio.timeout(5):
                 lease = await self._read(self._name)
                 if lease and _holder(lease) == self._identity:
                     await self._delete(self._name, lease["metadata"]["resourceVersion"])
 
-    async def _outwait(self, lease: Lease, since: float | None = None) -> None:
-        """Returns when the holder is gone, and raises if it shows a sign of life."""
+    async def _wait_for_expiry(self, lease: Lease, since: float | None = None) -> None:
+        """Return when the holder is gone, and raise if it renews the Lease."""
         metadata, holder = lease["metadata"], _holder(lease)
         if holder in ("", self._identity) or _is_dead(metadata.get("annotations", {}).get(_PROCESS, "")):
             return

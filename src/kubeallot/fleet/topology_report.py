@@ -26,12 +26,12 @@ TOPOLOGIES = _KIND.path()
 _WORKERS = 4
 _DISCOVERY_SECONDS = 10
 
-# The managers' states, and the pods in them that still run.
-_Moment = tuple[tuple[State, ...], frozenset[str]]
+# The resource managers' states at one moment, and the UIDs of the pods in them that still run.
+_Assignments = tuple[tuple[State, ...], frozenset[str]]
 
 
 class TopologyReporter:
-    """It starts once the cluster has the custom resource definition."""
+    """Writes the objects, once the cluster has their CustomResourceDefinition."""
 
     def __init__(
         self, client: Client, permit: Callable[[], Awaitable[None]], nodes: dict[str, FleetNode]
@@ -39,7 +39,7 @@ class TopologyReporter:
         self._client = client
         self._nodes = nodes
         self._is_served = False
-        self._due: dict[FleetNode, _Moment] = {}
+        self._due: dict[FleetNode, _Assignments] = {}
         self.queue = WorkQueue("node topologies", self._write, permit, _WORKERS)
 
     async def run(self) -> None:
@@ -47,35 +47,37 @@ class TopologyReporter:
             await asyncio.sleep(_DISCOVERY_SECONDS)
         self._is_served = True
         for node in self._nodes.values():
-            self._release(node, _moment(node))
+            self._enqueue(node, _assignments(node))
 
     async def _discover(self) -> bool:
         with suppress(ApiError):
             return await self._client.find(f"/apis/{_KIND.api_version}") is not None
         return False
 
-    def pins_changed(self, node: FleetNode) -> None:
+    def assignments_changed(self, node: FleetNode) -> None:
         if self._is_served:
-            # Later, when the engine is at rest.
-            asyncio.get_running_loop().call_soon(self._hold, node)
+            # The assignments are read later, when the kubelet has finished its current work.
+            asyncio.get_running_loop().call_soon(self._delay, node)
 
-    def _hold(self, node: FleetNode) -> None:
-        asyncio.get_running_loop().call_later(node.group.topology_delay, self._release, node, _moment(node))
+    def _delay(self, node: FleetNode) -> None:
+        asyncio.get_running_loop().call_later(
+            node.group.topology_delay, self._enqueue, node, _assignments(node)
+        )
 
-    def _release(self, node: FleetNode, moment: _Moment) -> None:
-        self._due[node] = moment
+    def _enqueue(self, node: FleetNode, assignments: _Assignments) -> None:
+        self._due[node] = assignments
         self.queue.add(node)
 
     async def _write(self, node: FleetNode) -> None:
-        moment = self._due.get(node)
-        if moment and node.owner.name in self._nodes:
-            await self._client.put_in_place(TOPOLOGIES, topology_object(node.owner, node.group, *moment))
-        if self._due.get(node) is moment:
+        assignments = self._due.get(node)
+        if assignments and node.owner.name in self._nodes:
+            await self._client.put_in_place(TOPOLOGIES, topology_object(node.owner, node.group, *assignments))
+        if self._due.get(node) is assignments:
             self._due.pop(node, None)
 
 
-def _moment(node: FleetNode) -> _Moment:
-    return node.managers.states(), frozenset(node.pinned)
+def _assignments(node: FleetNode) -> _Assignments:
+    return node.managers.states(), frozenset(node.with_assignments)
 
 
 def topology_object(
@@ -86,7 +88,7 @@ def topology_object(
         "topologyManagerPolicy": config.topology_manager_policy,
         "topologyManagerScope": config.topology_manager_scope,
     }
-    room = _Room(group, states, running)
+    resources = _ZoneResources(group, states, running)
     return {
         "apiVersion": _KIND.api_version,
         "kind": _KIND.name,
@@ -100,15 +102,19 @@ def topology_object(
                     {"name": f"node-{other.id}", "value": distance}
                     for other, distance in zip(numa_nodes, node.distances, strict=True)
                 ],
-                "resources": [room.cpus(node), *room.memory(node), *room.devices(node)],
+                "resources": [resources.cpus(node), *resources.memory(node), *resources.devices(node)],
             }
             for node in numa_nodes
         ],
     }
 
 
-class _Room:
-    """Only what is pinned counts as used. The managers keep an ended pod's pins a while; this does not."""
+class _ZoneResources:
+    """The capacity, allocatable and available amounts of each NUMA node.
+
+    Only exclusive assignments count as used. The resource managers keep a terminated pod's assignments for a
+    while, but here they count as available at once.
+    """
 
     def __init__(self, group: NodeGroup, states: Iterable[State], running: Collection[str]) -> None:
         self._block = block = group.block

@@ -10,16 +10,16 @@ from kubeallot.api.codec import Model, decode_quantity, field_error
 from kubeallot.api.meta import Metadata
 from kubeallot.api.pod import Pod, PodSpec, PodStatus
 from kubeallot.fleet.api_status import ApiStatus
-from kubeallot.fleet.events import History
-from kubeallot.fleet.injected_faults import NO_SCRIPT, Script
+from kubeallot.fleet.events import EventHistory
+from kubeallot.fleet.injected_faults import NO_INJECTED_FAULTS, InjectedFaults
 from kubeallot.fleet.recovery import ALLOCATION
 from kubeallot.inputs.annotations.fleet import PINS
 
 T = TypeVar("T")
 
-# The values of the pins and allocation annotations.
-Notes = tuple[str | None, str | None]
-NOTE_KEYS = (PINS, ALLOCATION)
+# The values of the two annotations that hold a pod's assignments and its allocation.
+StateAnnotations = tuple[str | None, str | None]
+STATE_ANNOTATION_KEYS = (PINS, ALLOCATION)
 
 
 class _ReadinessGate(Model, frozen=True):
@@ -31,7 +31,7 @@ class _Placement(Model, frozen=True):
     readiness_gates: tuple[_ReadinessGate, ...] = ()
 
 
-class Sighting(Model, frozen=True):
+class PodVersion(Model, frozen=True):
     """One version of a pod. Most change only the status, so the parts are decoded as they are needed."""
 
     metadata: Metadata
@@ -39,19 +39,19 @@ class Sighting(Model, frozen=True):
     status: msgspec.Raw
 
     @staticmethod
-    def of(data: msgspec.Raw) -> "Sighting":
-        return _SIGHTING.decode(data)
+    def of(data: msgspec.Raw) -> "PodVersion":
+        return _POD_VERSION.decode(data)
 
     @property
     def placement(self) -> _Placement:
         return _PLACEMENT.decode(self.spec)
 
     @property
-    def shown(self) -> ApiStatus:
+    def api_status(self) -> ApiStatus:
         return _status(_API_STATUS, self.status)
 
     @property
-    def notes(self) -> Notes:
+    def state_annotations(self) -> StateAnnotations:
         return self.metadata.annotations.get(PINS), self.metadata.annotations.get(ALLOCATION)
 
     @property
@@ -59,7 +59,10 @@ class Sighting(Model, frozen=True):
         return hash(bytes(self.status))
 
     def pod(self, earlier: Pod | None = None, *, has_same_status: bool = False) -> tuple[Pod, str]:
-        """Also says why the spec cannot be read, as with a quantity of 1e999. The earlier one then stands."""
+        """Return the pod, and why its spec cannot be read, if it cannot.
+
+        A quantity such as 1e999 makes a spec unreadable. The earlier spec is then kept.
+        """
         metadata = self.metadata
         status = earlier.status if earlier and has_same_status else _status(_STATUS, self.status)
         if earlier and (
@@ -75,21 +78,21 @@ class Sighting(Model, frozen=True):
 
 
 def _status(decoder: "msgspec.json.Decoder[T]", data: msgspec.Raw) -> T:
-    """One that cannot be read is taken for none, and so is written anew."""
+    """Decode a status. One that cannot be read counts as empty, so it is written anew."""
     try:
         return decoder.decode(data)
     except msgspec.ValidationError:
         return decoder.decode(b"{}")
 
 
-_SIGHTING = msgspec.json.Decoder(Sighting)
+_POD_VERSION = msgspec.json.Decoder(PodVersion)
 _PLACEMENT = msgspec.json.Decoder(_Placement)
 _SPEC = msgspec.json.Decoder(PodSpec, dec_hook=decode_quantity)
 _STATUS = msgspec.json.Decoder(PodStatus, dec_hook=decode_quantity)
 _API_STATUS = msgspec.json.Decoder(ApiStatus, dec_hook=decode_quantity)
 
 
-class Run(msgspec.Struct, gc=False):
+class ContainerRun(msgspec.Struct, gc=False):
     """An instance of a container whose run time is set."""
 
     restart_count: int
@@ -105,38 +108,38 @@ class TrackedPod(msgspec.Struct, eq=False, kw_only=True):
     fault: str
     readiness_gates: tuple[str, ...]
     # What the API holds as of `version`: from the watch or from our own write, whichever is later.
-    shown: ApiStatus
-    notes: Notes
+    api_status: ApiStatus
+    state_annotations: StateAnnotations
     version: int
-    # The engine's latest.
+    # The latest status from the kubelet.
     status: PodStatus | None = None
     address: str = ""
     is_being_written: bool = False
-    # Of its status, since the last write that succeeded.
+    # How many status writes the API server has refused since the last one that succeeded.
     refusals: int = 0
     is_deleted: bool = False
-    script: Script = NO_SCRIPT
+    injected: InjectedFaults = NO_INJECTED_FAULTS
     # By container name.
-    runs: dict[str, Run] = {}
+    runs: dict[str, ContainerRun] = {}
     exit_codes: dict[str, int] = {}
-    history: History = {}
+    history: EventHistory = {}
 
     @classmethod
-    def first(cls, sighting: Sighting) -> "TrackedPod":
-        (pod, fault), shown = sighting.pod(), sighting.shown
+    def first(cls, seen: PodVersion) -> "TrackedPod":
+        (pod, fault), api_status = seen.pod(), seen.api_status
         return cls(
             pod=pod,
-            status_digest=sighting.status_digest,
+            status_digest=seen.status_digest,
             fault=fault,
-            readiness_gates=tuple(gate.condition_type for gate in sighting.placement.readiness_gates),
-            shown=shown,
-            notes=sighting.notes,
-            version=int(sighting.metadata.resource_version),
-            address=shown.pod_ip,
+            readiness_gates=tuple(gate.condition_type for gate in seen.placement.readiness_gates),
+            api_status=api_status,
+            state_annotations=seen.state_annotations,
+            version=int(seen.metadata.resource_version),
+            address=api_status.pod_ip,
         )
 
-    def cancel_runs(self) -> dict[str, Run]:
-        """Stops their timers, and returns them."""
+    def cancel_runs(self) -> dict[str, ContainerRun]:
+        """Cancel the timers of the pod's container runs, and return the runs."""
         runs, self.runs = self.runs, {}
         for run in runs.values():
             if run.timer:

@@ -33,7 +33,7 @@ class WorkQueue(Generic[Item]):
         self._workers = workers
         self._fresh: OrderedDict[Item, None] = OrderedDict()
         self._retries: OrderedDict[Item, None] = OrderedDict()
-        # Counts the items in those two.
+        # This counts the items in the two queues above.
         self._waiting = asyncio.Semaphore(0)
         # The items with a worker or waiting out a delay, and whether each was added again meanwhile.
         self._taken: dict[Item, bool] = {}
@@ -75,7 +75,7 @@ class WorkQueue(Generic[Item]):
     def _retry_later(self, item: Item, error: Exception) -> None:
         warn(f"writing {self.topic}", error)
         if isinstance(error, ApiError):
-            # What the server says of its own state holds for every item.
+            # An unreachable or throttling server affects every item, so the whole queue pauses.
             pause = _PAUSE_WHEN_UNREACHABLE if error.status == UNREACHABLE else error.retry_after
             self._paused_until = max(self._paused_until, time.monotonic() + pause)
         failures = self._failures.get(item, 0)

@@ -36,7 +36,7 @@ _SECONDS_BETWEEN_LOGINS = 2
 
 
 class _Login:
-    """Has connections of its own, since a client certificate is fixed when one is opened."""
+    """One set of credentials. It has its own connections, since each is bound to a client certificate."""
 
     def __init__(self, credentials: Credentials) -> None:
         self.credentials = credentials
@@ -52,7 +52,7 @@ class _Login:
 
 
 class Client:
-    """Use it in `async with`. Every failure is an ApiError, and nothing is retried here."""
+    """An API client, for use in `async with`. Every failure is an ApiError, and nothing is retried."""
 
     def __init__(self, kubeconfig: str | None, context: str | None = None) -> None:
         self._kubeconfig = kubeconfig
@@ -158,7 +158,7 @@ class Client:
         return ApiError.of(answer.status, answer.body, answer.retry_after)
 
     async def _log_in_again(self) -> None:
-        """Tokens expire. The kubeconfig may name another cluster by now, and that one is not followed."""
+        """Read the credentials again, since tokens expire. The server stays the same."""
         async with self._logging_in:
             if time.monotonic() - self._logged_in_at < _SECONDS_BETWEEN_LOGINS:
                 return

@@ -25,7 +25,7 @@ def header_block(headers: Mapping[str, str]) -> bytes:
 
 
 class _Connection(asyncio.Protocol):
-    """One exchange at a time. The `on_` methods are the parser's callbacks."""
+    """A connection that carries one request at a time. The `on_` methods are the parser's callbacks."""
 
     def __init__(self) -> None:
         self._parser = httptools.HttpResponseParser(self)
@@ -86,7 +86,7 @@ class _Connection(asyncio.Protocol):
         self._fail(ConnectionError(str(error or "the connection was closed")))
 
     def _header(self, name: str) -> str:
-        """Only a failure needs one, so the parser is not asked to hand each of them over."""
+        """Find a response header. Only failures need one, so the parser does not collect them."""
         head = b"".join(self._received).partition(b"\r\n\r\n")[0].decode("latin-1")
         fields = (line.partition(":") for line in head.split("\r\n"))
         return next((value.strip() for key, _, value in fields if key.lower() == name), "")
@@ -111,7 +111,7 @@ class _Connection(asyncio.Protocol):
 
 
 class ConnectionPool:
-    """It opens as many as are in use at once. Every failure is an OSError."""
+    """Opens as many connections as there are requests in flight. Every failure is an OSError."""
 
     def __init__(self, server: str, tls: ssl.SSLContext, server_name: str | None) -> None:
         url = urlsplit(server)
@@ -136,7 +136,7 @@ class ConnectionPool:
         return answer
 
     def close(self) -> None:
-        """Those in use are closed as their answers come."""
+        """Close the idle connections. Those in use are closed when their responses arrive."""
         self._is_closed = True
         while connection := self._take_idle():
             connection.close()

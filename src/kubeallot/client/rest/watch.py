@@ -20,10 +20,10 @@ _TOO_LARGE_VERSION = "Too large resource version"
 
 
 class EventHandler(Protocol):
-    """Objects come as JSON, since most of a real cluster's are of no interest."""
+    """Receives a collection's objects as raw JSON, since most of a real cluster's are of no interest."""
 
     async def listed(self, objects: AsyncIterator[msgspec.Raw]) -> None:
-        """Everything that exists. If the iteration raises, the list was not whole."""
+        """Take a full list of the collection. If the iteration raises, the list was incomplete."""
 
     def changed(self, data: msgspec.Raw) -> None: ...
 
@@ -83,7 +83,7 @@ class Listing:
 
 
 class Watch:
-    """It starts with a list, unless `version` is that of one that the observer has had."""
+    """Lists and watches a collection. With `version`, the handler already has the list of that version."""
 
     def __init__(
         self, client: Client, path: str, selectors: dict[str, str], observer: EventHandler, version: str = ""
@@ -107,13 +107,13 @@ class Watch:
         while True:
             began = time.monotonic()
             error = await self._attempt()
-            # A server that hangs up at once is not hammered.
+            # A watch that ends at once counts as a failure, so that retries back off.
             failures = 0 if time.monotonic() - began > _STEADY_SECONDS else min(failures + 1, _MOST_DOUBLINGS)
             if error or failures:
                 await asyncio.sleep(retry_delay(failures, error))
 
     async def _attempt(self) -> ApiError | None:
-        """A watch that the server ends is no failure."""
+        """Run one watch and return its error. It is no error when the server ends it."""
         try:
             if not self._version:
                 await self._list()
