@@ -30,7 +30,9 @@ from tests.command_line import kubeallot
 
 NOBODY = 65534
 DONE, REFUSED, CRASHED = 0, 1, 2
-NEW = encode_state(sound(CpuState), Release.of())
+# The state is read here, because a child that has given up root may not be able to read the repository.
+NEW_STATE = sound(CpuState)
+NEW = encode_state(NEW_STATE, Release.of())
 
 
 class Writer:
@@ -61,7 +63,7 @@ class Store(Writer):
 
     def write(self):
         try:
-            DirectoryStore(self.folder, Release.of()).save(sound(CpuState))
+            DirectoryStore(self.folder, Release.of()).save(NEW_STATE)
         except StoreError:
             return REFUSED
         return DONE
@@ -245,7 +247,7 @@ def test_a_file_that_changed_since_it_was_read_is_left_alone(folder):
 def test_the_store_reads_back_what_it_wrote_and_names_a_damaged_file(folder):
     store = DirectoryStore(folder / "new", Release.of("1.37"))
     assert store.load(CpuState) is None
-    store.save(sound(CpuState))
+    store.save(NEW_STATE)
     assert store.load(CpuState) == sound(CpuState)
     (folder / "new" / CpuState.file_name).write_text("{")
     with pytest.raises(InputError, match="cpu_manager_state: not valid JSON"):
