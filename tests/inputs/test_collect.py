@@ -16,7 +16,7 @@ from kubeallot.api.pod import Pod
 from kubeallot.cli.main import main
 from kubeallot.client.live import read_cluster
 from kubeallot.client.question import EVERYTHING
-from kubeallot.inputs.annotations.fleet import PINS
+from kubeallot.inputs.annotations.assignments import PINS
 from kubeallot.inputs.snapshots.files import read_snapshot
 from kubeallot.inputs.snapshots.redaction import saved_document, saved_pod
 from kubeallot.inputs.snapshots.saving import save, snapshot_files

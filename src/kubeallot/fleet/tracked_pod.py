@@ -13,7 +13,7 @@ from kubeallot.fleet.api_status import ApiStatus
 from kubeallot.fleet.events import EventHistory
 from kubeallot.fleet.injected_faults import NO_INJECTED_FAULTS, InjectedFaults
 from kubeallot.fleet.recovery import ALLOCATION
-from kubeallot.inputs.annotations.fleet import PINS
+from kubeallot.inputs.annotations.assignments import PINS
 
 T = TypeVar("T")
 

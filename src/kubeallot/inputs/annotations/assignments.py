@@ -19,7 +19,6 @@ from kubeallot.checkpoint.states import (
     MemoryState,
     State,
 )
-from kubeallot.inputs.annotations.fleet import PINS
 from kubeallot.inputs.annotations.held_states import with_cpus, with_memory
 from kubeallot.kubelet.recovery import has_containers
 from kubeallot.topology.device_manager import NO_NODE
@@ -27,6 +26,8 @@ from kubeallot.topology.machine import Machine
 from kubeallot.topology.managers import ResourceManagers
 from kubeallot.topology.node_block import NodeBlock
 from kubeallot.topology.startup import empty_cpu_state, empty_memory_state
+
+PINS = "kubeallot.dev/pins"
 
 
 class _Held(Model, frozen=True):

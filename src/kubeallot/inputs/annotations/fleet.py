@@ -19,7 +19,6 @@ T = TypeVar("T")
 PREFIX = "kubeallot.dev/"
 FLEET_LABEL = f"{PREFIX}fleet"
 NODE_BLOCK = f"{PREFIX}node"
-PINS = f"{PREFIX}pins"
 MEMORY_USAGE = f"{PREFIX}memory-usage"
 
 
