@@ -172,6 +172,6 @@ def test_the_search_agrees_with_brute_force(version, is_old):
                 == Failure(FailureCause.NO_FIT, "cannot allocate all claims")
             ), case
         else:
-            assert [pick.candidate.offer.id.device for pick in outcome.intended] == expected, case
+            assert [pick.candidate.device.id.device for pick in outcome.intended] == expected, case
         found[expected is not None] += 1
     assert min(found[True], found[False]) > 100

@@ -36,7 +36,7 @@ def view(devices):
         [(fit.decided, fit.failure, fit.warnings) for fit in fits],
         dict(devices.claims),
         {device: sorted(each.claim for each in holders) for device, holders in held.items()},
-        [(pool.id, len(pool.offers)) for pool in devices.inventory.all_pools()],
+        [(pool.id, len(pool.devices)) for pool in devices.inventory.all_pools()],
     )
 
 

@@ -125,7 +125,11 @@ def test_counters_follow_the_held_devices():
 
     def drawn(by_shares):
         return (
-            sum(devices.tracker.snapshot().counters_drawn(pool.drawing, by_shares=by_shares).values())
+            sum(
+                devices.tracker.snapshot()
+                .counters_drawn(pool.counter_consumers, by_shares=by_shares)
+                .values()
+            )
             // 10**9
         )
 

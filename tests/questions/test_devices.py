@@ -65,7 +65,7 @@ def test_each_device_counts_under_its_first_obstacle():
         "    -1  not of class gpu",
         '    -1  fail selector device.attributes["gpu.example.com"].big',
         "    -1  held by default/owner",
-        "    -1  capacity: no room for 4 of memory; held by default/sharer",
+        "    -1  capacity: too little is free for 4 of memory; held by default/sharer",
         "    -1  tainted broken:NoSchedule",
         "    -1  counters: too little is left of chip; held by default/owner",
         "    -1  matchAttribute gpu.example.com/group: outside the largest group",

@@ -15,7 +15,7 @@ from kubeallot.apiserver.strategic_patch import go_format, strategic_merge
 
 _QUANTITY_MAPS = ("limits", "requests", "overhead")
 _NAMED_LISTS = ("containers", "initContainers", "resourceClaims", "claims")
-# The places that the typed pod holds in full. Elsewhere the real pod may have what this one lacks.
+# The JSON paths that the typed pod holds in full. Elsewhere the real pod may have fields that this one lacks.
 _KNOWN_PLACE = re.compile(
     r"/metadata/(name|uid|resourceVersion)"
     r"|/spec/resources(/.*)?"
@@ -33,7 +33,7 @@ def decode_manifest(manifest: object) -> Pod | Refusal:
 
 
 def apply_patch(pod: Pod, patch: object, assumptions: Assumptions) -> Pod | Refusal:
-    """The whole patched pod, before defaults and before anything is dropped."""
+    """Return the whole patched pod, before defaults are set and before any change is dropped."""
     try:
         patch = _as_sent(patch)
     except InputError as error:
@@ -109,7 +109,7 @@ def _apply_json_patch(plain: dict[str, Any], patch: object, assumptions: Assumpt
 
 
 def _other_object(pod: Pod, patched: Pod) -> Refusal | None:
-    """A patch can name the version that it was made for."""
+    """Refuse a patch whose name, UID or resourceVersion is not that of the stored pod."""
     if patched.name != pod.name:
         text = f"the name of the object ({patched.name}) does not match the name on the URL ({pod.name})"
         return refusal("BadRequest", [fault(text, Cause.BAD_PATCH, detail="a patch cannot rename a pod")])

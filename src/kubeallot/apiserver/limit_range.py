@@ -31,7 +31,7 @@ class LimitRange(ApiObject, frozen=True):
 
     @property
     def defaults(self) -> Resources:
-        """A stored LimitRange has the fallbacks to `max` and `min` filled in; one from a manifest has not."""
+        """Return the default sizes. A manifest lacks the fallbacks to `max` and `min`, so they are added."""
         limits: ResourceList = {}
         requests: ResourceList = {}
         for limit in self.spec.limits:
@@ -65,7 +65,7 @@ def range_faults(spec: PodSpec, limit_range: LimitRange) -> list[Fault]:
 
 
 def _pod_size(spec: PodSpec) -> Resources:
-    """Neither overhead nor pod-level huge pages count here."""
+    """Return the pod's size for a LimitRange, which leaves out overhead and pod-level huge pages."""
     limits, requests = containers_total(spec, limits_of), containers_total(spec, requests_of)
     if shared := spec.resources:
         limits |= {name: shared.limits[name] for name in RESIZABLE if name in shared.limits}

@@ -60,7 +60,7 @@ def is_native(resource: str) -> bool:
 
 
 def is_extended(resource: str) -> bool:
-    """A device plugin's kind of resource. Its name must stay valid with a quota's prefix before it."""
+    """Say whether this is an extended resource. Its name must stay valid with `requests.` before it."""
     if is_native(resource) or resource.startswith("requests."):
         return False
     return not qualified_name_complaints(f"requests.{resource}")

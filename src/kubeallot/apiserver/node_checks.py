@@ -86,7 +86,11 @@ def _too_small(node: Node, spec: PodSpec) -> Fault | None:
             over.append((name, in_node_units(name, asked), in_node_units(name, allocatable)))
     if not over:
         return None
-    listed = "; ".join(f"{name}, requested: {asked}, allocatable: {room}" for name, asked, room in over)
-    name, asked, room = over[0]
+    listed = "; ".join(
+        f"{name}, requested: {asked}, allocatable: {allocatable}" for name, asked, allocatable in over
+    )
+    name, asked, allocatable = over[0]
     text = f"node didn't have enough allocatable resources: {listed}"
-    return fault(text, Cause.NODE_CAPACITY, node=node.name, resource=name, requested=asked, capacity=room)
+    return fault(
+        text, Cause.NODE_CAPACITY, node=node.name, resource=name, requested=asked, capacity=allocatable
+    )

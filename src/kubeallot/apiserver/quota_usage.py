@@ -41,7 +41,7 @@ def counts_pods(key: str) -> bool:
 
 
 def pod_usage(pod: Pod, release: Release) -> ResourceList:
-    """By the keys of a quota's `hard`."""
+    """Return what the pod uses, by the keys of a quota's `hard`."""
     usage = {"count/pods": _ONE}
     if pod.has_ended:
         return usage
@@ -72,9 +72,9 @@ def _reported_limits(status: ContainerStatus) -> tuple[ResourceList, ResourceLis
 
 
 def _total(pod: Pod, release: Release, desired: _Part, reported: _Reported) -> ResourceList:
-    """The most of spec and status, so a shrink frees quota only once it is done.
+    """Return the maximum of spec and status, so that a shrink frees quota only once it is done.
 
-    While a resize is marked Infeasible the spec does not count, not even the next one.
+    While a resize is marked Infeasible the spec does not count, even if it has changed again since.
     """
     if not release.enabled(Gate.IN_PLACE_RESIZE):
         return containers_total(pod.spec, desired)

@@ -1,4 +1,4 @@
-"""How the API server words a no, and the causes by which callers tell one from another."""
+"""How the API server words a refusal, and the causes by which callers tell refusals apart."""
 
 import json
 from collections.abc import Iterable

@@ -22,7 +22,7 @@ class _Change(NamedTuple):
 
 
 def resize_faults(old: Pod, new: PodSpec, release: Release) -> list[Fault]:
-    """In the API server's order. The old pod is valid, so containers that stay the same are passed over."""
+    """Return the errors in the API server's order. Unchanged containers are valid, and are skipped."""
     pod_level = _is_set(old.spec.resources) or _is_set(new.resources)
     if alone := _unresizable(old, pod_level, release):
         return [alone]
@@ -61,14 +61,14 @@ def _validity_faults(
 
 
 def _changes(old: PodSpec, new: PodSpec) -> list[_Change] | None:
-    """Those that need a closer look. None when the two do not list the same containers."""
+    """Return the containers that need checking, or None if the two specs list different containers."""
     changes = []
     for field, before, after in _lists(old, new):
         if len(before) != len(after):
             return None
         for index, was in enumerate(before):
             now = after[index]
-            # Claims can stand in the way even in a container that stays as it is.
+            # Resource claims can cause a refusal even in a container that does not change.
             if was is not now or was.resources.claims:
                 if was.name != now.name:
                     return None
@@ -106,7 +106,7 @@ def _is_set(shared: Resources | None) -> bool:
 
 
 def _unresizable(old: Pod, pod_level: bool, release: Release) -> Fault | None:
-    """A fault of the kind that is reported alone."""
+    """Return why the pod cannot be resized at all. The API server then reports no other error."""
     if pod_level and release.has(Behaviour.API_POD_LEVEL_REFUSAL_STANDS_ALONE):
         return forbidden_field(_WHOLE_POD, "pods with pod-level resources cannot be resized", Cause.POD_LEVEL)
     if old.is_mirror:
@@ -198,12 +198,12 @@ def _removals(before: Resources, after: Resources, path: str, container: str) ->
 
 
 def _other_change(was: Container, now: Container, release: Release) -> Figures | None:
-    """The figures of what differs besides CPU and memory."""
+    """Describe what differs besides CPU and memory, or return None if nothing does."""
     if change := _other_resource_change(was.resources, now.resources, was.name, release):
         return change
     if was.resize_policy != now.resize_policy:
         return {"cause": Cause.RESIZE_POLICY, "container": was.name}
-    # Some releases lose the new claims before they compare, so that having any is a change.
+    # Some releases drop the new container's claims before they compare, so having any counts as a change.
     loses_claims = release.has(Behaviour.API_REFUSES_RESIZE_WITH_CLAIMS)
     if was.resources.claims != (() if loses_claims else now.resources.claims):
         return {"cause": Cause.CLAIMS, "container": was.name}

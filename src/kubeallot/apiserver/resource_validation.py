@@ -41,7 +41,7 @@ _OTHER_RESOURCES = (
 def resource_faults(resources: Resources, path: str, container: str | None) -> Iterator[Fault]:
     """`container` is None for the pod's own block."""
     limits, requests = resources.limits, resources.requests
-    # The API server's order is random, but most often this one.
+    # The API server's order is random, but most often it is sorted.
     for name, limit in sorted(limits.items()):
         if name not in RESIZABLE or limit.nano < 0:
             yield from _entry_faults(name, limit, f"{path}.limits[{name}]", container is None)

@@ -87,7 +87,7 @@ def _is_content(value: object) -> bool:
 
 
 def _content(value: object) -> object:
-    """Where there is nothing to merge with, nulls and whatever carries a directive fall away."""
+    """Clean a value that has nothing to merge with, by dropping nulls and objects with a directive."""
     if isinstance(value, dict):
         return {key: _content(item) for key, item in value.items() if _is_content(item)}
     if isinstance(value, list):
@@ -102,7 +102,7 @@ def _object(item: object) -> Object:
 
 
 def _objects(items: object) -> list[Object]:
-    """Even an original needs this check: it comes from the patch where that names a new item twice."""
+    """Check that a list holds objects. The original list can also come from a patch that repeats an item."""
     if not isinstance(items, list):
         raise PatchError(f"expected a []interface {{}}, but received a {_GO_TYPES.get(type(items))}")
     return list(map(_object, items))

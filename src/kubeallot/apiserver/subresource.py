@@ -43,7 +43,7 @@ def _merged(held: Resources, asked: Resources) -> Resources:
 
 
 def narrowed(old: PodSpec, asked: PodSpec, release: Release) -> PodSpec:
-    """Put back all that a resize cannot change. Other container lists are left for validation to refuse."""
+    """Undo the changes that a resize cannot make. Validation refuses a changed container list."""
     if len(old.containers) != len(asked.containers) or len(old.init_containers) != len(asked.init_containers):
         return asked
     return replace(

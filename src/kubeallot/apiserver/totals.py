@@ -25,7 +25,7 @@ def limits_of(container: Container) -> ResourceList:
 
 
 def containers_total(spec: PodSpec, part: Callable[[Container], ResourceList]) -> ResourceList:
-    """The amounts of `api.requests.peak`. A sum takes its first term's notation, so the order matters."""
+    """Add up as `api.requests.peak` does. A sum takes its first term's notation, so the order matters."""
     total: ResourceList = {}
     for container in spec.containers:
         add_into(total, part(container))

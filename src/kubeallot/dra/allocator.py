@@ -7,16 +7,16 @@ import msgspec
 from kubeallot.api.node import Node
 from kubeallot.api.release import Behaviour
 from kubeallot.api.selectors import NodeSelector, NodeSelectorTerm, Requirement
-from kubeallot.dra.draft import Pick
 from kubeallot.dra.objects import MOST_DEVICES_PER_CLAIM, Allocation, DeviceResult, DeviceResults
-from kubeallot.dra.offers import Offer
+from kubeallot.dra.partial_allocation import Pick
+from kubeallot.dra.pool_device import PoolDevice
 from kubeallot.dra.problem import Aborted, Choice, Failure, FailureCause, Problem
 from kubeallot.dra.search import LeakySearch, Search
 
-# In devices tried or counted.
+# The number of steps after which a search gives up. A step is one device tried or counted.
 BUDGET = 500_000
 # Where counting has shown that nothing fits, a search only tells whether the scheduler meets an error first.
-_BUDGET_WHEN_HOPELESS = 2_000
+_BUDGET_WHEN_RULED_OUT = 2_000
 
 _NO_FIT = Failure(FailureCause.NO_FIT, "cannot allocate all claims")
 
@@ -24,7 +24,7 @@ Result = list[Pick] | Failure
 
 
 class AllocatorResult(msgspec.Struct, frozen=True):
-    """What the scheduler comes to, and what it would without the traces that its dead ends leave."""
+    """`result` is the scheduler's. `intended` is what it would be if the scheduler undid its dead ends."""
 
     result: Result
     intended: Result
@@ -37,20 +37,20 @@ def allocate(problem: Problem, budget: int = BUDGET) -> AllocatorResult:
         return AllocatorResult(abort.failure, abort.failure)
     intended = solve(problem, problem.requests, budget)
     if intended is _NO_FIT:
-        # The traces only ever take options away.
+        # What dead ends leave behind can only remove solutions, so the real search finds none either.
         return AllocatorResult(_no_fit(problem), _no_fit(problem))
     leaky = LeakySearch(problem, problem.requests, budget)
     return AllocatorResult(_run(leaky) if leaky.can_differ() else intended, intended)
 
 
 def solve(problem: Problem, requests: list[list[Choice]], budget: int = BUDGET) -> Result:
-    """The first solution for some of the problem's requests, whose candidates have been found."""
+    """Return the first solution for some of the problem's requests, whose candidates are known."""
     search = Search(problem, requests, budget)
     # A search for a single device is as quick as the counting.
-    if sum(choice.count for request in requests for choice in request) <= 1 or not search.is_hopeless():
+    if sum(choice.count for request in requests for choice in request) <= 1 or not search.is_ruled_out():
         return _run(search)
-    if search.has_traps:
-        result = _run(Search(problem, requests, _BUDGET_WHEN_HOPELESS))
+    if search.may_abort:
+        result = _run(Search(problem, requests, _BUDGET_WHEN_RULED_OUT))
         if isinstance(result, Failure) and result.cause is not FailureCause.BUDGET_EXHAUSTED:
             return result
     return _NO_FIT
@@ -86,30 +86,32 @@ def _no_fit(problem: Problem) -> Failure:
 
 
 def allocations(problem: Problem, picks: list[Pick]) -> Iterator[Allocation]:
-    """One for each claim of the problem."""
+    """Yield an allocation for each claim of the problem, in order."""
     for index, claim in enumerate(problem.claims):
         own = [pick for pick in picks if pick.choice.claim == index]
         results = tuple(
             DeviceResult(
                 choice.name,
-                *candidate.offer.id,
-                admin_access=choice.ask.admin_access,
-                share_id=f"{claim.full_name}/{number}" if candidate.offer.is_shared else "",
+                *candidate.device.id,
+                admin_access=choice.request.admin_access,
+                share_id=f"{claim.full_name}/{number}" if candidate.device.is_shared else "",
                 consumed_capacity=dict(candidate.share),
             )
             for number, (choice, candidate, _) in enumerate(own)
         )
-        offers = [pick.candidate.offer for pick in own]
-        yield Allocation(DeviceResults(results), _node_selector(offers, problem.node))
+        devices = [pick.candidate.device for pick in own]
+        yield Allocation(DeviceResults(results), _node_selector(devices, problem.node))
 
 
-def _node_selector(offers: list[Offer], node: Node) -> NodeSelector | None:
-    """The nodes that reach all of the devices; None for every node."""
-    if any(offer.reach.node_name or offer.device.binds_to_node for offer in offers):
+def _node_selector(devices: list[PoolDevice], node: Node) -> NodeSelector | None:
+    """Select the nodes that can use all of the devices. None means every node."""
+    if any(device.node_selection.node_name or device.spec.binds_to_node for device in devices):
         return NodeSelector(
             (NodeSelectorTerm(match_fields=(Requirement("metadata.name", "In", (node.name,)),)),)
         )
-    selectors = [offer.reach.node_selector for offer in offers if offer.reach.node_selector]
+    selectors = [
+        device.node_selection.node_selector for device in devices if device.node_selection.node_selector
+    ]
     terms = [term for selector in selectors for term in selector.node_selector_terms]
     expressions = tuple(dict.fromkeys(each for term in terms for each in term.match_expressions))
     fields = tuple(dict.fromkeys(each for term in terms for each in term.match_fields))

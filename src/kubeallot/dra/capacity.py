@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Mapping
 
 from kubeallot.api.quantity import Quantity
-from kubeallot.dra.objects import Ask, Capacity, Device, RequestPolicy, ValidRange
+from kubeallot.dra.objects import Capacity, Device, ExactRequest, RequestPolicy, ValidRange
 
 Share = Mapping[str, Quantity]
 
 
-def share_of(device: Device, ask: Ask) -> Share | None:
-    """None if the device lacks a capacity that is asked for, or a policy forbids the amount."""
-    requests = ask.capacity.requests if ask.capacity else {}
+def share_of(device: Device, exact: ExactRequest) -> Share | None:
+    """Return what the request takes of the device, or None if a capacity or its policy forbids it."""
+    requests = exact.capacity.requests if exact.capacity else {}
     if not requests.keys() <= device.capacity.keys():
         return None
     share = {}
@@ -22,8 +22,8 @@ def share_of(device: Device, ask: Ask) -> Share | None:
     return share
 
 
-def room_left(device: Device, taken: Iterable[Share]) -> dict[str, int]:
-    """In billionths."""
+def capacity_left(device: Device, taken: Iterable[Share]) -> dict[str, int]:
+    """Return what is left of each capacity of the device, in billionths."""
     left = {name: capacity.value.nano for name, capacity in device.capacity.items()}
     for share in taken:
         for name in share.keys() & left.keys():
@@ -31,8 +31,8 @@ def room_left(device: Device, taken: Iterable[Share]) -> dict[str, int]:
     return left
 
 
-def fits_in(share: Share | None, room: Mapping[str, int]) -> bool:
-    return share is not None and all(amount.nano <= room[name] for name, amount in share.items())
+def fits_in(share: Share | None, free: Mapping[str, int]) -> bool:
+    return share is not None and all(amount.nano <= free[name] for name, amount in share.items())
 
 
 def _consumed(requested: Quantity | None, capacity: Capacity) -> Quantity | None:

@@ -1,11 +1,11 @@
-"""Where the real scheduler is in doubt or at fault: what an answer has to say besides its result."""
+"""Warnings and assumptions for the cases in which the real scheduler has a bug or no fixed result."""
 
 from collections.abc import Iterator
 from math import factorial
 
 from kubeallot.api.release import Behaviour
 from kubeallot.dra.allocator import AllocatorResult, Result
-from kubeallot.dra.draft import Pick
+from kubeallot.dra.partial_allocation import Pick
 from kubeallot.dra.problem import Choice, Failure, FailureCause, Problem
 
 # About as many orders of devices as the real scheduler gets through in its 10 seconds.
@@ -18,19 +18,21 @@ def warnings(problem: Problem, outcome: AllocatorResult) -> Iterator[str]:
         FailureCause.ERROR,
         FailureCause.SELECTOR_ERROR,
     ):
-        yield "This error ends the whole scheduling attempt, even if another node has room."
+        yield "This error ends the whole scheduling attempt, even if the pod fits another node."
 
 
 def _faults(problem: Problem, outcome: AllocatorResult) -> Iterator[str]:
     has, picks = problem.release.has, _picks(outcome.result)
     by_position = problem.sharing and has(Behaviour.DRA_CHECKS_CAPACITY_BY_POSITION)
     choices = [choice for request in problem.requests for choice in request]
-    is_distinct = any(tie.constraint.distinct_attribute for choice in choices for tie in choice.ties)
+    is_distinct = any(
+        constraint.spec.distinct_attribute for choice in choices for constraint in choice.constraints
+    )
     if is_distinct and has(Behaviour.DRA_IGNORES_DISTINCT_ATTRIBUTE):
         yield "lets equal values pass a distinctAttribute; this answer enforces it."
     if (intended := _picks(outcome.intended)) and intended != picks:
         also = ", and checks capacity against the wrong device of a slice" if by_position else ""
-        devices = ", ".join(pick.candidate.offer.id.device for pick in intended)
+        devices = ", ".join(pick.candidate.device.id.device for pick in intended)
         yield (
             f"keeps the counters of devices that it tried in vain{also}. "
             f"But for that, the claims would get {devices}."
@@ -55,7 +57,7 @@ def assumptions(problem: Problem, outcome: AllocatorResult) -> Iterator[str]:
             "Pools and slices are taken in order of name. The scheduler has no fixed order, "
             "and may pick other devices that serve as well."
         )
-    if any(pick.candidate.offer.device.binding_conditions for pick in picks):
+    if any(pick.candidate.device.spec.binding_conditions for pick in picks):
         yield "The devices' binding conditions are taken to come true in time."
 
 
@@ -70,22 +72,22 @@ def _passed_over(problem: Problem, picks: list[Pick]) -> Iterator[Choice]:
 
 
 def _orders_tried(problem: Problem, choice: Choice) -> int:
-    """The scheduler does not count first: a choice with too few devices has every order of them tried."""
+    """Estimate how many combinations the scheduler tries for a choice that has too few devices."""
     devices = sum(
-        not (each.taint or each.offer.is_shared or each.offer.counters) for each in choice.candidates
+        not (each.taint or each.device.is_shared or each.device.counters) for each in choice.candidates
     )
-    if choice.ties or choice.takes_all or choice.count <= devices:
+    if choice.constraints or choice.takes_all or choice.count <= devices:
         return 0
     return factorial(devices) if problem.release.has(Behaviour.DRA_RESTARTS_FOR_EACH_DEVICE) else 1 << devices
 
 
 def _had_other_slices(pick: Pick) -> bool:
-    return any(each.offer.source is not pick.candidate.offer.source for each in pick.choice.candidates)
+    return any(each.device.source is not pick.candidate.device.source for each in pick.choice.candidates)
 
 
 def _overruns_slice(picks: list[Pick]) -> bool:
     return any(
         sum(earlier.choice is pick.choice for earlier in picks[:index])
-        >= len(pick.candidate.offer.source.spec.devices)
+        >= len(pick.candidate.device.source.spec.devices)
         for index, pick in enumerate(picks)
     )

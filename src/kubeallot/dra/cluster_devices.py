@@ -20,7 +20,7 @@ from kubeallot.dra import caveats
 from kubeallot.dra.allocator import BUDGET, allocate, allocations
 from kubeallot.dra.gates import gates_missed
 from kubeallot.dra.objects import (
-    MOST_USERS_PER_CLAIM,
+    MOST_CONSUMERS_PER_CLAIM,
     Allocation,
     ClaimStatus,
     Consumer,
@@ -38,14 +38,14 @@ _ERRORS = (FailureCause.ERROR, FailureCause.SELECTOR_ERROR)
 
 
 class DeviceFit(msgspec.Struct, frozen=True):
-    """A pod's claims on one node. Deciding it holds nothing; `ClusterDevices.hold` does."""
+    """The result of allocating a pod's claims on one node. `ClusterDevices.hold` makes it take effect."""
 
-    # As they stood. Those from a template may not exist yet.
+    # The pod's claims before this allocation. Those from a template may not exist yet.
     claims: tuple[ResourceClaim, ...] = ()
     # What each claim that had no allocation would get, by `namespace/name`.
     decided: dict[str, Allocation] = {}
     failure: Failure | None = None
-    # What the allocator was asked, if it came to that.
+    # The allocator's input, or None if the allocator did not run.
     problem: Problem | None = None
     warnings: tuple[str, ...] = ()
     assumptions: tuple[str, ...] = ()
@@ -175,7 +175,7 @@ class ClusterDevices:
         return replace(fit, warnings=(*fit.warnings, *self.gate_warnings(), *self.manifest_warnings))
 
     def _allocate(self, entries: tuple[ResourceClaim, ...], node: Node) -> DeviceFit:
-        """A claim that the pod names twice needs room twice, and gets what was found first."""
+        """Run the allocator. A claim that the pod names twice is allocated twice, and keeps the first."""
         pending = [claim for claim in entries if claim.status.allocation is None]
         claims = tuple({claim.name: claim for claim in entries}.values())
         if not pending:
@@ -200,23 +200,24 @@ class ClusterDevices:
         ]
         if fit.failure or (fit.problem and not self.tracker.assume(decided, fit.problem.holdings)):
             return False
-        user = Consumer(pod.name, pod.uid)
+        consumer = Consumer(pod.name, pod.uid)
         for claim in fit.claims:
             stored = self.claims.get(claim.full_name, claim)
-            users = tuple(dict.fromkeys((*stored.status.reserved_for, user)))
+            consumers = tuple(dict.fromkeys((*stored.status.reserved_for, consumer)))
             allocation = fit.decided.get(claim.full_name, claim.status.allocation)
-            self.put(replace(stored, status=ClaimStatus(allocation, users)))
+            self.put(replace(stored, status=ClaimStatus(allocation, consumers)))
         return True
 
     def release_pod(self, pod: Pod) -> None:
-        """The pod is gone: a claim left with no user is deallocated, and one made for the pod deleted.
+        """Release a deleted pod's claims. A claim with no other consumer is deallocated, or deleted if the
+        pod owns it.
 
-        Users go by name, since objects written by hand leave out UIDs.
+        Consumers are matched by name, since objects written by hand leave out UIDs.
         """
         for key in self._reserved_for.get(f"{pod.namespace}/{pod.name}", ()):
             claim = self.claims[key]
-            users = claim.status.reserved_for
-            if others := tuple(each for each in users if each.name != pod.name):
+            consumers = claim.status.reserved_for
+            if others := tuple(each for each in consumers if each.name != pod.name):
                 self.put(replace(claim, status=replace(claim.status, reserved_for=others)))
             elif _is_owned_by(claim, pod):
                 self.remove("ResourceClaim", claim.name, pod.namespace)
@@ -224,7 +225,7 @@ class ClusterDevices:
                 self.put(replace(claim, status=ClaimStatus()))
 
     def claims_of(self, pod: Pod) -> tuple[ResourceClaim, ...] | Failure:
-        """One for each entry of the pod, or what stops the scheduler before it looks at any node."""
+        """Return the pod's claims, or the failure that stops the scheduler before it looks at any node."""
         claims = []
         for entry in pod.spec.resource_claims:
             claim = self._claim_for(pod, entry)
@@ -238,7 +239,7 @@ class ClusterDevices:
         return tuple(claims)
 
     def _claim_for(self, pod: Pod, entry: PodClaim) -> ResourceClaim | Failure | None:
-        """None if the pod's status says that no claim was needed."""
+        """Return the claim of one entry of the pod, or None if the pod's status says that none was needed."""
         made = next((each for each in pod.status.resource_claim_statuses if each.name == entry.name), None)
         if made is not None and not made.resource_claim_name:
             return None
@@ -258,7 +259,7 @@ class ClusterDevices:
         )
 
     def _from_template(self, template: ResourceClaimTemplate, pod: Pod, entry: PodClaim) -> ResourceClaim:
-        """Each call stands for another replica, so the name is one that no stored claim has."""
+        """Make a claim from a template. Each call may be for another replica, so the name is a new one."""
         stem = f"{pod.name or pod.metadata.generate_name.rstrip('-')}-{entry.name}"
         names = chain([stem], (f"{stem}-{number}" for number in count(len(self.claims) + 1)))
         name = next(name for name in names if f"{pod.namespace}/{name}" not in self.claims)
@@ -267,8 +268,8 @@ class ClusterDevices:
         return ResourceClaim(metadata, template.spec.spec)
 
     def _obstacles(self, pod: Pod, claim: ResourceClaim) -> Iterator[str]:
-        users = claim.status.reserved_for
-        if len(users) >= MOST_USERS_PER_CLAIM and Consumer(pod.name, pod.uid) not in users:
+        consumers = claim.status.reserved_for
+        if len(consumers) >= MOST_CONSUMERS_PER_CLAIM and Consumer(pod.name, pod.uid) not in consumers:
             yield "resourceclaim in use"
         for request in claim.spec.devices.requests if claim.status.allocation is None else ():
             place = f"resource claim {claim.full_name}, request {request.name}"
@@ -276,9 +277,9 @@ class ClusterDevices:
                 yield f"{place}: unknown request type"
             if request.exactly is None and not self.release.enabled(Gate.DRA_PRIORITIZED_LIST):
                 yield f"{place}: has subrequests, but the DRAPrioritizedList feature is disabled"
-            for name, ask in request.asks:
-                if ask.device_class_name not in self.inventory.classes:
-                    yield f"request {name}: device class {ask.device_class_name} does not exist"
+            for name, exact in request.asks:
+                if exact.device_class_name not in self.inventory.classes:
+                    yield f"request {name}: device class {exact.device_class_name} does not exist"
 
     def gate_warnings(self) -> Iterator[str]:
         for gate in sorted(self._gates_missed):
@@ -293,10 +294,10 @@ def _allocated_elsewhere(claims: tuple[ResourceClaim, ...], node: Node) -> Failu
         allocation = claim.status.allocation
         if allocation is not None and not allocation.reaches(node):
             devices = ", ".join(str(result.device_id) for result in allocation.devices.results)
-            users = ", ".join(user.name for user in claim.status.reserved_for)
+            consumers = ", ".join(consumer.name for consumer in claim.status.reserved_for)
             detail = f"The claim {claim.full_name} already has {devices}, which {node.name} cannot use. " + (
-                f"It keeps them for {users}."
-                if users
+                f"It keeps them for {consumers}."
+                if consumers
                 else "No pod uses it, so the scheduler may release them."
             )
             return Failure(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from kubeallot.api.release import Behaviour, Gate, Release
-from kubeallot.dra.reading import Plain, asks_of, blocks, claim_path, requests_of
+from kubeallot.dra.reading import Plain, blocks, claim_path, exact_requests_of, requests_of
 
 _OF_SLICE = {
     "sharedCounters": Gate.DRA_PARTITIONABLE_DEVICES,
@@ -19,7 +19,7 @@ _OF_DEVICE = {
 }
 _OF_CAPACITY = {"requestPolicy": Gate.DRA_CONSUMABLE_CAPACITY}
 _OF_REQUEST = {"firstAvailable": Gate.DRA_PRIORITIZED_LIST}
-_OF_ASK = {"adminAccess": Gate.DRA_ADMIN_ACCESS, "capacity": Gate.DRA_CONSUMABLE_CAPACITY}
+_OF_EXACT_REQUEST = {"adminAccess": Gate.DRA_ADMIN_ACCESS, "capacity": Gate.DRA_CONSUMABLE_CAPACITY}
 _OF_CONSTRAINT = {"distinctAttribute": Gate.DRA_CONSUMABLE_CAPACITY}
 
 
@@ -32,7 +32,7 @@ def gates_missed(kind: str, plain: Plain, release: Release) -> set[Gate]:
 
 
 def drop_gated_fields(kind: str, plain: Plain, release: Release) -> None:
-    """As the API server does, in silence, when it is sent an object."""
+    """Remove the fields of disabled gates, as the API server silently does with an object that it is sent."""
     for block, field, _ in list(_fields_turned_off(kind, plain, release)):
         del block[field]
 
@@ -54,6 +54,6 @@ def _gated_blocks(kind: str, plain: Plain, release: Release) -> Iterator[tuple[P
         return
     for request in requests_of(kind, plain):
         yield request, _OF_REQUEST
-        yield from ((ask, _OF_ASK) for ask in asks_of(request))
+        yield from ((exact, _OF_EXACT_REQUEST) for exact in exact_requests_of(request))
     if not release.has(Behaviour.DRA_DISTINCT_ATTRIBUTE_NEEDS_NO_GATE):
         yield from ((each, _OF_CONSTRAINT) for each in blocks(plain, *claim_path(kind), "constraints"))

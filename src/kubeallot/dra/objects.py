@@ -11,7 +11,7 @@ from kubeallot.api.selectors import NodeSelector, Taint, Toleration
 ALL = "All"
 EXACT_COUNT = "ExactCount"
 MOST_DEVICES_PER_CLAIM = 32
-MOST_USERS_PER_CLAIM = 256
+MOST_CONSUMERS_PER_CLAIM = 256
 
 # The type is part of the value: the version "1.0.0" is not the string, and true is not 1.
 AttributeValue = tuple[str, int | bool | str]
@@ -78,7 +78,7 @@ class CounterUse(Model, frozen=True):
     counters: dict[str, Counter] = {}
 
 
-class Reach(Model, frozen=True):
+class NodeSelection(Model, frozen=True):
     """The nodes from which a slice, or one device of it, can be used."""
 
     node_name: str = ""
@@ -92,7 +92,7 @@ class Reach(Model, frozen=True):
         return self.all_nodes or (selector is not None and selector.matches(node.name, node.metadata.labels))
 
 
-class Device(Reach, frozen=True):
+class Device(NodeSelection, frozen=True):
     name: str = ""
     attributes: dict[str, Attribute] = {}
     capacity: dict[str, Capacity] = {}
@@ -109,7 +109,7 @@ class PoolRef(Model, frozen=True):
     resource_slice_count: int = 0
 
 
-class SliceSpec(Reach, frozen=True):
+class SliceSpec(NodeSelection, frozen=True):
     driver: str = ""
     pool: PoolRef = PoolRef()
     per_device_node_selection: bool = False
@@ -170,8 +170,8 @@ class CapacityRequests(Model, frozen=True):
     requests: dict[str, Quantity] = {}
 
 
-class Ask(Model, frozen=True):
-    """A request's `exactly`, or one entry of its `firstAvailable`, which alone has a name."""
+class ExactRequest(Model, frozen=True):
+    """A request's `exactly`, or one entry of its `firstAvailable`. Only the latter has a name."""
 
     name: str = ""
     device_class_name: str = ""
@@ -185,15 +185,15 @@ class Ask(Model, frozen=True):
 
 class Request(Model, frozen=True):
     name: str = ""
-    exactly: Ask | None = None
-    first_available: tuple[Ask, ...] = ()
+    exactly: ExactRequest | None = None
+    first_available: tuple[ExactRequest, ...] = ()
 
     @property
-    def asks(self) -> list[tuple[str, Ask]]:
+    def asks(self) -> list[tuple[str, ExactRequest]]:
         """In order of preference, each with the name that an allocation gives it."""
         if self.exactly is not None:
             return [(self.name, self.exactly)]
-        return [(f"{self.name}/{ask.name}", ask) for ask in self.first_available]
+        return [(f"{self.name}/{exact.name}", exact) for exact in self.first_available]
 
 
 class Constraint(Model, frozen=True):

@@ -12,7 +12,7 @@ from kubeallot.api.forkable import ForkableDict
 from kubeallot.api.node import Node
 from kubeallot.api.release import Behaviour, Gate, Release
 from kubeallot.dra.objects import DeviceClass, DeviceTaintRule, PoolId, ResourceSlice, TaintSelector
-from kubeallot.dra.offers import CounterKey, Offer, counter_scope
+from kubeallot.dra.pool_device import CounterKey, PoolDevice, counter_scope
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -25,10 +25,11 @@ class Pool(msgspec.Struct, frozen=True):
     generation: int
     slices_seen: int
     slices_declared: int
-    # Those in slices that reach the node: slices by name, then as listed. That is the order of the search.
-    offers: list[Offer]
-    # Those that draw on `counters`, whichever node they serve.
-    drawing: list[Offer]
+    # The devices in the slices that reach the node, in the order of the search: slices by name, then as
+    # listed.
+    devices: list[PoolDevice]
+    # The devices that consume from `counters`, whichever node they serve.
+    counter_consumers: list[PoolDevice]
     counters: dict[CounterKey, int]
     # Why the pool is invalid, if it is.
     fault: str
@@ -61,7 +62,7 @@ class Inventory:
         self._by_node: ForkableDict[str, dict[str, ResourceSlice]] = ForkableDict()
         self._by_pool: ForkableDict[PoolId, dict[str, ResourceSlice]] = ForkableDict()
         # By the slice's name. An entry counts only for the very slice that it was made from.
-        self._offers: dict[str, tuple[ResourceSlice, list[Offer]]] = {}
+        self._devices: dict[str, tuple[ResourceSlice, list[PoolDevice]]] = {}
         self._cache = _PoolCache()
 
     def fork(self) -> "Inventory":
@@ -96,14 +97,14 @@ class Inventory:
     ) -> None:
         # A rule may select by class, so either kind can change which devices are tainted.
         if rules or self.taint_rules:
-            self._offers, self._cache = {}, _PoolCache()
+            self._devices, self._cache = {}, _PoolCache()
         self.classes, self.taint_rules = classes, rules
 
     def _remove_slice(self, name: str) -> None:
         self._cache = _PoolCache()
         if old := self.slices.get(name):
             del self.slices[name]
-            self._offers.pop(name, None)
+            self._devices.pop(name, None)
             _remove_from_group(self._by_node, old.spec.node_name, name)
             _remove_from_group(self._by_pool, old.pool_id, name)
 
@@ -150,11 +151,14 @@ class Inventory:
         return spec.reaches(node)
 
     def _broken_with_counters(self) -> list[Pool]:
-        """Seen from another node they offer nothing, and still stop a request for all devices."""
+        """Return the unusable pools that have counters, without their devices.
+
+        In some releases these make a request for all devices fail on every node.
+        """
         if self._cache.broken_with_counters is None:
             pools = self.all_pools() if self.release.enabled(Gate.DRA_PARTITIONABLE_DEVICES) else []
             self._cache.broken_with_counters = [
-                msgspec.structs.replace(pool, offers=[], drawing=[])
+                msgspec.structs.replace(pool, devices=[], counter_consumers=[])
                 for pool in pools
                 if pool.counters and (pool.fault or not pool.is_complete)
             ]
@@ -162,47 +166,47 @@ class Inventory:
 
     def _pool(self, local: list[ResourceSlice], whole: list[ResourceSlice]) -> Pool:
         declared = local[0].spec.pool
-        offers = [offer for each in local for offer in self._offers_of(each)]
-        drawing = [offer for each in whole for offer in self._offers_of(each) if offer.counters]
+        devices = [device for each in local for device in self._devices_of(each)]
+        counter_consumers = [device for each in whole for device in self._devices_of(each) if device.counters]
         counters = {
             CounterKey(counter_scope(each, self.release), counter_set.name, name): counter.value.nano
             for each in whole
             for counter_set in each.spec.shared_counters
             for name, counter in counter_set.counters.items()
         }
-        fault = _repeated("device name", (offer.id.device for offer in offers))
+        fault = _repeated("device name", (device.id.device for device in devices))
         pooled = self.release.has(Behaviour.DRA_COUNTERS_SPAN_POOL)
         if pooled and len(whole) != declared.resource_slice_count:
             fault = ""  # An incomplete pool is not judged.
         elif pooled and self.release.enabled(Gate.DRA_PARTITIONABLE_DEVICES):
-            fault = fault or _counter_fault(whole, drawing, counters)
+            fault = fault or _counter_fault(whole, counter_consumers, counters)
         seen = len(whole), declared.resource_slice_count
-        return Pool(local[0].pool_id, declared.generation, *seen, offers, drawing, counters, fault)
+        return Pool(local[0].pool_id, declared.generation, *seen, devices, counter_consumers, counters, fault)
 
-    def _offers_of(self, source: ResourceSlice) -> list[Offer]:
-        cached = self._offers.get(source.name)
+    def _devices_of(self, source: ResourceSlice) -> list[PoolDevice]:
+        cached = self._devices.get(source.name)
         if cached is None or cached[0] is not source:
-            offers = [Offer(source, device, self.release) for device in source.spec.devices]
+            devices = [PoolDevice(source, each, self.release) for each in source.spec.devices]
             for _, rule in sorted(self.taint_rules.items()):
-                for offer in offers:
-                    if self._selects(rule.spec.device_selector, offer):
-                        offer.taints += (rule.spec.taint,)
-            cached = self._offers[source.name] = source, offers
+                for device in devices:
+                    if self._selects(rule.spec.device_selector, device):
+                        device.taints += (rule.spec.taint,)
+            cached = self._devices[source.name] = source, devices
         return cached[1]
 
-    def _selects(self, selector: TaintSelector | None, offer: Offer) -> bool:
+    def _selects(self, selector: TaintSelector | None, device: PoolDevice) -> bool:
         """A rule with no selector taints nothing, and so does one whose selector fails."""
         if selector is None:
             return False
         named = (selector.driver, selector.pool, selector.device)
-        if any(wanted not in ("", actual) for wanted, actual in zip(named, offer.id, strict=True)):
+        if any(wanted not in ("", actual) for wanted, actual in zip(named, device.id, strict=True)):
             return False
         selectors = selector.selectors
         if selector.device_class_name:
             if selector.device_class_name not in self.classes:
                 return False
             selectors += self.classes[selector.device_class_name].spec.selectors
-        return all(offer.verdict(each.cel.expression) is True for each in selectors)
+        return all(device.verdict(each.cel.expression) is True for each in selectors)
 
 
 def _without(objects: Mapping[str, V], name: str) -> dict[str, V]:
@@ -223,16 +227,18 @@ def _newest(slices: Iterable[ResourceSlice]) -> list[ResourceSlice]:
 
 
 def _has_binding_conditions(pool: Pool) -> bool:
-    return any(offer.device.binding_conditions for offer in pool.offers)
+    return any(device.spec.binding_conditions for device in pool.devices)
 
 
 def _repeated(what: str, names: Iterable[str]) -> str:
     return next((f"duplicate {what} {name}" for name, count in Counter(names).items() if count > 1), "")
 
 
-def _counter_fault(slices: list[ResourceSlice], drawing: list[Offer], counters: dict[CounterKey, int]) -> str:
+def _counter_fault(
+    slices: list[ResourceSlice], counter_consumers: list[PoolDevice], counters: dict[CounterKey, int]
+) -> str:
     sets = [counter_set.name for each in slices for counter_set in each.spec.shared_counters]
-    for key in (key for offer in drawing for key in offer.counters if key not in counters):
+    for key in (key for device in counter_consumers for key in device.counters if key not in counters):
         if key.counter_set in sets:
             return f"counter {key.counter} not found in counter set {key.counter_set}"
         return f"counter set {key.counter_set} not found"

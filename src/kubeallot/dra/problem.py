@@ -1,4 +1,4 @@
-"""A pod's unallocated claims against one node's devices: who could take what, before any search."""
+"""The allocator's input: a pod's unallocated claims, and the candidate devices on one node for each."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,10 +9,18 @@ import msgspec
 from kubeallot.api.node import Node
 from kubeallot.api.release import Behaviour, Gate
 from kubeallot.api.selectors import Taint, first_untolerated
-from kubeallot.dra.capacity import Share, fits_in, room_left, share_of
+from kubeallot.dra.capacity import Share, capacity_left, fits_in, share_of
 from kubeallot.dra.cel.interface import SelectorError
-from kubeallot.dra.objects import ALL, EXACT_COUNT, Ask, AttributeValue, Constraint, DeviceId, ResourceClaim
-from kubeallot.dra.offers import CounterKey, Offer
+from kubeallot.dra.objects import (
+    ALL,
+    EXACT_COUNT,
+    AttributeValue,
+    Constraint,
+    DeviceId,
+    ExactRequest,
+    ResourceClaim,
+)
+from kubeallot.dra.pool_device import CounterKey, PoolDevice
 from kubeallot.dra.pools import Inventory, Pool
 from kubeallot.dra.tracker import Holdings
 
@@ -42,7 +50,7 @@ class Failure(msgspec.Struct, frozen=True):
 
 
 class Aborted(Exception):
-    """Ends the attempt from any depth. It never leaves this package."""
+    """Ends the allocation attempt from any depth of the search. It never leaves this package."""
 
     def __init__(self, failure: Failure) -> None:
         self.failure = failure
@@ -58,23 +66,23 @@ class Rejection(msgspec.Struct, frozen=True):
 
 
 @dataclass(slots=True, eq=False)
-class Tie:
-    """A constraint of one claim. Two claims' equal constraints are not the same tie."""
+class ClaimConstraint:
+    """A constraint of one claim, with each device's value. It is compared by identity, not by content."""
 
-    constraint: Constraint
-    values: dict[Offer, AttributeValue | None]
+    spec: Constraint
+    values: dict[PoolDevice, AttributeValue | None]
 
 
 @dataclass(slots=True, eq=False)
 class CandidateDevice:
-    offer: Offer
+    device: PoolDevice
     # What is taken of a shared device.
     share: Share
-    # Held or tainted. It stays a candidate because trying it has effects upstream.
+    # A device that is held or tainted stays a candidate, because trying it has side effects upstream.
     is_held: bool = False
     taint: Taint | None = None
-    # Ends the attempt if the search gets as far as this device.
-    trap: Failure | None = None
+    # An error that ends the attempt if the search gets as far as this device.
+    error: Failure | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -83,19 +91,19 @@ class Choice:
 
     claim: int
     name: str
-    # The place in `firstAvailable`.
+    # The position in `firstAvailable`.
     rank: int
-    ask: Ask
-    ties: list[Tie]
+    request: ExactRequest
+    constraints: list[ClaimConstraint]
     candidates: list[CandidateDevice] = field(default_factory=list)
 
     @property
     def takes_all(self) -> bool:
-        return self.ask.allocation_mode == ALL
+        return self.request.allocation_mode == ALL
 
     @property
     def count(self) -> int:
-        return len(self.candidates) if self.takes_all else self.ask.count
+        return len(self.candidates) if self.takes_all else self.request.count
 
 
 class Problem:
@@ -119,22 +127,29 @@ class Problem:
         left = {}
         for pool in self.pools:
             if pool.counters:
-                drawn = self.holdings.counters_drawn(pool.drawing, by_shares=by_shares)
+                drawn = self.holdings.counters_drawn(pool.counter_consumers, by_shares=by_shares)
                 left.update({key: amount - drawn.get(key, 0) for key, amount in pool.counters.items()})
         return left
 
     def _requests_of(self, claim: int) -> Iterator[list[Choice]]:
-        devices = self.claims[claim].spec.devices
-        ties = [
-            Tie(
-                each, {offer: offer.attribute(each.attribute) for pool in self.pools for offer in pool.offers}
+        wanted = self.claims[claim].spec.devices
+        constraints = [
+            ClaimConstraint(
+                each,
+                {device: device.attribute(each.attribute) for pool in self.pools for device in pool.devices},
             )
-            for each in devices.constraints
+            for each in wanted.constraints
         ]
-        for request in devices.requests:
+        for request in wanted.requests:
             yield [
-                Choice(claim, name, rank, ask, [tie for tie in ties if _covers(tie, request.name, name)])
-                for rank, (name, ask) in enumerate(request.asks)
+                Choice(
+                    claim,
+                    name,
+                    rank,
+                    exact,
+                    [constraint for constraint in constraints if _covers(constraint, request.name, name)],
+                )
+                for rank, (name, exact) in enumerate(request.asks)
             ]
 
     def find_candidates(self, request: list[Choice]) -> None:
@@ -142,49 +157,53 @@ class Problem:
         for choice in request:
             self._check_gates(choice)
             if choice.takes_all:
-                choice.candidates = list(self._every_device(choice, self._judge_for(choice, request)))
+                choice.candidates = list(
+                    self._every_device(choice, self._choice_with_selectors(choice, request))
+                )
             else:
                 choice.candidates = list(self._any_device(choice))
 
-    def _judge_for(self, choice: Choice, request: list[Choice]) -> Choice:
-        """Upstream caches the first two choices' verdicts under one key."""
+    def _choice_with_selectors(self, choice: Choice, request: list[Choice]) -> Choice:
+        """Return the choice whose selectors apply. Some releases cache the first two under one key."""
         mixed_up = self.release.has(Behaviour.DRA_MIXES_UP_ALL_IN_SUBREQUESTS)
         return request[0] if mixed_up and choice.rank == 1 and request[0].takes_all else choice
 
     def _check_gates(self, choice: Choice) -> None:
-        if choice.ask.capacity and not self.sharing:
+        if choice.request.capacity and not self.sharing:
             raise self.error(
                 choice, "has capacity requests, but the DRAConsumableCapacity feature is disabled"
             )
         knows_distinct = self.sharing or self.release.has(Behaviour.DRA_DISTINCT_ATTRIBUTE_NEEDS_NO_GATE)
-        if not knows_distinct and any(tie.constraint.distinct_attribute for tie in choice.ties):
+        if not knows_distinct and any(
+            constraint.spec.distinct_attribute for constraint in choice.constraints
+        ):
             claim = self.claims[choice.claim]
             index = next(
                 i for i, each in enumerate(claim.spec.devices.constraints) if each.distinct_attribute
             )
             problem = f"constraint #{index}: empty constraint (unsupported constraint type?)"
             raise Aborted(Failure(FailureCause.ERROR, f"claim {claim.full_name}, {problem}"))
-        if choice.ask.admin_access and not self.release.enabled(Gate.DRA_ADMIN_ACCESS):
+        if choice.request.admin_access and not self.release.enabled(Gate.DRA_ADMIN_ACCESS):
             raise self.error(choice, "admin access is requested, but the feature is disabled")
-        if choice.ask.allocation_mode not in (ALL, EXACT_COUNT):
-            raise self.error(choice, f"unsupported count mode {choice.ask.allocation_mode}")
+        if choice.request.allocation_mode not in (ALL, EXACT_COUNT):
+            raise self.error(choice, f"unsupported count mode {choice.request.allocation_mode}")
 
     def error(self, choice: Choice, problem: str) -> Aborted:
         claim, request = self.claims[choice.claim].full_name, choice.name.rpartition("/")[2]
         return Aborted(Failure(FailureCause.ERROR, f"claim {claim}, request {request}: {problem}"))
 
-    def _every_device(self, choice: Choice, judge: Choice) -> Iterator[CandidateDevice]:
+    def _every_device(self, choice: Choice, selecting: Choice) -> Iterator[CandidateDevice]:
         for pool in self.pools:
             if pool.fault or not pool.is_complete:
                 state = "invalid" if pool.is_complete else "being updated"
                 raise self.error(
                     choice, f"asks for all devices, but resource pool {pool.id} is currently {state}"
                 )
-            for offer in pool.offers:
-                if candidate := self._candidate(choice, offer, judge):
-                    if candidate.trap:
-                        raise Aborted(candidate.trap)
-                    candidate.is_held = self.is_held(choice, offer)
+            for device in pool.devices:
+                if candidate := self._candidate(choice, device, selecting):
+                    if candidate.error:
+                        raise Aborted(candidate.error)
+                    candidate.is_held = self.is_held(choice, device)
                     yield candidate
 
     def _any_device(self, choice: Choice) -> Iterator[CandidateDevice]:
@@ -192,80 +211,84 @@ class Problem:
             if self.skips(pool):
                 continue
             if pool.fault:
-                trap = Failure(FailureCause.ERROR, f"pool {pool.id.pool} is invalid: {pool.fault}")
-                yield CandidateDevice(pool.offers[0], {}, trap=trap)
+                error = Failure(FailureCause.ERROR, f"pool {pool.id.pool} is invalid: {pool.fault}")
+                yield CandidateDevice(pool.devices[0], {}, error=error)
                 return
-            for offer in pool.offers:
-                if not self.is_held(choice, offer) and (candidate := self._candidate(choice, offer, choice)):
+            for device in pool.devices:
+                if not self.is_held(choice, device) and (
+                    candidate := self._candidate(choice, device, choice)
+                ):
                     yield candidate
 
-    def _candidate(self, choice: Choice, offer: Offer, judge: Choice) -> CandidateDevice | None:
-        if self.awaits_binding_gate(offer):
+    def _candidate(self, choice: Choice, device: PoolDevice, selecting: Choice) -> CandidateDevice | None:
+        if self.awaits_binding_gate(device):
             return None
-        if rejection := self.rejection(judge.ask, offer):
-            trap = self._selector_failure(judge, offer, rejection)
-            return CandidateDevice(offer, {}, trap=trap) if trap else None
-        if offer.source.spec.per_device_node_selection and not offer.reaches(self.node):
+        if rejection := self.rejection(selecting.request, device):
+            error = self._selector_failure(selecting, device, rejection)
+            return CandidateDevice(device, {}, error=error) if error else None
+        if device.source.spec.per_device_node_selection and not device.reaches(self.node):
             return None
-        if not self.has_room(choice.ask, offer):
+        if not self.has_capacity(choice.request, device):
             return None
-        share = share_of(offer.device, choice.ask) if offer.is_shared else None
-        return CandidateDevice(offer, share or {}, taint=self.blocking_taint(choice.ask, offer))
+        share = share_of(device.spec, choice.request) if device.is_shared else None
+        return CandidateDevice(device, share or {}, taint=self.blocking_taint(choice.request, device))
 
     def skips(self, pool: Pool) -> bool:
         unusable = bool(pool.fault) or not pool.is_complete
         return unusable and self.release.has(Behaviour.DRA_SKIPS_UNUSABLE_POOLS)
 
-    def is_held(self, choice: Choice, offer: Offer) -> bool:
-        return not choice.ask.admin_access and self.holdings.is_taken(offer.id)
+    def is_held(self, choice: Choice, device: PoolDevice) -> bool:
+        return not choice.request.admin_access and self.holdings.is_taken(device.id)
 
-    def awaits_binding_gate(self, offer: Offer) -> bool:
-        return bool(offer.device.binding_conditions) and not self.release.enabled(Gate.DRA_BINDING_CONDITIONS)
+    def awaits_binding_gate(self, device: PoolDevice) -> bool:
+        return bool(device.spec.binding_conditions) and not self.release.enabled(Gate.DRA_BINDING_CONDITIONS)
 
-    def rejection(self, ask: Ask, offer: Offer) -> Rejection | None:
+    def rejection(self, exact: ExactRequest, device: PoolDevice) -> Rejection | None:
         for of_class, selectors in (
-            (True, self._classes[ask.device_class_name].spec.selectors),
-            (False, ask.selectors),
+            (True, self._classes[exact.device_class_name].spec.selectors),
+            (False, exact.selectors),
         ):
             for index, selector in enumerate(selectors):
-                verdict = offer.verdict(selector.cel.expression)
+                verdict = device.verdict(selector.cel.expression)
                 if verdict is not True:
                     return Rejection(
                         of_class, index, selector.cel.expression, None if verdict is False else verdict
                     )
         return None
 
-    def has_room(self, ask: Ask, offer: Offer, drafted: Sequence[Share] = ()) -> bool:
+    def has_capacity(self, exact: ExactRequest, device: PoolDevice, pending: Sequence[Share] = ()) -> bool:
         """On a device that is not shared, a capacity request is a filter and takes nothing."""
-        if not self.sharing or not (ask.capacity or offer.is_shared or offer.id in self.holdings.by_device):
+        if not self.sharing or not (
+            exact.capacity or device.is_shared or device.id in self.holdings.by_device
+        ):
             return True
-        return fits_in(share_of(offer.device, ask), self.room(offer, drafted))
+        return fits_in(share_of(device.spec, exact), self.free_capacity(device, pending))
 
-    def room(self, offer: Offer, drafted: Sequence[Share]) -> dict[str, int]:
-        return room_left(
-            offer.device, (*(each.consumed for each in self.holdings.holders(offer.id)), *drafted)
+    def free_capacity(self, device: PoolDevice, pending: Sequence[Share]) -> dict[str, int]:
+        return capacity_left(
+            device.spec, (*(each.consumed for each in self.holdings.holders(device.id)), *pending)
         )
 
-    def blocking_taint(self, ask: Ask, offer: Offer) -> Taint | None:
-        if not offer.taints or not self.release.enabled(Gate.DRA_DEVICE_TAINTS):
+    def blocking_taint(self, exact: ExactRequest, device: PoolDevice) -> Taint | None:
+        if not device.taints or not self.release.enabled(Gate.DRA_DEVICE_TAINTS):
             return None
-        return first_untolerated(offer.taints, ask.tolerations, _BLOCKING_EFFECTS)
+        return first_untolerated(device.taints, exact.tolerations, _BLOCKING_EFFECTS)
 
-    def _selector_failure(self, choice: Choice, offer: Offer, rejection: Rejection) -> Failure | None:
+    def _selector_failure(self, choice: Choice, device: PoolDevice, rejection: Rejection) -> Failure | None:
         error = rejection.error
         if error is None:
             return None
         claim = self.claims[choice.claim].full_name
-        owner = f"class {choice.ask.device_class_name}" if rejection.of_class else f"claim {claim}"
+        owner = f"class {choice.request.device_class_name}" if rejection.of_class else f"claim {claim}"
         names_device = (
             self.release.has(Behaviour.DRA_SELECTOR_ERROR_NAMES_DEVICE) and not error.at_compile_time
         )
-        place = f"selector #{rejection.index}" + (f" on device {offer.id}" if names_device else "")
+        place = f"selector #{rejection.index}" + (f" on device {device.id}" if names_device else "")
         stage = "compile" if error.at_compile_time else "runtime"
         message = f"{owner}: {place}: CEL {stage} error: {error.problem}"
-        return Failure(FailureCause.SELECTOR_ERROR, message, error.problem, rejection.expression, offer.id)
+        return Failure(FailureCause.SELECTOR_ERROR, message, error.problem, rejection.expression, device.id)
 
 
-def _covers(tie: Tie, request: str, choice: str) -> bool:
-    named = tie.constraint.requests
+def _covers(constraint: ClaimConstraint, request: str, choice: str) -> bool:
+    named = constraint.spec.requests
     return not named or request in named or choice in named

@@ -24,7 +24,7 @@ KINDS: dict[str, type[DraObject]] = {
 
 
 def read_object(kind: str, plain: Plain) -> DraObject:
-    """From what `as_v1` gave."""
+    """Decode an object that `as_v1` has returned."""
     try:
         return from_plain(plain, KINDS[kind])
     except InputError as error:
@@ -48,10 +48,10 @@ def as_v1(kind: str, plain: Plain) -> Plain:
             request["exactly"] = {key: value for key, value in request.items() if key != "name"}
         for subrequest in blocks(request, "firstAvailable"):
             subrequest.pop("adminAccess", None)  # It has no such field.
-        for ask in asks_of(request):
-            ask["allocationMode"] = ask.get("allocationMode") or EXACT_COUNT
-            if ask["allocationMode"] == EXACT_COUNT and ask.get("count", 0) == 0:
-                ask["count"] = 1
+        for exact in exact_requests_of(request):
+            exact["allocationMode"] = exact.get("allocationMode") or EXACT_COUNT
+            if exact["allocationMode"] == EXACT_COUNT and exact.get("count", 0) == 0:
+                exact["count"] = 1
     return copy
 
 
@@ -64,7 +64,7 @@ def requests_of(kind: str, plain: Plain) -> Iterator[Plain]:
     return blocks(plain, *claim_path(kind), "requests")
 
 
-def asks_of(request: Plain) -> list[Plain]:
+def exact_requests_of(request: Plain) -> list[Plain]:
     return [*blocks(request, "exactly"), *blocks(request, "firstAvailable")]
 
 

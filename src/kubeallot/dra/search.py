@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from kubeallot.api.release import Behaviour
 from kubeallot.dra.counting import demand_of, may_complete
-from kubeallot.dra.draft import Draft, Pick
 from kubeallot.dra.objects import MOST_DEVICES_PER_CLAIM
-from kubeallot.dra.offers import Offer
+from kubeallot.dra.partial_allocation import PartialAllocation, Pick
+from kubeallot.dra.pool_device import PoolDevice
 from kubeallot.dra.problem import Aborted, CandidateDevice, Choice, Failure, FailureCause, Problem
 
-# What it costs to count one candidate, as against trying one.
+# How many steps it costs to count one candidate. Trying one costs one step.
 _STEPS_TO_COUNT = 10
 
 
@@ -34,18 +34,18 @@ class Search:
         self._requests = requests
         self._choices = [choice for request in requests for choice in request]
         self._budget = self._steps_left = budget
-        self._draft = Draft(problem)
+        self._partial = PartialAllocation(problem)
         # Most searches never turn back, and need not pay for pruning.
         self._prunes = False
 
-    def is_hopeless(self) -> bool:
-        return not may_complete(self._draft, None, self._requests)
+    def is_ruled_out(self) -> bool:
+        return not may_complete(self._partial, None, self._requests)
 
     @cached_property
-    def has_traps(self) -> bool:
+    def may_abort(self) -> bool:
         """Whether some branch may end in an error. Skipping that branch would hide it."""
         return any(
-            (choice.takes_all and choice.ties) or any(each.trap for each in choice.candidates)
+            (choice.takes_all and choice.constraints) or any(each.error for each in choice.candidates)
             for choice in self._choices
         )
 
@@ -58,7 +58,7 @@ class Search:
                 branches.pop()
                 self._prunes = self._may_prune()
             elif position.request == len(self._requests):
-                return self._draft.picks
+                return self._partial.picks
             elif position.choice is None:
                 branches.append(self._try_choices(position))
             else:
@@ -66,14 +66,14 @@ class Search:
         return None
 
     def _may_prune(self) -> bool:
-        return not self.has_traps
+        return not self.may_abort
 
     def _try_choices(self, at: Position) -> Iterator[Position]:
         return (Position(at.request, choice) for choice in self._requests[at.request] if choice.count > 0)
 
     def _try_devices(self, at: Position, choice: Choice) -> Iterator[Position]:
         """Take each possible device in turn. It stays taken while the position after it is explored."""
-        size = sum(pick.choice.claim == choice.claim for pick in self._draft.picks)
+        size = sum(pick.choice.claim == choice.claim for pick in self._partial.picks)
         if size + choice.count - at.picked > MOST_DEVICES_PER_CLAIM:
             return
         indices = [at.picked] if choice.takes_all else range(at.start, len(choice.candidates))
@@ -86,13 +86,13 @@ class Search:
                     return
             candidate = choice.candidates[index]
             self._spend(1)
-            if failed and self._likeness(candidate.offer) in failed:
+            if failed and self._equivalence_class(candidate.device) in failed:
                 continue
             if self._take(choice, candidate, at.picked):
                 yield from self._after(at, choice, index)
                 self._put_back()
                 if self._prunes:
-                    failed.add(self._likeness(candidate.offer))
+                    failed.add(self._equivalence_class(candidate.device))
 
     def _after(self, at: Position, choice: Choice, index: int) -> Iterator[Position]:
         start = self._next_start(index)
@@ -109,30 +109,30 @@ class Search:
         return index if self._problem.release.has(Behaviour.DRA_RESTARTS_FOR_EACH_DEVICE) else index + 1
 
     def _take(self, choice: Choice, candidate: CandidateDevice, picked: int) -> bool:
-        draft, offer = self._draft, candidate.offer
-        if draft.is_taken(choice, candidate):
+        partial, device = self._partial, candidate.device
+        if partial.is_taken(choice, candidate):
             return False
-        if candidate.trap:
-            raise Aborted(candidate.trap)
-        if not draft.has_room(choice, offer) or not draft.has_counters(offer):
+        if candidate.error:
+            raise Aborted(candidate.error)
+        if not partial.has_capacity(choice, device) or not partial.has_counters(device):
             return False
-        if candidate.taint or not draft.keeps_ties(choice, offer):
+        if candidate.taint or not partial.meets_constraints(choice, device):
             if choice.takes_all and not candidate.taint:
-                problem = f"cannot add device {offer.id} because a claim constraint would not be satisfied"
+                problem = f"cannot add device {device.id} because a claim constraint would not be satisfied"
                 raise self._problem.error(choice, problem)
-            self._turn_down(offer)
+            self._reject(device)
             return False
         return self._accept(choice, candidate, picked)
 
-    def _turn_down(self, offer: Offer) -> None:
-        """A device had the counters it needs, and failed on a taint or a constraint."""
+    def _reject(self, device: PoolDevice) -> None:
+        """Handle a device that had the counters it needs, but failed on a taint or a constraint."""
 
     def _accept(self, choice: Choice, candidate: CandidateDevice, picked: int) -> bool:
-        self._draft.take(choice, candidate)
+        self._partial.take(choice, candidate)
         return True
 
     def _put_back(self) -> None:
-        self._draft.put_back()
+        self._partial.put_back()
 
     def _may_complete(self, at: Position, choice: Choice) -> bool:
         later = self._requests[at.request + 1 :]
@@ -140,24 +140,24 @@ class Search:
             len(each.candidates) for request in later for each in request
         )
         self._spend(candidates * _STEPS_TO_COUNT)
-        return may_complete(self._draft, demand_of(self._draft, choice, at.picked), later)
+        return may_complete(self._partial, demand_of(self._partial, choice, at.picked), later)
 
-    def _likeness(self, offer: Offer) -> Hashable:
-        """Equal for devices that no request can tell apart: where one failed, the other would."""
-        if offer.is_shared or offer.counters or not self._draft.is_untouched(offer):
-            return offer
-        return self._roles[offer]
+    def _equivalence_class(self, device: PoolDevice) -> Hashable:
+        """Return a key that is equal for devices that no request can tell apart. If one fails, all do."""
+        if device.is_shared or device.counters or not self._partial.is_untouched(device):
+            return device
+        return self._signatures[device]
 
     @cached_property
-    def _roles(self) -> dict[Offer, Hashable]:
-        roles: dict[Offer, list[Hashable]] = {}
+    def _signatures(self) -> dict[PoolDevice, Hashable]:
+        signatures: dict[PoolDevice, list[Hashable]] = {}
         for choice in self._choices:
             for each in choice.candidates:
-                values = (tie.values[each.offer] for tie in choice.ties)
+                values = (constraint.values[each.device] for constraint in choice.constraints)
                 # The order of all devices matters when a request is cut short.
-                own = each.offer if choice.takes_all else None
-                roles.setdefault(each.offer, []).append((choice, own, each.taint is None, *values))
-        return {offer: tuple(role) for offer, role in roles.items()}
+                own = each.device if choice.takes_all else None
+                signatures.setdefault(each.device, []).append((choice, own, each.taint is None, *values))
+        return {device: tuple(signature) for device, signature in signatures.items()}
 
     def _spend(self, steps: int) -> None:
         self._steps_left -= steps
@@ -175,8 +175,8 @@ class LeakySearch(Search):
 
     def can_differ(self) -> bool:
         if self._checks_by_position and (
-            any(choice.ask.capacity for choice in self._choices)
-            or any(offer.is_shared for pool in self._problem.pools for offer in pool.offers)
+            any(choice.request.capacity for choice in self._choices)
+            or any(device.is_shared for pool in self._problem.pools for device in pool.devices)
         ):
             return True
         leaks = self._problem.release.has(Behaviour.DRA_DEAD_ENDS_KEEP_COUNTERS)
@@ -184,7 +184,7 @@ class LeakySearch(Search):
             leaks
             and bool(self._problem.counters_left)
             and any(
-                each.offer.counters and (each.taint or choice.ties or each.offer.is_shared)
+                each.device.counters and (each.taint or choice.constraints or each.device.is_shared)
                 for choice in self._choices
                 for each in choice.candidates
             )
@@ -196,30 +196,32 @@ class LeakySearch(Search):
     def _next_start(self, index: int) -> int:
         return 0 if self._problem.release.has(Behaviour.DRA_RESTARTS_FOR_EACH_DEVICE) else index + 1
 
-    def _turn_down(self, offer: Offer) -> None:
-        self._lose_counters(offer)
+    def _reject(self, device: PoolDevice) -> None:
+        self._lose_counters(device)
 
     def _accept(self, choice: Choice, candidate: CandidateDevice, picked: int) -> bool:
-        if self._checks_by_position and not self._position_has_room(choice, candidate.offer, picked):
-            self._lose_counters(candidate.offer)
-            self._draft.mark(choice, candidate.offer)
+        if self._checks_by_position and not self._position_has_capacity(choice, candidate.device, picked):
+            self._lose_counters(candidate.device)
+            self._partial.mark(choice, candidate.device)
             return False
         return super()._accept(choice, candidate, picked)
 
-    def _position_has_room(self, choice: Choice, offer: Offer, picked: int) -> bool:
+    def _position_has_capacity(self, choice: Choice, device: PoolDevice, picked: int) -> bool:
         """The request's nth device is checked again, against the nth device of its slice."""
         siblings = [
-            each for pool in self._problem.pools for each in pool.offers if each.source is offer.source
+            each for pool in self._problem.pools for each in pool.devices if each.source is device.source
         ]
         if picked >= len(siblings):
             return True
-        return self._problem.has_room(choice.ask, siblings[picked], self._draft.shares[siblings[picked]])
+        return self._problem.has_capacity(
+            choice.request, siblings[picked], self._partial.shares[siblings[picked]]
+        )
 
     def _put_back(self) -> None:
-        pick = self._draft.put_back()
-        if pick.drew_counters and pick.candidate.offer.is_shared:
-            self._draft.draw_counters(pick.candidate.offer)
+        pick = self._partial.put_back()
+        if pick.drew_counters and pick.candidate.device.is_shared:
+            self._partial.draw_counters(pick.candidate.device)
 
-    def _lose_counters(self, offer: Offer) -> None:
-        if self._draft.would_draw(offer):
-            self._draft.draw_counters(offer)
+    def _lose_counters(self, device: PoolDevice) -> None:
+        if self._partial.would_draw(device):
+            self._partial.draw_counters(device)

@@ -10,7 +10,7 @@ import msgspec
 from kubeallot.api.forkable import ForkableDict
 from kubeallot.api.quantity import Quantity
 from kubeallot.dra.objects import Allocation, DeviceId, DeviceResult, ResourceClaim
-from kubeallot.dra.offers import CounterKey, Offer
+from kubeallot.dra.pool_device import CounterKey, PoolDevice
 
 
 class Tombstone(msgspec.Struct, frozen=True):
@@ -47,12 +47,15 @@ class Holdings(msgspec.Struct, frozen=True):
                 total[name] = total[name] + amount if name in total else amount
         return total
 
-    def counters_drawn(self, offers: Iterable[Offer], *, by_shares: bool) -> dict[CounterKey, int]:
-        """In billionths. What a device draws is in its slice, which can change while it is held."""
+    def counters_drawn(self, devices: Iterable[PoolDevice], *, by_shares: bool) -> dict[CounterKey, int]:
+        """Return the counters that held devices consume, in billionths.
+
+        This is not stored, because the amounts are in the slices, which can change while a device is held.
+        """
         drawn: dict[CounterKey, int] = {}
-        for offer in offers:
-            if offer.id in self.by_device if by_shares else self.is_taken(offer.id):
-                for key, amount in offer.counters.items():
+        for device in devices:
+            if device.id in self.by_device if by_shares else self.is_taken(device.id):
+                for key, amount in device.counters.items():
                     drawn[key] = drawn.get(key, 0) + amount
         return drawn
 
@@ -71,7 +74,7 @@ class DeviceTracker:
         self._sharing = sharing
         self._lock = threading.Lock()
         self._claims: ForkableDict[str, _Entry] = ForkableDict()
-        # Always what `_claims` adds up to, and never has an empty tuple.
+        # This is always derived from `_claims`, and never holds an empty tuple.
         self._by_device: ForkableDict[DeviceId, tuple[Holding, ...]] = ForkableDict()
         self._revision = 0
         # By driver and pool: the revision at which the pool last gained a holder.
@@ -97,7 +100,7 @@ class DeviceTracker:
                 self._set(key, None)
 
     def on_update(self, old: ResourceClaim, new: ResourceClaim) -> None:
-        """What is released is what was counted, not what `old` says, so a missed event does no harm."""
+        """Take a claim's change. `old` is not used, so a missed event does no harm."""
         self.on_add(new)
 
     def on_delete(self, gone: ResourceClaim | Tombstone) -> None:
@@ -105,10 +108,10 @@ class DeviceTracker:
             self._set(gone.key if isinstance(gone, Tombstone) else gone.full_name, None)
 
     def assume(self, decided: Iterable[tuple[ResourceClaim, Allocation]], basis: Holdings) -> bool:
-        """Count allocations that were decided from `basis` and are not stored yet: all, or none.
+        """Count allocations that were decided from `basis` and are not stored yet: all of them, or none.
 
-        None if a claim has been allocated since, or one of the pools has gained a holder, which may have
-        taken a device, its capacity or its counters. The caller then decides again.
+        Returns False if one of the claims has been allocated since, or if one of the pools has gained a
+        holder, which may have taken a device, its capacity or its counters. The caller then decides again.
         """
         entries = {
             claim.full_name: _Entry(claim.metadata.uid, allocation.devices.results, is_stored=False)

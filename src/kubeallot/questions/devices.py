@@ -6,10 +6,10 @@ import msgspec
 
 from kubeallot.api.node import Node
 from kubeallot.api.quantity import Quantity
-from kubeallot.dra.census import Exclusion, Obstacle, first_unmet, take_census
 from kubeallot.dra.cluster_devices import ClusterDevices, DeviceFit
+from kubeallot.dra.diagnosis import Exclusion, Obstacle, diagnose, first_unmet
 from kubeallot.dra.objects import DeviceId, PoolId
-from kubeallot.dra.offers import Offer, taint_text
+from kubeallot.dra.pool_device import PoolDevice, taint_text
 from kubeallot.dra.pools import Pool
 from kubeallot.dra.problem import Choice, Failure, FailureCause, Problem
 from kubeallot.dra.tracker import DeviceTracker, Holdings
@@ -127,16 +127,16 @@ def _diagnoses(problem: Problem, failure: Failure) -> Iterator[RequestDiagnosis]
 
 
 def _diagnosis(problem: Problem, choice: Choice, *, is_unmet: bool) -> RequestDiagnosis:
-    census = take_census(problem, choice)
+    diagnosis = diagnose(problem, choice)
     groups: dict[tuple[Obstacle, str], list[Exclusion]] = {}
-    for each in sorted(census.excluded, key=lambda each: list(Obstacle).index(each.obstacle)):
+    for each in sorted(diagnosis.excluded, key=lambda each: list(Obstacle).index(each.obstacle)):
         groups.setdefault((each.obstacle, each.detail), []).append(each)
     ruled_out = [
         RuledOut(
             by=obstacle.value,
             detail=detail,
             count=len(group),
-            devices=[str(each.offer.id) for each in group],
+            devices=[str(each.device.id) for each in group],
             claims=sorted({claim for each in group for claim in each.claims}),
         )
         for (obstacle, detail), group in groups.items()
@@ -144,12 +144,12 @@ def _diagnosis(problem: Problem, choice: Choice, *, is_unmet: bool) -> RequestDi
     return RequestDiagnosis(
         claim=problem.claims[choice.claim].full_name,
         request=choice.name,
-        device_class=choice.ask.device_class_name,
+        device_class=choice.request.device_class_name,
         wanted=None if choice.takes_all else choice.count,
-        offered=len(census.excluded) + len(census.left),
+        offered=len(diagnosis.excluded) + len(diagnosis.left),
         ruled_out=ruled_out,
-        left=len(census.left),
-        most_together=census.most_together,
+        left=len(diagnosis.left),
+        most_together=diagnosis.most_together,
         is_unmet=is_unmet,
     )
 
@@ -162,8 +162,8 @@ def _explanation(fit: DeviceFit, failure: Failure, requests: list[RequestDiagnos
             problem = _first_line(failure.detail)
             return f"The selector {failure.selector} fails on device {failure.device}: {problem}"
         case FailureCause.NO_FIT:
-            is_tied = any(claim.spec.devices.constraints for claim in fit.claims)
-            return _shortfall([each for each in requests if each.is_unmet], is_tied=is_tied)
+            has_constraints = any(claim.spec.devices.constraints for claim in fit.claims)
+            return _shortfall([each for each in requests if each.is_unmet], has_constraints=has_constraints)
     return failure.detail or f"The scheduler stops at this: {failure.message}."
 
 
@@ -172,7 +172,7 @@ def _first_line(problem: str) -> str:
     return problem.partition("\n")[0]
 
 
-def _shortfall(unmet: list[RequestDiagnosis], *, is_tied: bool) -> str:
+def _shortfall(unmet: list[RequestDiagnosis], *, has_constraints: bool) -> str:
     if not unmet:
         return "No one request is at fault: the scheduler finds no way to meet them together."
     first = unmet[0]
@@ -188,7 +188,7 @@ def _shortfall(unmet: list[RequestDiagnosis], *, is_tied: bool) -> str:
         return f"{needs}; {first.left} left."
     if first.most_together < first.wanted:
         return f"{needs}; the counters allow at most {first.most_together} together."
-    if is_tied:
+    if has_constraints:
         return (
             f"{needs}; {first.left} left, but not within the constraints and beside the pod's other devices."
         )
@@ -202,7 +202,7 @@ def pool_statuses(
     served: dict[PoolId, list[str]] = {}
     for node in nodes if devices.inventory.slices else ():
         for pool in devices.inventory.pools_on(node):
-            if pool.offers:
+            if pool.devices:
                 served.setdefault(pool.id, []).append(node.name)
     holders, holdings = _holders(devices), _holdings_as_stored(devices)
     pools = {pool_id: Pool(pool_id, 0, 0, 0, [], [], {}, "") for pool_id in holders}
@@ -226,7 +226,7 @@ def _holders(devices: ClusterDevices) -> dict[PoolId, dict[str, list[Holder]]]:
     """From the claims, since the tracker leaves out admin access."""
     found: dict[PoolId, dict[str, list[Holder]]] = {}
     for key, claim in sorted(devices.claims.items()):
-        pods = [user.name for user in claim.status.reserved_for]
+        pods = [consumer.name for consumer in claim.status.reserved_for]
         for each in claim.status.allocation.devices.results if claim.status.allocation else ():
             holder = Holder(key, pods, each.admin_access, _texts(each.consumed_capacity))
             found.setdefault(PoolId(each.driver, each.pool), {}).setdefault(each.device, []).append(holder)
@@ -236,16 +236,16 @@ def _holders(devices: ClusterDevices) -> dict[PoolId, dict[str, list[Holder]]]:
 def _pool_status(
     pool: Pool, nodes: list[str], holders: dict[str, list[Holder]], holdings: Holdings
 ) -> PoolStatus:
-    drawn = holdings.counters_drawn(pool.drawing, by_shares=True)
+    drawn = holdings.counters_drawn(pool.counter_consumers, by_shares=True)
     left = {key: amount - drawn.get(key, 0) for key, amount in pool.counters.items()}
     listed = {
-        offer.id.device: _device_status(
-            offer,
-            holders.get(offer.id.device, []),
+        device.id.device: _device_status(
+            device,
+            holders.get(device.id.device, []),
             holdings,
-            is_blocked=any(amount > left.get(key, amount) for key, amount in offer.counters.items()),
+            is_blocked=any(amount > left.get(key, amount) for key, amount in device.counters.items()),
         )
-        for offer in pool.offers
+        for device in pool.devices
     }
     for name in sorted(holders.keys() - listed.keys()):
         conflict = _is_contested(DeviceId(*pool.id, name), holdings)
@@ -255,21 +255,21 @@ def _pool_status(
 
 
 def _device_status(
-    offer: Offer, holders: list[Holder], holdings: Holdings, *, is_blocked: bool
+    device: PoolDevice, holders: list[Holder], holdings: Holdings, *, is_blocked: bool
 ) -> DeviceStatus:
-    if holdings.holders(offer.id):
-        state = "Held" if holdings.is_taken(offer.id) else "Shared"
+    if holdings.holders(device.id):
+        state = "Held" if holdings.is_taken(device.id) else "Shared"
     else:
         state = "Blocked" if is_blocked else "Free"
-    consumed = holdings.consumed(offer.id)
-    capacity = offer.device.capacity if offer.device.allow_multiple_allocations and state != "Held" else {}
+    consumed = holdings.consumed(device.id)
+    capacity = device.spec.capacity if device.spec.allow_multiple_allocations and state != "Held" else {}
     left = {
         name: each.value - consumed[name] if name in consumed else each.value
         for name, each in capacity.items()
     }
-    taints = [taint_text(taint) for taint in offer.taints]
+    taints = [taint_text(taint) for taint in device.taints]
     return DeviceStatus(
-        offer.id.device, state, holders, taints, _texts(left), _is_contested(offer.id, holdings)
+        device.id.device, state, holders, taints, _texts(left), _is_contested(device.id, holdings)
     )
 
 

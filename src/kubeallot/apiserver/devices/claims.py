@@ -21,7 +21,7 @@ from kubeallot.apiserver.refusals import (
     unsupported,
 )
 from kubeallot.dra.cel.interface import SelectorError
-from kubeallot.dra.objects import ALL, EXACT_COUNT, Ask, DeviceClaim, Selector
+from kubeallot.dra.objects import ALL, EXACT_COUNT, DeviceClaim, ExactRequest, Selector
 from kubeallot.dra.selectors import compile_selector
 
 _MOST_SUBREQUESTS = 8
@@ -35,11 +35,11 @@ def claim_faults(claim: DeviceClaim, path: str, release: Release) -> Iterator[Fa
         if (request.exactly is None) != bool(request.first_available):
             yield required(place, "exactly one of `exactly` or `firstAvailable` is required")
         elif request.exactly is not None:
-            yield from _ask_faults(request.exactly, f"{place}.exactly", release)
-        names = [ask.name for ask in request.first_available]
+            yield from _request_faults(request.exactly, f"{place}.exactly", release)
+        names = [exact.name for exact in request.first_available]
         yield from list_faults(names, f"{place}.firstAvailable", _MOST_SUBREQUESTS)
-        for rank, ask in enumerate(request.first_available):
-            yield from _ask_faults(ask, f"{place}.firstAvailable[{rank}]", release)
+        for rank, exact in enumerate(request.first_available):
+            yield from _request_faults(exact, f"{place}.firstAvailable[{rank}]", release)
     yield from _constraint_faults(claim, f"{path}.constraints")
 
 
@@ -64,17 +64,19 @@ def _constraint_faults(claim: DeviceClaim, path: str) -> Iterator[Fault]:
             yield invalid_value(place, constraint.attribute, "must include a domain")
 
 
-def _ask_faults(ask: Ask, path: str, release: Release) -> Iterator[Fault]:
-    name = ask.device_class_name
+def _request_faults(exact: ExactRequest, path: str, release: Release) -> Iterator[Fault]:
+    name = exact.device_class_name
     yield from name_faults(name, f"{path}.deviceClassName", subdomain_complaints(name))
-    yield from selector_faults(ask.selectors, f"{path}.selectors", release)
-    if ask.allocation_mode not in (ALL, EXACT_COUNT):
-        yield unsupported(f"{path}.allocationMode", ask.allocation_mode, (ALL, EXACT_COUNT))
-    elif ask.allocation_mode == ALL and ask.count:
-        yield invalid_value(f"{path}.count", ask.count, "must not be specified when allocationMode is 'All'")
-    elif ask.count < 0:
-        yield invalid_value(f"{path}.count", ask.count, "must be greater than zero")
-    for index, toleration in enumerate(ask.tolerations):
+    yield from selector_faults(exact.selectors, f"{path}.selectors", release)
+    if exact.allocation_mode not in (ALL, EXACT_COUNT):
+        yield unsupported(f"{path}.allocationMode", exact.allocation_mode, (ALL, EXACT_COUNT))
+    elif exact.allocation_mode == ALL and exact.count:
+        yield invalid_value(
+            f"{path}.count", exact.count, "must not be specified when allocationMode is 'All'"
+        )
+    elif exact.count < 0:
+        yield invalid_value(f"{path}.count", exact.count, "must be greater than zero")
+    for index, toleration in enumerate(exact.tolerations):
         place = f"{path}.tolerations[{index}]"
         if toleration.operator not in ("", "Equal", "Exists"):
             yield unsupported(f"{place}.operator", toleration.operator, ("Equal", "Exists"))

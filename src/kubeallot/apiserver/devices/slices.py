@@ -45,7 +45,7 @@ def slice_faults(spec: SliceSpec, release: Release) -> Iterator[Fault]:
         yield invalid_value(
             "spec.pool.resourceSliceCount", spec.pool.resource_slice_count, "must be greater than zero"
         )
-    if _ways_to_reach(spec) + spec.per_device_node_selection != 1:
+    if _node_selections(spec) + spec.per_device_node_selection != 1:
         yield required(
             "spec",
             "exactly one of `nodeName`, `nodeSelector`, `allNodes`, `perDeviceNodeSelection` is required",
@@ -63,7 +63,7 @@ def slice_faults(spec: SliceSpec, release: Release) -> Iterator[Fault]:
 
 
 def _device_faults(device: Device, path: str, spec: SliceSpec, release: Release) -> Iterator[Fault]:
-    if _ways_to_reach(device) != spec.per_device_node_selection:
+    if _node_selections(device) != spec.per_device_node_selection:
         yield forbidden_field(
             path, "must select nodes in one way if `perDeviceNodeSelection` is set, else in none"
         )
@@ -131,5 +131,5 @@ def _counter_faults(device: Device, path: str, spec: SliceSpec) -> Iterator[Faul
             yield invalid_value(f"{path}[{index}].counters", name, rule)
 
 
-def _ways_to_reach(reach: objects.Reach) -> int:
-    return bool(reach.node_name) + (reach.node_selector is not None) + reach.all_nodes
+def _node_selections(selection: objects.NodeSelection) -> int:
+    return bool(selection.node_name) + (selection.node_selector is not None) + selection.all_nodes
