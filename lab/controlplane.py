@@ -21,7 +21,7 @@ class ApiError(Exception):
         self.status = status
 
 
-def wait_for(check, what, seconds=90):
+def wait_for(check, what, seconds=90, interval=0.2):
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         try:
@@ -29,8 +29,13 @@ def wait_for(check, what, seconds=90):
                 return value
         except (OSError, ApiError, KeyError):
             pass
-        time.sleep(0.2)
+        time.sleep(interval)
     raise TimeoutError(what)
+
+
+def version_of(program):
+    """The version that a Kubernetes binary reports, such as v1.34.3."""
+    return subprocess.check_output([program, "--version"], text=True).split()[-1]
 
 
 def fetch(port, path):
@@ -46,11 +51,11 @@ def _connect(port):
 
 
 class ControlPlane:
-    def __init__(self, *apiserver_flags):
+    def __init__(self, *apiserver_flags, disabled_admission=DISABLED_ADMISSION):
         self._folder = tempfile.TemporaryDirectory(prefix="lab-", dir="/dev/shm")
         self.folder = Path(self._folder.name)
         self.kubeconfig = self.folder / "kubeconfig"
-        self._flags = apiserver_flags
+        self._flags = (f"--disable-admission-plugins={disabled_admission}", *apiserver_flags)
         self._processes = []
         self._local = threading.local()
 
@@ -93,7 +98,6 @@ class ControlPlane:
             f"--service-account-signing-key-file={key}",
             "--service-account-issuer=https://127.0.0.1",
             "--enable-priority-and-fairness=false",
-            f"--disable-admission-plugins={DISABLED_ADMISSION}",
             *self._flags,
         )
         wait_for(lambda: self.call("GET", "/api/v1/namespaces/default"), "kube-apiserver", 180)

@@ -23,9 +23,7 @@ def agreed_steps(runs):
     return count
 
 
-def case_of(path, folders):
-    scenario = yaml.safe_load(path.read_text())
-    runs = [json.loads((folder / f"{path.stem}.json").read_text()) for folder in folders]
+def timeline_case(path, scenario, runs):
     if any(len(run["steps"]) != len(scenario["steps"]) for run in runs):
         raise ValueError(f"{path} has changed since it was recorded")
     kept = agreed_steps(runs)
@@ -37,6 +35,33 @@ def case_of(path, folders):
         "scenario": scenario | {"steps": scenario["steps"][:kept]},
         "recorded": runs[0] | {"steps": runs[0]["steps"][:kept]},
     }
+
+
+def scheduling_case(path, scenario, runs):
+    """Questions do not depend on each other, so each one is kept or dropped by itself."""
+    if any(len(run["questions"]) != len(scenario["questions"]) for run in runs):
+        raise ValueError(f"{path} has changed since it was recorded")
+    kept = [
+        first
+        for first, *others in zip(*(run["questions"] for run in runs), strict=True)
+        if all(other["expected"] == first["expected"] for other in others)
+    ]
+    if not kept:
+        raise ValueError(f"{path}: every answer differs between the runs")
+    print(f"{path.stem}: {len(kept)} of {len(scenario['questions'])} questions")
+    return {
+        "name": path.stem,
+        "release": runs[0]["scheduler"].removeprefix("v"),
+        **({"config": scenario["config"]} if "config" in scenario else {}),
+        "snapshot": runs[0]["snapshot"],
+        "questions": kept,
+    }
+
+
+def case_of(path, folders):
+    scenario = yaml.safe_load(path.read_text())
+    runs = [json.loads((folder / f"{path.stem}.json").read_text()) for folder in folders]
+    return (scheduling_case if "questions" in scenario else timeline_case)(path, scenario, runs)
 
 
 def add_cases(recordings, cases):
