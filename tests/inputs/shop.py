@@ -16,7 +16,7 @@ from tests.inputs.objects import deployment, listed, node, pod, write
 from tests.real_cluster import ADMIN, RealCluster, eventually, need_programs
 
 SECRET = "hunter2"
-USERS = ("reader", "documented", "smallest", "team", "two-teams", "no-nodes", "nobody", "resizer")
+USERS = ("reader", "documented", "smallest", "team", "two-teams", "no-nodes", "nobody", "resizer", "older")
 CONFIGZ = {
     "kubeletconfig": {
         "cpuManagerPolicy": "static",
@@ -98,6 +98,13 @@ def an(kind, version, name, namespace=None, **fields):
     return {"apiVersion": version, "kind": kind, "metadata": metadata, **fields}
 
 
+def event(name, severity, reason, message, kind="Pod"):
+    about = {"kind": kind, "name": "web-0", "namespace": "shop"}
+    return an(
+        "Event", "v1", name, "shop", type=severity, reason=reason, message=message, involvedObject=about
+    )
+
+
 def with_secrets(spec):
     secrets = {
         "env": [{"name": "PASSWORD", "value": SECRET}],
@@ -129,11 +136,12 @@ def cluster_objects():
         "pool": {"name": "n1", "generation": 1, "resourceSliceCount": 1},
         "devices": [{"name": "gpu-0"}],
     }
+    db = pod("db-0", node="n3", labels={"app": "db"})
     usage = [{"name": "app", "usage": {"memory": "100Mi"}}]
     return [
         first | {"spec": with_secrets(first["spec"])},
         pod("web-1", node="n2", labels={"app": "web"}),
-        pod("db-0", node="n3", labels={"app": "db"}),
+        db | {"spec": db["spec"] | {"affinity": {"podAntiAffinity": {}}}},
         pod("waiting", node=None),
         pod("report-1", node="n3", labels={"app": "report"}),
         pod("neighbour", "batch"),
@@ -154,6 +162,11 @@ def cluster_objects():
         an("VerticalPodAutoscaler", "autoscaling.k8s.io/v1", "web", "shop", spec=target),
         an("NodeResourceTopology", "topology.node.k8s.io/v1alpha1", "n1", zones=[{"name": "node-0"}]),
         an("PodMetrics", "metrics.k8s.io/v1beta1", "web-0", "shop", containers=usage),
+        an("PodDisruptionBudget", "policy/v1", "web", "shop", spec={"minAvailable": 1, "selector": {}}),
+        event("unhealthy", "Warning", "Unhealthy", f"Liveness probe failed: {SECRET}"),
+        event("preempted", "Normal", "Preempted", "Preempted by pod 1 on node n1"),
+        event("pulled", "Normal", "Pulled", "Pulled app:1"),
+        event("ingress", "Warning", "Sync", "No backend", kind="Ingress"),
     ]
 
 

@@ -10,6 +10,7 @@ from kubeallot.client import kubectl, kubelets, live
 from kubeallot.client.live import read_cluster
 from kubeallot.client.question import EVERYTHING, Question
 from kubeallot.inputs.snapshots.files import read_snapshot
+from kubeallot.inputs.snapshots.redaction import saved_document
 from kubeallot.inputs.snapshots.saving import save, snapshot_files
 from tests.inputs.objects import write
 from tests.inputs.shop import documented_rules, grant
@@ -46,7 +47,10 @@ def test_one_pod_reads_one_node(shop):
     assert snapshot.node_files["n1"].config.cpu_manager_policy == "static"
     assert snapshot.server_version == shop.cluster.request("GET", "/version")["gitVersion"]
     assert snapshot.default_namespace == "shop"
-    assert list(snapshot.documents) == ["LimitRange"]
+    assert {kind: len(listed) for kind, listed in snapshot.documents.items()} == {
+        "LimitRange": 1,
+        "ResourceQuota": 0,
+    }
     assert assumed(snapshot) == snapshot.warnings == []
 
 
@@ -178,6 +182,45 @@ def test_a_cluster_without_runtime_classes_is_known_to_have_none(shop, monkeypat
 def test_denial_of_the_very_question_is_an_error(shop, question):
     with pytest.raises(InputError, match='forbidden: User "nobody" cannot list'):
         ask(shop, "nobody", **question)
+
+
+def test_the_scheduler_gets_every_node_but_only_one_kubelet_is_asked(shop):
+    snapshot = ask(shop, nodes=("n1",), scheduling=True)
+    assert (list(snapshot.nodes), list(snapshot.node_files)) == (["n1", "n2", "n3"], ["n1"])
+    assert len(snapshot.pods) == 7
+    assert snapshot.pods["shop/db-0"].spec.affinity.pod_anti_affinity is None
+    assert sorted(each.kind for each in snapshot.workloads) == ["ReplicaSet", "StatefulSet"]
+    assert [each.name for each in snapshot.documents["PodDisruptionBudget"]] == ["web"]
+    assert snapshot.documents["PersistentVolumeClaim"] == snapshot.documents["Service"] == []
+    assert assumed(snapshot) == []
+
+
+def test_remedies_read_a_small_cluster_whole_and_say_so_of_a_large_one(shop, monkeypatch):
+    snapshot = ask(shop, selector="app=web", remedies=True)
+    assert (len(snapshot.nodes), list(snapshot.node_files), snapshot.assumptions) == (3, ["n1", "n2"], [])
+    monkeypatch.setattr(live, "MOST_NODES_FOR_REMEDIES", 2)
+    snapshot = ask(shop, targets=WEB_0, remedies=True)
+    assert list(snapshot.nodes) == ["n1"]
+    assert snapshot.assumptions[0].startswith("The cluster has 3 nodes, and only the nodes asked about")
+
+
+def test_only_events_about_trouble_are_read_and_few_messages_are_saved(shop):
+    snapshot = ask(shop, targets=WEB_0, events=True)
+    saved = {each.name: saved_document(each).get("message") for each in snapshot.documents["Event"]}
+    assert saved == {"unhealthy": None, "preempted": "Preempted by pod 1 on node n1"}
+
+
+def test_a_role_without_the_newer_kinds_leaves_them_unknown(shop):
+    newer = {"services", "events", "poddisruptionbudgets", "horizontalpodautoscalers", "storageclasses"}
+    grant(
+        shop.cluster, "older", [r for r in documented_rules("kubeallot") if newer.isdisjoint(r["resources"])]
+    )
+    snapshot = ask(shop, "older", **asdict(EVERYTHING))
+    assert not snapshot.documents.keys() & {"Service", "PersistentVolumeClaim", "Event"}
+    assert snapshot.assumptions == []
+    assert "PersistentVolumeClaim" in snapshot.warnings[1]
+    assumptions = ask(shop, "older", nodes=("n1",), scheduling=True).assumptions
+    assert [each.split()[0] for each in assumptions] == ["Service", "PodDisruptionBudget"]
 
 
 def used(paths):

@@ -76,7 +76,8 @@ DISRUPTION_BUDGET = Kind("PodDisruptionBudget", "policy", "poddisruptionbudgets"
 HORIZONTAL_AUTOSCALER = Kind(
     "HorizontalPodAutoscaler", "autoscaling", "horizontalpodautoscalers", version="v2"
 )
-# Those that a Snapshot keeps as plain JSON.
+EVENT = Kind("Event", "", "events")
+# The kinds that a Snapshot keeps as plain JSON.
 DOCUMENTS = (
     *POLICIES,
     *PLACEMENT,
@@ -86,17 +87,21 @@ DOCUMENTS = (
     HORIZONTAL_AUTOSCALER,
     AUTOSCALER,
     POD_METRICS,
+    EVENT,
 )
 
 KINDS = {kind.name: kind for kind in (NODE, POD, *WORKLOADS, *DOCUMENTS)}
 
 
 def known_kind(name: str, api_version: str) -> Kind | None:
-    """None also for a namesake from another group, such as Longhorn's Node."""
+    """Return None also for a kind of the same name in another group, such as Longhorn's Node."""
     return KINDS.get(name) if may_be(name, api_version) else None
 
 
 def may_be(name: str, api_version: str) -> bool:
+    """Say whether an object with this apiVersion can be the kind of that name that we know."""
     group = api_version.rpartition("/")[0]
-    # A group without a dot is built in: it is an older home of the kind, or a slip.
-    return "." not in group or (name in KINDS and group == KINDS[name].group)
+    # A group without a dot is built in, so it is either an older group of the kind or a typing mistake.
+    if "." not in group or (name, group) == (EVENT.name, "events.k8s.io"):
+        return True
+    return name in KINDS and group == KINDS[name].group

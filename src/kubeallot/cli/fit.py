@@ -102,11 +102,11 @@ def _namespace(source: Source) -> str:
 
 
 def _read_cluster(source: Source, asked: Target | Snapshot, node: str | None) -> Cluster:
-    """With a node given, only that node is fetched, and the policies of the pods' namespaces."""
+    """With a node given, only its kubelet is asked. The other nodes' pods count for affinity and spread."""
     targets = ((asked.kind, asked.name),) if isinstance(asked, Target) else ()
     if isinstance(asked, Snapshot) and not source.files:
         stated = {each.metadata.namespace for each in asked.workloads}
         stated |= {pod.namespace for pod in asked.pods.values()}
         source = replace(source, namespace=min(stated), all_namespaces=len(stated) > 1)
     nodes = (node,) if node else ()
-    return source.read(Question(targets=targets, nodes=nodes, whole_cluster=not node, devices=True))
+    return source.read(Question(targets=targets, nodes=nodes, whole_cluster=not node, scheduling=True))

@@ -193,4 +193,4 @@ def _read(source: Source, changes: Sequence[Change], vpa: bool) -> Cluster:
         source = replace(
             source, all_namespaces=everywhere, namespace=None if everywhere else namespaces.pop()
         )
-    return source.read(Question(targets=tuple(sorted(targets)), usage=True, autoscalers=vpa))
+    return source.read(Question(targets=tuple(sorted(targets)), usage=True, autoscalers=vpa, remedies=True))

@@ -13,6 +13,7 @@ from kubeallot.questions.resize.answer import resize_pods
 from kubeallot.questions.resize.request import ResizeRequest, parse_amount, parse_patch
 from kubeallot.questions.targets import Target, find_pods
 from kubeallot.report.results import results_text
+from kubeallot.simulation.resizes import Verdict
 
 
 def _amount_option(flag: str, resource: str, text: str) -> Decorator:
@@ -60,10 +61,16 @@ def command(
     request = ResizeRequest.of(container, requests, limits, patch, memory_usage)
     labels = source.label_selector()
     targets = ((target.kind, target.name),) if target else ()
-    cluster = source.read(Question(targets=targets, selector=source.selector or "", usage=True))
-    results = resize_pods(
-        cluster, find_pods(cluster.snapshot, target, source.scope(cluster), labels), request
-    )
+    # Most resizes succeed, so the rest of a live cluster is read only when a remedy may need another node.
+    for remedies in (False, True):
+        question = Question(targets=targets, selector=source.selector or "", usage=True, remedies=remedies)
+        cluster = source.read(question)
+        pods = find_pods(cluster.snapshot, target, source.scope(cluster), labels)
+        results = resize_pods(cluster, pods, request)
+        if source.files or not any(
+            result.verdict in (Verdict.DEFERRED, Verdict.INFEASIBLE) for result in results
+        ):
+            break
     if output in STRUCTURED:
         write_structured({"results": results}, output)
     else:

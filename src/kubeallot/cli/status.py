@@ -26,7 +26,9 @@ def command(nodes: tuple[str, ...], source: Source, output: str) -> int:
     """
     names = tuple(name.removeprefix("node/") for name in nodes)
     labels = source.label_selector()
-    cluster = source.read(Question(nodes=names, whole_cluster=not names, usage=True, devices=True))
+    cluster = source.read(
+        Question(nodes=names, whole_cluster=not names, usage=True, devices=True, remedies=True)
+    )
     if not cluster.snapshot.nodes:
         raise InputError("the input holds no nodes", hint="dump them too: kubectl get nodes,pods -A -o json")
     namespace = None if source.all_namespaces else source.namespace

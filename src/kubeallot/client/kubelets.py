@@ -1,6 +1,6 @@
 """Asks each node's kubelet, through the API server, for its configuration and its containers' usage."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import msgspec
@@ -32,9 +32,11 @@ _FORBIDDEN = _Silence("kubelets", "the role forbids nodes/proxy")
 _GIVEN_UP = _Silence("further kubelets", f"the first {MOST_FAILURES} all failed")
 
 
-def ask_kubelets(kubectl: Kubectl, snapshot: Snapshot, *, usage: bool, progress: Progress | None) -> None:
-    """Gives every node its NodeFiles. A node that has them already is simulated, and has no kubelet."""
-    nodes = [node for node in snapshot.nodes.values() if node.name not in snapshot.node_files]
+def ask_kubelets(
+    kubectl: Kubectl, snapshot: Snapshot, names: Sequence[str], *, usage: bool, progress: Progress | None
+) -> None:
+    """Give each named node its NodeFiles. A node that has them already is simulated, and has no kubelet."""
+    nodes = [snapshot.nodes[name] for name in names if name not in snapshot.node_files]
     configz = _Endpoint(kubectl, "configz")
     stats = _Endpoint(kubectl, "stats/summary", only_cpu_and_memory="true")
 

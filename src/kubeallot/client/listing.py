@@ -24,8 +24,9 @@ AT_ONCE = 8
 MOST_NAMESPACES_TRIED = 100
 
 _CONSEQUENCES = {
-    kinds.POD: "no other pod is taken to use room on the nodes, where there may be less than is shown",
+    kinds.POD: "the nodes are taken to run no other pods, and may have less free than is shown",
     kinds.POD_METRICS: "they tell nothing of memory usage",
+    **dict.fromkeys(kinds.STORAGE, "where a pod's volumes let it run is not fully known"),
 }
 
 
@@ -61,6 +62,10 @@ class MissingList(msgspec.Struct):
             return f"outside namespace{'s' * (len(self.read_in) > 1)} {name_some(self.read_in)} ({why})"
         namespaces = [name for name in self.failed_in if name]
         return f"({why})" if None in self.failed_in else f"in namespace {name_some(namespaces)} ({why})"
+
+
+class _FirstPage(msgspec.Struct):
+    metadata: dict[str, str | int] = {}
 
 
 class _Version(msgspec.Struct):
@@ -107,15 +112,28 @@ class Lister:
             read_in = self.gaps[request.kind].read_in
             if request not in failed and request.namespace and request.namespace not in read_in:
                 read_in.append(request.namespace)
+        for request in wanted:
+            gap = self.gaps.get(request.kind)
+            if gap is None or gap.read_in:
+                builder.mark_listed(request.kind)
 
-    @property
-    def assumptions(self) -> list[str]:
-        """One for the kinds that failed alike."""
+    def describe_gaps(self, among: Iterable[Kind]) -> list[str]:
+        """Return one sentence for each group of kinds that failed in the same way."""
         alike: dict[str, list[str]] = {}
-        for kind, gap in self.gaps.items():
+        for kind in among:
             consequence = _CONSEQUENCES.get(kind, "there are taken to be none")
-            alike.setdefault(f"{gap.extent}, so {consequence}", []).append(kind.name)
+            alike.setdefault(f"{self.gaps[kind].extent}, so {consequence}", []).append(kind.name)
         return [f"{', '.join(names)} objects could not be listed {rest}." for rest, names in alike.items()]
+
+    def count_nodes(self) -> int | None:
+        """Ask for one node, and for how many more there are. Return None if the server does not say."""
+        try:
+            page = decode_reply(self._kubectl.get(kinds.NODE.path(), limit="1"), _FirstPage).metadata
+        except ServerError:
+            return None
+        if page.get("continue") and "remainingItemCount" not in page:
+            return None
+        return 1 + int(page.get("remainingItemCount", 0))
 
     def names(self, kind: Kind) -> list[str]:
         """Of nodes or namespaces. Empty where they may not be listed."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from kubeallot.api import kinds
 from kubeallot.api.errors import InputError, not_found
@@ -13,20 +14,28 @@ from kubeallot.api.selectors import LabelSelector
 from kubeallot.client.kubectl import Kubectl, ServerError, decode_reply
 from kubeallot.client.kubelets import ask_kubelets
 from kubeallot.client.listing import Lister, ListRequest
-from kubeallot.client.question import Question
+from kubeallot.client.question import EVERYTHING, Question
 from kubeallot.inputs.formats.text import Progress
 from kubeallot.inputs.nodes.node_files import add_node_files
 from kubeallot.inputs.nodes.usage import add_metrics
 from kubeallot.inputs.objects.builder import SnapshotBuilder
 from kubeallot.inputs.objects.coverage import compare_with_checkpoints
+from kubeallot.inputs.objects.events import DISRUPTION_REASONS, explains_trouble
 from kubeallot.inputs.snapshots.files import collector_paused
+from kubeallot.inputs.snapshots.redaction import without_empty_affinity
 from kubeallot.simulation.snapshot import Snapshot
 
 # Up to this many objects are fetched one by one. Beyond it, one list of all is quicker.
 _FEW = 8
 _NAME = "metadata.name"
-# The kind that stands between a workload and its pods.
-_GO_BETWEENS = {"Deployment": KINDS["ReplicaSet"], "CronJob": KINDS["Job"]}
+# A larger cluster is not read whole only to look for a remedy.
+MOST_NODES_FOR_REMEDIES = 500
+# Besides Services, the scheduler spreads the pods of these by default.
+_SPREAD_BY_DEFAULT = [KINDS[name] for name in ("ReplicaSet", "StatefulSet", "ReplicationController")]
+# Few questions depend on these, so that they were denied is not worth saying in every answer.
+_SELDOM_NEEDED = (kinds.SERVICE, kinds.DISRUPTION_BUDGET, kinds.HORIZONTAL_AUTOSCALER, kinds.EVENT)
+# The kind through which a workload owns its pods.
+_OWNED_THROUGH = {"Deployment": KINDS["ReplicaSet"], "CronJob": KINDS["Job"]}
 
 
 class _ServerVersion(msgspec.Struct, rename="camel"):
@@ -60,57 +69,122 @@ def read_cluster(
     reading = _Reading(kubectl, question)
     with collector_paused():
         snapshot = reading.objects()
-    ask_kubelets(kubectl, snapshot, usage=question.usage, progress=progress)
+    ask_kubelets(kubectl, snapshot, reading.asked_nodes, usage=question.usage, progress=progress)
     if question.usage:
         reading.fill_in_usage(snapshot)
-    snapshot.assumptions += reading.lister.assumptions
-    add_node_files(snapshot, node_files, has_all_nodes=question.whole_cluster)
+    reading.report_gaps(snapshot)
+    add_node_files(snapshot, node_files, has_all_nodes=reading.has_all_nodes)
     compare_with_checkpoints(snapshot)
+    return snapshot
+
+
+def _tidied(snapshot: Snapshot) -> Snapshot:
+    """Leave out what a saved snapshot would leave out too, so that both give the same answers."""
+    if events := snapshot.documents.get(kinds.EVENT.name):
+        events[:] = [each for each in events if explains_trouble(each.plain)]
+    snapshot.pods.update({key: without_empty_affinity(pod) for key, pod in snapshot.pods.items()})
+    snapshot.workloads = [
+        replace(each, template=without_empty_affinity(each.template)) for each in snapshot.workloads
+    ]
     return snapshot
 
 
 class _Reading:
     def __init__(self, kubectl: Kubectl, question: Question) -> None:
         self._kubectl = kubectl
+        self._is_everything = replace(question, namespace=None) == EVERYTHING
+        if question.controllers:
+            question = replace(question, whole_cluster=True, scheduling=True)
         self._question = question
         self._selector = parse_label_selector(question.selector)
         self._namespace = question.namespace or kubectl.namespace
         self._scope = None if question.all_namespaces else self._namespace
         self._builder = SnapshotBuilder()
         self.lister = Lister(kubectl, {self._namespace, kubectl.namespace})
+        # The nodes that the question is about. Others may be read as well, for the scheduler.
+        self.asked_nodes: list[str] = []
+        self.has_all_nodes = False
 
     def objects(self) -> Snapshot:
         question, snapshot = self._question, self._builder.snapshot
         snapshot.default_namespace = self._kubectl.namespace
         self._read_version()
-        # The scope of whatever matters only for the pods asked about.
-        scope = None if question.whole_cluster else self._scope
-        autoscalers = [ListRequest(kinds.AUTOSCALER, scope)] * question.autoscalers
-        if question.whole_cluster:
+        for_scheduler = question.scheduling or (question.remedies and self._is_worth_reading_whole())
+        self.has_all_nodes = question.whole_cluster or for_scheduler
+        if self.has_all_nodes:
             self._read(ListRequest(kinds.POD))
+        if question.whole_cluster:
+            autoscalers = [ListRequest(kinds.AUTOSCALER)] * (question.autoscalers or question.controllers)
             self._read(ListRequest(kinds.NODE), *map(ListRequest, kinds.WORKLOADS), *autoscalers)
+            self.asked_nodes = list(snapshot.nodes)
         else:
-            self._read(*autoscalers)
+            self._read(*[ListRequest(kinds.AUTOSCALER, self._scope)] * question.autoscalers)
             self._require(kinds.AUTOSCALER)
-            self._read_nodes({*question.nodes, *(pod.spec.node_name for pod in self._asked_pods())} - {""})
+            names = {*question.nodes, *(pod.spec.node_name for pod in self._asked_pods())} - {""}
+            self._read_nodes(names)
+            self.asked_nodes = [name for name in snapshot.nodes if name in names]
         self._require(kinds.NODE)
         self._check_named_nodes()
-        changes_pods = question.targets or question.selector or question.devices or question.autoscalers
-        policies = kinds.POLICIES if changes_pods or question.whole_cluster else ()
-        placement = kinds.PLACEMENT if question.devices else ()
-        self._read(*(ListRequest(kind, scope) for kind in policies), *map(ListRequest, placement))
-        if placement and kinds.RUNTIME_CLASS not in self.lister.gaps:
-            # That there is none settles a question too: a pod that names one is refused.
-            snapshot.documents[kinds.RUNTIME_CLASS.name] = []
-        return self._builder.finish()
+        self._read(*self._other_requests(for_scheduler))
+        return _tidied(self._builder.finish())
 
     def fill_in_usage(self, snapshot: Snapshot) -> None:
-        if all(snapshot.node_files[name].memory_usage for name in snapshot.nodes):
+        if all(snapshot.node_files[name].memory_usage for name in self.asked_nodes):
             return
         metrics = SnapshotBuilder()
         scope = None if self._question.whole_cluster or self._question.nodes else self._scope
         self.lister.read(metrics, [ListRequest(kinds.POD_METRICS, scope)])
         add_metrics(snapshot, metrics.finish().documents.get(kinds.POD_METRICS.name, ()))
+
+    def report_gaps(self, snapshot: Snapshot) -> None:
+        """Turn what could not be listed into assumptions, which every answer from this snapshot lists.
+
+        Storage is left to the scheduler, which knows whether a pod has volumes and sees that the kind is
+        not listed. A snapshot of everything serves any later question, so it only warns of seldom needed
+        kinds. A kind that was listed in some namespaces looks complete, so it is always an assumption.
+        """
+        gaps = self.lister.gaps
+        quiet = (*kinds.STORAGE, *(_SELDOM_NEEDED if self._is_everything else ()))
+        left_out = [kind for kind, gap in gaps.items() if kind in quiet and not gap.read_in]
+        snapshot.assumptions += self.lister.describe_gaps(kind for kind in gaps if kind not in left_out)
+        if self._is_everything:
+            snapshot.warnings += self.lister.describe_gaps(left_out)
+
+    def _is_worth_reading_whole(self) -> bool:
+        if self._question.whole_cluster:
+            return True
+        count = self.lister.count_nodes()
+        if count is not None and count <= MOST_NODES_FOR_REMEDIES:
+            return True
+        size = f"The cluster has {count:,} nodes" if count else "The cluster's size is not known"
+        self._builder.assume(
+            f"{size}, and only the nodes asked about were read, so a pod is taken to have no other node to "
+            "go to. A snapshot from `kubeallot collect` covers them all."
+        )
+        return False
+
+    def _other_requests(self, for_scheduler: bool) -> list[ListRequest]:
+        """Return the requests for all but the nodes, the pods and the workloads that are asked about."""
+        question = self._question
+        # These kinds matter only in the namespaces of the pods asked about.
+        nearby: list[Kind] = []
+        everywhere: list[Kind] = []
+        changes_pods = question.targets or question.selector or question.devices or question.autoscalers
+        if changes_pods or self.has_all_nodes:
+            nearby += kinds.POLICIES
+        if question.devices or for_scheduler:
+            everywhere += kinds.PLACEMENT
+        if for_scheduler:
+            nearby += kinds.SERVICE, *_SPREAD_BY_DEFAULT
+            everywhere += *kinds.STORAGE, kinds.DISRUPTION_BUDGET
+        if question.controllers:
+            everywhere.append(kinds.HORIZONTAL_AUTOSCALER)
+        scope = None if question.whole_cluster else self._scope
+        requests = [*(ListRequest(kind, scope) for kind in nearby), *map(ListRequest, everywhere)]
+        if question.events:
+            fields = ("type", "Warning"), *(("reason", reason) for reason in DISRUPTION_REASONS)
+            requests += (ListRequest(kinds.EVENT, None if question.nodes else scope, field=f) for f in fields)
+        return requests
 
     def _read(self, *requests: ListRequest) -> None:
         self.lister.read(self._builder, requests)
@@ -133,18 +207,20 @@ class _Reading:
     def _asked_pods(self) -> list[Pod]:
         targets = {*self._question.targets, *self._autoscaler_targets()}
         pods = self._builder.snapshot.pods.values()
-        if not targets:
-            if self._question.selector:
-                self._read(ListRequest(kinds.POD, self._scope, format_label_selector(self._selector)))
-                self._require(kinds.POD)
-            return list(pods)
-        owners = self._read_targets(targets)
-        self._read_pods_of(owners)
+        if targets:
+            owners = self._read_targets(targets)
+            self._read_pods_of(owners)
+        elif self._question.selector:
+            owners = [_Owner("", self._scope, LabelSelector())]
+            self._read(ListRequest(kinds.POD, self._scope, format_label_selector(self._selector)))
+        else:
+            return []
         self._require(kinds.POD)
         return [
             pod
             for pod in pods
-            if self._selector.matches(pod.metadata.labels)
+            if self._scope in (None, pod.namespace)
+            and self._selector.matches(pod.metadata.labels)
             and (("Pod", pod.name) in targets or any(owner.may_own(pod) for owner in owners))
         ]
 
@@ -185,12 +261,15 @@ class _Reading:
                 (owner.namespace, format_label_selector(owner.selector)) if few else (self._scope, "")
             )
             requests.append(ListRequest(kinds.POD, place, labels))
-            if kind := _GO_BETWEENS.get(owner.kind):
+            if kind := _OWNED_THROUGH.get(owner.kind):
                 # A ReplicaSet has its pods' labels, but a Job need not.
                 requests.append(ListRequest(kind, place, labels if kind.name == "ReplicaSet" else ""))
         self._read(*requests)
 
     def _read_nodes(self, names: set[str]) -> None:
+        if self.has_all_nodes:
+            self._read(ListRequest(kinds.NODE))
+            return
         if len(names) <= _FEW:
             self._read(
                 *(ListRequest(kinds.NODE, field=(_NAME, name)) for name in sorted(names)),

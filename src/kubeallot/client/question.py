@@ -4,24 +4,38 @@ import msgspec
 
 
 class Question(msgspec.Struct, frozen=True, kw_only=True):
-    """The nodes read are those in `nodes` and those that hold a pod asked about, each with all its pods."""
+    """The nodes asked about are those in `nodes` and those that run a pod asked about.
+
+    Each of them is read with all its pods, and its kubelet is asked for its configuration.
+    """
 
     # None stands for the namespace of the kubectl context.
     namespace: str | None = None
     all_namespaces: bool = False
-    # A label selector as `-l` takes it. It narrows `targets`, or without any, picks pods.
+    # A label selector as `-l` takes it. It narrows `targets`, or picks pods if there are no targets.
     selector: str = ""
     # Kind and name, such as ("Deployment", "web").
     targets: tuple[tuple[str, str], ...] = ()
     nodes: tuple[str, ...] = ()
-    # Every node, pod and workload.
+    # Ask about every node, pod and workload.
     whole_cluster: bool = False
-    # The containers' memory usage.
+    # Read the containers' memory usage.
     usage: bool = False
-    # What placing a new pod needs: the DRA objects, NodeResourceTopology, priority and runtime classes.
+    # Read the DRA objects, NodeResourceTopology, namespaces, and priority and runtime classes.
     devices: bool = False
-    # VerticalPodAutoscalers.
+    # Read VerticalPodAutoscalers, and ask about the pods that they target.
     autoscalers: bool = False
+    # Read all that the scheduler reads: what `devices` reads, all other nodes and their pods, storage,
+    # disruption budgets, and the Services and controllers whose pods are spread by default.
+    scheduling: bool = False
+    # The same as `scheduling`, unless the cluster is so large that a remedy is not worth reading it whole.
+    # The snapshot then has an assumption that says so.
+    remedies: bool = False
+    # Read the whole cluster as its controllers see it. This is `whole_cluster` and `scheduling`, with
+    # horizontal and vertical autoscalers.
+    controllers: bool = False
+    # Read the Events that report trouble with pods, workloads, claims and nodes.
+    events: bool = False
 
 
-EVERYTHING = Question(whole_cluster=True, usage=True, devices=True, autoscalers=True)
+EVERYTHING = Question(controllers=True, usage=True, events=True)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from kubeallot.api.codec import Model
 from kubeallot.api.documents import Document
 from kubeallot.api.errors import InputError
-from kubeallot.api.kinds import KINDS
+from kubeallot.api.kinds import DOCUMENTS, KINDS, Kind
 from kubeallot.api.meta import Metadata
 from kubeallot.api.node import Node
 from kubeallot.api.pod import Container, Pod
@@ -101,6 +101,11 @@ class SnapshotBuilder:
         held = self._documents.get(key)
         if held is None or (held.document.plain != plain and self._supersedes(metadata, held.metadata, key)):
             self._documents[key] = _Held(metadata, Document(kind, plain, file))
+
+    def mark_listed(self, kind: Kind) -> None:
+        """Record that the input covers the kind, so that an absent object is known not to exist."""
+        if kind in DOCUMENTS:
+            self.snapshot.documents.setdefault(kind.name, [])
 
     def add_notes(self, notes: Notes) -> None:
         self.was_collected = True

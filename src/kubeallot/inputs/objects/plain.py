@@ -10,6 +10,7 @@ from kubeallot.api.node import Node
 from kubeallot.api.pod import MEMORY, Pod
 from kubeallot.inputs.formats.lenient import check_spelling, from_typed, simplified
 from kubeallot.inputs.objects.builder import Notes, SnapshotBuilder, describe
+from kubeallot.inputs.objects.events import as_core_event
 from kubeallot.inputs.objects.workloads import Controller, controller_from_plain
 
 _TINY_BYTES = 100_000
@@ -63,6 +64,8 @@ def _add_list(builder: SnapshotBuilder, plain: dict[str, Any], file: str, kind: 
     builder.count += bool(kind)
     if isinstance(metadata, dict) and metadata.get("continue"):
         builder.paged_files.append(file)
+    if listed := kinds.known_kind(kind.removesuffix("List"), version):
+        builder.mark_listed(listed)
     add_plain(builder, items, file, kind.removesuffix("List"), version)
 
 
@@ -84,7 +87,9 @@ def _add_object(builder: SnapshotBuilder, plain: dict[str, Any], file: str, name
                 _note_tiny_memory(builder, workload.template, _subject(name, plain))
         add_controller(builder, controller, name)
     elif kind:
-        builder.add_document(name, from_typed(plain, _Named).metadata, plain, file)
+        metadata = from_typed(plain, _Named).metadata
+        is_event = kind is kinds.EVENT and "metadata" in plain
+        builder.add_document(name, metadata, as_core_event(plain) if is_event else plain, file)
     elif name == Notes.KIND:
         builder.add_notes(from_typed(plain, Notes))
     elif name == "Status" and kinds.may_be(name, version) and plain.get("status") == "Failure":

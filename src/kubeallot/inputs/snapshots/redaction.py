@@ -4,10 +4,12 @@ Pods, nodes and workloads are written from the typed objects, which have no envi
 probes or references to secrets in the first place. Only their free text has to go.
 """
 
+import re
 from typing import Any
 
 from msgspec.structs import replace
 
+from kubeallot.api.affinity import Affinity, NodeAffinity, PodAffinity
 from kubeallot.api.codec import to_plain
 from kubeallot.api.documents import Document
 from kubeallot.api.kinds import KINDS
@@ -87,7 +89,24 @@ _FIELDS = {
         *("spec.targetRef", "spec.updatePolicy", "spec.resourcePolicy"),
         *("status.recommendation", "status.conditions"),
     ),
+    "Event": (
+        *("type", "reason", "count", "series", "firstTimestamp", "lastTimestamp", "eventTime"),
+        *("involvedObject", "related", "source", "reportingComponent"),
+    ),
 }
+# An event's message can quote a probe's output, a hook's command, a mount's options or a webhook's reply.
+# It is saved only for the reasons whose text Kubernetes builds from names and amounts.
+_REASONS_WITH_MESSAGE = re.compile(
+    r"FailedScheduling|Preempted|Preempting|Evicted|EvictionThresholdMet|OutOf.+|Resize[A-Za-z]+"
+    r"|TopologyAffinityError|SMTAlignmentError|UnexpectedAdmissionError|NodeAffinity|NodePorts"
+    r"|PodLevelResourcesNotSupported|PodOS[A-Za-z]+|FailedNodeAllocatableEnforcement"
+)
+# A controller's FailedCreate quotes the API server. Only the refusals of these admission plugins are saved.
+_POLICY_REFUSAL = re.compile(
+    r'(?:Error creating|create Pod \S+ in StatefulSet \S+ failed error): pods "[^"]*" is forbidden: \[?'
+    r"(?:(?:exceeded|failed) quota|m(?:ax|in)imum \S+ usage|\S+ max limit to request|no PriorityClass)",
+    re.IGNORECASE,
+)
 
 
 def saved_node(node: Node) -> dict[str, Any]:
@@ -116,7 +135,34 @@ def saved_document(document: Document) -> dict[str, Any]:
         _copy(document.plain, kept, path.split("."))
     if annotations := _annotations(document.plain["metadata"].get("annotations") or {}):
         kept["metadata"]["annotations"] = annotations
+    if document.kind == "Event" and _has_safe_message(document.plain):
+        _copy(document.plain, kept, ["message"])
     return kept
+
+
+def without_empty_affinity(pod: Pod) -> Pod:
+    """Drop blocks such as the `podAntiAffinity: {}` of many charts, which mean nothing.
+
+    Release 0.1 saved every pod affinity as an empty block, so an empty one is read as an unknown one.
+    """
+    affinity = pod.spec.affinity
+    if affinity is None:
+        return pod
+    kept = Affinity(
+        None if affinity.node_affinity == NodeAffinity() else affinity.node_affinity,
+        None if affinity.pod_affinity == PodAffinity() else affinity.pod_affinity,
+        None if affinity.pod_anti_affinity == PodAffinity() else affinity.pod_anti_affinity,
+    )
+    return pod if kept == affinity else replace(pod, spec=replace(pod.spec, affinity=kept))
+
+
+def _has_safe_message(event: dict[str, Any]) -> bool:
+    reason, message = str(event.get("reason")), str(event.get("message"))
+    return bool(
+        _POLICY_REFUSAL.match(message)
+        if reason == "FailedCreate"
+        else _REASONS_WITH_MESSAGE.fullmatch(reason)
+    )
 
 
 def _object(kind: str, plain: dict[str, Any]) -> dict[str, Any]:
@@ -125,7 +171,7 @@ def _object(kind: str, plain: dict[str, Any]) -> dict[str, Any]:
 
 def _pod(pod: Pod) -> Pod:
     status = replace(pod.status, conditions=_conditions(pod.status.conditions))
-    return replace(pod, metadata=_metadata(pod.metadata), status=status)
+    return replace(without_empty_affinity(pod), metadata=_metadata(pod.metadata), status=status)
 
 
 def _metadata(metadata: Metadata) -> Metadata:
