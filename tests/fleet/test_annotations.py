@@ -8,7 +8,7 @@ from kubeallot.checkpoint.states import CpuState
 from kubeallot.inputs.snapshots.files import read_snapshot
 from tests.fleet.running import PINNING, container
 
-PINS = {"app": {"cpus": "1-2", "memoryNodes": {"memory": [0]}, "memoryBytes": {"memory": 1024}}}
+ASSIGNMENTS = {"app": {"cpus": "1-2", "memoryNodes": {"memory": [0]}, "memoryBytes": {"memory": 1024}}}
 RUNNING = {"phase": "Running", "containerStatuses": [{"name": "app", "state": {"running": {}}}]}
 
 
@@ -33,7 +33,7 @@ def read(folder, *pods, block=None):
 
 
 def test_hardware_pins_and_usage_are_read(tmp_path):
-    held = json.dumps(PINS)
+    held = json.dumps(ASSIGNMENTS)
     copied, ended = (
         pod("copied", {"phase": "Pending"}, pins=held),
         pod("ended", RUNNING | {"phase": "Failed"}, pins=held),
@@ -49,7 +49,7 @@ def test_hardware_pins_and_usage_are_read(tmp_path):
 @pytest.mark.parametrize(
     ("block", "held", "warning"),
     [
-        ('{"machine": 3}', PINS, "kubeallot.dev/node: machine"),
+        ('{"machine": 3}', ASSIGNMENTS, "kubeallot.dev/node: machine"),
         (None, [], "Pod default/a: kubeallot.dev/pins"),
         (None, {"app": {"cpus": "8"}}, "cannot give out CPUs 8"),
         (None, {"app": {"memoryNodes": {"memory": [-1, 2]}}}, "the node has no memory on NUMA nodes"),

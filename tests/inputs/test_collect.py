@@ -16,7 +16,7 @@ from kubeallot.api.pod import Pod
 from kubeallot.cli.main import main
 from kubeallot.client.live import read_cluster
 from kubeallot.client.question import EVERYTHING
-from kubeallot.inputs.annotations.assignments import PINS
+from kubeallot.inputs.annotations.assignments import ASSIGNMENTS
 from kubeallot.inputs.snapshots.files import read_snapshot
 from kubeallot.inputs.snapshots.redaction import saved_document, saved_pod
 from kubeallot.inputs.snapshots.saving import save, snapshot_files
@@ -71,7 +71,7 @@ def test_a_snapshot_answers_as_the_cluster_does(shop, tmp_path, capfd):
 
 def test_every_annotation_that_the_engine_reads_is_saved():
     source = "".join(path.read_text() for path in Path(kubeallot.__file__).parent.rglob("*.py"))
-    annotations = dict.fromkeys([*re.findall(r'_ANNOTATION = "(.*)"', source), PINS], "a")
+    annotations = dict.fromkeys([*re.findall(r'_ANNOTATION = "(.*)"', source), ASSIGNMENTS], "a")
     assert len(annotations) > 3
     assert saved_pod(Pod(Metadata(annotations=annotations)))["metadata"]["annotations"] == annotations
 

@@ -13,7 +13,7 @@ from kubeallot.inputs.snapshots.files import read_snapshot
 from tests.inputs.objects import listed, node, read, running, write
 
 LSCPU = "# CPU,Core,Socket,Node\n" + "".join(f"{cpu},{cpu},0,0\n" for cpu in range(4))
-PINS = CpuState("static", frozenset({0, 1, 2}), {"uid-a": {"app": frozenset({3})}})
+ASSIGNMENTS = CpuState("static", frozenset({0, 1, 2}), {"uid-a": {"app": frozenset({3})}})
 CLUSTER = listed(
     *(node(name, labels={"pool": "gpu"}) for name in ("n1", "n2")),
     node("n3"),
@@ -37,10 +37,12 @@ def max_pods(snapshot):
 
 
 def test_a_pool_shares_hardware_and_configuration_but_not_pins(tmp_path):
-    snapshot = read(tmp_path, CLUSTER, node_files=[f"pool=gpu:{folder(tmp_path / 'x', 7, state=PINS)}"])
+    snapshot = read(
+        tmp_path, CLUSTER, node_files=[f"pool=gpu:{folder(tmp_path / 'x', 7, state=ASSIGNMENTS)}"]
+    )
     source, other = snapshot.node_files.values()
     assert max_pods(snapshot) == {"n1": 7, "n2": 7}
-    assert (source.states, source.assumptions) == ((PINS,), ())
+    assert (source.states, source.assumptions) == ((ASSIGNMENTS,), ())
     assert (other.states, other.machine) == ((), source.machine)
     assert "n2 is taken to be like" in other.assumptions[0]
 
@@ -56,18 +58,18 @@ def test_the_narrower_scope_wins_in_any_order(tmp_path):
 
 def test_a_named_folder_lies_over_the_snapshots_own(tmp_path):
     write(tmp_path / "snapshot/cluster.json", CLUSTER)
-    folder(tmp_path / "snapshot/nodes/n1", 1, state=PINS)
+    folder(tmp_path / "snapshot/nodes/n1", 1, state=ASSIGNMENTS)
     folder(tmp_path / "snapshot/nodes/gone", 1)
     snapshot = read_snapshot(
         [str(tmp_path / "snapshot")], [f"n1:{folder(tmp_path / 'x', 2, hardware=False)}"]
     )
     files = snapshot.node_files["n1"]
-    assert (max_pods(snapshot), len(files.machine.cpus), files.states) == ({"n1": 2}, 4, (PINS,))
+    assert (max_pods(snapshot), len(files.machine.cpus), files.states) == ({"n1": 2}, 4, (ASSIGNMENTS,))
     assert "has no node gone" in snapshot.warnings[0]
 
 
 def test_another_nodes_pins_are_not_taken(tmp_path):
-    snapshot = read(tmp_path, CLUSTER, node_files=[f"big:{folder(tmp_path / 'x', state=PINS)}"])
+    snapshot = read(tmp_path, CLUSTER, node_files=[f"big:{folder(tmp_path / 'x', state=ASSIGNMENTS)}"])
     assert snapshot.node_files["big"].states == ()
     assert "run on n1" in snapshot.warnings[0]
     assert "CPU count" in snapshot.warnings[1]

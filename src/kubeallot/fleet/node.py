@@ -18,7 +18,7 @@ from kubeallot.fleet.injected_faults import read_injected_faults
 from kubeallot.fleet.node_object import Owner
 from kubeallot.fleet.recovery import allocation_annotation, recover
 from kubeallot.fleet.tracked_pod import ContainerRun, StateAnnotations, TrackedPod
-from kubeallot.inputs.annotations.assignments import pins_annotation
+from kubeallot.inputs.annotations.assignments import assignments_annotation
 from kubeallot.kubelet import events
 from kubeallot.kubelet.events import Event
 from kubeallot.kubelet.hooks import Hooks
@@ -172,7 +172,7 @@ class FleetNode:
             return None, None
         manager = self._kubelet.manager
         pins = (
-            pins_annotation(uid, self.managers, self.group.block.machine)
+            assignments_annotation(uid, self.managers, self.group.block.machine)
             if uid in self.with_assignments
             else None
         )

@@ -18,7 +18,7 @@ from kubeallot.checkpoint.states import KINDS, ActuatedState, AllocatedState, Po
 from kubeallot.checkpoint.store import MemoryStore, S, Store, StoreError
 from kubeallot.client.rest.failures import log
 from kubeallot.fleet.fleet_file import NodeGroup
-from kubeallot.inputs.annotations.assignments import states_from_pins
+from kubeallot.inputs.annotations.assignments import states_from_annotations
 from kubeallot.inputs.annotations.fleet import PREFIX
 from kubeallot.topology.managers import ResourceManagers
 
@@ -121,16 +121,16 @@ def _records(pods: Sequence[Pod]) -> tuple[State, State]:
 def _pins(group: NodeGroup, pods: Sequence[Pod]) -> tuple[State, ...]:
     def is_sound(pod: Pod) -> bool:
         try:
-            states_from_pins([pod], group.block, group.release)
+            states_from_annotations([pod], group.block, group.release)
         except InputError as error:
             log.warning("%s. The pod runs on without pins.", error)
             return False
         return True
 
     try:
-        return states_from_pins(pods, group.block, group.release)
+        return states_from_annotations(pods, group.block, group.release)
     except InputError:
-        return states_from_pins(filter(is_sound, pods), group.block, group.release)
+        return states_from_annotations(filter(is_sound, pods), group.block, group.release)
 
 
 def _checkpoint_or(

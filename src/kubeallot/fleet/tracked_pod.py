@@ -13,13 +13,13 @@ from kubeallot.fleet.api_status import ApiStatus
 from kubeallot.fleet.events import EventHistory
 from kubeallot.fleet.injected_faults import NO_INJECTED_FAULTS, InjectedFaults
 from kubeallot.fleet.recovery import ALLOCATION
-from kubeallot.inputs.annotations.assignments import PINS
+from kubeallot.inputs.annotations.assignments import ASSIGNMENTS
 
 T = TypeVar("T")
 
 # The values of the two annotations that hold a pod's assignments and its allocation.
 StateAnnotations = tuple[str | None, str | None]
-STATE_ANNOTATION_KEYS = (PINS, ALLOCATION)
+STATE_ANNOTATION_KEYS = (ASSIGNMENTS, ALLOCATION)
 
 
 class _ReadinessGate(Model, frozen=True):
@@ -52,7 +52,7 @@ class PodVersion(Model, frozen=True):
 
     @property
     def state_annotations(self) -> StateAnnotations:
-        return self.metadata.annotations.get(PINS), self.metadata.annotations.get(ALLOCATION)
+        return self.metadata.annotations.get(ASSIGNMENTS), self.metadata.annotations.get(ALLOCATION)
 
     @property
     def status_digest(self) -> int:

@@ -19,7 +19,7 @@ from kubeallot.checkpoint.states import (
     MemoryState,
     State,
 )
-from kubeallot.inputs.annotations.held_states import with_cpus, with_memory
+from kubeallot.inputs.annotations.manager_states import with_cpus, with_memory
 from kubeallot.kubelet.recovery import has_containers
 from kubeallot.topology.device_manager import NO_NODE
 from kubeallot.topology.machine import Machine
@@ -27,7 +27,7 @@ from kubeallot.topology.managers import ResourceManagers
 from kubeallot.topology.node_block import NodeBlock
 from kubeallot.topology.startup import empty_cpu_state, empty_memory_state
 
-PINS = "kubeallot.dev/pins"
+ASSIGNMENTS = "kubeallot.dev/pins"
 
 
 class _Held(Model, frozen=True):
@@ -48,7 +48,7 @@ class _Held(Model, frozen=True):
 _Holders = list[tuple[Pod, dict[str, _Held]]]
 
 
-def pins_annotation(uid: str, managers: ResourceManagers, machine: Machine) -> str | None:
+def assignments_annotation(uid: str, managers: ResourceManagers, machine: Machine) -> str | None:
     """None for a pod that holds nothing."""
     if not (pinned := managers.pins(uid)):
         return None
@@ -69,9 +69,9 @@ def pins_annotation(uid: str, managers: ResourceManagers, machine: Machine) -> s
     return to_json(held).decode()
 
 
-def states_from_pins(pods: Iterable[Pod], block: NodeBlock, release: Release) -> tuple[State, ...]:
+def states_from_annotations(pods: Iterable[Pod], block: NodeBlock, release: Release) -> tuple[State, ...]:
     """The annotation of a pod that has not started is one that came with a copied manifest."""
-    pinned = [pod for pod in pods if PINS in pod.metadata.annotations and has_containers(pod)]
+    pinned = [pod for pod in pods if ASSIGNMENTS in pod.metadata.annotations and has_containers(pod)]
     pinned.sort(key=lambda pod: parse_time(pod.metadata.creation_timestamp))
     holders = [(pod, _read(pod)) for pod in pinned]
     return *_pinned_states(holders, block, release), _device_state(holders, block)
@@ -79,13 +79,13 @@ def states_from_pins(pods: Iterable[Pod], block: NodeBlock, release: Release) ->
 
 def _read(pod: Pod) -> dict[str, _Held]:
     try:
-        return msgspec.json.decode(pod.metadata.annotations[PINS], type=dict[str, _Held])
+        return msgspec.json.decode(pod.metadata.annotations[ASSIGNMENTS], type=dict[str, _Held])
     except msgspec.DecodeError as error:
         raise _fault(pod, str(error)) from None
 
 
 def _fault(pod: Pod, problem: str) -> InputError:
-    return InputError(problem, subject=f"Pod {pod.full_name}", field=PINS)
+    return InputError(problem, subject=f"Pod {pod.full_name}", field=ASSIGNMENTS)
 
 
 def _pinned_states(holders: _Holders, block: NodeBlock, release: Release) -> tuple[CpuState, MemoryState]:

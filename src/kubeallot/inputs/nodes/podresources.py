@@ -19,7 +19,7 @@ from kubeallot.checkpoint.states import (
     MemoryState,
     State,
 )
-from kubeallot.inputs.annotations.held_states import with_cpus, with_memory
+from kubeallot.inputs.annotations.manager_states import with_cpus, with_memory
 from kubeallot.inputs.objects.builder import name_some
 from kubeallot.inputs.objects.coverage import kubelet_uid
 from kubeallot.simulation.snapshot import NodeFiles, PinSource, Snapshot

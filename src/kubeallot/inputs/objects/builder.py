@@ -15,7 +15,7 @@ from kubeallot.api.node import Node
 from kubeallot.api.pod import Container, Pod
 from kubeallot.api.workload import Workload
 from kubeallot.apiserver.defaults import default_resources, with_containers
-from kubeallot.inputs.annotations.fleet import add_fleet_nodes
+from kubeallot.inputs.annotations.fleet import NODE_BLOCK
 from kubeallot.simulation.snapshot import NodeFiles, Snapshot
 
 _MOST_NAMED = 3
@@ -129,7 +129,11 @@ class SnapshotBuilder:
                 f"The input has differing copies of {name_some(self._conflicts)}. "
                 "The cluster's newest is used, or else the last one read."
             )
-        add_fleet_nodes(snapshot)
+        if any(NODE_BLOCK in node.metadata.annotations for node in snapshot.nodes.values()):
+            # It brings the resource managers with it, which most commands do not need.
+            from kubeallot.inputs.annotations.fleet_nodes import add_fleet_nodes
+
+            add_fleet_nodes(snapshot)
         for name, assumptions in self._node_assumptions.items():
             snapshot.node_files[name] = snapshot.node_files.get(name, NodeFiles()).assuming(*assumptions)
         return snapshot
