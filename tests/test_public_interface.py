@@ -66,6 +66,8 @@ def class_lines(name, kind):
     yield f"python {name}"
     yield from (f"python {name}.{field}" for field in getattr(kind, "__struct_fields__", ()))
     for member, value in vars(kind).items():
+        if member == "__init__" and getattr(kind, "_is_protocol", False):
+            continue
         if isinstance(value, property) and not member.startswith("_"):
             yield f"python {name}.{member}"
         elif inspect.isfunction(getattr(kind, member, None)) and (member == "__init__" or member[0] != "_"):

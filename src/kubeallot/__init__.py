@@ -19,19 +19,29 @@ if TYPE_CHECKING:
     from kubeallot.api.node import Node as Node
     from kubeallot.api.pod import Pod as Pod
     from kubeallot.api.quantity import Quantity as Quantity
+    from kubeallot.api.release import Gate as Gate
     from kubeallot.api.release import Release as Release
     from kubeallot.checkpoint.directory import DirectoryStore as DirectoryStore
     from kubeallot.checkpoint.store import MemoryStore as MemoryStore
     from kubeallot.checkpoint.store import NullStore as NullStore
+    from kubeallot.checkpoint.store import Store as Store
+    from kubeallot.checkpoint.store import StoreError as StoreError
     from kubeallot.client.load import load as load
     from kubeallot.dra.objects import ResourceClaim as ResourceClaim
     from kubeallot.dra.tracker import DeviceTracker as DeviceTracker
     from kubeallot.dra.tracker import Tombstone as Tombstone
     from kubeallot.inputs.changes.files import read_changes as read_changes
     from kubeallot.kubelet.admission import Candidate as Candidate
+    from kubeallot.kubelet.cgroups import Cgroup as Cgroup
     from kubeallot.kubelet.hooks import Hooks as Hooks
     from kubeallot.kubelet.kubelet import Kubelet as Kubelet
     from kubeallot.kubelet.manager import AllocationManager as AllocationManager
+    from kubeallot.kubelet.runtime import ContainerReport as ContainerReport
+    from kubeallot.kubelet.runtime import MemoryUsage as MemoryUsage
+    from kubeallot.kubelet.runtime import RunState as RunState
+    from kubeallot.kubelet.runtime import Runtime as Runtime
+    from kubeallot.kubelet.runtime import RuntimeFailure as RuntimeFailure
+    from kubeallot.kubelet.runtime import StillWorking as StillWorking
     from kubeallot.kubelet.simulated_runtime import SimulatedRuntime as SimulatedRuntime
     from kubeallot.questions.fit.answer import fit as fit
     from kubeallot.questions.fit.results import FitResult as FitResult
@@ -49,16 +59,20 @@ if TYPE_CHECKING:
 _MODULE_OF = {
     "AllocationManager": "kubelet.manager",
     "Candidate": "kubelet.admission",
+    "Cgroup": "kubelet.cgroups",
     "Cluster": "simulation.cluster",
+    "ContainerReport": "kubelet.runtime",
     "DeviceTracker": "dra.tracker",
     "DirectoryStore": "checkpoint.directory",
     "FitResult": "questions.fit.results",
+    "Gate": "api.release",
     "Hints": "topology.hints",
     "Hooks": "kubelet.hooks",
     "InputError": "api.errors",
     "Kubelet": "kubelet.kubelet",
     "KubeletConfig": "api.kubelet_config",
     "MemoryStore": "checkpoint.store",
+    "MemoryUsage": "kubelet.runtime",
     "Node": "api.node",
     "NullStore": "checkpoint.store",
     "Pod": "api.pod",
@@ -68,7 +82,13 @@ _MODULE_OF = {
     "ResourceClaim": "dra.objects",
     "ResourceManagers": "topology.managers",
     "Result": "answers.results",
+    "RunState": "kubelet.runtime",
+    "Runtime": "kubelet.runtime",
+    "RuntimeFailure": "kubelet.runtime",
     "SimulatedRuntime": "kubelet.simulated_runtime",
+    "StillWorking": "kubelet.runtime",
+    "Store": "checkpoint.store",
+    "StoreError": "checkpoint.store",
     "Tombstone": "dra.tracker",
     "Verdict": "simulation.resizes",
     "fit": "questions.fit.answer",

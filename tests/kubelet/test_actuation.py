@@ -78,13 +78,13 @@ def test_a_container_restarts_only_for_the_resource_that_its_policy_names(after,
 def test_a_limit_at_or_below_usage_holds_back_cpu_too_until_usage_falls():
     first = pod("a", "1 100Mi", "- 1Gi")
     simulation = simulated(first)
-    simulation.runtime.conduct("a").memory_usage["app"] = 500 * MI
+    simulation.runtime.injected_faults("a").memory_usage["app"] = 500 * MI
     simulation.update(resized(first, "2", "- 500Mi"))
     part = "attempting to set {} memory limit (524288000) below current usage (524288000)".format
     both = ", ".join((part("pod"), part('container "app"')))
     assert conditions(simulation) == [("Error", f"cannot decrease memory limits: [{both}]")]
     assert shown(simulation) == ("1 100Mi", "- 1Gi")
-    simulation.runtime.conduct("a").memory_usage["app"] -= 1
+    simulation.runtime.injected_faults("a").memory_usage["app"] -= 1
     simulation.wait(10)
     assert (conditions(simulation), shown(simulation)) == ([], ("2 100Mi", "- 500Mi"))
 
@@ -103,11 +103,11 @@ def test_usage_that_cannot_be_read_is_an_error():
 def test_a_failing_runtime_is_retried_and_reported_once():
     first = pod("a", "1")
     simulation = simulated(first)
-    simulation.runtime.conduct("a").update_error = "cgroup busy"
+    simulation.runtime.injected_faults("a").update_error = "cgroup busy"
     simulation.update(resized(first, "2"))
     simulation.wait(35)
     assert conditions(simulation) == [("Error", "cgroup busy")]
-    simulation.runtime.conduct("a").update_error = ""
+    simulation.runtime.injected_faults("a").update_error = ""
     simulation.wait(10)
     assert [event.reason for event in simulation.events] == [
         "ResizeStarted",
@@ -121,7 +121,7 @@ def test_a_failing_runtime_is_retried_and_reported_once():
 def test_a_slow_shrink_holds_its_room_while_decisions_go_on():
     a, b = pod("a", "3"), pod("b", "1")
     simulation = simulated(a, b)
-    simulation.runtime.conduct("a").update_seconds = 5
+    simulation.runtime.injected_faults("a").update_seconds = 5
     simulation.update(resized(a, "1"))
     simulation.update(resized(b, "2"))
     simulation.wait(4)
@@ -136,7 +136,7 @@ def test_a_slow_shrink_holds_its_room_while_decisions_go_on():
 def test_from_1_36_the_runtime_may_refuse_a_change_of_the_pod(version, refused):
     first = pod("a", "1")
     simulation = simulated(first, on=node(version=version))
-    simulation.runtime.conduct("a").pod_update_error = "no"
+    simulation.runtime.injected_faults("a").pod_update_error = "no"
     simulation.update(resized(first, "2"))
     message = "failed to notify runtime for UpdatePodSandboxResources (resource=cpu); resize rejected: no"
     assert conditions(simulation) == ([("Error", message)] if refused else [])
@@ -163,7 +163,7 @@ def test_a_bad_quota_period_names_its_field():
 def test_a_container_that_exits_starts_again_at_its_allocated_size():
     first = pod("a", "1")
     simulation = simulated(first)
-    simulation.runtime.conduct("a").update_error = "cgroup busy"
+    simulation.runtime.injected_faults("a").update_error = "cgroup busy"
     simulation.update(resized(first, "2"))
     simulation.complete("a")
     assert (shown(simulation)[0], conditions(simulation)) == ("2 -", [])

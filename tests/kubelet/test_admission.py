@@ -3,7 +3,7 @@
 import pytest
 
 from kubeallot.api.release import Release
-from kubeallot.kubelet.node_info import footprint
+from kubeallot.kubelet.node_info import counted_requests
 from tests.builders import container, node, pod, resized, sidecar, size
 from tests.kubelet.rig import Rig
 
@@ -146,7 +146,7 @@ def test_with_scheduler_preemption_a_critical_resize_waits():
         first, pod("b", "3"), version="1.37", gates={"InPlacePodVerticalScalingSchedulerPreemption": True}
     )
     rig.manager.update_pod(resized(first, "2"))
-    assert (rig.conditions("critical"), rig.manager.dismissal("b")) == (["Deferred"], None)
+    assert (rig.conditions("critical"), rig.manager.rejection("b")) == (["Deferred"], None)
 
 
 def test_a_handler_sees_neighbours_at_their_allocated_size():
@@ -161,7 +161,7 @@ def test_a_handler_sees_neighbours_at_their_allocated_size():
 
 def test_the_footprint_is_the_peak_of_start_up_or_of_running_plus_overhead():
     starting = [sidecar("1 1Gi"), container("3 1Gi", name="init")]
-    taken = footprint(pod("a", "1 2Gi", initContainers=starting, overhead=size("100m")), Release.of())
+    taken = counted_requests(pod("a", "1 2Gi", initContainers=starting, overhead=size("100m")), Release.of())
     assert taken == {"cpu": 4100, "memory": 3 << 30}
 
 
@@ -174,4 +174,4 @@ def test_containers_that_trade_cpu_count_twice_until_1_37(version, cpu):
     trading = pod(
         "a", containers=[container("1"), container("2", name="two")], status={"containerStatuses": statuses}
     )
-    assert footprint(trading, Release.of(version))["cpu"] == cpu
+    assert counted_requests(trading, Release.of(version))["cpu"] == cpu

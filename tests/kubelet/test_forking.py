@@ -63,9 +63,13 @@ class Driven:
             del self.pods[uid]
             self.kubelet.remove_pods([uid])
         elif action < 0.3:
-            self.runtime.conduct(uid).update_error = chance.choice(["", "refused"])
+            self.runtime.injected_faults(uid).update_error = chance.choice(["", "refused"])
+        elif action < 0.35:
+            self.runtime.injected_faults(uid).start_error = chance.choice(["", "refused"])
+            self.runtime.exit_containers(uid)
+            self.kubelet.request_sync(uid)
         elif action < 0.4:
-            self.runtime.conduct(uid).update_seconds = chance.choice([0, 5])
+            self.runtime.injected_faults(uid).update_seconds = chance.choice([0, 5])
         elif not self.pods[uid].has_ended:
             has_limits = self.pods[uid].spec.containers[0].resources.limits
             self.pods[uid] = resized(self.pods[uid], size, size if has_limits else "")
@@ -76,7 +80,10 @@ class Driven:
         return (
             list(self.said),
             (manager.pending, manager.used(), self.kubelet.next_wake),
-            [(manager.conditions(uid), manager.pins(uid), self.runtime.containers(uid)) for uid in NAMES],
+            [
+                (manager.conditions(uid), manager.assignments(uid), self.runtime.containers(uid))
+                for uid in NAMES
+            ],
             [(manager.metrics.values(each), manager.metrics.histograms(each)) for each in metrics.ALL],
             [self.store.load(kind) for kind in (AllocatedState, ActuatedState)],
         )

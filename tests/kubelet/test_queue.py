@@ -10,7 +10,7 @@ from kubeallot.api.pod import PodStatus
 from kubeallot.kubelet import metrics
 from kubeallot.kubelet.hooks import Hooks
 from kubeallot.kubelet.manager import AllocationManager
-from kubeallot.kubelet.queue import Trigger, Waiter, in_retry_order, raises_requests
+from kubeallot.kubelet.queue import PendingResize, Trigger, in_retry_order, raises_requests
 from tests.builders import container, node, pod, resized, size
 from tests.kubelet.rig import Rig
 
@@ -50,7 +50,7 @@ def test_only_the_pods_total_requests_count_as_a_rise(changes, raises):
 
 def test_the_order_is_shrinks_priority_class_and_age_however_they_arrive():
     def waiter(name, requests="2", since=None, **fields):
-        return Waiter(pod(name, requests, **fields), pod(name, "1"), since)
+        return PendingResize(pod(name, requests, **fields), pod(name, "1"), since)
 
     expected = [
         waiter("shrinks", "500m"),

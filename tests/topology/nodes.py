@@ -78,7 +78,7 @@ def run(node, candidate, active=()):
 
 
 def cpus(node, uid, name="c0"):
-    return format_cpus(node.pins(uid)[name].cpus)
+    return format_cpus(node.assignments(uid)[name].cpus)
 
 
 def format_lscpu(machine):

@@ -77,7 +77,7 @@ def test_pod_level_resources_warn_once_a_manager_and_cost_no_container_its_devic
     node = managers(kubelet, gpus=[0, 0])
     admission = node.admit(pod("a", container(2, gpus=1), container(2, gpus=1), resources=resources), ())
     assert (admission.refusal, admission.warnings) == (None, warnings)
-    assert [(pins.cpus, pins.memory_nodes, pins.devices[GPU]) for pins in node.pins("a").values()] == [
+    assert [(pins.cpus, pins.memory_nodes, pins.devices[GPU]) for pins in node.assignments("a").values()] == [
         (frozenset(), {}, (PluginDevice("gpu0", 0),)),
         (frozenset(), {}, (PluginDevice("gpu1", 0),)),
     ]
@@ -98,7 +98,7 @@ def test_with_the_gate_off_the_first_error_ends_the_allocation():
     node.add_hint_provider(later)
     refusal = node.admit(pod("a", container(2, gpus=2), resources=SHARED), ()).refusal
     assert refusal.figures == {"resource": GPU, "requested": 2, "available": 1}
-    assert (later.allocated, node.pins("a")) == ([], {})
+    assert (later.allocated, node.assignments("a")) == ([], {})
     assert node.admit(pod("b", container(2), resources=SHARED), ()) == Admission()
 
 
@@ -111,7 +111,7 @@ def test_an_added_provider_steers_the_others(scope, asked):
     )
     node.add_hint_provider(provider)
     node.admit(pod("a", container(2), container("500m")), ())
-    assert (cpus(node, "a"), node.pins("a")["c1"].memory_nodes) == ("4,12", {"memory": (1,)})
+    assert (cpus(node, "a"), node.assignments("a")["c1"].memory_nodes) == ("4,12", {"memory": (1,)})
     assert provider.asked == asked
     assert provider.allocated == [("c0", TopologyHint(2, True)), ("c1", TopologyHint(2, True))]
 
@@ -150,9 +150,9 @@ def test_stale_entries_stay_until_the_next_admission():
     run(before, pod("gone", container(2, gpus=1)))
     run(before, pod("a", container(2), container(2)), ["gone"])
     node = managers(STATIC, gpus=[0], store=MemoryStore(before.states()))
-    assert node.pins("gone") == before.pins("gone") != {}
+    assert node.assignments("gone") == before.assignments("gone") != {}
     node.admit(pod("a", container(2)), ())
-    assert (node.pins("gone"), node.pins("a")) == ({}, {"c0": before.pins("a")["c0"]})
+    assert (node.assignments("gone"), node.assignments("a")) == ({}, {"c0": before.assignments("a")["c0"]})
 
 
 def test_releasing_a_pod_restores_the_empty_states():
@@ -182,7 +182,7 @@ def test_a_copy_touches_neither_the_original_nor_its_store():
     twin = node.copy()
     twin.add_hint_provider(provider := Provider())
     run(twin, pod("b", container(2, gpus=2), init=[container(4)]))
-    assert (twin.pins("a"), cpus(twin, "b")) == ({}, "1,9")
+    assert (twin.assignments("a"), cpus(twin, "b")) == ({}, "1,9")
     assert (node.states(), store.written) == (states, written)
     run(node, pod("c", container(1)))
     assert len(provider.allocated) == 2
@@ -192,9 +192,9 @@ def test_init_memory_goes_when_the_next_container_starts_but_not_its_cpus():
     node = managers(STATIC)
     node.admit(pod("a", container(1), init=[container(4, "8Gi"), container(1, sidecar=True)]), ())
     node.container_started("a", "i0")
-    assert node.pins("a")["i0"].memory_nodes == {"memory": (0,)}
+    assert node.assignments("a")["i0"].memory_nodes == {"memory": (0,)}
     node.container_started("a", "c0")
-    assert (node.pins("a")["i0"].memory_nodes, cpus(node, "a", "i0")) == ({}, "1-2,9-10")
+    assert (node.assignments("a")["i0"].memory_nodes, cpus(node, "a", "i0")) == ({}, "1-2,9-10")
     assert node.states()[1].numa_nodes[0].tables["memory"].reserved == 2 * GI
 
 
@@ -206,7 +206,12 @@ def test_devices_go_by_mask_then_other_nodes_then_no_node():
     run(node, pod("b", container(1, gpus=1)), ["a"])
     run(node, pod("c", container(1, gpus=1)), ["a", "b"])
     run(node, pod("d", container(1, gpus=1)), ["a", "b", "c"])
-    assert [node.pins(uid)["c0"].devices[GPU][0].id for uid in "abcd"] == ["gpu2", "gpu3", "gpu1", "gpu0"]
+    assert [node.assignments(uid)["c0"].devices[GPU][0].id for uid in "abcd"] == [
+        "gpu2",
+        "gpu3",
+        "gpu1",
+        "gpu0",
+    ]
 
 
 def test_devices_on_no_node_give_no_hints():
@@ -260,7 +265,7 @@ def test_numa_ids_may_have_gaps():
     machine = {"lscpu": "# CPU,Core,Socket,Node\n" + rows, "memory": "8Gi"}
     node = managers(STATIC | policy("best-effort"), machine)
     run(node, pod("a", container(2)))
-    assert (cpus(node, "a"), node.pins("a")["c0"].memory_nodes) == ("2-3", {"memory": (250,)})
+    assert (cpus(node, "a"), node.assignments("a")["c0"].memory_nodes) == ("2-3", {"memory": (250,)})
 
 
 def test_a_running_kubelet_may_hold_a_state_that_it_would_not_start_on():

@@ -92,7 +92,7 @@ def test_no_cpu_or_device_has_two_running_owners():
         owners = Counter()
         for uid, each in running.items():
             for lasting in each.spec.lasting_containers:
-                pins, requests = node.pins(uid)[lasting.name], lasting.resources.requests
+                pins, requests = node.assignments(uid)[lasting.name], lasting.resources.requests
                 devices = [device.id for device in pins.devices.get(GPU, ())]
                 assert len(pins.cpus) == requests["cpu"].milli // 1000
                 assert len(devices) == (requests[GPU].value if GPU in requests else 0)
@@ -138,7 +138,7 @@ def test_a_rejected_or_deleted_pod_never_affects_a_later_admission(seeds):
             if ghost_broke_group or has_broken_group(plain) or has_broken_group(haunted):
                 break
             assert got.refusal == expected.refusal
-            assert haunted.pins(candidate.uid) == plain.pins(candidate.uid)
+            assert haunted.assignments(candidate.uid) == plain.assignments(candidate.uid)
             compared += 1
             if not got.refusal:
                 running.append(candidate.uid)

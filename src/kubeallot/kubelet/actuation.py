@@ -9,8 +9,10 @@ from kubeallot.kubelet.cgroups import Cgroup, CgroupMaker
 from kubeallot.kubelet.manager import AllocationManager
 from kubeallot.kubelet.resize_plan import ResizePlan, size_of, target
 from kubeallot.kubelet.runtime import Runtime, RuntimeFailure
+from kubeallot.topology.machine import Assignments
 
 BELOW_USAGE = "cannot decrease memory limits: "
+_UNASSIGNED = Assignments()
 
 # The fields of the pod's cgroup for each resource: the limit, then the request.
 _POD_FIELDS = {MEMORY: ("memory_limit",), CPU: ("quota", "shares")}
@@ -25,14 +27,18 @@ class Actuator:
         self._cgroups = cgroups
         self._release = manager.release
 
-    def _pinned_containers(self, uid: str) -> list[str]:
-        return [name for name, pins in self._manager.pins(uid).items() if pins.cpus]
-
     def pod_cgroup(self, pod: Pod) -> Cgroup:
-        return self._cgroups.for_pod(pod, pinned=bool(self._pinned_containers(pod.uid)))
+        pinned = any(each.cpus for each in self._manager.assignments(pod.uid).values())
+        return self._cgroups.for_pod(pod, pinned=pinned)
 
     def container_cgroup(self, pod: Pod, name: str, resources: Resources) -> Cgroup:
-        return self._cgroups.for_container(pod, resources, pinned=name in self._pinned_containers(pod.uid))
+        assigned = self._manager.assignments(pod.uid).get(name, _UNASSIGNED)
+        cgroup = self._cgroups.for_container(pod, resources, pinned=bool(assigned.cpus))
+        cpus = assigned.cpus or self._manager.shared_cpus
+        if not (cpus or assigned.memory_nodes):
+            return cgroup
+        numa_nodes = frozenset[int]().union(*assigned.memory_nodes.values())
+        return replace(cgroup, cpuset_cpus=cpus, cpuset_mems=numa_nodes)
 
     def start_pod(self, pod: Pod) -> None:
         self._runtime.start_pod(pod.uid, self.pod_cgroup(pod))

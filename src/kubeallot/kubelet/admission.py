@@ -33,6 +33,7 @@ class Candidate(msgspec.Struct):
     node: Node
     release: Release
     is_resize: bool
+    # Read this as `node_info`. The field keeps the name under which it was released.
     ledger: NodeInfo
     # The pods whose pins must be kept. It holds every UID until the pod sources are ready.
     active_uids: Collection[str]
@@ -41,9 +42,14 @@ class Candidate(msgspec.Struct):
     victims: list[Pod] = []
 
     @property
+    def node_info(self) -> NodeInfo:
+        """The node's active pods and the total of their requests."""
+        return self.ledger
+
+    @property
     def neighbours(self) -> list[Pod]:
         """The other active pods, at their allocated sizes."""
-        return list(self.ledger.others(self.pod.uid))
+        return list(self.node_info.others(self.pod.uid))
 
 
 AdmitHandler = Callable[[Candidate], Refusal | None]

@@ -20,18 +20,18 @@ from kubeallot.kubelet.records import Records, overlay, record_of
 from kubeallot.kubelet.recovery import allocated_record, awaits_admission, is_ahead_of_kubelet
 
 
-class _Everything:
+class _EveryPod:
     def __contains__(self, uid: object) -> bool:
         return True
 
 
-class _ActiveAndOne:
-    def __init__(self, ledger: NodeInfo, uid: str) -> None:
-        self._ledger = ledger
+class _ActivePodsAndCandidate:
+    def __init__(self, node_info: NodeInfo, uid: str) -> None:
+        self._node_info = node_info
         self._uid = uid
 
     def __contains__(self, uid: object) -> bool:
-        return uid == self._uid or uid in self._ledger
+        return uid == self._uid or uid in self._node_info
 
 
 class AllocationState:
@@ -44,9 +44,9 @@ class AllocationState:
         self.desired: dict[str, Pod] = {}
         self.records = Records(AllocatedState, store)
         # The active pods: a subset of `desired`, each at its recorded size.
-        self.ledger = NodeInfo(release)
+        self.node_info = NodeInfo(release)
         # Why a pod was rejected or preempted.
-        self.dismissals: dict[str, Refusal] = {}
+        self.rejections: dict[str, Refusal] = {}
         self._keeps_records = release.enabled(Gate.IN_PLACE_RESIZE)
         self._records_pod_level = release.enabled(Gate.RESIZE_POD_LEVEL)
         self._counts_unadmitted = not release.has(Behaviour.UNADMITTED_PODS_DO_NOT_COUNT)
@@ -66,12 +66,12 @@ class AllocationState:
         allocated = self.allocated(desired)
         if desired.metadata.deletion_timestamp:
             if uid in self.records.by_uid or self._counts_unadmitted:
-                self.ledger.put(allocated)
+                self.node_info.put(allocated)
         elif refusal := self.judge(allocated, is_resize=False):
-            self.dismiss(uid, refusal)
+            self.reject(uid, refusal)
             return refusal
         else:
-            self.dismissals.pop(uid, None)
+            self.rejections.pop(uid, None)
             self._record_admission(allocated)
         self.request_sync(uid)
         return None
@@ -79,16 +79,16 @@ class AllocationState:
     def recount(self, allocated: Pod) -> bool:
         """Say whether the pod's CPU or memory footprint fell."""
         uid = allocated.metadata.uid
-        if uid not in self.ledger or (uid in self.records.by_uid and self.ledger.refresh(allocated)):
+        if uid not in self.node_info or (uid in self.records.by_uid and self.node_info.refresh(allocated)):
             return False
-        before, after = self.ledger.footprint(uid), self.ledger.put(allocated)
+        before, after = self.node_info.requested_by(uid), self.node_info.put(allocated)
         if allocated.has_ended:
-            self.ledger.drop(uid)
+            self.node_info.drop(uid)
         return before != after and any(after.get(name, 0) < before.get(name, 0) for name in RESIZABLE)
 
     def forget(self, uid: str) -> None:
-        self.ledger.drop(uid)
-        for kept in (self.desired, self.dismissals, self.records.by_uid):
+        self.node_info.drop(uid)
+        for kept in (self.desired, self.rejections, self.records.by_uid):
             kept.pop(uid, None)
 
     def resume(self, desired: Pod) -> Pod:
@@ -101,14 +101,14 @@ class AllocationState:
             if not (desired.status.is_resizing or is_ahead_of_kubelet(desired)) and status_agrees(desired):
                 # As nearly always, there is no earlier size to work out.
                 records[uid] = record_of(desired, self.release)
-                self.ledger.put(desired, is_settled=True)
+                self.node_info.put(desired, is_settled=True)
                 return desired
             records[uid] = allocated_record(desired, self.release)
         elif self._keeps_records and desired.spec.resources and not records[uid].pod_level:
             # The checkpoint may be of an older release than the one asked about.
             records[uid] = replace(records[uid], pod_level=allocated_record(desired, self.release).pod_level)
         allocated = self.allocated(desired)
-        self.ledger.put(allocated)
+        self.node_info.put(allocated)
         return allocated
 
     def judge(self, pod: Pod, *, is_resize: bool) -> Refusal | None:
@@ -118,25 +118,27 @@ class AllocationState:
             self.announce(event)
         for victim in candidate.victims:
             self.announce(events.warning(victim, PREEMPTED.reason, PREEMPTED.message))
-            self.dismiss(victim.uid, PREEMPTED)
+            self.reject(victim.uid, PREEMPTED)
         return refusal
 
     def ask_handlers(self, pod: Pod, *, is_resize: bool) -> tuple[Refusal | None, Candidate]:
-        active: Collection[str] = _ActiveAndOne(self.ledger, pod.uid) if self.sources_ready else _Everything()
-        candidate = Candidate(pod, self.node, self.release, is_resize, self.ledger, active)
+        active: Collection[str] = (
+            _ActivePodsAndCandidate(self.node_info, pod.uid) if self.sources_ready else _EveryPod()
+        )
+        candidate = Candidate(pod, self.node, self.release, is_resize, self.node_info, active)
         for handler in self.handlers:
             if refusal := handler(candidate):
                 return refusal, candidate
         return None, candidate
 
-    def dismiss(self, uid: str, why: Refusal) -> None:
-        self.ledger.drop(uid)
-        self.dismissals[uid] = why
+    def reject(self, uid: str, why: Refusal) -> None:
+        self.node_info.drop(uid)
+        self.rejections[uid] = why
         self.request_sync(uid)
 
     def _record_admission(self, allocated: Pod) -> None:
         """A failed write does not undo an admission: the next write catches up."""
-        self.ledger.put(allocated)
+        self.node_info.put(allocated)
         if self._keeps_records:
             self.records.by_uid[allocated.uid] = record_of(allocated, self.release)
             self.save(self.records)
@@ -149,8 +151,8 @@ class AllocationState:
         if not self.save(self.records):
             self.records.by_uid[uid] = old
             return False
-        if uid in self.ledger:
-            self.ledger.put(desired)
+        if uid in self.node_info:
+            self.node_info.put(desired)
         return True
 
     def save(self, records: Records) -> bool:

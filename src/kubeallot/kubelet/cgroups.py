@@ -26,6 +26,10 @@ class Cgroup(msgspec.Struct, frozen=True, gc=False):
     quota: int = 0
     period: int = DEFAULT_PERIOD
     memory_limit: int = 0
+    # A container's own CPUs, or else the shared pool. Empty means any, as under the policy `none`.
+    cpuset_cpus: frozenset[int] = frozenset()
+    # The NUMA nodes of a container's memory and huge pages. Empty means any.
+    cpuset_mems: frozenset[int] = frozenset()
 
     @property
     def cpu_request(self) -> int:

@@ -106,11 +106,11 @@ class ResizeConditions:
             self._metrics.add(metrics.IN_PROGRESS, (), -1)
         return old
 
-    def restore(self, pod: Pod, *, keep_seniority: bool) -> None:
+    def restore(self, pod: Pod, *, keep_time: bool) -> None:
         """Take the conditions from API status. A restarted kubelet dates them now, losing their order."""
         for found in pod.status.conditions:
             if found.type == RESIZE_PENDING:
-                time = parse_time(found.last_transition_time) if keep_seniority else self._now()
+                time = parse_time(found.last_transition_time) if keep_time else self._now()
                 since = time, self._next_serial()
                 self._put_pending(pod, found.reason, found.message, found.observed_generation, since)
             elif found.type == RESIZE_IN_PROGRESS:

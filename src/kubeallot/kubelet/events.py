@@ -82,5 +82,12 @@ def restarting_for_resize(allocated: Pod, container: str) -> Event:
     return Event(allocated, NORMAL, KILLING, summary, container=container)
 
 
+def failed_start(pod: Pod, container: str, error: str) -> Event:
+    """Without a container, it is the pod's sandbox that could not be started."""
+    if not container:
+        return warning(pod, "FailedCreatePodSandBox", f"Failed to create pod sandbox: {error}")
+    return Event(pod, WARNING, "Failed", f"Error: {error}", container=container)
+
+
 def warning(pod: Pod, reason: str, message: str) -> Event:
     return Event(pod, WARNING, reason, message)

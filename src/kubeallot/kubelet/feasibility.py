@@ -64,10 +64,10 @@ class Feasibility:
         self._config = config
         self._release = release
         self._allocatable = node_units(amounts(node.status.allocatable))
-        self._pins_cpus = config.cpu_manager_policy == "static" and not release.enabled(
+        self._cpus_are_fixed = config.cpu_manager_policy == "static" and not release.enabled(
             Gate.RESIZE_EXCLUSIVE_CPUS
         )
-        self._pins_memory = config.memory_manager_policy == "Static" and not release.enabled(
+        self._memory_is_fixed = config.memory_manager_policy == "Static" and not release.enabled(
             Gate.RESIZE_EXCLUSIVE_MEMORY
         )
 
@@ -90,9 +90,9 @@ class Feasibility:
             Gate.RESIZE_POD_LEVEL
         ):
             return InfeasibleCause.POD_LEVEL_GATE_OFF
-        if self._pins_cpus and _moves_guaranteed(desired, allocated, CPU):
+        if self._cpus_are_fixed and _moves_guaranteed(desired, allocated, CPU):
             return InfeasibleCause.STATIC_CPU_POLICY
-        if self._pins_memory and _moves_guaranteed(desired, allocated, MEMORY):
+        if self._memory_is_fixed and _moves_guaranteed(desired, allocated, MEMORY):
             return InfeasibleCause.STATIC_MEMORY_POLICY
         return None
 

@@ -48,6 +48,10 @@ def fork_kubelet(
     sync._manager, sync._runtime, sync._hooks = fork.manager, runtime, hooks
     actuator = sync._actuator = _copy(sync._actuator)
     actuator._manager, actuator._runtime = fork.manager, runtime
+    sync._backoff = _copy(sync._backoff)
+    sync._backoff._hooks = hooks
+    cpusets = fork._cpusets = _copy(kubelet._cpusets)
+    cpusets._manager, cpusets._runtime, cpusets._hooks = fork.manager, runtime, hooks
     return fork
 
 
@@ -58,8 +62,8 @@ def fork_runtime(runtime: SimulatedRuntime, now: Callable[[], float]) -> Simulat
     fork._sandboxes = {
         uid: replace(each, containers=each.containers.copy()) for uid, each in runtime._sandboxes.items()
     }
-    fork._conducts = {
-        uid: replace(each, memory_usage=each.memory_usage.copy()) for uid, each in runtime._conducts.items()
+    fork._faults = {
+        uid: replace(each, memory_usage=each.memory_usage.copy()) for uid, each in runtime._faults.items()
     }
     return fork
 
@@ -101,9 +105,9 @@ def _fork_manager(parent: AllocationManager, store: Store, hooks: Hooks) -> Allo
         pods = fork._pods = _copy(parent._pods)
         pods._hooks, pods._guard = hooks, fork._guard
         pods.records = _fork_records(pods.records, store)
-        pods.ledger = _copy(pods.ledger)
+        pods.node_info = _copy(pods.node_info)
         resizer = fork._resizer = _copy(parent._resizer)
-        resizer._allotment, resizer._conditions = pods, conditions
+        resizer._state, resizer._conditions = pods, conditions
         resizer._metrics, resizer._now = fork.metrics, hooks.now
         return fork
 

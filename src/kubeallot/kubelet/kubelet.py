@@ -12,6 +12,7 @@ from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
 from kubeallot.api.release import Release
 from kubeallot.checkpoint.store import Store
+from kubeallot.kubelet.cpusets import CpusetReconciler
 from kubeallot.kubelet.hooks import Hooks
 from kubeallot.kubelet.manager import AllocationManager
 from kubeallot.kubelet.metrics import Metrics
@@ -58,6 +59,7 @@ class Kubelet:
             sources_ready=sources_ready,
         )
         self._sync = PodSync(self.manager, runtime, self._hooks)
+        self._cpusets = CpusetReconciler(self.manager, runtime, self._hooks)
 
     def add_pods(self, pods: Iterable[Pod]) -> None:
         """New pods, or after a restart all of them in one batch."""
@@ -109,17 +111,27 @@ class Kubelet:
             self.manager.retry()
         for uid in [uid for uid, when in self._later.items() if when <= now]:
             self._due[uid] = None
+        # This comes first, so that other containers have left its CPUs when a new container starts.
+        self._reconcile_cpusets(now)
         while self._due:
             uid = next(iter(self._due))
             del self._due[uid]
             self._later.pop(uid, None)
             again = self._sync.run(uid)
+            self._cpusets.reconcile(uid)
             if again is not None and again > now:
                 self._later[uid] = again
             elif again is not None:
                 self._due[uid] = None
+        self._reconcile_cpusets(now)
+
+    def _reconcile_cpusets(self, now: float) -> None:
+        if self._cpusets.is_due(now):
+            self._cpusets.reconcile_all(self._sync.uids)
 
     @property
     def next_wake(self) -> float:
         """The time at which `work` next has something to do."""
-        return self._hooks.now() if self._due else min([self.manager.next_retry, *self._later.values()])
+        if self._due or self._cpusets.has_pool_changed:
+            return self._hooks.now()
+        return min([self.manager.next_retry, self._cpusets.retry_at, *self._later.values()])

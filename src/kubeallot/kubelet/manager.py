@@ -69,8 +69,13 @@ class AllocationManager:
         self._conditions = ResizeConditions(self.release, hooks.now, self.metrics)
         self._pods = AllocationState(node, self.release, store, hooks, self._guard)
         self._pods.sources_ready = sources_ready
-        pinning = [ManagersHandler(managers)] if managers else []
-        self._pods.handlers = [admit_under_pressure, *pinning, admit_by_predicates, admit_pod_features]
+        resource_managers = [ManagersHandler(managers)] if managers else []
+        self._pods.handlers = [
+            admit_under_pressure,
+            *resource_managers,
+            admit_by_predicates,
+            admit_pod_features,
+        ]
         feasibility = Feasibility(node, self.config, self.release)
         self._resizer = Resizer(self._pods, feasibility, self._conditions, self.metrics, hooks.now)
 
@@ -100,9 +105,9 @@ class AllocationManager:
                 raise InputError("is missing", subject=f"Pod {pod.full_name}", field="metadata.uid")
         with self._guard:
             refusals = {pod.uid: refusal for pod in batch if (refusal := self._pods.admit(pod))}
-            admitted = [pod for pod in batch if pod.uid in self._pods.ledger and self._resizes]
+            admitted = [pod for pod in batch if pod.uid in self._pods.node_info and self._resizes]
             for pod in admitted:
-                self._conditions.restore(pod, keep_seniority=False)
+                self._conditions.restore(pod, keep_time=False)
             resized = [pod for pod in admitted if self._pods.allocated(pod) is not pod]
             for pod in resized:
                 self._resizer.push(pod.uid)
@@ -124,7 +129,7 @@ class AllocationManager:
                 allocated = self._pods.resume(desired)
                 resumed.append(allocated)
                 if allocated is not desired or desired.status.is_resizing:
-                    self._conditions.restore(desired, keep_seniority=True)
+                    self._conditions.restore(desired, keep_time=True)
                     if self._conditions.awaits_pass(desired, differs=allocated is not desired):
                         waiting.append(desired.uid)
             self._resizer.push(*waiting)
@@ -143,7 +148,7 @@ class AllocationManager:
             pods, uid = self._pods, pod.metadata.uid
             pods.desired[uid] = pod
             pods.records.by_uid[uid] = record_of(pod, self.release)
-            pods.ledger.put(pod, is_settled=True)
+            pods.node_info.put(pod, is_settled=True)
             return True
 
     def update_pod(self, pod: Pod) -> None:
@@ -155,7 +160,7 @@ class AllocationManager:
                 return
             old, pods.desired[uid] = pods.desired[uid], pod
             allocated = pods.allocated(pod)
-            freed_room = pods.recount(allocated)
+            requests_fell = pods.recount(allocated)
             if pod.spec is not old.spec and self._resizes and self._is_resize(old, pod):
                 if allocated is not pod:
                     self._resizer.push(uid)
@@ -167,7 +172,7 @@ class AllocationManager:
                 return
             if pod.has_ended and not old.has_ended and self.release.has(Behaviour.RETRY_WHEN_POD_ENDS):
                 self._resizer.retry(Trigger.POD_TERMINATED)
-            elif freed_room:
+            elif requests_fell:
                 self._resizer.retry(Trigger.POD_RESIZED)
 
     def _is_resize(self, old: Pod, new: Pod) -> bool:
@@ -176,7 +181,7 @@ class AllocationManager:
     def end_pod(self, uid: str) -> None:
         """Its containers have stopped for good. That frees its room, but starts no pass."""
         with self._guard:
-            self._pods.ledger.drop(uid)
+            self._pods.node_info.drop(uid)
             if self._managers:
                 self._managers.release_pod(uid)
 
@@ -236,9 +241,9 @@ class AllocationManager:
         with self._guard:
             return self._pods.records.by_uid.get(uid)
 
-    def dismissal(self, uid: str) -> Refusal | None:
+    def rejection(self, uid: str) -> Refusal | None:
         """Why the pod was rejected or preempted."""
-        return self._pods.dismissals.get(uid)
+        return self._pods.rejections.get(uid)
 
     def preview(self, desired: Pod) -> Refusal | None:
         """What would hold this resize back in a pass now. Nothing is allocated, and nobody preempted."""
@@ -252,26 +257,31 @@ class AllocationManager:
     def shortages(self, pod: Pod) -> list[Shortage]:
         """Every resource that the pod, at the size in its spec, finds too little of."""
         with self._guard:
-            return shortages(pod, self._pods.node, self._pods.ledger)
+            return shortages(pod, self._pods.node, self._pods.node_info)
 
     def conditions(self, uid: str) -> tuple[Condition, ...]:
         with self._guard:
             return self._conditions.of(uid)
 
-    def footprint(self, uid: str) -> NodeUnits:
+    def requested_by(self, uid: str) -> NodeUnits:
         """What the pod counts for against others; empty unless it is active."""
         with self._guard:
-            return dict(self._pods.ledger.footprint(uid))
+            return dict(self._pods.node_info.requested_by(uid))
 
     def used(self) -> NodeUnits:
         with self._guard:
-            return dict(self._pods.ledger.totals)
+            return dict(self._pods.node_info.totals)
 
-    def pins(self, uid: str) -> dict[str, Assignments]:
+    def assignments(self, uid: str) -> dict[str, Assignments]:
         if self._managers is None:
             return {}
         with self._guard:
-            return self._managers.pins(uid)
+            return self._managers.assignments(uid)
+
+    @property
+    def shared_cpus(self) -> frozenset[int]:
+        """The CPUs of the containers that have none of their own. It is empty unless the policy is static."""
+        return self._managers.shared_cpus if self._managers else frozenset()
 
     def container_started(self, uid: str, name: str) -> None:
         if self._managers:
@@ -313,3 +323,8 @@ class AllocationManager:
             new = self._conditions.set_in_progress(uid, allocated.metadata.generation, error)
             if new and error and self.release.has(Behaviour.RESIZE_PROGRESS_EVENTS):
                 pods.announce(events.resize_error(allocated, new.observed_generation, error))
+
+    # The names under which these methods were first released.
+    dismissal = rejection
+    footprint = requested_by
+    pins = assignments

@@ -40,7 +40,7 @@ def demand(pod: Pod) -> NodeUnits:
     return total
 
 
-def footprint(allocated: Pod, release: Release) -> NodeUnits:
+def counted_requests(allocated: Pod, release: Release) -> NodeUnits:
     """What a pod counts for as a neighbour: the most of its allocation and of what its API status shows.
 
     So the room that a shrink frees is usable only once the new status has come back.
@@ -69,6 +69,9 @@ def footprint(allocated: Pod, release: Release) -> NodeUnits:
     if spec.overhead:
         add_to(total, amounts(spec.overhead))
     return node_units(total)
+
+
+footprint = counted_requests
 
 
 def status_agrees(pod: Pod) -> bool:
@@ -136,19 +139,19 @@ class NodeInfo:
         uid = allocated.metadata.uid
         if uid in self._entries:
             self._subtract(uid)
-        taken = demand(allocated) if is_settled else footprint(allocated, self._release)
-        taken[PODS] = 1
-        self._entries[uid] = allocated, taken
-        add_to(self.totals, taken)
-        return taken
+        requested = demand(allocated) if is_settled else counted_requests(allocated, self._release)
+        requested[PODS] = 1
+        self._entries[uid] = allocated, requested
+        add_to(self.totals, requested)
+        return requested
 
     def refresh(self, allocated: Pod) -> bool:
         """Take a newer pod of the same allocation, if its status too is the same. Say whether it was."""
         uid = allocated.metadata.uid
-        known, taken = self._entries[uid]
+        known, requested = self._entries[uid]
         if known.status != allocated.status:
             return False
-        self._entries[uid] = allocated, taken
+        self._entries[uid] = allocated, requested
         return True
 
     def drop(self, uid: str) -> None:
@@ -160,11 +163,11 @@ class NodeInfo:
         for name, amount in self._entries[uid][1].items():
             self.totals[name] -= amount
 
-    def footprint(self, uid: str) -> NodeUnits:
+    def requested_by(self, uid: str) -> NodeUnits:
         return self._entries[uid][1] if uid in self._entries else {}
 
     def used_by_others(self, uid: str, resource: str) -> int:
-        return self.totals.get(resource, 0) - self.footprint(uid).get(resource, 0)
+        return self.totals.get(resource, 0) - self.requested_by(uid).get(resource, 0)
 
     def others(self, uid: str = "") -> Iterator[Pod]:
         return (pod for other, (pod, _) in self._entries.items() if other != uid)

@@ -1,6 +1,7 @@
 """One sync of one pod: report where it stands, then move its containers towards its allocation."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 
 from kubeallot.api.pod import NO_RESOURCES, Container, Pod, PodStatus
 from kubeallot.api.release import Gate
@@ -11,7 +12,15 @@ from kubeallot.kubelet.hooks import Hooks
 from kubeallot.kubelet.manager import AllocationManager
 from kubeallot.kubelet.preemption import PREEMPTED
 from kubeallot.kubelet.resize_plan import ResizePlan, is_in_progress, plan_resize
-from kubeallot.kubelet.runtime import ContainerReport, RunState, Runtime, RuntimeFailure, StillWorking
+from kubeallot.kubelet.runtime import (
+    WHOLE_POD,
+    ContainerReport,
+    RunState,
+    Runtime,
+    RuntimeFailure,
+    StillWorking,
+)
+from kubeallot.kubelet.start_backoff import StartBackoff
 from kubeallot.kubelet.status import (
     phase_of,
     pod_status,
@@ -34,19 +43,26 @@ class PodSync:
         self._release = manager.release
         self._resizes = self._release.enabled(Gate.IN_PLACE_RESIZE)
         self._actuator = Actuator(manager, runtime, CgroupMaker(manager.config))
+        self._backoff = StartBackoff(hooks)
         self._published: dict[str, PodStatus] = {}
         self._ended: set[str] = set()
         # When each actuation that a slow runtime holds up began.
         self._attempt_began: dict[str, float] = {}
         # Resumed pods as they stood. Most are never synced, so their containers are worked out on demand.
-        self._unopened: dict[str, Pod] = {}
+        self._not_yet_adopted: dict[str, Pod] = {}
 
     def resume(self, allocated: Iterable[Pod]) -> None:
-        self._unopened.update({pod.metadata.uid: pod for pod in allocated})
+        self._not_yet_adopted.update({pod.metadata.uid: pod for pod in allocated})
+
+    @property
+    def uids(self) -> list[str]:
+        """The pods that may have containers: those that were synced or resumed."""
+        return [*self._published, *self._not_yet_adopted]
 
     def forget(self, uid: str) -> None:
+        self._backoff.forget(uid)
         self._ended.discard(uid)
-        for kept in (self._published, self._attempt_began, self._unopened):
+        for kept in (self._published, self._attempt_began, self._not_yet_adopted):
             kept.pop(uid, None)
 
     def run(self, uid: str) -> float | None:
@@ -54,13 +70,13 @@ class PodSync:
         pod = self._manager.allocated_pod(uid)
         if pod is None or pod.is_mirror or pod.has_ended or uid in self._ended:
             return None
-        if uid in self._unopened:
-            self._open(self._unopened.pop(uid))
+        if uid in self._not_yet_adopted:
+            self._adopt(self._not_yet_adopted.pop(uid))
         reports = self._runtime.containers(uid)
-        phase = phase_of(pod, reports)
+        phase = self._phase(pod, reports)
         if (
             pod.metadata.deletion_timestamp
-            or self._manager.dismissal(uid)
+            or self._manager.rejection(uid)
             or phase in ("Succeeded", "Failed")
         ):
             self._stop(pod, reports)
@@ -74,7 +90,13 @@ class PodSync:
         plan = plan_resize(pod, actuated, reports, self._release) if self._resizes else ResizePlan()
         return self._converge(pod, plan, reports)
 
-    def _open(self, pod: Pod) -> None:
+    def _phase(self, pod: Pod, reports: Mapping[str, ContainerReport]) -> str:
+        phase = phase_of(pod, reports)
+        # A container that was stopped for a resize, and has yet to start again, does not end its pod.
+        has_ended = phase in ("Succeeded", "Failed")
+        return "Running" if has_ended and self._backoff.unfinished(pod.metadata.uid, reports) else phase
+
+    def _adopt(self, pod: Pod) -> None:
         # Only a pod written by hand has no phase, and it stands for one that runs.
         if pod.status.phase not in ("Running", "") and not recovery.has_containers(pod):
             return
@@ -88,29 +110,50 @@ class PodSync:
         self._runtime.adopt_pod(pod.uid, pod_cgroup, recovery.container_reports(pod, cgroup_of))
 
     def _converge(self, pod: Pod, plan: ResizePlan, reports: Mapping[str, ContainerReport]) -> float | None:
-        """Containers that restart stop first, and start again whether or not the rest succeeded."""
+        """Start, resize and restart containers in the kubelet's order. Return the time of the next sync.
+
+        A container that restarts for a resize stops first, and starts again even if the resize failed.
+        """
         uid = pod.metadata.uid
-        if not reports and self._runtime.pod_cgroup(uid) is None:
-            self._actuator.start_pod(pod)
+        needs_sandbox = not reports and self._runtime.pod_cgroup(uid) is None
+        if needs_sandbox and not self._backoff.attempt(
+            pod, WHOLE_POD, None, partial(self._actuator.start_pod, pod)
+        ):
+            return self._backoff.due(uid, WHOLE_POD)
         for container in plan.restarts:
             self._hooks.record_event(events.restarting_for_resize(pod, container.name))
             self._runtime.stop_container(uid, container.name)
+        unfinished = self._backoff.unfinished(uid, reports)
 
         def must_start(container: Container, *, once: bool = False) -> bool:
             report = reports.get(container.name)
-            if report is None or container in plan.restarts:
+            if report is None or container in plan.restarts or container.name in unfinished:
                 return True
             lasts = container.is_sidecar or restarts_after_exit(pod, report)
             return report.state is RunState.EXITED and lasts and not once
 
-        first = [each for each in pod.spec.init_containers if must_start(each, once=not each.is_sidecar)]
-        for container in first:
-            self._actuator.start_container(pod, container, is_init=not container.is_sidecar)
-        again = self._resize(pod, plan) if plan else None
-        then = [each for each in pod.spec.containers if must_start(each)]
-        for container in then:
-            self._actuator.start_container(pod, container, is_init=False)
-        return _AT_ONCE if first or then else again
+        next_syncs = []
+        for container in pod.spec.init_containers:
+            if must_start(container, once=not container.is_sidecar):
+                next_syncs.append(self._start(pod, container, reports, is_init=not container.is_sidecar))
+                # Until the pod has been initialized, each container waits for the ones before it.
+                if next_syncs[-1] != _AT_ONCE and not any(
+                    each.name in reports for each in pod.spec.containers
+                ):
+                    return min(next_syncs)
+        if plan:
+            next_syncs.append(self._resize(pod, plan))
+        for container in pod.spec.containers:
+            if must_start(container):
+                next_syncs.append(self._start(pod, container, reports, is_init=False))
+        return min(next_syncs, default=None)
+
+    def _start(
+        self, pod: Pod, container: Container, reports: Mapping[str, ContainerReport], *, is_init: bool
+    ) -> float:
+        start = partial(self._actuator.start_container, pod, container, is_init=is_init)
+        has_started = self._backoff.attempt(pod, container.name, reports.get(container.name), start)
+        return _AT_ONCE if has_started else self._backoff.due(pod.metadata.uid, container.name)
 
     def _resize(self, pod: Pod, plan: ResizePlan) -> float:
         uid, now = pod.metadata.uid, self._hooks.now()
@@ -124,7 +167,7 @@ class PodSync:
             self._time_attempt(began, "false")
             self._manager.report_progress(pod, is_done=False, error=str(failure))
             reports = self._runtime.containers(uid)
-            self._publish(pod, phase_of(pod, reports), reports)
+            self._publish(pod, self._phase(pod, reports), reports)
             return now + FAILED_SYNC_RETRY_SECONDS
         self._time_attempt(began, "true")
         return _AT_ONCE
@@ -140,10 +183,10 @@ class PodSync:
             self._runtime.stop_container(uid, name)
         self._manager.end_pod(uid)
         self._ended.add(uid)
-        dismissal = self._manager.dismissal(uid)
-        if dismissal and not reports:
-            prefix = "" if dismissal is PREEMPTED else "Pod was rejected: "
-            self._send(uid, rejected_status(pod, dismissal.reason, prefix + dismissal.message, self._release))
+        rejection = self._manager.rejection(uid)
+        if rejection and not reports:
+            prefix = "" if rejection is PREEMPTED else "Pod was rejected: "
+            self._send(uid, rejected_status(pod, rejection.reason, prefix + rejection.message, self._release))
         else:
             reports = self._runtime.containers(uid)
             self._publish(pod, phase_of(pod, reports, stopping=True), reports)

@@ -39,7 +39,7 @@ def admit_by_predicates(candidate: Candidate) -> Refusal | None:
     pod = candidate.pod
     if refusal := _wrong_operating_system(pod, candidate.node):
         return refusal
-    short = shortages(pod, candidate.node, candidate.ledger)
+    short = shortages(pod, candidate.node, candidate.node_info)
     if short and not _may_preempt(candidate):
         return short[0].refusal()
     if refusal := _failed_predicate(candidate):
@@ -47,9 +47,13 @@ def admit_by_predicates(candidate: Candidate) -> Refusal | None:
     return _preempt(candidate, {each.resource: each.missing for each in short}) if short else None
 
 
-def shortages(pod: Pod, node: Node, ledger: NodeInfo) -> list[Shortage]:
+def shortages(pod: Pod, node: Node, node_info: NodeInfo) -> list[Shortage]:
     """Every resource that the pod does not fit in. The kubelet reports only the first."""
-    allocatable, totals, own = node.status.allocatable, ledger.totals, ledger.footprint(pod.metadata.uid)
+    allocatable, totals, own = (
+        node.status.allocatable,
+        node_info.totals,
+        node_info.requested_by(pod.metadata.uid),
+    )
     found = []
     for resource, requested in {PODS: 1, **demand(pod)}.items():
         offered = allocatable.get(resource)

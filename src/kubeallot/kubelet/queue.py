@@ -24,7 +24,7 @@ class Trigger(StrEnum):
     PERIODIC = "periodic_retry"
 
 
-class Waiter(msgspec.Struct, frozen=True):
+class PendingResize(msgspec.Struct, frozen=True):
     desired: Pod
     allocated: Pod
     pending_since: Moment | None
@@ -36,19 +36,19 @@ def raises_requests(desired: Pod, allocated: Pod) -> bool:
     return any(new.get(resource, 0) > old.get(resource, 0) for resource in RESIZABLE)
 
 
-def in_retry_order(waiters: list[Waiter]) -> list[str]:
+def in_retry_order(resizes: list[PendingResize]) -> list[str]:
     """UIDs: resizes that raise nothing; then by priority, Guaranteed first, and the longest wait.
 
     Upstream's comparison has each of the first group precede every other, so that its insertion sort
     reverses that group each time. Full ties among the rest keep their order.
     """
-    harmless: list[Waiter] = []
-    raising: list[Waiter] = []
-    for waiter in waiters:
-        (raising if raises_requests(waiter.desired, waiter.allocated) else harmless).append(waiter)
-    return [waiter.desired.uid for waiter in (*reversed(harmless), *sorted(raising, key=_rank))]
+    not_raising: list[PendingResize] = []
+    raising: list[PendingResize] = []
+    for resize in resizes:
+        (raising if raises_requests(resize.desired, resize.allocated) else not_raising).append(resize)
+    return [resize.desired.uid for resize in (*reversed(not_raising), *sorted(raising, key=_rank))]
 
 
-def _rank(waiter: Waiter) -> tuple[int, bool, Moment]:
-    pod = waiter.desired
-    return -(pod.spec.priority or 0), qos_class(pod) != GUARANTEED, waiter.pending_since or (math.inf, 0)
+def _rank(resize: PendingResize) -> tuple[int, bool, Moment]:
+    pod = resize.desired
+    return -(pod.spec.priority or 0), qos_class(pod) != GUARANTEED, resize.pending_since or (math.inf, 0)

@@ -45,30 +45,44 @@ class StillWorking(Exception):
 
 
 class Runtime(Protocol):
-    """Pods go by UID. The updates and `memory_usage` may raise RuntimeFailure or StillWorking."""
+    """What a `Kubelet` calls. Pods are named by UID, and containers by their name in the pod.
+
+    The starts, the updates and `memory_usage` may raise RuntimeFailure or StillWorking, and are then
+    called again later.
+
+    A runtime may also have the method `update_cpuset(uid, name, cpus)`, which moves a running container to
+    other CPUs when the shared pool changes. It may raise the same two exceptions.
+    """
 
     def pod_cgroup(self, uid: str) -> Cgroup | None:
-        """None until the pod is started."""
+        """Return the pod's own cgroup, or None if the pod has not been started."""
 
     def containers(self, uid: str) -> Mapping[str, ContainerReport]:
-        """The latest instance of each container that was ever created."""
+        """Return the latest instance of each container that was ever created."""
 
-    def memory_usage(self, uid: str) -> MemoryUsage: ...
+    def memory_usage(self, uid: str) -> MemoryUsage:
+        """Return what the pod uses now. The kubelet asks before it lowers a memory limit."""
 
-    def start_pod(self, uid: str, cgroup: Cgroup) -> None: ...
+    def start_pod(self, uid: str, cgroup: Cgroup) -> None:
+        """Create the pod's sandbox and its own cgroup."""
 
     def adopt_pod(self, uid: str, cgroup: Cgroup, containers: dict[str, ContainerReport]) -> None:
-        """The pod's API status says that this runs already. A runtime that knows the pod ignores it."""
+        """Take note of a pod that its API status shows as running. Ignore a pod that is already known."""
 
-    def update_pod(self, uid: str, cgroup: Cgroup) -> None: ...
+    def update_pod(self, uid: str, cgroup: Cgroup) -> None:
+        """Change the pod's own cgroup."""
 
     def announce_pod_update(self, uid: str, cgroup: Cgroup) -> None:
-        """Asked before the pod's cgroup is written, by the releases that let a runtime object."""
+        """Raise RuntimeFailure to refuse the `update_pod` that follows. It is called from 1.36 on."""
 
-    def remove_pod(self, uid: str) -> None: ...
+    def remove_pod(self, uid: str) -> None:
+        """Remove all that is left of the pod. It may never have been started."""
 
-    def start_container(self, uid: str, name: str, cgroup: Cgroup, *, is_init: bool) -> None: ...
+    def start_container(self, uid: str, name: str, cgroup: Cgroup, *, is_init: bool) -> None:
+        """Start a new instance. `is_init` marks an init container that runs to completion, not a sidecar."""
 
-    def update_container(self, uid: str, name: str, cgroup: Cgroup) -> None: ...
+    def update_container(self, uid: str, name: str, cgroup: Cgroup) -> None:
+        """Change the cgroup of a running container."""
 
-    def stop_container(self, uid: str, name: str) -> None: ...
+    def stop_container(self, uid: str, name: str) -> None:
+        """Stop the container, unless it has already exited."""

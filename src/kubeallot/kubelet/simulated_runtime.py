@@ -36,6 +36,8 @@ class InjectedFaults(msgspec.Struct):
     pod_update_error: str = ""
     # When the slow update that is under way returns.
     busy_until: float | None = None
+    # When not empty, every container start fails with this text.
+    start_error: str = ""
 
 
 class SimulatedRuntime:
@@ -44,12 +46,15 @@ class SimulatedRuntime:
     def __init__(self, now: Callable[[], float] = lambda: 0.0) -> None:
         self._now = now
         self._sandboxes: dict[str, _Sandbox] = {}
-        self._conducts: dict[str, InjectedFaults] = {}
+        self._faults: dict[str, InjectedFaults] = {}
 
-    def conduct(self, uid: str) -> InjectedFaults:
-        if uid not in self._conducts:
-            self._conducts[uid] = InjectedFaults()
-        return self._conducts[uid]
+    def injected_faults(self, uid: str) -> InjectedFaults:
+        if uid not in self._faults:
+            self._faults[uid] = InjectedFaults()
+        return self._faults[uid]
+
+    # The name under which this method was first released.
+    conduct = injected_faults
 
     def exit_containers(self, uid: str, exit_code: int = 0) -> None:
         """End every running container, as if its process had."""
@@ -63,7 +68,7 @@ class SimulatedRuntime:
         return dict(self._sandboxes[uid].containers) if uid in self._sandboxes else {}
 
     def memory_usage(self, uid: str) -> MemoryUsage:
-        given = self._conducts[uid].memory_usage if uid in self._conducts else {}
+        given = self._faults[uid].memory_usage if uid in self._faults else {}
         used, total = {}, 0
         for name, report in self._sandboxes[uid].containers.items():
             if report.state is RunState.RUNNING:
@@ -82,14 +87,16 @@ class SimulatedRuntime:
         self._sandboxes[uid].cgroup = cgroup
 
     def announce_pod_update(self, uid: str, cgroup: Cgroup) -> None:
-        if uid in self._conducts and self._conducts[uid].pod_update_error:
-            raise RuntimeFailure(self._conducts[uid].pod_update_error)
+        if uid in self._faults and self._faults[uid].pod_update_error:
+            raise RuntimeFailure(self._faults[uid].pod_update_error)
 
     def remove_pod(self, uid: str) -> None:
         self._sandboxes.pop(uid, None)
-        self._conducts.pop(uid, None)
+        self._faults.pop(uid, None)
 
     def start_container(self, uid: str, name: str, cgroup: Cgroup, *, is_init: bool) -> None:
+        if uid in self._faults and self._faults[uid].start_error:
+            raise RuntimeFailure(self._faults[uid].start_error)
         containers = self._sandboxes[uid].containers
         restart_count = containers[name].restart_count + 1 if name in containers else 0
         containers[name] = ContainerReport(
@@ -97,12 +104,18 @@ class SimulatedRuntime:
         )
 
     def update_container(self, uid: str, name: str, cgroup: Cgroup) -> None:
-        if conduct := self._conducts.get(uid):
-            self._take_time(conduct)
-            if conduct.update_error:
-                raise RuntimeFailure(conduct.update_error)
+        if faults := self._faults.get(uid):
+            self._take_time(faults)
+            if faults.update_error:
+                raise RuntimeFailure(faults.update_error)
         containers = self._sandboxes[uid].containers
         containers[name] = replace(containers[name], cgroup=cgroup)
+
+    def update_cpuset(self, uid: str, name: str, cpus: frozenset[int]) -> None:
+        containers = self._sandboxes[uid].containers
+        containers[name] = replace(
+            containers[name], cgroup=replace(containers[name].cgroup, cpuset_cpus=cpus)
+        )
 
     def stop_container(self, uid: str, name: str) -> None:
         self.exit_container(uid, name, 0)
@@ -112,12 +125,12 @@ class SimulatedRuntime:
         if containers[name].state is not RunState.EXITED:
             containers[name] = replace(containers[name], state=RunState.EXITED, exit_code=exit_code)
 
-    def _take_time(self, conduct: InjectedFaults) -> None:
-        if not conduct.update_seconds:
-            conduct.busy_until = None
+    def _take_time(self, faults: InjectedFaults) -> None:
+        if not faults.update_seconds:
+            faults.busy_until = None
             return
-        if conduct.busy_until is None:
-            conduct.busy_until = self._now() + conduct.update_seconds
-        if self._now() < conduct.busy_until:
-            raise StillWorking(conduct.busy_until)
-        conduct.busy_until = None
+        if faults.busy_until is None:
+            faults.busy_until = self._now() + faults.update_seconds
+        if self._now() < faults.busy_until:
+            raise StillWorking(faults.busy_until)
+        faults.busy_until = None

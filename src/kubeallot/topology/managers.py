@@ -138,7 +138,7 @@ class ResourceManagers:
             self._drop(lambda holder, _: holder == uid)
             self._save(CpuState)
 
-    def pins(self, uid: str) -> dict[str, Assignments]:
+    def assignments(self, uid: str) -> dict[str, Assignments]:
         """By container, for those that hold anything. That includes init containers."""
         cpus = self._cpu.held(uid) if self._cpu else {}
         memory = self._memory.held(uid) if self._memory else {}
@@ -151,6 +151,14 @@ class ResourceManagers:
             )
             for name in {**cpus, **memory, **devices}
         }
+
+    # The name under which this method was first released.
+    pins = assignments
+
+    @property
+    def shared_cpus(self) -> frozenset[int]:
+        """The CPUs of the containers that have none of their own. It is empty unless the policy is static."""
+        return self._cpu.state.shared_cpus if self._cpu else frozenset()
 
     def states(self) -> tuple[State, ...]:
         """The CPU, memory and device states. They never change once returned."""
