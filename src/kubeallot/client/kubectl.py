@@ -34,7 +34,7 @@ class KubectlError(InputError):
 
 
 class ServerError(InputError):
-    """The API server's no. `reason` is its own, such as Forbidden, NotFound, Conflict or Invalid."""
+    """A refusal from the API server, with its `reason`, such as Forbidden, NotFound, Conflict or Invalid."""
 
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
@@ -73,16 +73,16 @@ class Kubectl:
 
     @property
     def namespace(self) -> str:
-        """That of the context."""
+        """The namespace of the kubectl context."""
         return self._context.namespace or "default"
 
     def get(self, path: str, *, seconds: float = _SECONDS, **query: str) -> bytes:
-        """The reply to a GET. Names in `path` must have gone through `path_segment`."""
+        """Return the reply to a GET. Names in `path` must have gone through `path_segment`."""
         address = self._dropped_prefix + path + (f"?{urlencode(query)}" if query else "")
         return self._run("get", f"--raw={address}", seconds=seconds)
 
     def pages(self, path: str, **query: str) -> Iterator[bytes]:
-        """A collection, as one list or several."""
+        """Yield a collection page by page."""
         query["limit"] = str(PAGE_SIZE)
         while True:
             page = self.get(path, seconds=_SECONDS, **query)
@@ -93,7 +93,7 @@ class Kubectl:
             query["continue"] = str(token)
 
     def get_pod(self, namespace: str, name: str) -> Pod | None:
-        """None if there is no such pod."""
+        """Return None if there is no such pod."""
         try:
             return _pod(self.get(f"/api/v1/namespaces/{path_segment(namespace)}/pods/{path_segment(name)}"))
         except ServerError as error:
@@ -142,7 +142,7 @@ class Kubectl:
         return _Entry(config.contexts[0].context.namespace, config.clusters[0].cluster.server)
 
     def _run(self, *arguments: str, seconds: float = _SECONDS) -> bytes:
-        # Our own timeout, since `--request-timeout` makes kubectl overlook a pod's service account.
+        # The timeout is ours, since with `--request-timeout` kubectl ignores a pod's service account.
         command = ["kubectl", *self._flags, *arguments]
         try:
             done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=seconds)
@@ -151,14 +151,16 @@ class Kubectl:
         except OSError as error:
             raise KubectlError(f"kubectl cannot be run: {error.strerror}") from None
         except subprocess.TimeoutExpired as error:
-            raise KubectlError(f"kubectl got no answer in {seconds:g} s", hint=_said(error.stderr)) from None
+            raise KubectlError(
+                f"kubectl got no answer in {seconds:g} s", hint=_error_text(error.stderr)
+            ) from None
         if done.returncode:
-            raise _failure(_said(done.stderr) or f"exit status {done.returncode}")
+            raise _failure(_error_text(done.stderr) or f"exit status {done.returncode}")
         return done.stdout
 
 
 def path_segment(name: str) -> str:
-    """A name for a URL's path. One that could lead elsewhere is refused, as the API server refuses it."""
+    """Quote a name for a URL's path. Like the API server, refuse one that could lead to another path."""
     if name in ("", ".", "..") or re.search(r"[/%,\s]", name) or not name.isprintable():
         raise InputError(f'"{name[:80]}" is not a valid name')
     return quote(name, safe=":")
@@ -176,15 +178,15 @@ def _pod(reply: bytes) -> Pod:
     return from_plain(decode_reply(reply, dict), Pod)
 
 
-def _said(stderr: bytes | None) -> str:
+def _error_text(stderr: bytes | None) -> str:
     return _LOG_LINE.sub("", (stderr or b"").decode(errors="replace")).strip()[:4000]
 
 
-def _failure(said: str) -> InputError:
-    if answer := _FROM_SERVER.search(said):
+def _failure(text: str) -> InputError:
+    if answer := _FROM_SERVER.search(text):
         return ServerError(answer[1] or "Unknown", answer[2])
-    if answer := _INVALID.search(said):
+    if answer := _INVALID.search(text):
         return ServerError("Invalid", answer[1])
-    if any(words in said for words in _UNREACHABLE):
-        return KubectlError(f"the cluster cannot be reached: {said}", hint=f"check the context, {_OR_FILES}")
-    return KubectlError(f"kubectl failed: {said.removeprefix('error: ')}")
+    if any(words in text for words in _UNREACHABLE):
+        return KubectlError(f"the cluster cannot be reached: {text}", hint=f"check the context, {_OR_FILES}")
+    return KubectlError(f"kubectl failed: {text.removeprefix('error: ')}")

@@ -22,14 +22,16 @@ MOST_FAILURES = 16
 _SECONDS = 20.0
 
 
-class _Silence(msgspec.Struct, frozen=True):
+class _Failure(msgspec.Struct, frozen=True):
+    """Which kubelets gave no answer and why, in words that fit into an assumption."""
+
     whose: str
     why: str
 
 
-# These name no node, so that a report on thousands lists them once.
-_FORBIDDEN = _Silence("kubelets", "the role forbids nodes/proxy")
-_GIVEN_UP = _Silence("further kubelets", f"the first {MOST_FAILURES} all failed")
+# These name no node, so that a report on thousands of nodes lists them only once.
+_FORBIDDEN = _Failure("kubelets", "the role forbids nodes/proxy")
+_GIVEN_UP = _Failure("further kubelets", f"the first {MOST_FAILURES} all failed")
 
 
 def ask_kubelets(
@@ -43,10 +45,10 @@ def ask_kubelets(
     def ask(node: Node) -> NodeFiles:
         config = configz.ask(node, parse_kubelet_config)
         summary = stats.ask(node, lambda plain: from_plain(plain, StatsSummary)) if usage else StatsSummary()
-        files = NodeFiles(None if isinstance(config, _Silence) else config)
-        if isinstance(config, _Silence):
+        files = NodeFiles(None if isinstance(config, _Failure) else config)
+        if isinstance(config, _Failure):
             files = files.assuming(configuration_unread(config.whose, config.why))
-        if isinstance(summary, _Silence):
+        if isinstance(summary, _Failure):
             return files.assuming(
                 f"Memory usage could not be read from {summary.whose} ({summary.why}), so at most a lower "
                 "bound is known."
@@ -60,19 +62,19 @@ def ask_kubelets(
 
 
 class _Endpoint:
-    """Gives up when it has only ever failed, since each try may take many seconds, on thousands of nodes."""
+    """One path of the kubelet's API. If it only ever fails it is given up, as each try can take seconds."""
 
     def __init__(self, kubectl: Kubectl, path: str, **query: str) -> None:
         self._kubectl = kubectl
         self._path = path
         self._query = query
         self._has_answered = False
-        self._failures: list[_Silence] = []
+        self._failures: list[_Failure] = []
 
-    def ask(self, node: Node, parse: Callable[[object], T]) -> T | _Silence:
+    def ask(self, node: Node, parse: Callable[[object], T]) -> T | _Failure:
         whose = f"the kubelet of node {node.name}"
         if any(each.type == "Ready" and each.status == "Unknown" for each in node.status.conditions):
-            return _Silence(whose, "the node has stopped reporting")
+            return _Failure(whose, "the node has stopped reporting")
         if not self._has_answered and len(self._failures) >= MOST_FAILURES:
             return _FORBIDDEN if _FORBIDDEN in self._failures else _GIVEN_UP
         try:
@@ -80,8 +82,8 @@ class _Endpoint:
             answer = parse(decode_reply(self._kubectl.get(path, seconds=_SECONDS, **self._query), dict))
         except InputError as error:
             is_forbidden = isinstance(error, ServerError) and error.reason == "Forbidden"
-            silence = _FORBIDDEN if is_forbidden else _Silence(whose, error.problem[:200])
-            self._failures.append(silence)
-            return silence
+            failure = _FORBIDDEN if is_forbidden else _Failure(whose, error.problem[:200])
+            self._failures.append(failure)
+            return failure
         self._has_answered = True
         return answer

@@ -32,7 +32,7 @@ _CONSEQUENCES = {
 
 class ListRequest(msgspec.Struct, frozen=True):
     kind: Kind
-    # None stands for all.
+    # None stands for all namespaces.
     namespace: str | None = None
     labels: str = ""
     # A field and the value that it must have.
@@ -82,7 +82,7 @@ class _Groups(msgspec.Struct):
 
 
 def in_parallel(work: Callable[[A], B], items: Sequence[A]) -> Iterator[B]:
-    """Results in the order of `items`. An error or an interruption drops the work that has not begun."""
+    """Yield results in the order of `items`. An error or an interruption cancels work that has not begun."""
     pool = ThreadPoolExecutor(AT_ONCE)
     try:
         yield from pool.map(work, items)
@@ -102,12 +102,14 @@ class Lister:
         wanted = [each for each in dict.fromkeys(requests) if not self._is_covered(each)]
         self._done.update(wanted)
         narrower: list[ListRequest] = []
-        for request, error in self._failures(builder, wanted):
+        for request, error in self._run(builder, wanted):
             gap = self.gaps.setdefault(request.kind, MissingList(error))
             gap.failed_in.append(request.namespace if request.kind.namespaced else None)
             if error.reason == "Forbidden" and request.kind.namespaced and request.namespace is None:
-                narrower += (replace(request, namespace=name) for name in self._to_try(request.kind))
-        failed = {request for request, _ in self._failures(builder, narrower)}
+                narrower += (
+                    replace(request, namespace=name) for name in self._namespaces_to_try(request.kind)
+                )
+        failed = {request for request, _ in self._run(builder, narrower)}
         for request in narrower:
             read_in = self.gaps[request.kind].read_in
             if request not in failed and request.namespace and request.namespace not in read_in:
@@ -136,15 +138,15 @@ class Lister:
         return 1 + int(page.get("remainingItemCount", 0))
 
     def names(self, kind: Kind) -> list[str]:
-        """Of nodes or namespaces. Empty where they may not be listed."""
+        """Return the names of all nodes or namespaces, or none if they may not be listed."""
         builder = SnapshotBuilder()
-        self._failures(builder, [ListRequest(kind)])
+        self._run(builder, [ListRequest(kind)])
         snapshot = builder.finish()
         documents = snapshot.documents.get(kind.name, ())
         return [*snapshot.nodes, *(each.plain["metadata"]["name"] for each in documents)]
 
-    def _to_try(self, kind: Kind) -> list[str]:
-        """Pods are sought in every namespace; other kinds where that succeeded, and in the user's own."""
+    def _namespaces_to_try(self, kind: Kind) -> list[str]:
+        """Try pods in every namespace, and other kinds in the user's own and wherever pods were read."""
         found = self.gaps[kinds.POD].read_in if kinds.POD in self.gaps else []
         return (found or self._namespaces) if kind is kinds.POD else sorted(self._own_namespaces.union(found))
 
@@ -152,10 +154,10 @@ class Lister:
         broader = ListRequest(request.kind), ListRequest(request.kind, request.namespace)
         return request in self._done or (request.kind not in self.gaps and not self._done.isdisjoint(broader))
 
-    def _failures(
+    def _run(
         self, builder: SnapshotBuilder, requests: list[ListRequest]
     ) -> list[tuple[ListRequest, ServerError]]:
-        """Carry out the requests. A lone one is read page by page, since it may be the cluster's pods."""
+        """Run the requests and return those that failed. A single one may be huge, so it is streamed."""
         served = [(request, self._served_as(request.kind)) for request in requests]
         replies: Iterable[Iterable[bytes | ServerError]]
         if len(served) == 1:
@@ -174,7 +176,7 @@ class Lister:
         return failures
 
     def _pages(self, request: ListRequest, versions: list[Kind]) -> Iterator[bytes | ServerError]:
-        """From the first version that has the kind. Where none has, there are no such objects."""
+        """Yield pages from the first version that serves the kind. If none does, it has no objects."""
         namespace = request.namespace and path_segment(request.namespace)
         for kind in versions:
             try:

@@ -235,7 +235,7 @@ class _Reading:
             self._read(*(ListRequest(KINDS[kind], self._scope, field=(_NAME, name)) for kind, name in known))
         found = {("Pod", pod.name) for pod in self._builder.snapshot.pods.values()}
         found |= {(each.kind, each.metadata.name) for each in self._builder.workloads}
-        # For a name that is not there, this brings the near ones to suggest.
+        # If a name was not found, list its whole kind, so that the error can suggest similar names.
         self._read(
             *(ListRequest(KINDS[kind], self._scope) for kind, name in known if (kind, name) not in found)
         )

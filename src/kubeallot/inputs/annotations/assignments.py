@@ -1,4 +1,4 @@
-"""The pins annotation of a fleet's pod: written from the managers' states, and read back into them."""
+"""The annotation that records a fleet pod's CPUs, memory and devices, to and from the managers' states."""
 
 from collections.abc import Iterable
 from typing import Annotated
@@ -30,9 +30,9 @@ from kubeallot.topology.startup import empty_cpu_state, empty_memory_state
 ASSIGNMENTS = "kubeallot.dev/pins"
 
 
-class _Held(Model, frozen=True):
+class _Assigned(Model, frozen=True):
     cpus: str = ""
-    # Of the CPUs, memory and devices together. It is for people, and is not read back.
+    # The NUMA nodes of the CPUs, memory and devices together. It is written for people, and not read back.
     numa_nodes: tuple[int, ...] = ()
     memory_nodes: dict[str, tuple[int, ...]] = {}
     memory_bytes: dict[str, Annotated[int, msgspec.Meta(ge=0)]] = {}
@@ -44,42 +44,42 @@ class _Held(Model, frozen=True):
         return [MemoryBlock(nodes, kind, sizes.get(kind, 0)) for kind, nodes in self.memory_nodes.items()]
 
 
-# By pod, then container.
-_Holders = list[tuple[Pod, dict[str, _Held]]]
+# Each pod, with its assignments by container name.
+_PodAssignments = list[tuple[Pod, dict[str, _Assigned]]]
 
 
 def assignments_annotation(uid: str, managers: ResourceManagers, machine: Machine) -> str | None:
-    """None for a pod that holds nothing."""
-    if not (pinned := managers.pins(uid)):
+    """Return None for a pod that has no assignments."""
+    if not (by_container := managers.pins(uid)):
         return None
     memory = next(state for state in managers.states() if isinstance(state, MemoryState))
     held = {}
-    for name, pins in sorted(pinned.items()):
-        nodes = {cpu.numa_node for cpu in machine.cpus if cpu.id in pins.cpus}.union(
-            *pins.memory_nodes.values(),
-            (each.numa for listed in pins.devices.values() for each in listed if each.numa is not None),
+    for name, own in sorted(by_container.items()):
+        nodes = {cpu.numa_node for cpu in machine.cpus if cpu.id in own.cpus}.union(
+            *own.memory_nodes.values(),
+            (each.numa for listed in own.devices.values() for each in listed if each.numa is not None),
         )
-        held[name] = _Held(
-            format_cpus(pins.cpus),
+        held[name] = _Assigned(
+            format_cpus(own.cpus),
             tuple(sorted(nodes)),
-            pins.memory_nodes,
+            own.memory_nodes,
             {block.resource: block.size for block in memory.assignments.get(uid, {}).get(name, ())},
-            {resource: tuple(each.id for each in listed) for resource, listed in pins.devices.items()},
+            {resource: tuple(each.id for each in listed) for resource, listed in own.devices.items()},
         )
     return to_json(held).decode()
 
 
 def states_from_annotations(pods: Iterable[Pod], block: NodeBlock, release: Release) -> tuple[State, ...]:
-    """The annotation of a pod that has not started is one that came with a copied manifest."""
-    pinned = [pod for pod in pods if ASSIGNMENTS in pod.metadata.annotations and has_containers(pod)]
-    pinned.sort(key=lambda pod: parse_time(pod.metadata.creation_timestamp))
-    holders = [(pod, _read(pod)) for pod in pinned]
-    return *_pinned_states(holders, block, release), _device_state(holders, block)
+    """A pod that has not started is skipped, since its annotation came with a copied manifest."""
+    annotated = [pod for pod in pods if ASSIGNMENTS in pod.metadata.annotations and has_containers(pod)]
+    annotated.sort(key=lambda pod: parse_time(pod.metadata.creation_timestamp))
+    assigned = [(pod, _read(pod)) for pod in annotated]
+    return *_cpu_and_memory_states(assigned, block, release), _device_state(assigned, block)
 
 
-def _read(pod: Pod) -> dict[str, _Held]:
+def _read(pod: Pod) -> dict[str, _Assigned]:
     try:
-        return msgspec.json.decode(pod.metadata.annotations[ASSIGNMENTS], type=dict[str, _Held])
+        return msgspec.json.decode(pod.metadata.annotations[ASSIGNMENTS], type=dict[str, _Assigned])
     except msgspec.DecodeError as error:
         raise _fault(pod, str(error)) from None
 
@@ -88,11 +88,13 @@ def _fault(pod: Pod, problem: str) -> InputError:
     return InputError(problem, subject=f"Pod {pod.full_name}", field=ASSIGNMENTS)
 
 
-def _pinned_states(holders: _Holders, block: NodeBlock, release: Release) -> tuple[CpuState, MemoryState]:
-    """What a pod holds of a manager that is now off is passed over."""
+def _cpu_and_memory_states(
+    assigned: _PodAssignments, block: NodeBlock, release: Release
+) -> tuple[CpuState, MemoryState]:
+    """Assignments from a manager whose policy is now off are ignored."""
     cpus = empty_cpu_state(block.machine, block.config, release)
     memory = empty_memory_state(block.machine, block.config)
-    for pod, containers in holders:
+    for pod, containers in assigned:
         try:
             if cpus.policy == "static":
                 cpus = with_cpus(
@@ -107,13 +109,13 @@ def _pinned_states(holders: _Holders, block: NodeBlock, release: Release) -> tup
     return cpus, memory
 
 
-def _device_state(holders: _Holders, block: NodeBlock) -> DeviceState:
+def _device_state(assigned: _PodAssignments, block: NodeBlock) -> DeviceState:
     node_of = {
         resource: {each.id: NO_NODE if each.numa is None else each.numa for each in listed}
         for resource, listed in block.devices.items()
     }
     assignments = []
-    for pod, containers in holders:
+    for pod, containers in assigned:
         for name, held in containers.items():
             for resource, ids in held.devices.items():
                 by_node: dict[int, tuple[str, ...]] = {}

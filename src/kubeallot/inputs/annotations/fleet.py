@@ -1,4 +1,4 @@
-"""The annotations in which a fleet records its nodes' hardware, and its pods' assignments and memory usage."""
+"""The annotations in which a fleet records nodes' hardware, and pods' assignments and memory usage."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar

@@ -1,4 +1,4 @@
-"""Builds the CPU and memory managers' states from what pods are said to hold, one pod at a time."""
+"""Builds the CPU and memory managers' states from pods' reported assignments, one pod at a time."""
 
 from collections.abc import Mapping, Sequence
 
@@ -11,7 +11,7 @@ from kubeallot.topology.memory_accounts import charged
 
 
 def with_cpus(state: CpuState, uid: str, by_container: Mapping[str, frozenset[int]]) -> CpuState:
-    """CPUs that another pod holds are taken too: on hybrid cores the kubelet hands some out twice."""
+    """CPUs that another pod has are accepted too, since on hybrid cores the kubelet assigns some twice."""
     held = {name: cpus for name, cpus in by_container.items() if cpus}
     taken = frozenset[int]().union(*held.values())
     assigned = (cpus for pod in state.assignments.values() for cpus in pod.values())
@@ -24,7 +24,7 @@ def with_cpus(state: CpuState, uid: str, by_container: Mapping[str, frozenset[in
 def with_memory(
     state: MemoryState, uid: str, by_container: Mapping[str, Sequence[MemoryBlock]]
 ) -> MemoryState:
-    """How a group's bytes fall on its NUMA nodes depends on the order: give the oldest pod first."""
+    """Add the oldest pod first, since the order decides how a block is split over its NUMA nodes."""
     held = {name: tuple(blocks) for name, blocks in by_container.items() if blocks}
     accounts = state.numa_nodes
     for block in (block for blocks in held.values() for block in blocks):

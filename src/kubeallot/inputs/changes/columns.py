@@ -93,7 +93,7 @@ class Size(msgspec.Struct, frozen=True):
 
 
 def meaning(title: str) -> Label | Size | None:
-    """None for a column that is there for people."""
+    """Return None for a column that is not read, such as one of notes."""
     words = _words(title)
     label = " ".join(words[:-1] if len(words) > 1 and words[-1] == NAME else words)
     if label in _KIND_TITLES:
@@ -115,13 +115,13 @@ def meaning(title: str) -> Label | Size | None:
 
 
 def may_be_size(title: str) -> bool:
-    """Whether a title without a meaning speaks of CPU or memory, and not plainly of the past."""
+    """Say whether a title that is not read names CPU or memory, and not plainly a current or past value."""
     words = _words(title)
     return any(word in _RESOURCES for word in words) and _OLD.isdisjoint(words) and "%" not in words
 
 
 def may_be_unit(cell: str, column: Size) -> bool:
-    """For a row of units under the header. One that contradicts its title is not taken for such."""
+    """Say whether the cell fits a row of units under the header. It must agree with the title."""
     unit = _UNITS[column.resource].get(cell.strip("()[]").lower())
     return not cell or (unit is not None and column.unit in (None, unit))
 
@@ -155,7 +155,7 @@ def amount_in(cell: str, column: Size, *, decimal_comma: bool) -> Quantity | Non
 
 
 def _number(digits: str, *, is_whole: bool, decimal_comma: bool) -> str:
-    """Without thousands separators, and with a decimal point."""
+    """Return the number without thousands separators, and with a decimal point."""
     text = re.sub(r"[\s'\u2019]", "", digits)
     if "." in text and "," in text:
         whole, fraction = re.split(r"[.,](?=[0-9]*$)", text)

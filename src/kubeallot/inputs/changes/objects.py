@@ -27,10 +27,10 @@ def object_changes(documents: list[Any], file: str) -> Iterator[Change]:
         yield _change(POD, pod.metadata, Edited(pod), file)
 
 
-def _change(kind: str, metadata: Metadata, wish: Edited, file: str) -> Change:
+def _change(kind: str, metadata: Metadata, edited: Edited, file: str) -> Change:
     return Change(
         origin=f"{file} {describe(kind, '', metadata.name)}",
         namespace=metadata.namespace or None,
         target=Target(kind, metadata.name),
-        wish=wish,
+        wish=edited,
     )

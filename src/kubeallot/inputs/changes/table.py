@@ -61,7 +61,7 @@ def _delimiter(text: str) -> str | None:
 
 
 def _rows(text: str, delimiter: str, *, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
-    """Those that are neither empty nor a comment, each with the line on which it starts."""
+    """Yield the rows that are neither empty nor a comment, each with the line on which it starts."""
     # Spaces after a closing quote are harmless, but a strict reader refuses them.
     text = re.sub(f'" +(?=[{delimiter}\r\n])', '"', text)
     stream = io.StringIO(text, newline="")
@@ -107,25 +107,25 @@ class _Header:
             for index, meaning in meanings.items()
             if meaning is None and columns.may_be_size(titles[index])
         )
-        # Rows that ask for the same share one wish, which is then worked out once.
-        self._wishes: dict[tuple[str, ...], Typed] = {}
+        # Rows that ask for the same sizes share one object, so that the plan works it out only once.
+        self._requests: dict[tuple[str, ...], Typed] = {}
 
     def _label_columns(self, meanings: dict[int, Label | Size | None]) -> dict[str, tuple[int, Label]]:
         labels = [(index, each) for index, each in meanings.items() if isinstance(each, Label)]
         found: dict[str, tuple[int, Label]] = {}
         for index, label in sorted(labels, key=lambda each: each[1].rank):
-            rival, held = found.setdefault(label.role, (index, label))
-            if rival != index and held.rank == label.rank:
-                raise self._twice(rival, index)
+            first, held = found.setdefault(label.role, (index, label))
+            if first != index and held.rank == label.rank:
+                raise self._twice(first, index)
         return found
 
     def _size_columns(self, meanings: dict[int, Label | Size | None]) -> dict[int, Size]:
         sizes = [(index, each) for index, each in meanings.items() if isinstance(each, Size)]
         found: dict[tuple[str, str], tuple[int, Size]] = {}
         for index, size in sorted(sizes, key=lambda each: not each[1].is_new):
-            rival, held = found.setdefault((size.requirement, size.resource), (index, size))
-            if rival != index and held.is_new == size.is_new:
-                raise self._twice(rival, index)
+            first, held = found.setdefault((size.requirement, size.resource), (index, size))
+            if first != index and held.is_new == size.is_new:
+                raise self._twice(first, index)
         # In a fixed order, so that the answer does not depend on that of the columns.
         return dict(found[key] for key in sorted(found))
 
@@ -141,7 +141,7 @@ class _Header:
         return any(cell for cell, _ in given) and all(columns.may_be_unit(*each) for each in given)
 
     def change(self, cells: list[str], origin: str) -> Change | None:
-        """None for a note or a row of totals."""
+        """Return None for a note or a row of totals."""
         if any(cells[len(self.titles) :]):
             raise InputError("has more cells than the header", hint="put quotes around a cell with a comma")
         is_note = sum(map(bool, cells)) == 1 and " " in "".join(cells)
@@ -156,10 +156,10 @@ class _Header:
             raise InputError(
                 "names no workload or pod", hint="fill in every row; merged cells are saved empty"
             )
-        wish = self._wish(labels.get(CONTAINER, ""), cells)
+        typed = self._request(labels.get(CONTAINER, ""), cells)
         namespace, target = self._target(labels)
-        void = "" if wish.request.amounts else "the row gives no size"
-        return Change(origin=origin, namespace=namespace, target=target, wish=wish, void=void)
+        void = "" if typed.request.amounts else "the row gives no size"
+        return Change(origin=origin, namespace=namespace, target=target, wish=typed, void=void)
 
     def _target(self, labels: dict[str, str]) -> tuple[str | None, Target]:
         """A name may be written as NAME, KIND/NAME, NAMESPACE/NAME or NAMESPACE/KIND/NAME."""
@@ -175,9 +175,9 @@ class _Header:
         # Names in Kubernetes are lower case, whatever a spreadsheet's autocorrection makes of them.
         return namespace.lower() or None, Target(_known_kind(kind) or kind, name.lower())
 
-    def _wish(self, container: str, cells: list[str]) -> Typed:
+    def _request(self, container: str, cells: list[str]) -> Typed:
         key = container, *[cells[index] for index in self._sizes]
-        if key not in self._wishes:
+        if key not in self._requests:
             amounts = {}
             for index, size in self._sizes.items():
                 try:
@@ -186,15 +186,15 @@ class _Header:
                     raise error.within(field=self.titles[index]) from None
                 if amount is not None:
                     amounts[size.requirement, size.resource] = amount
-            self._wishes[key] = Typed(
+            self._requests[key] = Typed(
                 ResizeRequest(container=container.lower() or None, amounts=amounts), self._unread
             )
-        return self._wishes[key]
+        return self._requests[key]
 
 
 @lru_cache(maxsize=64)
 def _known_kind(written: str) -> str:
-    """Empty unless kubectl knows the spelling."""
+    """Return the kind that kubectl takes the spelling for, or else the empty string."""
     try:
         return Target.parse(f"{written}/name").kind
     except InputError:

@@ -12,7 +12,7 @@ from kubeallot.inputs.formats.text import Progress, display_name, read_bytes
 MOST_DEPTH = 100
 
 # What kubectl prints on standard error, and so lands in a file with `2>&1`; and a pasted prompt.
-_CHATTER = re.compile(
+_KUBECTL_MESSAGE = re.compile(
     rb"(?:(?:\x1b\[[0-9;]*m)?(?:Warning|WARNING|warning):(?:\x1b\[0m)? |[IWE][0-9]{4} [0-9:.]{8,} "
     # Login plugins' warnings go on in a second line, and PowerShell wraps an error in several.
     rb"|To learn more, consult |kubectl(?:\.exe)? : (?s:.{0,4000}?)FullyQualifiedErrorId"
@@ -62,7 +62,7 @@ def only_document(documents: list[Any], file: str = "") -> Any:
 
 def parse_documents(data: bytes, file: str, progress: Progress | None = None) -> list[Any]:
     """`data` is UTF-8: JSON values one after another, or YAML documents."""
-    data, failures = without_chatter(data)
+    data, failures = without_kubectl_messages(data)
     if len(data) <= _LARGEST_EDITED:
         data = _as_before_pasting(data)
     try:
@@ -78,10 +78,10 @@ def looks_like_json(data: bytes) -> bool:
     return _JSON_START.match(data) is not None
 
 
-def without_chatter(data: bytes) -> tuple[bytes, list[str]]:
+def without_kubectl_messages(data: bytes) -> tuple[bytes, list[str]]:
     """Blank out kubectl's messages, keeping line numbers. Also gives those that report a failure."""
     starts = 0, *(line.start() + 1 for line in _UNINDENTED_LINE.finditer(data))
-    lines = [line for start in starts if (line := _CHATTER.match(data, start))]
+    lines = [line for start in starts if (line := _KUBECTL_MESSAGE.match(data, start))]
     if not lines:
         return data, []
     kept: list[bytes | memoryview] = []

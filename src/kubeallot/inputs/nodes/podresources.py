@@ -78,12 +78,12 @@ class _Pod(msgspec.Struct, frozen=True):
         return f"{self.namespace}/{self.name}"
 
     @property
-    def holds_any(self) -> bool:
+    def has_assignments(self) -> bool:
         return any(each.cpu_ids or each.memory or each.devices for each in self.containers)
 
 
 # Containers by the UID of their pod.
-_Held = dict[str, tuple[_Container, ...]]
+_ContainersByPod = dict[str, tuple[_Container, ...]]
 
 
 class PodResources(msgspec.Struct, frozen=True):
@@ -121,10 +121,12 @@ def with_pod_resources(files: NodeFiles, listed: PodResources, node: str, snapsh
     except InputError as error:
         raise error.within(subject=f"Node {node}", field="podresources") from None
     files = files.with_rebuilt(states, PinSource.POD_RESOURCES)
-    strangers = [each.full_name for each in listed.pod_resources if each not in here and each.holds_any]
-    if states and strangers:
+    unknown_pods = [
+        each.full_name for each in listed.pod_resources if each not in here and each.has_assignments
+    ]
+    if states and unknown_pods:
         files = files.assuming(
-            f"What podresources lists for {name_some(strangers)} is taken to be free, since the input has "
+            f"What podresources lists for {name_some(unknown_pods)} is taken to be free, since the input has "
             f"no such pod on node {node}."
         )
     with_init = {kubelet_uid(pod) for pod in here.values() if init_container_names(pod)}
@@ -136,16 +138,18 @@ def with_pod_resources(files: NodeFiles, listed: PodResources, node: str, snapsh
     return files
 
 
-def _new_states(held: _Held, files: NodeFiles, version: str | None) -> tuple[State, ...]:
+def _new_states(by_pod: _ContainersByPod, files: NodeFiles, version: str | None) -> tuple[State, ...]:
     known = {type(state) for state in files.states}
-    states = [_with_held(each, held) for each in _empty_states(files, version) if type(each) not in known]
-    if DeviceState not in known and (devices := _device_state(held, files.devices or {})):
+    states = [
+        _with_assignments(each, by_pod) for each in _empty_states(files, version) if type(each) not in known
+    ]
+    if DeviceState not in known and (devices := _device_state(by_pod, files.devices or {})):
         states.append(devices)
     return tuple(states)
 
 
 def _empty_states(files: NodeFiles, version: str | None) -> list[CpuState | MemoryState]:
-    """None for a configuration that the kubelet would refuse. The questions that need it say why."""
+    """Return no state for a configuration that the kubelet would refuse. A later question says why."""
     if not (files.machine and files.config):
         return []
     try:
@@ -173,8 +177,8 @@ def _offered(listed: tuple[_Devices, ...]) -> PluginDevices:
     return {resource: tuple(devices.values()) for resource, devices in offered.items()}
 
 
-def _with_held(state: CpuState | MemoryState, held: _Held) -> State:
-    for uid, listed in held.items():
+def _with_assignments(state: CpuState | MemoryState, by_pod: _ContainersByPod) -> State:
+    for uid, listed in by_pod.items():
         if isinstance(state, CpuState):
             state = with_cpus(state, uid, {each.name: each.cpu_ids for each in listed})
         else:
@@ -182,9 +186,9 @@ def _with_held(state: CpuState | MemoryState, held: _Held) -> State:
     return state
 
 
-def _device_state(held: _Held, offered: PluginDevices) -> State | None:
+def _device_state(by_pod: _ContainersByPod, offered: PluginDevices) -> State | None:
     by_holder: dict[tuple[str, str, str], dict[int, tuple[str, ...]]] = {}
-    for uid, listed in held.items():
+    for uid, listed in by_pod.items():
         for container in listed:
             for each in container.devices:
                 by_node = by_holder.setdefault((uid, container.name, each.resource_name), {})

@@ -28,11 +28,11 @@ class Notes(Model, frozen=True):
     server_version: str = ""
     assumptions: tuple[str, ...] = ()
     node_assumptions: dict[str, tuple[str, ...]] = {}
-    # Those of which the cluster is known to have no object.
+    # The kinds of which the cluster is known to have no object.
     empty_kinds: tuple[str, ...] = ()
 
 
-class _Held(msgspec.Struct):
+class _Stored(msgspec.Struct):
     metadata: Metadata
     document: Document
 
@@ -42,15 +42,15 @@ class SnapshotBuilder:
 
     def __init__(self, namespace: str = "default") -> None:
         self.snapshot = Snapshot()
-        # Objects seen, of whatever kind.
+        # How many objects were seen, including those of kinds that are skipped.
         self.count = 0
-        # Those with a list that goes on elsewhere.
+        # The files whose list has a continue token, and so is one page of several.
         self.paged_files: list[str] = []
-        # Whether there were Notes, which say what is missing, so that nobody need guess it.
+        # Whether `collect` saved the input. Its Notes say what is missing, so that need not be guessed.
         self.was_collected = False
         self._namespace = namespace
         self._workloads: dict[str, Workload] = {}
-        self._documents: dict[str, _Held] = {}
+        self._documents: dict[str, _Stored] = {}
         self._conflicts: list[str] = []
         self._generated = 0
         self._node_assumptions: dict[str, tuple[str, ...]] = {}
@@ -60,14 +60,16 @@ class SnapshotBuilder:
         return list(self._workloads.values())
 
     def documents(self, kind: str) -> list[Document]:
-        return [held.document for held in self._documents.values() if held.document.kind == kind]
+        return [stored.document for stored in self._documents.values() if stored.document.kind == kind]
 
     def add_node(self, node: Node) -> None:
         if not node.name:
             node = replace(node, metadata=self._completed(node.metadata, namespaced=False))
         name = node.name
-        held = self.snapshot.nodes.get(name)
-        if held is None or (held != node and self._supersedes(node.metadata, held.metadata, f"Node {name}")):
+        stored = self.snapshot.nodes.get(name)
+        if stored is None or (
+            stored != node and self._supersedes(node.metadata, stored.metadata, f"Node {name}")
+        ):
             self.snapshot.nodes[name] = node
 
     def add_pod(self, pod: Pod) -> None:
@@ -81,16 +83,16 @@ class SnapshotBuilder:
         if _lacks_requests(pod):
             pod = replace(pod, spec=with_containers(pod.spec, _with_requests))
         key = f"{metadata.namespace}/{metadata.name}"
-        held = self.snapshot.pods.setdefault(key, pod)
-        if held is not pod and held != pod and self._supersedes(metadata, held.metadata, f"Pod {key}"):
+        stored = self.snapshot.pods.setdefault(key, pod)
+        if stored is not pod and stored != pod and self._supersedes(metadata, stored.metadata, f"Pod {key}"):
             self.snapshot.pods[key] = pod
 
     def add_workload(self, workload: Workload) -> None:
         metadata = self._completed(workload.metadata)
         workload = replace(workload, metadata=metadata)
         key = describe(workload.kind, metadata.namespace, metadata.name)
-        held = self._workloads.get(key)
-        if held is None or (held != workload and self._supersedes(metadata, held.metadata, key)):
+        stored = self._workloads.get(key)
+        if stored is None or (stored != workload and self._supersedes(metadata, stored.metadata, key)):
             self._workloads[key] = workload
 
     def add_document(self, kind: str, metadata: Metadata, plain: dict[str, Any], file: str) -> None:
@@ -98,9 +100,11 @@ class SnapshotBuilder:
         names = {"name": metadata.name} | ({"namespace": metadata.namespace} if metadata.namespace else {})
         plain = plain | {"kind": kind, "metadata": plain["metadata"] | names}
         key = describe(kind, metadata.namespace, metadata.name)
-        held = self._documents.get(key)
-        if held is None or (held.document.plain != plain and self._supersedes(metadata, held.metadata, key)):
-            self._documents[key] = _Held(metadata, Document(kind, plain, file))
+        stored = self._documents.get(key)
+        if stored is None or (
+            stored.document.plain != plain and self._supersedes(metadata, stored.metadata, key)
+        ):
+            self._documents[key] = _Stored(metadata, Document(kind, plain, file))
 
     def mark_listed(self, kind: Kind) -> None:
         """Record that the input covers the kind, so that an absent object is known not to exist."""
@@ -122,8 +126,8 @@ class SnapshotBuilder:
     def finish(self) -> Snapshot:
         snapshot = self.snapshot
         snapshot.workloads = self.workloads
-        for held in self._documents.values():
-            snapshot.documents.setdefault(held.document.kind, []).append(held.document)
+        for stored in self._documents.values():
+            snapshot.documents.setdefault(stored.document.kind, []).append(stored.document)
         if self._conflicts:
             snapshot.warnings.append(
                 f"The input has differing copies of {name_some(self._conflicts)}. "
@@ -149,7 +153,7 @@ class SnapshotBuilder:
         return metadata
 
     def _supersedes(self, later: Metadata, earlier: Metadata, subject: str) -> bool:
-        """The higher resourceVersion wins, so a dumped object also beats its manifest; then the later."""
+        """The higher resourceVersion wins, so a dumped object beats its manifest. On a tie the later wins."""
         later_version, earlier_version = _version(later), _version(earlier)
         if later_version == earlier_version or not (later_version and earlier_version):
             self._conflicts.append(subject)

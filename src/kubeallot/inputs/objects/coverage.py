@@ -19,14 +19,14 @@ def note_hidden_pods(snapshot: Snapshot) -> None:
     if len(namespaces) == 1:
         snapshot.assumptions.append(
             f"The input has pods of namespace {namespaces.pop()} only, so no other namespace is taken to "
-            "use room on the nodes. `kubectl get nodes,pods -A -o json` lists them all."
+            "have pods on the nodes. `kubectl get nodes,pods -A -o json` lists them all."
         )
     elif not snapshot.pods and any(node.metadata.resource_version for node in snapshot.nodes.values()):
         snapshot.assumptions.append("The input has no pods, so the nodes are taken to be empty.")
 
 
 def compare_with_checkpoints(snapshot: Snapshot) -> set[str]:
-    """Gives the nodes that have a record of every pod."""
+    """Note the pods that checkpoints record and the input lacks. Return the nodes that have such a record."""
     recorded = {
         name: state.pods.keys()
         for name, files in snapshot.node_files.items()
@@ -38,7 +38,7 @@ def compare_with_checkpoints(snapshot: Snapshot) -> set[str]:
         if missing := sum(uid not in known for uid in uids):
             assumption = (
                 f"The checkpoint of node {name} records {missing} pod{'s' * (missing > 1)} that the input "
-                "lacks, taken to be deleted. If the input covers only some namespaces, there is less room."
+                "lacks, taken to be deleted. If the input covers only some namespaces, less is free."
             )
             snapshot.node_files[name] = snapshot.node_files[name].assuming(assumption)
     return set(recorded)

@@ -1,8 +1,8 @@
 """Reads API objects from text, decoding JSON straight into the typed objects.
 
 A list is first cut into its items without decoding them. An item that does not decode as it stands,
-such as one with a null, takes the slower way through plain values, which also words any error.
-So does a manifest, whose spelling is checked there.
+such as one with a null, is read through plain values instead, which is slower and gives the error
+messages. So is a manifest, since its spelling is checked there.
 """
 
 import mmap
@@ -16,7 +16,12 @@ from kubeallot.api.codec import decode_quantity
 from kubeallot.api.errors import InputError
 from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
-from kubeallot.inputs.formats.documents import check_depth, looks_like_json, parse_documents, without_chatter
+from kubeallot.inputs.formats.documents import (
+    check_depth,
+    looks_like_json,
+    parse_documents,
+    without_kubectl_messages,
+)
 from kubeallot.inputs.formats.text import Buffer, Progress, as_utf8, display_name, map_json, read_bytes
 from kubeallot.inputs.objects.builder import SnapshotBuilder
 from kubeallot.inputs.objects.plain import add_controller, add_plain, is_manifest
@@ -64,7 +69,7 @@ def add_file(builder: SnapshotBuilder, path: str, progress: Progress | None = No
 def add_text(builder: SnapshotBuilder, data: bytes, file: str, progress: Progress | None = None) -> None:
     if looks_like_json(data) and _add_json(builder, data, file, progress):
         return
-    quiet, failures = without_chatter(data)
+    quiet, failures = without_kubectl_messages(data)
     if len(quiet) == len(data) or not (looks_like_json(quiet) and _add_json(builder, quiet, file, progress)):
         add_plain(builder, parse_documents(data, file, progress), file)
     for failure in failures:
@@ -72,7 +77,7 @@ def add_text(builder: SnapshotBuilder, data: bytes, file: str, progress: Progres
 
 
 def _add_json(builder: SnapshotBuilder, data: Buffer, file: str, progress: Progress | None) -> bool:
-    """False, with nothing added, unless this is clean JSON: objects or lists, one after another."""
+    """Return False and add nothing, unless the data is clean JSON objects or lists, one after another."""
     try:
         lists = [_List("List", items=v) if isinstance(v, list) else v for v in _LISTS.decode_lines(data)]
         if not all(each.kind.endswith("List") and each.items for each in lists):

@@ -29,20 +29,20 @@ def read_snapshot(
     with_node_folders: bool = True,
     objects: Sequence[object] = (),
 ) -> Snapshot:
-    """Also reads a manifest. `namespace` is for objects that state none.
+    """Read a dump, a saved snapshot or a manifest. `namespace` is for objects that state none.
 
     Each of `node_files` is `[NODE|LABEL=VALUE:]FOLDER`. `progress` is called with the bytes of the
     files that are done, and their total. `objects` are already in memory, and are added after the files.
     """
     builder = SnapshotBuilder(namespace)
     files = {path: object_files(path) for path in paths}
-    tally = _Tally([file for listed in files.values() for file in listed], progress)
+    overall = _OverallProgress([file for listed in files.values() for file in listed], progress)
     node_folders = [each for path in paths if with_node_folders for each in _node_folders(path).items()]
     with collector_paused():
         for path, listed in files.items():
             before = builder.count
             for file in listed:
-                tally.read(builder, file)
+                overall.read(builder, file)
             if builder.count == before and not _node_folders(path):
                 raise _nothing_in(path)
         add_plain(builder, plain_objects(objects), IN_MEMORY)
@@ -70,13 +70,13 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             if not gc.get_freeze_count():
-                # This makes the new objects old, which spares them the two collections of their youth.
+                # This moves the new objects to the oldest generation, which saves two collections of them.
                 gc.freeze()
                 gc.unfreeze()
             gc.enable()
 
 
-class _Tally:
+class _OverallProgress:
     """Turns progress within each file into progress over all of them."""
 
     def __init__(self, files: list[str], progress: Progress | None) -> None:

@@ -31,7 +31,7 @@ def snapshot_files(snapshot: Snapshot) -> dict[str, bytes]:
             files[f"{NODES_FOLDER}/{name}/{CONFIGZ}"] = indented({"kubeletconfig": known.config})
         if known.memory_usage and not known.usage_is_lower_bound:
             files[f"{NODES_FOLDER}/{name}/{SUMMARY}"] = indented(_summary(known))
-    # An object a line is compact, and still suits grep and diff.
+    # One object on each line is compact, and still suits grep and diff.
     items = b",\n".join(map(to_json, _objects(snapshot)))
     return files | {OBJECTS: b'{"apiVersion":"v1","kind":"List","items":[\n' + items + b"\n]}\n"}
 
@@ -51,7 +51,7 @@ def save(files: Mapping[str, bytes], folder: str, beside: Collection[str] = ()) 
     check_unused(folder, beside)
     target = Path(folder).absolute()
     exists = target.exists()
-    # Readers pass over a hidden name, should a kill leave this one behind.
+    # The name is hidden, so readers ignore the folder if a killed run leaves it behind.
     staged = (target if exists else target.parent) / f".partial-{secrets.token_hex(4)}"
     try:
         for name, data in files.items():
@@ -75,7 +75,7 @@ def _write(path: Path, data: bytes) -> None:
 
 
 def _move_into(target: Path, staged: Path, names: list[str]) -> None:
-    """In the order given, so that the objects of a snapshot arrive last."""
+    """Move the files in the order given, so that the objects of a snapshot arrive last."""
     moved = []
     try:
         for name in names:
