@@ -67,10 +67,10 @@ def test_a_state_survives_the_format_of_every_release(kind, release):
         (CpuState("none"), Format.BASIC, 1353318690),
         (CpuState("none", span(1, 3), {"pod": pins((4, 6), (1, 3))}), Format.BASIC, 3610638499),
         (CpuState("none", span(1, 3), {"pod": pins((4, 6), (1, 3))}), Format.EXTENDED, 3610638499),
-        (POD_CPUS, Format.POD_LEVEL_PINS, 766259872),
+        (POD_CPUS, Format.POD_LEVEL_ASSIGNMENTS, 766259872),
         (MEMORY, Format.BASIC, 4215593881),
         (MEMORY, Format.EXTENDED, 4215593881),
-        (replace(MEMORY, pod_assignments={"pod": BLOCKS}), Format.POD_LEVEL_PINS, 1278640530),
+        (replace(MEMORY, pod_assignments={"pod": BLOCKS}), Format.POD_LEVEL_ASSIGNMENTS, 1278640530),
         (DeviceState((GPU,), {"example.com/gpu": ("gpu0", "gpu1")}), Format.BASIC, 99619737),
     ],
 )

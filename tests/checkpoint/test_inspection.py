@@ -122,4 +122,4 @@ def test_each_release_reads_its_own_part_of_an_extended_file():
 )
 def test_the_format_for_pod_level_pins(version, gate, flaws):
     release = Release.of(version, {"PodLevelResourceManagers": gate})
-    assert list(inspect(encode_as(CPUS, Format.POD_LEVEL_PINS), CpuState, release).flaws) == flaws
+    assert list(inspect(encode_as(CPUS, Format.POD_LEVEL_ASSIGNMENTS), CpuState, release).flaws) == flaws

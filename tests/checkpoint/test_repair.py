@@ -351,7 +351,7 @@ def test_pod_level_pins_are_sound_with_their_gate_and_lost_on_a_downgrade(node):
     node.config["featureGates"] = {"PodLevelResourceManagers": True}
     node.forge(
         CpuState,
-        Format.POD_LEVEL_PINS,
+        Format.POD_LEVEL_ASSIGNMENTS,
         shared_cpus=parse_cpus("0-1,8-9,13-15"),
         assignments=sound(CpuState).assignments | {"whole": pins("5")},
         pod_assignments={"whole": parse_cpus("5-7")},

@@ -42,8 +42,8 @@ def _back_up(path: Path, data: bytes) -> Path:
 
 @contextmanager
 def _staged(data: bytes, original: Path) -> Iterator[str]:
-    """A file on disk with this content, beside `original` and with its owner and mode."""
-    # The kubelet takes a name with a leading dot for a leftover, and passes over it.
+    """Yield the name of a temporary file with this content, beside `original` and with its owner and mode."""
+    # The kubelet ignores a file whose name starts with a dot.
     descriptor, name = tempfile.mkstemp(prefix=f".{original.name}.", dir=original.parent)
     try:
         with open(descriptor, "wb") as file:

@@ -64,7 +64,7 @@ class CpuContent(msgspec.Struct, rename="camel", omit_defaults=True):
 
     def printout(self, file_format: Format) -> str:
         entries = f"(map[string]map[string]string){print_map(self.entries, print_map)}"
-        if file_format is Format.POD_LEVEL_PINS:
+        if file_format is Format.POD_LEVEL_ASSIGNMENTS:
             entries += f" PodEntries:(state.PodCPUAssignments){print_map(self.pod_entries, _print_pod_entry)}"
         return _printout(self.policy_name, self.default_cpu_set, entries)
 

@@ -72,7 +72,7 @@ def format_written(kind: type[State], release: Release) -> Format:
     if kind in (CpuState, MemoryState):
         if release.has(Behaviour.CHECKPOINT_EMBEDS_DATA):
             return Format.EXTENDED
-        return Format.POD_LEVEL_PINS if release.enabled(Gate.POD_LEVEL_MANAGERS) else Format.BASIC
+        return Format.POD_LEVEL_ASSIGNMENTS if release.enabled(Gate.POD_LEVEL_MANAGERS) else Format.BASIC
     if kind is DeviceState or not release.has(Behaviour.CHECKPOINT_HAS_POD_LEVEL):
         return Format.BASIC
     return (
@@ -81,13 +81,13 @@ def format_written(kind: type[State], release: Release) -> Format:
 
 
 def simplest_format(state: State) -> Format:
-    """The earliest that holds all of the state. Later releases load it too."""
+    """Return the earliest format that can hold all of the state. Later releases load it too."""
     return next(each for each in Format if _survives(state, each))
 
 
 def _survives(state: State, file_format: Format) -> bool:
     is_manager = isinstance(state, CpuState | MemoryState)
-    if file_format is (Format.POD_LEVEL_RECORDS if is_manager else Format.POD_LEVEL_PINS):
+    if file_format is (Format.POD_LEVEL_RECORDS if is_manager else Format.POD_LEVEL_ASSIGNMENTS):
         return False
     return file_format is Format.EXTENDED or decode_state(encode_as(state, file_format), type(state)) == state
 

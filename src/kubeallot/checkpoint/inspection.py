@@ -38,7 +38,7 @@ class Flaw(StrEnum):
 class Inspection(msgspec.Struct, frozen=True):
     # The content, or as much of it as is whole.
     state: State
-    # Each flaw with its particulars. The kubelet cannot load a file that has any.
+    # Each flaw, with a sentence on its details. The kubelet cannot load a file that has any.
     flaws: dict[Flaw, str] = {}
     # None unless all of the content was read.
     reading: Reading[State] | None = None
@@ -109,7 +109,7 @@ def _parse(text: str, flaws: dict[Flaw, str]) -> dict[str, Any] | None:
 
 
 def _closed(text: str) -> dict[str, Any] | None:
-    """The object of a file that broke off in its checksum, which comes after all of the content."""
+    """Return the object of a file that ends within its checksum, which comes after all of the content."""
     last = _LAST_MEMBER.search(text)
     for candidate in (text, text[: last.start()]) if last else ():
         with suppress(InputError):
@@ -129,14 +129,18 @@ def _flaws_of(reading: Reading[State], known: dict[Flaw, str], release: Release 
         flaws[Flaw.WRONG_CHECKSUM] = (
             f"its checksum is {reading.stored_checksum}, but the content's is {reading.right_checksum}"
         )
-    is_pod_level = reading.format is Format.POD_LEVEL_PINS
+    is_pod_level = reading.format is Format.POD_LEVEL_ASSIGNMENTS
     if is_pod_level and release and format_written(type(reading.state), release) is Format.BASIC:
-        flaws[Flaw.NEWER_FORMAT] = f"it has the format for pod-level pins, which this {release} cannot load"
+        flaws[Flaw.NEWER_FORMAT] = (
+            f"it has the format for pod-level assignments, which this {release} cannot load"
+        )
     return flaws
 
 
 def _spare_copy(text: str, kind: type[State]) -> Reading[State] | None:
-    """The basic file at the start of an extended one, unless the rest shows that it holds more."""
+    """Return the basic-format copy at the start of an extended file, unless the rest shows that it holds
+    more.
+    """
     start, extension, rest = text.partition(',"data":')
     if extension and kind in (CpuState, MemoryState) and not re.search("podEntries|baselines", rest):
         with suppress(InputError):

@@ -15,7 +15,7 @@ from kubeallot.checkpoint.wire import Format, Reading, Unsigned, convert, go_jso
 
 M_co = TypeVar("M_co", bound=CpuState | MemoryState, covariant=True)
 
-# Each with the value that Go gives it when it is left out.
+# The fields of a file, each with the value that Go gives it when it is left out.
 WHOLE_FIELDS: dict[str, Any] = {"policyName": "", "defaultCpuSet": "", "machineState": {}}
 FIELDS_BY_POD = ("entries", "podEntries", "baselines")
 _EXTENSION = ("data", "dataChecksum")
@@ -28,7 +28,7 @@ class Content(Protocol[M_co]):
     def state(self) -> M_co: ...
 
     def cut_to(self, file_format: Format) -> Self:
-        """Without the fields that this format lacks."""
+        """Return the content without the fields that this format lacks."""
 
     def printout(self, file_format: Format) -> str: ...
 
@@ -55,9 +55,9 @@ def read_manager(plain: dict[str, Any], shape: type[Content[M_co]]) -> Reading[M
         return Reading(state, Format.EXTENDED, frame.data_checksum, checksum_of_text(frame.data))
     content = convert(WHOLE_FIELDS | plain, shape)
     # Without pod-level entries the two formats look alike, and only the checksum tells them apart.
-    pod_level = checksum_of(content.printout(Format.POD_LEVEL_PINS))
+    pod_level = checksum_of(content.printout(Format.POD_LEVEL_ASSIGNMENTS))
     if "podEntries" in plain or frame.checksum == pod_level:
-        return Reading(content.state(), Format.POD_LEVEL_PINS, frame.checksum, pod_level)
+        return Reading(content.state(), Format.POD_LEVEL_ASSIGNMENTS, frame.checksum, pod_level)
     return Reading(content.state(), Format.BASIC, frame.checksum, checksum_of(content.printout(Format.BASIC)))
 
 

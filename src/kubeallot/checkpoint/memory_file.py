@@ -111,7 +111,7 @@ class MemoryContent(msgspec.Struct, rename="camel", omit_defaults=True):
 
     def printout(self, file_format: Format) -> str:
         entries = print_map(self.entries, lambda containers: print_map(containers, print_list))
-        if file_format is Format.POD_LEVEL_PINS:
+        if file_format is Format.POD_LEVEL_ASSIGNMENTS:
             entries += f" PodEntries:(state.PodMemoryAssignments){print_map(self.pod_entries)}"
         return (
             f"(*state.MemoryManagerCheckpoint){{PolicyName:(string){self.policy_name} "

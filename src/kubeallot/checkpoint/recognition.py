@@ -13,7 +13,7 @@ from kubeallot.checkpoint.states import (
     State,
 )
 
-# What held the allocated records before 1.33. Later kubelets ignore it.
+# This file held the allocated records before 1.33. Later kubelets ignore it.
 OLDER_FILE_NAME = "pod_status_manager_state"
 RECORD_KINDS: tuple[type[State], ...] = (AllocatedState, ActuatedState)
 
@@ -40,7 +40,7 @@ def base_name(kind: type[State]) -> str:
 
 
 def text_of(data: bytes) -> str:
-    """Also of a file that an editor saved as UTF-16 or with a byte-order mark."""
+    """Decode a file, also if an editor saved it as UTF-16 or with a byte-order mark."""
     return data.decode(json.detect_encoding(data) if has_byte_order_mark(data) else "utf-8", errors="replace")
 
 
@@ -49,7 +49,7 @@ def has_byte_order_mark(data: bytes) -> bool:
 
 
 def kinds_by_content(data: bytes) -> tuple[type[State], ...]:
-    """None, one, or the two kinds of records, which look alike."""
+    """Return the kinds of state that the content could be. The allocated and actuated files look alike."""
     text = text_of(data)
     return next((kinds for mark, kinds in _MARKS if mark.search(text)), ())
 

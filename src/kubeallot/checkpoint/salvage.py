@@ -28,7 +28,7 @@ def salvage(text: str, kind: type[State]) -> State:
 
     A policy that is lost is the empty string. Where the file has two copies, the later one wins.
     """
-    # That lays open the JSON within `data`. No name or amount has a quote of its own.
+    # Unescaping quotes exposes the JSON within `data`. No name or amount has a quote of its own.
     text = text.replace('\\"', '"')
     if issubclass(kind, AllocatedState | ActuatedState):
         return kind(records_in({"entries": dict(_record_entries(text))}))
@@ -54,7 +54,7 @@ def value_at(text: str, start: int) -> tuple[Any, int] | None:
 
 
 def _members(text: str, start: int) -> Plain:
-    """Those of the object that starts here, as far as they are whole."""
+    """Return the members of the object that starts here, as far as they are whole."""
     members: Plain = {}
     if not text.startswith("{", start):
         return members

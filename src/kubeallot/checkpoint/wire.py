@@ -25,12 +25,12 @@ class Format(StrEnum):
 
     BASIC = "1.33"
     POD_LEVEL_RECORDS = "1.35"
-    POD_LEVEL_PINS = "1.36"
+    POD_LEVEL_ASSIGNMENTS = "1.36"
     EXTENDED = "1.37"
 
 
 class OlderFormatError(InputError):
-    """A sound file, for all that is known, from a kubelet older than the formats read here."""
+    """The file seems undamaged, but comes from a kubelet older than the formats that are read here."""
 
     def __init__(self, which: str) -> None:
         super().__init__(f"this is {which}, a format older than Kubernetes {Format.BASIC}")

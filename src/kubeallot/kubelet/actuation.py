@@ -51,7 +51,7 @@ class Actuator:
         self._manager.set_actuated(pod.uid, container.name, target(pod, container, self._release))
 
     def resize(self, pod: Pod, plan: ResizePlan) -> None:
-        """Memory, then CPU. The first RuntimeFailure ends the attempt, and nothing is undone."""
+        """Resize memory, then CPU. The first RuntimeFailure ends the attempt, and nothing is undone."""
         wanted = self.pod_cgroup(pod)
         whole_pod = bool(plan.restarts) or plan.pod_level_changed
         if MEMORY in plan.updates or whole_pod:
@@ -93,7 +93,7 @@ class Actuator:
             ) from failure
 
     def _update_container(self, pod: Pod, container: Container, resource: str) -> None:
-        """The call carries the other resource as last applied, and all four values in whole units."""
+        """Update one resource. The call also carries the other as it was last actuated, in whole units."""
         new, old = target(pod, container, self._release), self._actuated(pod, container)
         cpu_limit, cpu_request = size_of(new if resource == CPU else old, CPU)
         memory_limit, memory_request = size_of(new if resource == MEMORY else old, MEMORY)

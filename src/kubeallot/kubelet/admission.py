@@ -35,7 +35,8 @@ class Candidate(msgspec.Struct):
     is_resize: bool
     # Read this as `node_info`. The field keeps the name under which it was released.
     ledger: NodeInfo
-    # The pods whose pins must be kept. It holds every UID until the pod sources are ready.
+    # The pods whose CPU, memory and device assignments must be kept. It holds every UID until the pod sources
+    # are ready.
     active_uids: Collection[str]
     # A handler may add to these. They take effect even if a later handler refuses.
     events: list[Event] = []

@@ -43,7 +43,7 @@ class AllocationState:
         # Every known pod as the API server has it, ended ones too.
         self.desired: dict[str, Pod] = {}
         self.records = Records(AllocatedState, store)
-        # The active pods: a subset of `desired`, each at its recorded size.
+        # The active pods, each at its allocated size. All of them are in `desired` too.
         self.node_info = NodeInfo(release)
         # Why a pod was rejected or preempted.
         self.rejections: dict[str, Refusal] = {}
@@ -58,7 +58,7 @@ class AllocationState:
         return overlay(desired, record, records_pod_level=self._records_pod_level)
 
     def admit(self, desired: Pod) -> Refusal | None:
-        """At its recorded size, if it has one. Mirror, ended and terminating pods are not judged."""
+        """Admit a pod, at its recorded size if it has one. Mirror, ended and terminating pods skip this."""
         uid = desired.uid
         self.desired[uid] = desired
         if desired.is_mirror or desired.has_ended:
@@ -77,7 +77,7 @@ class AllocationState:
         return None
 
     def recount(self, allocated: Pod) -> bool:
-        """Say whether the pod's CPU or memory footprint fell."""
+        """Count the pod anew after an update, and return whether its CPU or memory requests fell."""
         uid = allocated.metadata.uid
         if uid not in self.node_info or (uid in self.records.by_uid and self.node_info.refresh(allocated)):
             return False
@@ -92,14 +92,17 @@ class AllocationState:
             kept.pop(uid, None)
 
     def resume(self, desired: Pod) -> Pod:
-        """Count a pod that is admitted already, and return it as allocated. Status makes up for a record."""
+        """Count a pod that was admitted earlier, and return it at its allocated size.
+
+        If the pod has no record, one is worked out from its status.
+        """
         records, uid = self.records.by_uid, desired.metadata.uid
         if self._keeps_records and uid not in records:
             if not self._counts_unadmitted and awaits_admission(desired):
                 records[uid] = record_of(desired, self.release)
                 return desired
             if not (desired.status.is_resizing or is_ahead_of_kubelet(desired)) and status_agrees(desired):
-                # As nearly always, there is no earlier size to work out.
+                # This is the usual case: no resize is under way, so the spec is the allocation.
                 records[uid] = record_of(desired, self.release)
                 self.node_info.put(desired, is_settled=True)
                 return desired
@@ -112,7 +115,7 @@ class AllocationState:
         return allocated
 
     def judge(self, pod: Pod, *, is_resize: bool) -> Refusal | None:
-        """The handlers' answer, with its effects: victims of preemption leave at once."""
+        """Ask the admit handlers, record their events, and stop the pods that they preempt."""
         refusal, candidate = self.ask_handlers(pod, is_resize=is_resize)
         for event in candidate.events:
             self.announce(event)
@@ -144,7 +147,7 @@ class AllocationState:
             self.save(self.records)
 
     def record_resize(self, desired: Pod) -> bool:
-        """All or nothing: a size that a restart would forget must not be actuated."""
+        """Record the resize, unless the write fails. A size that a restart would forget is not actuated."""
         uid = desired.metadata.uid
         old = self.records.by_uid[uid]
         self.records.by_uid[uid] = record_of(desired, self.release)

@@ -45,18 +45,21 @@ class ResizeConditions:
         return uid in self._pending and self._pending[uid].condition.reason == DEFERRED
 
     def is_judged(self, pod: Pod) -> bool:
-        """Whether it has a pending condition that speaks of this very generation."""
+        """Return whether the pod's PodResizePending condition was set for its current generation."""
         pending = self._pending.get(pod.uid)
         return pending is not None and not 0 < pending.condition.observed_generation < pod.metadata.generation
 
-    def awaits_pass(self, pod: Pod, *, differs: bool) -> bool:
-        """Whether a running kubelet has it in its queue. `differs` is whether desired and allocated do."""
+    def is_queued(self, pod: Pod, *, differs: bool) -> bool:
+        """Return whether a running kubelet would have this pod in its queue of pending resizes.
+
+        `differs` says whether the pod's desired and allocated resources differ.
+        """
         if self.is_judged(pod):
             return differs and self.is_deferred(pod.uid)
         return differs or pod.uid in self._pending
 
     def set_pending(self, pod: Pod, reason: str, message: str) -> bool:
-        """Say whether it is news: a new condition, reason or generation, but not a new message."""
+        """Set PodResizePending, and return whether it is new or has a new reason or generation."""
         old = self._pending.get(pod.uid)
         generation = self._tracked(pod.metadata.generation)
         # Keeping the time keeps a Deferred pod's place in the queue when its target changes.
@@ -77,7 +80,10 @@ class ResizeConditions:
         self._pending[pod.uid] = _Pending(condition, since, series)
 
     def clear_pending(self, pod: Pod, resolution: str) -> bool:
-        """`resolution` is accepted, reverted or terminated. Say whether there was a condition."""
+        """Clear PodResizePending, and return whether it was set.
+
+        `resolution` is the metric's label: accepted, reverted or terminated.
+        """
         old = self._pending.pop(pod.metadata.uid, None)
         if old is None:
             return False
@@ -88,7 +94,10 @@ class ResizeConditions:
         return True
 
     def set_in_progress(self, uid: str, generation: int, error: str = "") -> Condition | None:
-        """Return the condition if this changed it. One that exists keeps its generation, and its error."""
+        """Set PodResizeInProgress, and return it if it changed.
+
+        An existing condition keeps its generation, and keeps its error unless a new one is given.
+        """
         old = self._in_progress.get(uid)
         if old and error in ("", old.message):
             return None
@@ -107,7 +116,10 @@ class ResizeConditions:
         return old
 
     def restore(self, pod: Pod, *, keep_time: bool) -> None:
-        """Take the conditions from API status. A restarted kubelet dates them now, losing their order."""
+        """Take the conditions from the pod's status.
+
+        A restarted kubelet does not keep their time, so its pending resizes lose their order.
+        """
         for found in pod.status.conditions:
             if found.type == RESIZE_PENDING:
                 time = parse_time(found.last_transition_time) if keep_time else self._now()

@@ -9,7 +9,7 @@ BURST = 25
 _REFILL_SECONDS = 300
 _SIMILAR_BEFORE_COMBINING = 10
 _SIMILAR_SECONDS = 600
-# Pulled, Created and Started.
+# A container's start records three events: Pulled, Created and Started.
 _EVENTS_OF_A_START = 3
 
 
@@ -21,7 +21,7 @@ class _Similar(msgspec.Struct):
 
 
 class EventClient:
-    """It lives as long as its kubelet."""
+    """Models client-go's event correlator. Its state is lost when the kubelet restarts."""
 
     def __init__(self) -> None:
         # By pod UID and event type: what is left of the burst, and when that was so.
@@ -56,7 +56,7 @@ class EventClient:
         similar.last_seen = now
         if len(similar.messages) < _SIMILAR_BEFORE_COMBINING:
             return False
-        # Upstream forgets any one of them.
+        # Upstream forgets an arbitrary message here, and this forgets the oldest.
         del similar.messages[0]
         return True
 

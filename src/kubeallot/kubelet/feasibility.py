@@ -72,7 +72,7 @@ class Feasibility:
         )
 
     def objection(self, desired: Pod, allocated: Pod) -> Refusal | None:
-        """Why this resize can never be done here. Its `cause` figure is a Cause."""
+        """Return why this resize is Infeasible, if it is. The `cause` figure is an InfeasibleCause."""
         if cause := self._unsupported(desired, allocated):
             return Refusal(INFEASIBLE, _MESSAGES[cause], {"cause": cause})
         if self._release.has(Behaviour.KUBELET_CHECKS_CAPACITY):
@@ -117,10 +117,11 @@ class Feasibility:
 
     @cached_property
     def ceiling(self) -> NodeUnits:
-        """The capacity check's bound, which is above allocatable by what only allocatable takes off.
+        """The largest request that is not Infeasible.
 
-        It is measured from the node's own allocatable, so that it holds even where reservations
-        were given as flags, or the configuration is not known.
+        It is above allocatable, since huge pages and eviction thresholds are not taken off. It is worked
+        out from the node's reported allocatable, so that it holds even if reservations were given as flags
+        or the configuration is unknown.
         """
         capacity = {**self._node.status.allocatable, **self._node.status.capacity}
         whole = node_units(amounts(capacity))

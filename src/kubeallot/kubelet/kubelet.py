@@ -24,10 +24,11 @@ if TYPE_CHECKING:
 
 
 class Kubelet:
-    """Its driver passes on what the API server says, then calls `work`, and again at `next_wake`.
+    """A kubelet that its caller drives, from one thread.
 
-    Decisions are made in those calls; only `work` touches containers. One thread drives it.
-    A pod with a deletion timestamp is stopped; deleting it once it has ended is the driver's part.
+    Pass on what the API server reports, call `work`, and call it again at `next_wake`. Admission and
+    resizes are decided as pods are passed in, but only `work` starts or changes containers. A pod with a
+    deletion timestamp is stopped. Deleting it once it has ended is left to the caller.
     """
 
     def __init__(
@@ -45,7 +46,7 @@ class Kubelet:
     ) -> None:
         self._hooks = hooks or Hooks()
         self._runtime = runtime
-        # UIDs in the order asked for; a dict keeps them unique.
+        # The UIDs of the pods to sync now, in the order of the requests. A dict keeps them unique.
         self._due: dict[str, None] = {}
         self._later: dict[str, float] = {}
         self.manager = AllocationManager(
@@ -62,7 +63,7 @@ class Kubelet:
         self._cpusets = CpusetReconciler(self.manager, runtime, self._hooks)
 
     def add_pods(self, pods: Iterable[Pod]) -> None:
-        """New pods, or after a restart all of them in one batch."""
+        """Admit new pods. After a restart, pass all of the node's pods in one batch."""
         self.manager.add_pods(pods)
 
     def resume_pods(self, pods: Iterable[Pod]) -> None:
@@ -70,7 +71,7 @@ class Kubelet:
         self._sync.resume(self.manager.resume_pods(pods))
 
     def resume_resized(self, pod: Pod) -> bool:
-        """As the manager's, for a pod that has not been synced since it was resumed."""
+        """Like the manager's `resume_resized`, for a pod that has not been synced since it was resumed."""
         is_taken = self.manager.resume_resized(pod)
         if is_taken:
             self._sync.resume([pod])
@@ -100,7 +101,7 @@ class Kubelet:
         self.manager.remove_orphans()
 
     def request_sync(self, uid: str) -> None:
-        """Also for the driver, when the runtime's containers have changed."""
+        """Have the next `work` sync this pod. Call it when the runtime's containers have changed."""
         self._due[uid] = None
         self._hooks.request_sync(uid)
 

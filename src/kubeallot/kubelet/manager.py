@@ -80,7 +80,7 @@ class AllocationManager:
         self._resizer = Resizer(self._pods, feasibility, self._conditions, self.metrics, hooks.now)
 
     def add_handler(self, handler: AdmitHandler) -> None:
-        """It runs after the kubelet's own, for new pods and for resizes."""
+        """Add an admit handler. It runs after the kubelet's own, for new pods and for resizes."""
         with self._guard:
             self._pods.handlers.append(handler)
 
@@ -90,7 +90,10 @@ class AllocationManager:
             self._resizer.feasibility = Feasibility(node, self.config, self.release)
 
     def mark_sources_ready(self) -> None:
-        """All pods have been seen: from now on, resizes are decided and unknown pods' pins are stale."""
+        """Declare that all pods have been added.
+
+        Only then are resizes decided and stale assignments freed.
+        """
         with self._guard:
             self._pods.sources_ready = True
 
@@ -116,9 +119,10 @@ class AllocationManager:
             return refusals
 
     def resume_pods(self, pods: Iterable[Pod]) -> list[Pod]:
-        """Carry on where a running kubelet stands: no admission and no pass. It returns the allocated pods.
+        """Take over the pods of a running kubelet, and return them at their allocated sizes.
 
-        A pod with no record gets one from its status, and a mirror pod stands for its static pod.
+        Nothing is admitted and no resize is retried. A pod that has no record gets one from its status. A
+        mirror pod stands for its static pod.
         """
         with self._guard:
             resumed, waiting = [], []
@@ -130,7 +134,7 @@ class AllocationManager:
                 resumed.append(allocated)
                 if allocated is not desired or desired.status.is_resizing:
                     self._conditions.restore(desired, keep_time=True)
-                    if self._conditions.awaits_pass(desired, differs=allocated is not desired):
+                    if self._conditions.is_queued(desired, differs=allocated is not desired):
                         waiting.append(desired.uid)
             self._resizer.push(*waiting)
             if self._managers:
@@ -138,9 +142,9 @@ class AllocationManager:
             return resumed
 
     def resume_resized(self, pod: Pod) -> bool:
-        """Take a known pod at a size that its status shows in force. Say whether that could be done.
+        """Record a resize that the pod's status shows as complete, and return whether that was possible.
 
-        It cannot unless a pass would accept that size, and touch no other pod in doing so.
+        It is possible only if the kubelet would accept the resize now without affecting any other pod.
         """
         with self._guard:
             if self._resizer.queue or self._managers or pod.is_critical or self.preview(pod):
@@ -179,7 +183,7 @@ class AllocationManager:
         return self.metrics.count_requested_changes(old, new) or old.spec.resources != new.spec.resources
 
     def end_pod(self, uid: str) -> None:
-        """Its containers have stopped for good. That frees its room, but starts no pass."""
+        """Stop counting a pod whose containers have ended for good. This does not retry pending resizes."""
         with self._guard:
             self._pods.node_info.drop(uid)
             if self._managers:
@@ -198,37 +202,37 @@ class AllocationManager:
             self._resizer.retry(Trigger.PODS_REMOVED)
 
     def remove_orphans(self, remaining: Collection[str] | None = None) -> None:
-        """Drop the records of all but these pods, by default the known ones, once the sources are ready."""
+        """Once the sources are ready, drop the records of all pods but these, or else the known ones."""
         with self._guard:
             if self._pods.sources_ready:
                 for records in (self._pods.records, self._actuated):
                     records.keep_only(self._pods.desired if remaining is None else remaining)
 
     def retry(self, trigger: Trigger = Trigger.PERIODIC) -> list[Pod]:
-        """Run a pass over the pending resizes, and return the pods that it accepted."""
+        """Try every pending resize, and return the pods whose resize was accepted."""
         with self._guard:
             return self._resizer.retry(trigger)
 
     @property
     def next_retry(self) -> float:
-        """When the caller's timer should call `retry`. Every pass moves it."""
+        """The time at which the caller should call `retry`. Every retry moves it."""
         return self._resizer.next_retry
 
     @property
     def pending(self) -> list[str]:
-        """The UIDs in the queue, in the order of the next pass."""
+        """The UIDs of the pending resizes, in the order in which they will be tried."""
         with self._guard:
             return list(self._resizer.queue)
 
     @property
     def unjudged(self) -> list[str]:
-        """Those of `pending` whose present spec no pass has seen."""
+        """The UIDs in `pending` whose current spec has not been tried yet."""
         with self._guard:
             queued = filter(None, map(self._pods.desired.get, self._resizer.queue))
             return [pod.uid for pod in queued if not self._conditions.is_judged(pod)]
 
     def as_allocated(self, pod: Pod) -> Pod:
-        """The pod with its allocation laid over it: the same object when nothing differs."""
+        """Return the pod at its allocated size. It is the same object if nothing differs."""
         with self._guard:
             return self._pods.allocated(pod)
 
@@ -246,7 +250,7 @@ class AllocationManager:
         return self._pods.rejections.get(uid)
 
     def preview(self, desired: Pod) -> Refusal | None:
-        """What would hold this resize back in a pass now. Nothing is allocated, and nobody preempted."""
+        """Return what would hold this resize back if it were tried now, without allocating or preempting."""
         with self._guard:
             allocated = self._pods.allocated(desired)
             if allocated is desired:
@@ -255,7 +259,7 @@ class AllocationManager:
             return objection or self._pods.ask_handlers(desired, is_resize=True)[0]
 
     def shortages(self, pod: Pod) -> list[Shortage]:
-        """Every resource that the pod, at the size in its spec, finds too little of."""
+        """Return every resource of which the node has too little free for the pod's spec."""
         with self._guard:
             return shortages(pod, self._pods.node, self._pods.node_info)
 
@@ -264,7 +268,7 @@ class AllocationManager:
             return self._conditions.of(uid)
 
     def requested_by(self, uid: str) -> NodeUnits:
-        """What the pod counts for against others; empty unless it is active."""
+        """Return the requests that the node counts for this pod. They are empty unless it is active."""
         with self._guard:
             return dict(self._pods.node_info.requested_by(uid))
 
@@ -301,7 +305,7 @@ class AllocationManager:
             self._save_actuated(uid, replace(self.actuated(uid), pod_level=resources))
 
     def resume_actuated(self, uid: str, record: PodRecord) -> None:
-        """Supply a record that the store lacked."""
+        """Set the pod's actuated record, unless the store already had one."""
         with self._guard:
             self._actuated.by_uid.setdefault(uid, record)
 
@@ -311,7 +315,7 @@ class AllocationManager:
             self._pods.save(self._actuated)
 
     def report_progress(self, allocated: Pod, *, is_done: bool, error: str = "") -> None:
-        """Take what a sync found. If the allocation has moved since, that sync speaks of the past."""
+        """Update PodResizeInProgress from a sync. It is ignored if the allocation has changed since."""
         with self._guard:
             pods, uid = self._pods, allocated.metadata.uid
             if uid not in pods.desired or pods.allocated(allocated) is not allocated:

@@ -1,4 +1,4 @@
-"""Running totals of the room that a node's active pods take."""
+"""The active pods of a node, and a running total of what they request."""
 
 from collections.abc import Callable, Iterator
 
@@ -15,7 +15,7 @@ from kubeallot.api.requests import (
     raise_to,
 )
 
-# Resource name to millicores for CPU, else to whole units: how the kubelet counts.
+# By resource name: millicores for CPU and whole units for the others, as the kubelet counts them.
 NodeUnits = dict[str, int]
 
 PODS = "pods"
@@ -26,7 +26,7 @@ def node_units(milli_amounts: Amounts) -> NodeUnits:
 
 
 def demand(pod: Pod) -> NodeUnits:
-    """What a pod asks for when it is the one being judged."""
+    """Return what the pod's spec requests. A pod that is being admitted or resized is judged by this."""
     spec = pod.spec
     if spec.init_containers or spec.resources or spec.overhead:
         return node_units(pod_requests(spec))
@@ -41,9 +41,9 @@ def demand(pod: Pod) -> NodeUnits:
 
 
 def counted_requests(allocated: Pod, release: Release) -> NodeUnits:
-    """What a pod counts for as a neighbour: the most of its allocation and of what its API status shows.
+    """Return what a pod counts for when another is judged: the most of its allocation and its status.
 
-    So the room that a shrink frees is usable only once the new status has come back.
+    What a shrink frees is therefore usable only once the new status has come back from the API server.
     """
     if status_agrees(allocated) or not release.enabled(Gate.IN_PLACE_RESIZE):
         return demand(allocated)
@@ -75,7 +75,7 @@ footprint = counted_requests
 
 
 def status_agrees(pod: Pod) -> bool:
-    """Whether its status shows only the requests of its spec: quick to see, and nearly always so."""
+    """Return whether the status shows the same requests as the spec, as it nearly always does."""
     spec, status = pod.spec, pod.status
     if spec.resources:
         return False
@@ -124,7 +124,7 @@ def _most(views: list[Amounts]) -> Amounts:
 
 
 class NodeInfo:
-    """The active pods, as allocated. `totals` is always the sum of their footprints."""
+    """The active pods at their allocated sizes. `totals` is always the sum of their counted requests."""
 
     def __init__(self, release: Release) -> None:
         self._release = release
@@ -135,7 +135,10 @@ class NodeInfo:
         return uid in self._entries
 
     def put(self, allocated: Pod, *, is_settled: bool = False) -> NodeUnits:
-        """Add or replace a pod, and return its footprint. A settled pod's status is known to agree."""
+        """Add or replace a pod, and return what it counts for.
+
+        Pass `is_settled` if its status is known to agree with its spec, which saves the comparison.
+        """
         uid = allocated.metadata.uid
         if uid in self._entries:
             self._subtract(uid)
@@ -146,7 +149,10 @@ class NodeInfo:
         return requested
 
     def refresh(self, allocated: Pod) -> bool:
-        """Take a newer pod of the same allocation, if its status too is the same. Say whether it was."""
+        """Swap in a newer copy of a pod whose allocation is unchanged, and return True.
+
+        If its status has changed, do nothing and return False, since the pod must be counted anew.
+        """
         uid = allocated.metadata.uid
         known, requested = self._entries[uid]
         if known.status != allocated.status:

@@ -34,7 +34,7 @@ _AT_ONCE = float("-inf")
 
 
 class PodSync:
-    """It sees allocated pods only."""
+    """Syncs pods at their allocated sizes. It never sees a resize that has not been accepted."""
 
     def __init__(self, manager: AllocationManager, runtime: Runtime, hooks: Hooks) -> None:
         self._manager = manager
@@ -46,9 +46,10 @@ class PodSync:
         self._backoff = StartBackoff(hooks)
         self._published: dict[str, PodStatus] = {}
         self._ended: set[str] = set()
-        # When each actuation that a slow runtime holds up began.
+        # By UID, when the resize began that is waiting for a slow runtime.
         self._attempt_began: dict[str, float] = {}
-        # Resumed pods as they stood. Most are never synced, so their containers are worked out on demand.
+        # Resumed pods that the runtime has not been told of. Most are never synced, so their containers are
+        # worked out only at their first sync.
         self._not_yet_adopted: dict[str, Pod] = {}
 
     def resume(self, allocated: Iterable[Pod]) -> None:
@@ -177,7 +178,7 @@ class PodSync:
         self._manager.metrics.observe(metrics.DURATION, (("success", success),), milliseconds)
 
     def _stop(self, pod: Pod, reports: Mapping[str, ContainerReport]) -> None:
-        """A pod that ran ends as its containers exit, even if it was preempted or refused."""
+        """Stop the pod. If it ran, its phase follows its exit codes, even if it was preempted or rejected."""
         uid = pod.uid
         for name in reports:
             self._runtime.stop_container(uid, name)

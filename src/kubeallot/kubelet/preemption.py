@@ -1,4 +1,4 @@
-"""Which pods the kubelet kills to make room for a critical one."""
+"""Which pods the kubelet kills so that a critical pod fits."""
 
 from collections.abc import Iterable
 
@@ -16,9 +16,10 @@ def victims_in(events: Iterable[Event]) -> list[Pod]:
 
 
 def choose_victims(critical: Pod, neighbours: list[Pod], missing: NodeUnits) -> tuple[list[Pod], NodeUnits]:
-    """The victims in the order of their killing; or none, and what killing every one would leave missing.
+    """Return the victims in the order in which they are killed, and what would still be missing.
 
-    A class is touched only for what all the lower ones together could not cover.
+    If killing every eligible pod is not enough, there are no victims. A QoS class is touched only for what
+    all the lower ones together could not cover.
     """
     eligible = [pod for pod in neighbours if _outranks(critical, pod)]
     if beyond_reach := _left_after(missing, eligible):
@@ -58,7 +59,10 @@ def _closest_cover(pods: list[Pod], missing: NodeUnits) -> list[Pod]:
 
 
 def _closest(pods: list[Pod], missing: NodeUnits) -> Pod:
-    """The pod that leaves the least missing, then the smallest. Among equals upstream's choice is random."""
+    """Return the pod that leaves the least missing, then the smallest.
+
+    Upstream breaks ties at random, and this breaks them by name.
+    """
 
     def rank(pod: Pod) -> tuple[float, int, int, str]:
         distance = sum((left / missing[name]) ** 2 for name, left in _left_after(missing, [pod]).items())

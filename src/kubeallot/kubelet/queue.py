@@ -37,10 +37,11 @@ def raises_requests(desired: Pod, allocated: Pod) -> bool:
 
 
 def in_retry_order(resizes: list[PendingResize]) -> list[str]:
-    """UIDs: resizes that raise nothing; then by priority, Guaranteed first, and the longest wait.
+    """Return the UIDs in the order in which their resizes are tried.
 
-    Upstream's comparison has each of the first group precede every other, so that its insertion sort
-    reverses that group each time. Full ties among the rest keep their order.
+    Resizes that raise no request come first. The others go by priority, then Guaranteed first, then by the
+    longest wait, and keep their order if they tie. Upstream's comparison ranks each resize of the first
+    group before every other, so its insertion sort reverses that group each time.
     """
     not_raising: list[PendingResize] = []
     raising: list[PendingResize] = []

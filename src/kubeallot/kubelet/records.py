@@ -11,7 +11,7 @@ from kubeallot.checkpoint.store import Store
 
 
 class Records:
-    """One checkpoint's entries. Only `save` writes: as in the kubelet, a removal waits for the next one."""
+    """The entries of one checkpoint. As in the kubelet, a removal reaches the file with the next `save`."""
 
     def __init__(self, kind: type[AllocatedState] | type[ActuatedState], store: Store) -> None:
         self._kind = kind
@@ -34,7 +34,7 @@ def resizable_containers(pod: Pod, release: Release) -> tuple[Container, ...]:
 
 
 def record_of(pod: Pod, release: Release) -> PodRecord:
-    """What accepting this pod as it stands would record."""
+    """Return the record that accepting the pod's spec would make."""
     containers = {container.name: container.resources for container in resizable_containers(pod, release)}
     pod_level = pod.spec.resources
     return PodRecord(containers, pod_level if pod_level and release.enabled(Gate.RESIZE_POD_LEVEL) else None)

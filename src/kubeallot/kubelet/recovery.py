@@ -33,7 +33,11 @@ def is_ahead_of_kubelet(pod: Pod) -> bool:
 
 
 def allocated_record(pod: Pod, release: Release) -> PodRecord:
-    """Status shows allocated requests, but not limits: those are the spec's unless a resize may wait."""
+    """Work out the pod's allocated record from its status.
+
+    Status shows allocated requests but no allocated limits, so the limits are taken from the spec unless a
+    resize may be pending.
+    """
     record = record_of(pod, release)
     pending = pod.status.condition(RESIZE_PENDING) is not None or is_ahead_of_kubelet(pod)
     for status in pod.status.all_container_statuses:
@@ -64,7 +68,7 @@ def _last_accepted(
     pod: Pod, desired: Resources, requests: ResourceList, status: ContainerStatus
 ) -> Resources:
     shown = status.resources or desired
-    # A limit that the spec lacks is the pod's, showing through.
+    # If status shows a limit that the container's spec lacks, it is the pod-level limit.
     limits = {name: limit for name, limit in shown.limits.items() if name in desired.limits}
     if qos_class(pod) == GUARANTEED and pod.spec.resources is None:
         limits |= {name: requests[name] for name in RESIZABLE if name in requests}
@@ -74,7 +78,7 @@ def _last_accepted(
 
 
 def actuated_record(allocated: Pod, release: Release) -> PodRecord:
-    """Without the InProgress condition, actuated is allocated; with it, it is what status shows."""
+    """Work out the actuated record: what status shows during a resize, and the allocation otherwise."""
     containers = {each.name: target(allocated, each, release) for each in allocated.spec.all_containers}
     pod_level = record_of(allocated, release).pod_level
     if allocated.status.condition(RESIZE_IN_PROGRESS):
@@ -98,12 +102,12 @@ def actuated_record(allocated: Pod, release: Release) -> PodRecord:
 
 
 def as_actuated(allocated: Pod, actuated: PodRecord) -> Pod:
-    """The pod whose sizes its own cgroup holds."""
+    """Return the pod at the sizes that its own cgroup holds."""
     return overlay(allocated, actuated) if allocated.status.condition(RESIZE_IN_PROGRESS) else allocated
 
 
 def awaits_admission(pod: Pod) -> bool:
-    """A kubelet lists a pod's containers in the first status that it writes."""
+    """Return whether no kubelet has seen the pod, going by its lack of container statuses."""
     return pod.status.phase == "Pending" and not pod.status.container_statuses
 
 
@@ -114,14 +118,17 @@ def has_containers(pod: Pod) -> bool:
 
 
 def refused_limits(pod: Pod) -> dict[str, tuple[int, int]]:
-    """By container or WHOLE_POD: the memory limit that the InProgress error names, and the usage printed."""
+    """Return each memory limit that the PodResizeInProgress error names, with the usage that it prints.
+
+    The keys are container names or WHOLE_POD.
+    """
     condition = pod.status.condition(RESIZE_IN_PROGRESS)
     found = _REFUSED_LIMIT.findall(condition.message) if condition else []
     return {name: (int(limit), int(printed)) for name, limit, printed in found}
 
 
 def least_usage(pod: Pod) -> dict[str, int]:
-    """Bytes that containers or the WHOLE_POD are known to use, from a limit that could not be set."""
+    """Return the fewest bytes that each container or WHOLE_POD uses, going by a refused memory limit."""
     refused, alone = refused_limits(pod), len(pod.spec.lasting_containers) == 1
     # The figure printed is always the whole pod's.
     return {

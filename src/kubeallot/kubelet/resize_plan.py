@@ -34,7 +34,7 @@ def size_of(resources: Resources, resource: str) -> Size:
 
 
 def target(pod: Pod, container: Container, release: Release) -> Resources:
-    """What a container's actuated record should come to hold."""
+    """Return the resources that the container has once its allocation is actuated."""
     own = container.resources
     if pod.spec.resources is None or not release.enabled(Gate.RESIZE_POD_LEVEL):
         return own

@@ -23,7 +23,7 @@ class Resizer:
         now: Callable[[], float],
     ) -> None:
         self.feasibility = feasibility
-        # UIDs, without duplicates. Only `push` sorts them.
+        # The UIDs of the pending resizes, without duplicates. As upstream, only `push` sorts them.
         self.queue: list[str] = []
         self.next_retry = now() + FIRST_RETRY_SECONDS
         self._state = state
@@ -43,7 +43,7 @@ class Resizer:
         return PendingResize(desired, self._state.allocated(desired), since)
 
     def retry(self, trigger: Trigger) -> list[Pod]:
-        """One pass over the whole queue. It returns the pods whose resize it accepted."""
+        """Try every pending resize once, and return the pods whose resize was accepted."""
         if not self._state.sources_ready:
             self.next_retry = self._now() + FIRST_RETRY_SECONDS
             return []

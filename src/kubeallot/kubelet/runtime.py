@@ -8,7 +8,7 @@ import msgspec
 
 from kubeallot.kubelet.cgroups import Cgroup
 
-# Among figures by container name, the key for the pod's own.
+# Where values are listed by container name, this key stands for the pod itself.
 WHOLE_POD = ""
 
 
@@ -26,14 +26,14 @@ class ContainerReport(msgspec.Struct, frozen=True, gc=False):
 
 
 class MemoryUsage(msgspec.Struct, frozen=True):
-    """Bytes, page cache included. None, or a missing container, where there is no figure."""
+    """Bytes in use, page cache included. If a figure is unknown, `pod` is None or the container is absent."""
 
     pod: int | None
     containers: dict[str, int]
 
 
 class RuntimeFailure(Exception):
-    """The runtime refused a call. The text goes into the pod's condition."""
+    """The runtime refused a call. The text goes into an event or into the pod's condition."""
 
 
 class StillWorking(Exception):

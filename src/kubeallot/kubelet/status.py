@@ -73,7 +73,7 @@ def pod_status(
 
 
 def with_pod_sizes(status: PodStatus, pod: Pod, cgroup: Cgroup | None) -> PodStatus:
-    """Every pod shows its totals, and what its own cgroup holds, once pod-level resources can be resized."""
+    """Add the pod-level status fields, which every pod has once pod-level resources can be resized."""
     allocated, own = _quantities(pod_requests(pod.spec)), pod.spec.resources or NO_RESOURCES
     if cgroup is None or status.phase != "Running":
         shown = Resources(_quantities(pod_limits(pod.spec)), allocated)
@@ -136,8 +136,10 @@ def _with_unreported_limits(shown: Resources, cgroup: Cgroup, previous: Resource
 
 
 def _shown_resources(allocated: Resources, cgroup: Cgroup, actuated: Resources | None) -> Resources:
-    """The allocation, with what the cgroup holds laid over it. The memory request, which no cgroup
-    holds, is the actuated one. CPU below what a cgroup can express is shown as allocated.
+    """Return the resources that a running container's status shows: the allocation, overlaid with its cgroup.
+
+    No cgroup holds the memory request, so that is the actuated one. CPU below the least that a cgroup can
+    express is shown as allocated.
     """
     limits, requests = allocated.limits, allocated.requests
     if limits:

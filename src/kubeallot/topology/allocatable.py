@@ -108,7 +108,7 @@ def _eviction_threshold(config: KubeletConfig, signal: str, capacity: Quantity) 
     if config.eviction_hard is None or config.merge_default_eviction_settings:
         thresholds = _DEFAULT_EVICTION | thresholds
     written = thresholds.get(signal, "0%")
-    # Both ends of the scale switch a signal off.
+    # The kubelet takes both 0% and 100% to switch the eviction signal off.
     if written in ("0%", "100%"):
         return ZERO
     try:

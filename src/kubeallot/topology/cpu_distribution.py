@@ -66,7 +66,7 @@ class _Spread:
         return [*((node, self._share) for node in plan.sharing), *((node, self._group) for node in extra)]
 
     def _candidates(self) -> Iterator[tuple[float, int, _Nodes]]:
-        """The sets of nodes that can serve, each after the least imbalance it could leave and its rank."""
+        """Yield each set of nodes that can serve, with the least imbalance it could leave, and its rank."""
         seen = set()
         offered = [node for node, free in self._free.items() if free >= self._share]
         for rank, sharing in enumerate(combinations(offered, self._count)):
@@ -85,15 +85,15 @@ class _Spread:
         after_shares = self._after_shares(sharing)
         if not self._extra_groups:
             return _Plan(_deviation(after_shares.values()), sharing, ())
-        roomy = [node for node in sharing if after_shares[node] >= self._group]
+        can_take_more = [node for node in sharing if after_shares[node] >= self._group]
         imbalances = {}
-        for size in range(len(roomy), 0, -1):
-            for nodes in combinations(roomy, size):
+        for size in range(len(can_take_more), 0, -1):
+            for nodes in combinations(can_take_more, size):
                 left = dict(after_shares)
                 if len(self._deal(left, nodes)) == self._extra_groups:
                     imbalances[nodes] = _deviation(left.values())
         best = min(imbalances, key=imbalances.__getitem__)
-        return _Plan(imbalances[best], sharing, _as_overwritten(best, roomy))
+        return _Plan(imbalances[best], sharing, _as_overwritten(best, can_take_more))
 
     def _after_shares(self, sharing: _Nodes) -> dict[int, int]:
         return self._free | {node: self._free[node] - self._share for node in sharing}

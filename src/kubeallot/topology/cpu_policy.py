@@ -1,4 +1,4 @@
-"""What the static CPU policy is before any pod comes: its options, its reserved CPUs, its way to choose."""
+"""The static CPU policy's fixed parts: its options, its reserved CPUs, and how it chooses CPUs."""
 
 from collections.abc import Set
 

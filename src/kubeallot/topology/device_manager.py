@@ -32,7 +32,7 @@ class DeviceManager:
 
     @property
     def unplaced_resources(self) -> list[str]:
-        """Those that are known from the checkpoint alone, although their devices lie on NUMA nodes."""
+        """The resources whose devices lie on NUMA nodes, but are known only from the checkpoint."""
         placed = {entry.resource for entry in self.state.assignments if entry.devices.keys() - {NO_NODE}}
         return sorted(resource for resource in placed if not self._has_nodes(resource))
 
@@ -160,7 +160,7 @@ class DeviceManager:
             )
 
         def remoteness(device: str) -> int:
-            """In the mask, on another node, or on none."""
+            """Rank a device: 0 in the mask, 1 on another NUMA node, and 2 on none."""
             if mask is None:
                 return 0
             return 2 if node_of[device] == NO_NODE else 1 - (mask >> node_of[device] & 1)

@@ -33,7 +33,7 @@ from kubeallot.topology.startup import FaultKind, StateFault
 
 _ADMITTED = Admission()
 _MISALIGNED = Refusal(TOPOLOGY_AFFINITY_ERROR, "Resources cannot be allocated with Topology locality")
-# The kubelet's own quirks lead to these, and it runs on with them until it is restarted.
+# A kubelet can bring these faults upon itself, and runs on with them until it is restarted.
 _FAULTS_OF_A_RUNNING_KUBELET = (
     FaultKind.NO_SHARED_CPUS,
     FaultKind.RESERVED_CPUS_NOT_SHARED,
@@ -44,10 +44,11 @@ _FAULTS_OF_A_RUNNING_KUBELET = (
 
 
 class ResourceManagers:
-    """Raises InputError for a configuration or a stored state with which the kubelet would not start.
+    """The topology, device, CPU and memory managers of one node.
 
-    With `is_running`, the store is a snapshot of a live kubelet, and a fault that such a kubelet can
-    bring upon itself is kept as it is.
+    The constructor raises InputError for a configuration or a stored state with which the kubelet would not
+    start. With `is_running`, the store is a snapshot of a live kubelet, so a fault that such a kubelet can
+    bring upon itself is accepted.
     """
 
     def __init__(
@@ -97,15 +98,16 @@ class ResourceManagers:
         return assumed
 
     def resume(self, pods: Iterable[Pod]) -> None:
-        """Introduce pods whose pins came from the store, without admitting them again.
+        """Take note of pods whose assignments came from the store, without admitting them again.
 
-        Their leaked CPUs can then be told, and their init containers' memory released.
+        The store does not say which containers are init containers. That is needed to find leaked CPUs, and
+        to release init containers' memory.
         """
         if self._managers:
             self._with_init = self._with_init | {pod.uid: pod for pod in pods if init_container_names(pod)}
 
     def add_hint_provider(self, provider: HintProvider) -> None:
-        """It is asked after the built-in ones. Copies share it."""
+        """Add a hint provider. It is asked after the built-in ones, and copies of these managers share it."""
         self._added_providers += (provider,)
 
     def admit(self, pod: Pod, active_uids: Collection[str]) -> Admission:
@@ -123,13 +125,13 @@ class ResourceManagers:
         return admission
 
     def container_started(self, pod_uid: str, container_name: str) -> None:
-        """The init containers before it have finished, so their memory is released. Their CPUs are not."""
+        """Release the memory of the init containers before this one. As in the kubelet, their CPUs stay."""
         if self._memory and pod_uid in self._with_init:
             self._memory.container_started(self._with_init[pod_uid], container_name)
             self._save()
 
     def release_pod(self, uid: str) -> None:
-        """Only the CPU state is written now.
+        """Free all that the pod holds, but write only the CPU state.
 
         The kubelet frees an ended pod's CPUs within seconds, but its memory and devices only at the next
         admission. If it restarts before that, it finds them still taken.
@@ -139,7 +141,7 @@ class ResourceManagers:
             self._save(CpuState)
 
     def assignments(self, uid: str) -> dict[str, Assignments]:
-        """By container, for those that hold anything. That includes init containers."""
+        """Return the CPUs, memory nodes and devices of each container that has any, init containers too."""
         cpus = self._cpu.held(uid) if self._cpu else {}
         memory = self._memory.held(uid) if self._memory else {}
         devices = self._devices.held(uid) if self._devices else {}
@@ -185,7 +187,7 @@ class ResourceManagers:
 
     @property
     def _managers(self) -> list[Manager]:
-        """In the order in which they allocate."""
+        """The managers that are switched on, in the order in which they allocate."""
         return [manager for manager in (self._devices, self._cpu, self._memory) if manager]
 
     @property
@@ -260,7 +262,7 @@ class ResourceManagers:
         return self._alignment.decide([each for one in self._providers for each in one.hints(pod, container)])
 
     def _allocate_container(self, pod: Pod, container: Container, affinity: TopologyHint) -> list[Refusal]:
-        """For a pod with pod-level resources every provider has its say; else the first error ends it."""
+        """Allocate until the first error. For a pod with pod-level resources, every provider is asked."""
         errors = []
         for provider in self._providers:
             if error := provider.allocate(pod, container, affinity):

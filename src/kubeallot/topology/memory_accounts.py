@@ -1,4 +1,4 @@
-"""The memory manager's books: what each NUMA node has, and what a block takes from it or gives back."""
+"""The memory manager's machine state: what each NUMA node has, and what a block takes or gives back."""
 
 from msgspec.structs import replace
 
@@ -14,7 +14,7 @@ def table(node: NumaMemory, resource: str) -> MemoryTable:
 
 
 def charged(accounts: Accounts, block: MemoryBlock, size: int) -> Accounts:
-    """With one more block, for which `size` bytes are taken, draining the lowest node first."""
+    """Return the accounts with one more block. Its `size` bytes are taken from the lowest node first."""
     accounts = dict(accounts)
     for number in block.numa_nodes:
         node = accounts[number]
@@ -27,7 +27,7 @@ def charged(accounts: Accounts, block: MemoryBlock, size: int) -> Accounts:
 
 
 def refunded(accounts: Accounts, block: MemoryBlock) -> Accounts:
-    """Without the block. The lowest node is refunded first, wherever the bytes were taken."""
+    """Return the accounts without the block. The lowest node is refunded first, wherever the bytes lay."""
     accounts, size = dict(accounts), block.size
     for number in block.numa_nodes:
         node = accounts[number]

@@ -20,7 +20,7 @@ def memory_is_static(config: KubeletConfig) -> bool:
 
 
 def reserved_memory(config: KubeletConfig) -> dict[int, ResourceList]:
-    """By NUMA node. The kubelet checks the entries under any policy."""
+    """Return `reservedMemory` by NUMA node. The kubelet checks its entries under any policy."""
     reserved: dict[int, ResourceList] = {}
     for entry in config.reserved_memory:
         on_node = reserved.setdefault(entry.numa_node, {})
@@ -41,7 +41,7 @@ def reserved_memory(config: KubeletConfig) -> dict[int, ResourceList]:
 
 
 def empty_accounts(machine: Machine, config: KubeletConfig) -> Accounts:
-    """The Static policy's books before any pod, on a machine that knows its memory."""
+    """Return the Static policy's accounts before any pod is admitted. The machine must know its memory."""
     reserved = reserved_memory(config)
     if unknown := reserved.keys() - {node.id for node in machine.numa_nodes}:
         raise InputError(

@@ -28,12 +28,14 @@ class Demand(msgspec.Struct, frozen=True):
     free: dict[int, int]
     # The fewest nodes that could serve it on an empty machine. Only a placement this wide is preferred.
     minimum_width: int
-    # Init containers whose resources are on offer again, with their nodes. The container must go there too.
+    # The init containers whose CPUs or devices can be reused, with their NUMA nodes. The container's hints
+    # must include those nodes.
     tied_by: dict[str, tuple[int, ...]] = {}
 
 
 class Facts(msgspec.Struct, frozen=True):
-    # Of a rejection. The container is empty where the pod as a whole could not be aligned.
+    # The fields down to `missed_multiple` describe a rejection. The container is empty if the pod as a whole
+    # could not be aligned.
     container: str = ""
     demands: tuple[Demand, ...] = ()
     # The nodes that the topology manager had chosen when a manager failed, if it chose any.
@@ -46,7 +48,8 @@ class Facts(msgspec.Struct, frozen=True):
     # What `full-pcpus-only` wants the container's CPUs to be a multiple of, if they are not.
     missed_multiple: int | None = None
 
-    # Of an admission: CPUs that the pod was given although they are reserved, or another container's.
+    # These describe an admission: CPUs that the pod was given although they are reserved, or belong to
+    # another container.
     reserved_cpus_taken: frozenset[int] = frozenset()
     assigned_cpus_taken: frozenset[int] = frozenset()
 

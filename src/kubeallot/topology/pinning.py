@@ -18,7 +18,7 @@ IsStale = Callable[[str, str], bool]
 
 
 class Manager(HintProvider, Protocol):
-    """It replaces its fields and never changes them in place, so a shallow copy is independent."""
+    """A manager replaces its fields and never changes them in place, so a shallow copy is independent."""
 
     @property
     def state(self) -> State: ...
@@ -37,7 +37,7 @@ def may_be_pinned(pod: Pod, release: Release) -> bool:
 
 
 def whole_cpus(container: Container) -> int:
-    """0 for a fractional request, which stays in the shared pool."""
+    """Return the number of CPUs requested, or 0 for a fractional request, which stays in the shared pool."""
     request = container.resources.requests.get(CPU)
     return request.value if request and request.milli % 1000 == 0 else 0
 
@@ -48,12 +48,12 @@ def pod_level_warning(manager: str) -> Refusal:
 
 
 def asked(pod: Pod, container: Container | None, amounts_of: Callable[[Container], Amounts]) -> Amounts:
-    """The container's amounts, or without one the pod's peak."""
+    """Return the container's amounts. Without a container, return the most that the pod needs at a time."""
     return amounts_of(container) if container else peak(pod.spec, amounts_of)
 
 
 def init_container_names(pod: Pod) -> list[str]:
-    """Those that run to completion, so that later containers can reuse what they had."""
+    """Return the init containers that are not sidecars. Later containers can reuse what these had."""
     return [container.name for container in pod.spec.init_containers if not container.is_sidecar]
 
 
@@ -66,7 +66,7 @@ def with_entry(
 def without_stale(
     assignments: Mapping[str, dict[str, T]], is_stale: IsStale
 ) -> tuple[dict[str, dict[str, T]], list[tuple[str, T]]]:
-    """The entries that stay, and what the others held, each with its pod's UID."""
+    """Return the entries that stay, and a list of the dropped ones, each with its pod's UID."""
     kept: dict[str, dict[str, T]] = {}
     dropped = []
     for uid, containers in assignments.items():
