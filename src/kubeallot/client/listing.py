@@ -115,8 +115,7 @@ class Lister:
             if request not in failed and request.namespace and request.namespace not in read_in:
                 read_in.append(request.namespace)
         for request in wanted:
-            gap = self.gaps.get(request.kind)
-            if gap is None or gap.read_in:
+            if request.kind not in self.gaps or self.gaps[request.kind].read_in:
                 builder.mark_listed(request.kind)
 
     def describe_gaps(self, among: Iterable[Kind]) -> list[str]:
