@@ -7,7 +7,11 @@ from kubeallot.scheduler.plugins.node_name import NodeName
 from kubeallot.scheduler.plugins.node_ports import NodePorts
 from kubeallot.scheduler.plugins.node_resources_fit import NodeResourcesFit
 from kubeallot.scheduler.plugins.node_unschedulable import NodeUnschedulable
+from kubeallot.scheduler.plugins.node_volume_limits import NodeVolumeLimits
 from kubeallot.scheduler.plugins.taint_toleration import TaintToleration
+from kubeallot.scheduler.plugins.volume_binding import VolumeBinding
+from kubeallot.scheduler.plugins.volume_restrictions import VolumeRestrictions
+from kubeallot.scheduler.plugins.volume_zone import VolumeZone
 
 PLUGINS: tuple[type[Plugin], ...] = (
     NodeUnschedulable,
@@ -16,5 +20,9 @@ PLUGINS: tuple[type[Plugin], ...] = (
     NodeAffinity,
     NodePorts,
     NodeResourcesFit,
+    VolumeRestrictions,
+    NodeVolumeLimits,
+    VolumeBinding,
+    VolumeZone,
     DynamicResources,
 )
