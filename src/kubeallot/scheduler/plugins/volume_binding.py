@@ -28,12 +28,12 @@ class VolumeBinding(Plugin):
             if problem := _problem_with(each, self.pod):
                 self._rejected = {"claim": f"{self.pod.namespace}/{each.name}"}
                 return unresolvable(problem)
+        self._assumed = found.assumptions
         binder = Binder(found.claims, self.context.objects)
         if binder.blocking:
             claim = binder.blocking[0]
             self._rejected = {"claim": claim.full_name, "storageClass": claim.class_name}
             return _UNBOUND
-        self._assumed = found.assumptions
         if not found.claims:
             return SKIP
         self._binder = binder

@@ -20,6 +20,7 @@ from kubeallot.scheduler.volumes.static import (
     can_hold,
     has_access_modes,
     is_reserved_for,
+    volumes_of_class,
 )
 
 
@@ -118,6 +119,12 @@ def _describe(
     storage_class = objects.get(StorageClass, claim.class_name)
     has_class = bool(claim.class_name) or (is_new and not _names_class(claim))
     class_is_unknown = has_class and not storage_class and not input_lists(objects, "StorageClass")
+    if class_is_unknown and not is_new and _has_unused_class(claim, objects):
+        class_is_unknown = False
+        found.assumptions.append(
+            f"The input lists no StorageClasses, and no volume has class {claim.class_name}. The class is "
+            f"taken not to exist, so claim {claim.full_name} stays Pending."
+        )
     volume = objects.get(PersistentVolume, claim.spec.volume_name) if claim.spec.volume_name else None
     if is_new and claim.spec.volume_name:
         if _accepts(volume, claim) if volume else not input_lists(objects, "PersistentVolume"):
@@ -130,6 +137,16 @@ def _describe(
                 f"Claim {claim.full_name} is new, and is taken to be bound to volume {volume.name}."
             )
     return PodClaim(claim.name, is_ephemeral, claim, volume, storage_class, is_new, class_is_unknown)
+
+
+def _has_unused_class(claim: PersistentVolumeClaim, objects: ObjectStore) -> bool:
+    """Say whether a claim is unbound, and the input's volumes show no sign that its class works."""
+    return (
+        not claim.spec.volume_name
+        and claim.selected_node is None
+        and input_lists(objects, "PersistentVolume")
+        and volumes_of_class(objects, claim.class_name).is_empty
+    )
 
 
 def _accepts(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:

@@ -29,6 +29,7 @@ class ClassVolumes:
         # Free volumes, smallest first, under a label that a node must have to reach them.
         self.free: dict[_Label, list[PersistentVolume]] = defaultdict(list)
         self.label_keys: set[str] = set()
+        self.is_empty = True
         # Every node label that the affinity of a free volume reads.
         self.affinity_keys: set[str] = set()
         # Volumes with a claimRef, by the claim's namespace and name.
@@ -37,6 +38,7 @@ class ClassVolumes:
         self.topology_keys: tuple[str, ...] = ()
 
     def add(self, volume: PersistentVolume) -> None:
+        self.is_empty = False
         # A volume that the simulation has provisioned is no example, since its topology is a guess.
         if not self.topology_keys and volume.metadata.resource_version:
             self.topology_keys = tuple(dict.fromkeys(each.key for each in expressions_of(volume)))
