@@ -37,11 +37,32 @@ class PodAffinity(Model, frozen=True):
     required_during_scheduling_ignored_during_execution: tuple[PodAffinityTerm, ...] = ()
     preferred_during_scheduling_ignored_during_execution: tuple[WeightedPodAffinityTerm, ...] = ()
 
+    @property
+    def terms(self) -> tuple[PodAffinityTerm, ...]:
+        """The required terms, and then the preferred ones."""
+        preferred = self.preferred_during_scheduling_ignored_during_execution
+        return (
+            *self.required_during_scheduling_ignored_during_execution,
+            *(each.pod_affinity_term for each in preferred),
+        )
+
 
 class Affinity(Model, frozen=True):
     node_affinity: NodeAffinity | None = None
     pod_affinity: PodAffinity | None = None
     pod_anti_affinity: PodAffinity | None = None
+
+    @property
+    def pod_terms(self) -> list[PodAffinityTerm]:
+        """Every term of the pod affinity and the pod anti-affinity."""
+        return [term for each in (self.pod_affinity, self.pod_anti_affinity) if each for term in each.terms]
+
+    @property
+    def has_unknown_terms(self) -> bool:
+        """Whether the pod affinity or anti-affinity is there but empty, as kubeallot 0.1 saved both."""
+        return any(
+            each is not None and not each.terms for each in (self.pod_affinity, self.pod_anti_affinity)
+        )
 
 
 class TopologySpreadConstraint(Model, frozen=True):

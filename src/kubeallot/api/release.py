@@ -27,6 +27,7 @@ class Gate(StrEnum):
     POD_LEVEL_MANAGERS = "PodLevelResourceManagers"
     OBSERVED_GENERATION = "PodObservedGenerationTracking"
     NODE_DECLARED_FEATURES = "NodeDeclaredFeatures"
+    TOLERATION_COMPARISONS = "TaintTolerationComparisonOperators"
     CPU_ALPHA_OPTIONS = "CPUManagerPolicyAlphaOptions"
     CPU_BETA_OPTIONS = "CPUManagerPolicyBetaOptions"
     TOPOLOGY_BETA_OPTIONS = "TopologyManagerPolicyBetaOptions"
@@ -58,6 +59,7 @@ _GATES = {
     Gate.POD_LEVEL_MANAGERS: (_ABSENT, _ABSENT, _OFF, _OFF),
     Gate.OBSERVED_GENERATION: (_ON, _LOCKED, _LOCKED, _LOCKED),
     Gate.NODE_DECLARED_FEATURES: (_ABSENT, _OFF, _ON, _LOCKED),
+    Gate.TOLERATION_COMPARISONS: (_ABSENT, _OFF, _OFF, _OFF),
     Gate.CPU_ALPHA_OPTIONS: (_OFF, _OFF, _OFF, _OFF),
     Gate.CPU_BETA_OPTIONS: (_ON, _ON, _ON, _ON),
     Gate.TOPOLOGY_BETA_OPTIONS: (_ON, _ON, _ON, _ON),
@@ -107,6 +109,10 @@ class Behaviour(StrEnum):
     API_NEEDS_GUARANTEED_RESIZE_FEATURE = auto()
     API_DEFAULTS_POD_LEVEL_LAST = auto()
     API_IGNORES_EMPTY_POD_LEVEL = auto()
+
+    SCHEDULER_SCORES_CHANGE_OF_BALANCE = auto()
+    SCHEDULER_SCORES_IMAGE_VOLUMES = auto()
+    SCHEDULER_NEEDS_HOST_NETWORK_FEATURE = auto()
 
     CHECKPOINT_HAS_POD_LEVEL = auto()
     CHECKPOINT_HAS_VOLUME_LIMITS = auto()
@@ -162,6 +168,10 @@ _BEHAVIOURS = {
     Behaviour.API_NEEDS_GUARANTEED_RESIZE_FEATURE: (35, 35),
     Behaviour.API_DEFAULTS_POD_LEVEL_LAST: (37, NEWEST),
     Behaviour.API_IGNORES_EMPTY_POD_LEVEL: (37, NEWEST),
+
+    Behaviour.SCHEDULER_SCORES_CHANGE_OF_BALANCE: (36, NEWEST),
+    Behaviour.SCHEDULER_SCORES_IMAGE_VOLUMES: (36, NEWEST),
+    Behaviour.SCHEDULER_NEEDS_HOST_NETWORK_FEATURE: (36, NEWEST),
 
     Behaviour.CHECKPOINT_HAS_POD_LEVEL: (35, NEWEST),
     Behaviour.CHECKPOINT_HAS_VOLUME_LIMITS: (37, NEWEST),
@@ -239,6 +249,11 @@ class Release:
 
     def enabled(self, gate: Gate) -> bool:
         return gate in self._enabled
+
+    def may_be_enabled(self, gate: Gate) -> bool:
+        """Ask this where the input uses the gate's feature, which only a cluster with the gate on accepts."""
+        exists = _GATES[gate][self.minor - OLDEST] != _ABSENT
+        return gate in self._enabled or (exists and gate not in self.overrides)
 
     @property
     def assumptions(self) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from kubeallot.api.codec import Model
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
+COMPARISONS = ("Gt", "Lt")
 
 
 class Requirement(Model, frozen=True):
@@ -40,9 +41,22 @@ class LabelSelector(Model, frozen=True):
     match_expressions: tuple[Requirement, ...] = ()
 
     def matches(self, labels: Mapping[str, str]) -> bool:
-        return has_labels(labels, self.match_labels) and all(
-            expression.matches(labels) for expression in self.match_expressions
-        )
+        if not has_labels(labels, self.match_labels):
+            return False
+        return not self.match_expressions or all(each.matches(labels) for each in self.match_expressions)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.match_labels or self.match_expressions)
+
+    def with_label_keys(
+        self, keys: Iterable[str], operator: str, labels: Mapping[str, str]
+    ) -> "LabelSelector":
+        """Also compare these keys with the values that `labels` has for them, as `matchLabelKeys` asks."""
+        added = [Requirement(key, operator, (labels[key],)) for key in keys if key in labels]
+        if not added:
+            return self
+        return LabelSelector(self.match_labels, tuple(dict.fromkeys((*self.match_expressions, *added))))
 
 
 class NodeSelectorTerm(Model, frozen=True):
@@ -77,16 +91,33 @@ class Toleration(Model, frozen=True):
     value: str = ""
     effect: str = ""
 
-    def tolerates(self, taint: Taint) -> bool:
+    def tolerates(self, taint: Taint, *, compares: bool = True) -> bool:
+        """`compares` says whether the operators Gt and Lt work, which a feature gate decides."""
         if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
             return False
+        if self.operator in COMPARISONS:
+            if not (compares and _is_canonical_integer(self.value) and _is_canonical_integer(taint.value)):
+                return False
+            excess = int(taint.value) - int(self.value)
+            return excess > 0 if self.operator == "Gt" else excess < 0
         return self.operator == "Exists" or (self.operator in ("", "Equal") and self.value == taint.value)
 
 
+def _is_canonical_integer(text: str) -> bool:
+    """Say whether it fits in 64 bits and has neither a plus sign nor a leading zero."""
+    return bool(_INTEGER.fullmatch(text)) and str(int(text)) == text and -(2**63) <= int(text) < 2**63
+
+
 def first_untolerated(
-    taints: Iterable[Taint], tolerations: tuple[Toleration, ...], effects: tuple[str, ...]
+    taints: Iterable[Taint],
+    tolerations: tuple[Toleration, ...],
+    effects: tuple[str, ...],
+    *,
+    compares: bool = True,
 ) -> Taint | None:
     for taint in taints:
-        if taint.effect in effects and not any(toleration.tolerates(taint) for toleration in tolerations):
+        if taint.effect in effects and not any(
+            each.tolerates(taint, compares=compares) for each in tolerations
+        ):
             return taint
     return None

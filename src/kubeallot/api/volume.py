@@ -79,6 +79,10 @@ class RBDImage(Model, frozen=True):
     read_only: bool = False
 
 
+class ImageSource(Model, frozen=True):
+    reference: str = ""
+
+
 class Volume(Model, frozen=True):
     name: str = ""
     persistent_volume_claim: PersistentVolumeClaimSource | None = None
@@ -91,3 +95,4 @@ class Volume(Model, frozen=True):
     portworx_volume: DiskByID | None = None
     iscsi: ISCSIDisk | None = None
     rbd: RBDImage | None = None
+    image: ImageSource | None = None

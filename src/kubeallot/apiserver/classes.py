@@ -13,6 +13,7 @@ from kubeallot.apiserver.assumptions import Assumptions
 from kubeallot.apiserver.defaults import rounded
 from kubeallot.apiserver.refusals import Cause, Fault, fault, quoted
 
+_DEFAULT_POLICY = "PreemptLowerPriority"
 _SYSTEM_PRIORITIES = {
     "system-cluster-critical": CRITICAL_PRIORITY,
     "system-node-critical": CRITICAL_PRIORITY + 1000,
@@ -22,6 +23,7 @@ _SYSTEM_PRIORITIES = {
 class PriorityClass(ApiObject, frozen=True):
     value: int = 0
     global_default: bool = False
+    preemption_policy: str = _DEFAULT_POLICY
 
 
 class Overhead(Model, frozen=True):
@@ -43,7 +45,12 @@ def with_priority(spec: PodSpec, objects: ObjectStore, assumptions: Assumptions)
     # Every cluster has the system classes, so a list without them is only a part.
     is_whole_list = not values.keys().isdisjoint(_SYSTEM_PRIORITIES)
     if spec.priority is not None and not is_whole_list:
-        return spec
+        named = objects.get(PriorityClass, spec.priority_class_name)
+        return (
+            replace(spec, preemption_policy=spec.preemption_policy or named.preemption_policy)
+            if named
+            else spec
+        )
     defaults = (each.name for each in objects.of(PriorityClass) if each.global_default)
     name = spec.priority_class_name or min(defaults, key=values.__getitem__, default="")
     priority = {"": 0, **_SYSTEM_PRIORITIES, **values}.get(name)
@@ -58,7 +65,18 @@ def with_priority(spec: PodSpec, objects: ObjectStore, assumptions: Assumptions)
             f"priority admission controller computed {priority} from the given PriorityClass name"
         )
         return fault(text, Cause.PRIORITY_CLASS, name=name)
-    return replace(spec, priority=priority, priority_class_name=name)
+    chosen = objects.get(PriorityClass, name)
+    # Without the whole list, a class that is not listed may have the policy that the pod states.
+    is_known = chosen is not None or is_whole_list
+    policy = chosen.preemption_policy if chosen else _DEFAULT_POLICY
+    if is_known and spec.preemption_policy not in ("", policy):
+        text = (
+            f"the string value of PreemptionPolicy ({spec.preemption_policy}) must not be provided in "
+            f"pod spec; priority admission controller computed {policy} from the given PriorityClass name"
+        )
+        return fault(text, Cause.PRIORITY_CLASS, name=name)
+    policy = spec.preemption_policy or policy
+    return replace(spec, priority=priority, priority_class_name=name, preemption_policy=policy)
 
 
 def with_runtime(spec: PodSpec, objects: ObjectStore, assumptions: Assumptions) -> PodSpec | Fault:

@@ -1,9 +1,10 @@
 """The values that the API server fills in by itself."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from msgspec.structs import replace
 
+from kubeallot.api.affinity import PodAffinity, PodAffinityTerm
 from kubeallot.api.pod import (
     HUGE_PAGES_PREFIX,
     RESIZABLE,
@@ -123,3 +124,41 @@ def with_default_tolerations(spec: PodSpec) -> PodSpec:
         )
     )
     return replace(spec, tolerations=spec.tolerations + missing)
+
+
+def with_label_keys_merged(spec: PodSpec, labels: Mapping[str, str]) -> PodSpec:
+    """Write a new pod's `matchLabelKeys` and `mismatchLabelKeys` into the selectors beside them."""
+    if spec.affinity:
+        affinity = replace(
+            spec.affinity,
+            pod_affinity=_merged_affinity(spec.affinity.pod_affinity, labels),
+            pod_anti_affinity=_merged_affinity(spec.affinity.pod_anti_affinity, labels),
+        )
+        spec = replace(spec, affinity=affinity)
+    constraints = tuple(
+        replace(each, label_selector=each.label_selector.with_label_keys(each.match_label_keys, "In", labels))
+        if each.label_selector
+        else each
+        for each in spec.topology_spread_constraints
+    )
+    return replace(spec, topology_spread_constraints=constraints)
+
+
+def _merged_affinity(affinity: PodAffinity | None, labels: Mapping[str, str]) -> PodAffinity | None:
+    def merged(term: PodAffinityTerm) -> PodAffinityTerm:
+        if term.label_selector is None:
+            return term
+        selector = term.label_selector.with_label_keys(term.match_label_keys, "In", labels)
+        return replace(
+            term, label_selector=selector.with_label_keys(term.mismatch_label_keys, "NotIn", labels)
+        )
+
+    if affinity is None:
+        return None
+    return PodAffinity(
+        tuple(map(merged, affinity.required_during_scheduling_ignored_during_execution)),
+        tuple(
+            replace(each, pod_affinity_term=merged(each.pod_affinity_term))
+            for each in affinity.preferred_during_scheduling_ignored_during_execution
+        ),
+    )

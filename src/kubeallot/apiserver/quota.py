@@ -139,13 +139,14 @@ class Quotas:
             case "PriorityClass":
                 labels = {"class": spec.priority_class_name} if spec.priority_class_name else {}
                 return Requirement("class", scope.operator, scope.values).matches(labels)
-            case "CrossNamespacePodAffinity" if spec.affinity and (
-                spec.affinity.pod_affinity or spec.affinity.pod_anti_affinity
-            ):
-                self._assumptions.note(
-                    "Pod affinity is taken to stay within the namespace, so quotas with the scope "
-                    "CrossNamespacePodAffinity do not apply."
-                )
+            case "CrossNamespacePodAffinity" if spec.affinity:
+                if any(term.namespaces or term.namespace_selector for term in spec.affinity.pod_terms):
+                    return True
+                if spec.affinity.has_unknown_terms:
+                    self._assumptions.note(
+                        "The pod's affinity terms are unknown. They are taken to stay within the namespace, "
+                        "so quotas with the scope CrossNamespacePodAffinity do not apply."
+                    )
         return False
 
 

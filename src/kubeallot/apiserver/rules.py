@@ -126,7 +126,10 @@ class PodRules:
         placed = classes.with_runtime(
             defaults.with_default_tolerations(ranked), self._objects, self.assumptions
         )
-        return placed if isinstance(placed, Fault) else defaults.before_validation(placed, self.release)
+        if isinstance(placed, Fault):
+            return placed
+        merged = defaults.with_label_keys_merged(placed, pod.metadata.labels)
+        return defaults.before_validation(merged, self.release)
 
     def _update(self, old: Pod, spec: PodSpec) -> Pod | Refusal:
         spec = self._with_range_defaults(old, spec)
