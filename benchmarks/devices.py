@@ -11,7 +11,8 @@ from kubeallot.api.pod import Pod
 from kubeallot.api.release import Release
 from kubeallot.dra.cluster_devices import ClusterDevices
 from kubeallot.dra.problem import FailureCause
-from kubeallot.simulation.scheduling_cycle import Scheduler
+from kubeallot.simulation.cluster import Cluster
+from kubeallot.simulation.snapshot import Snapshot
 
 NODES, GPUS, CLAIMS = 1000, 8, 5000
 LEAST_CLAIMS_PER_SECOND = 2000
@@ -54,12 +55,10 @@ def request(name: str, count: int, *selectors: str) -> Plain:
     return {"name": name, "exactly": {"deviceClassName": DRIVER, "count": count, "selectors": listed}}
 
 
-def cluster(slices: list[Plain], claims: list[Plain]) -> ClusterDevices:
+def documents(slices: list[Plain], claims: list[Plain]) -> dict[str, list[Document]]:
     device_class = named(DRIVER, selectors=[{"cel": {"expression": f'device.driver == "{DRIVER}"'}}])
     by_kind = {"DeviceClass": [device_class], "ResourceSlice": slices, "ResourceClaim": claims}
-    return ClusterDevices(
-        Release.of(), {kind: [Document(kind, each) for each in items] for kind, items in by_kind.items()}
-    )
+    return {kind: [Document(kind, each) for each in items] for kind, items in by_kind.items()}
 
 
 def node(name: str) -> Node:
@@ -78,21 +77,26 @@ def claims_per_second() -> float:
     nodes = [f"node-{index}" for index in range(NODES)]
     names = [f"claim-{index}" for index in range(CLAIMS)]
     claims = [named(name, devices={"requests": [request("gpu", 1, SELECTOR)]}) for name in names]
-    scheduler = Scheduler(cluster([gpu_slice(name, GPUS, 4) for name in nodes], claims))
-    for name in nodes:
-        scheduler.put_node(node(name))
-    pods = [pod(name) for name in names]
+    snapshot = Snapshot(
+        {name: node(name) for name in nodes},
+        documents=documents([gpu_slice(name, GPUS, 4) for name in nodes], claims),
+    )
+    objects = Cluster(snapshot).objects.fork()
+    scheduler, devices = objects.scheduler, objects.devices
+    pods = [objects.with_identity(pod(name)) for name in names]
     start = time.process_time()
     for each in pods:
-        scheduler.schedule(each)
+        scheduler.reserve(each, scheduler.schedule(each))
     seconds = time.process_time() - start
-    if (held := len(scheduler.devices.tracker.snapshot().by_device)) != CLAIMS:
+    if (held := len(devices.tracker.snapshot().by_device)) != CLAIMS:
         raise RuntimeError(f"{CLAIMS} claims hold {held} devices")
     return CLAIMS / seconds
 
 
 def seconds_to_refuse(gpus: int, group_size: int, claim: Plain) -> float:
-    devices = cluster([gpu_slice("node", gpus, group_size)], [named("claim", devices=claim)])
+    devices = ClusterDevices(
+        Release.of(), documents([gpu_slice("node", gpus, group_size)], [named("claim", devices=claim)])
+    )
     asking, host = pod("claim"), node("node")
     start = time.process_time()
     failure = devices.fit(asking, host).failure

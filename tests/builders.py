@@ -10,7 +10,8 @@ from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
 from kubeallot.api.release import Release
 from kubeallot.simulation.cluster import Cluster
-from kubeallot.simulation.node import NodeSetup, SimulatedNode
+from kubeallot.simulation.node import SimulatedNode
+from kubeallot.simulation.restore import NodeSetup
 from kubeallot.simulation.snapshot import NodeFiles, Snapshot
 
 NODE = "n1"

@@ -9,8 +9,7 @@ import pytest
 from kubeallot import plan
 from kubeallot.questions.plan import planner
 from kubeallot.questions.plan.changes import Change
-from kubeallot.simulation.resizes import Patch
-from kubeallot.simulation.what_if import WhatIf
+from kubeallot.simulation.state import ClusterState
 from tests.builders import container, dumped, node, pod, resized, simulated
 from tests.plan.asking import to, with_quota
 
@@ -96,19 +95,15 @@ def world(seed, *, fits=False, policies=POLICIES, quota=False, waiters=False, pr
 class Reference:
     def __init__(self, cluster):
         self.pods = {each.name: each for each in cluster.snapshot.pods.values()}
-        self.what_if = WhatIf(cluster)
+        self.state = ClusterState(cluster)
 
     def send(self, name, patch):
         """Afterwards the quota is brought up to date with every status, as its controller would."""
-        what_if = self.what_if
-        before = [what_if.current(each) for each in self.pods.values()]
-        what_if.resize(self.pods[name], Patch(patch))
-        for old in before:
-            new = what_if.current(old)
-            what_if.rules("n1").charge(type(new)(new.metadata, new.spec, old.status), new)
+        self.state.resize(self.pods[name], patch)
+        self.state.recount_quotas()
 
     def outcome(self, name):
-        return self.what_if.outcome(self.pods[name])
+        return self.state.resizes.outcome(self.pods[name])
 
 
 def completed_as_given(cluster, changes: list[Change]):

@@ -10,7 +10,7 @@ import kubeallot
 from kubeallot.answers.actions import delete_action
 from kubeallot.remedies.cover import fewest_covering
 from kubeallot.simulation.resizes import Patch
-from kubeallot.simulation.what_if import WhatIf
+from kubeallot.simulation.state import ClusterState
 from tests.builders import container, dumped, node, pod, resized, simulated
 from tests.simulation.timelines import RandomTimeline
 
@@ -123,12 +123,12 @@ def test_every_remedy_works_when_its_actions_are_sent_after_the_resize():
 
 
 def carried_out(cluster, subject, patch, remedy):
-    what_if = WhatIf(cluster)
-    what_if.resize(subject, Patch(patch))
+    state = ClusterState(cluster)
+    state.resize(subject, Patch(patch))
     for action in remedy.actions:
         target = cluster.snapshot.pods[f"{action.namespace}/{action.pod}"]
-        what_if.delete(target) if action.verb == "delete" else what_if.resize(target, Patch(action.patch))
-    return what_if.outcome(subject).verdict
+        state.delete(target) if action.verb == "delete" else state.resize(target, Patch(action.patch))
+    return state.resizes.outcome(subject).verdict
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -6,6 +6,8 @@ from kubeallot.api.pod import ResourceList
 from kubeallot.api.selectors import Taint
 
 OS_LABEL = "kubernetes.io/os"
+# The node controller puts this taint on every node that is cordoned.
+CORDON_TAINT = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
 
 class NodeSpec(Model, frozen=True):

@@ -20,6 +20,7 @@ _RESIZE_CONDITIONS = frozenset((RESIZE_PENDING, RESIZE_IN_PROGRESS))
 _type_of = attrgetter("type")
 DEFERRED = "Deferred"
 INFEASIBLE = "Infeasible"
+POD_SCHEDULED = "PodScheduled"
 # The reason of a PodScheduled condition that is false.
 UNSCHEDULABLE = "Unschedulable"
 

@@ -76,17 +76,19 @@ class ObjectStore:
         workloads: Iterable[Workload] = (),
     ) -> None:
         self._kinds = {kind: _indexed(kind, listed) for kind, listed in documents.items()}
+        self._listed = frozenset(documents)
         # By kind, namespace and name.
         self.workloads = ForkableDict({each.key: each for each in workloads})
 
     def fork(self) -> "ObjectStore":
         twin = ObjectStore.__new__(ObjectStore)
         twin._kinds, twin.workloads = self._kinds, self.workloads.fork()
+        twin._listed = self._listed
         return twin
 
     def is_listed(self, kind: str) -> bool:
         """Say whether the input covers the kind. If it does not, an absent object may well exist."""
-        return kind in self._kinds
+        return kind in self._listed
 
     def get(self, kind: type[A], name: str, namespace: str = "") -> A | None:
         entry = self._entry(kind.__name__, name, namespace)
@@ -105,6 +107,9 @@ class ObjectStore:
             entries = collection.entries.flattened()
             collection.listed[kind] = [entries[name].decoded(kind) for name in sorted(entries)]
         return collection.listed[kind]
+
+    def kinds(self) -> list[str]:
+        return list(self._kinds)
 
     def namespaces(self, kind: str) -> list[str]:
         """Return the namespaces that have objects of the kind, in order."""
@@ -126,7 +131,10 @@ class ObjectStore:
         index: T = known[key]
         return index
 
-    def put(self, document: Document) -> None:
+    def put(self, document: Document, *, lists_kind: bool = True) -> None:
+        """Without `lists_kind` the object is one that is new, and says nothing of others of its kind."""
+        if lists_kind and document.kind not in self._listed:
+            self._listed |= {document.kind}
         self._change(document.kind, document.name, _namespace_of(document), _Entry(document))
 
     def remove(self, kind: str, name: str, namespace: str = "") -> None:

@@ -6,28 +6,27 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import replace
 
 from kubeallot.api.meta import parse_time
 from kubeallot.api.node import Node
-from kubeallot.api.pod import RESIZE_IN_PROGRESS, RESIZE_PENDING, Pod, PodStatus
+from kubeallot.api.pod import RESIZE_IN_PROGRESS, Pod, PodStatus
 from kubeallot.client.rest.failures import warn
 from kubeallot.fleet.events import EventHistory
 from kubeallot.fleet.fleet_file import NodeGroup
 from kubeallot.fleet.injected_faults import read_injected_faults
 from kubeallot.fleet.node_object import Owner
-from kubeallot.fleet.recovery import allocation_annotation, recover
+from kubeallot.fleet.recovery import allocation_annotation, recover, without_reverted_resizes
 from kubeallot.fleet.tracked_pod import ContainerRun, StateAnnotations, TrackedPod
 from kubeallot.inputs.annotations.assignments import assignments_annotation
 from kubeallot.kubelet import events
 from kubeallot.kubelet.events import Event
 from kubeallot.kubelet.hooks import Hooks
-from kubeallot.kubelet.kubelet import Kubelet
 from kubeallot.kubelet.metrics import Metrics
 from kubeallot.kubelet.preemption import PREEMPTED
 from kubeallot.kubelet.queue import Trigger
 from kubeallot.kubelet.recovery import has_containers
 from kubeallot.kubelet.simulated_runtime import SimulatedRuntime
+from kubeallot.simulation.restore import NodeSetup, restore_kubelet
 
 ENDED = ("Succeeded", "Failed")
 
@@ -78,42 +77,30 @@ class FleetNode:
         active = [each.pod for each in pods if not (each.pod.has_ended or each.fault)]
         started = list(filter(has_containers, active))
         store, self.managers, remembered = recover(group, started, folder, self._report)
-        self._kubelet = Kubelet(
-            node,
-            group.block.config,
-            group.release,
+        started_uids = {pod.uid for pod in started}
+        for tracked in pods:
+            if tracked.pod.uid in started_uids:
+                self._track(tracked)
+        hooks = Hooks(
+            now=time.time, record_event=self._record, report_fault=self._report, publish_status=self._publish
+        )
+        self._kubelet = restore_kubelet(
+            NodeSetup(node, group.block.config, group.release),
+            store,
             self._runtime,
-            store=store,
-            hooks=Hooks(
-                now=time.time,
-                record_event=self._record,
-                report_fault=self._report,
-                publish_status=self._publish,
-            ),
+            hooks,
+            without_reverted_resizes(started, store, group.release),
             managers=self.managers,
             metrics=writers.metrics,
+            deleted_uids=remembered - {pod.uid for pod in active},
+            on_pod_error=self._report,
         )
-        self._kubelet.remove_pods(remembered - {pod.uid for pod in active})
-        self._resume(pods, {pod.uid for pod in started})
-
-    def _resume(self, pods: Sequence[TrackedPod], started: set[str]) -> None:
-        """Running pods keep what they have, and waiting resizes their order, before any new pod is judged."""
-        for tracked in pods:
-            if tracked.pod.uid in started:
-                self._track(tracked)
-                self._attempt(self._kubelet.resume_pods, [self._without_reverted_resize(tracked.pod)])
-                self._kubelet.request_sync(tracked.pod.uid)
+        # Running pods keep what they have, and waiting resizes their order, before any new pod is judged.
+        for pod in started:
+            self._kubelet.request_sync(pod.uid)
         self._attempt(self._kubelet.manager.retry, Trigger.PODS_ADDED)
         self._work()
-        self.add([tracked for tracked in pods if tracked.pod.uid not in started])
-
-    def _without_reverted_resize(self, pod: Pod) -> Pod:
-        """A resize may have been taken back while the fleet was down."""
-        manager = self._kubelet.manager
-        if manager.allocation(pod.uid) is None or manager.as_allocated(pod) is not pod:
-            return pod
-        conditions = tuple(each for each in pod.status.conditions if each.type != RESIZE_PENDING)
-        return replace(pod, status=replace(pod.status, conditions=conditions))
+        self.add([tracked for tracked in pods if tracked.pod.uid not in started_uids])
 
     def add(self, pods: Sequence[TrackedPod]) -> None:
         for tracked in sorted(pods, key=lambda each: each.pod.metadata.creation_timestamp or ""):

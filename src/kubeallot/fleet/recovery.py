@@ -7,10 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from kubeallot.api.codec import Model, decode_quantity, to_json
 from kubeallot.api.errors import InputError
-from kubeallot.api.pod import Pod, Resources
+from kubeallot.api.pod import RESIZE_PENDING, Pod, Resources
+from kubeallot.api.release import Gate, Release
 from kubeallot.checkpoint.atomic import replace_with_backup
 from kubeallot.checkpoint.directory import DirectoryStore
 from kubeallot.checkpoint.formats import encode_state
@@ -20,6 +22,7 @@ from kubeallot.client.rest.failures import log
 from kubeallot.fleet.fleet_file import NodeGroup
 from kubeallot.inputs.annotations.assignments import states_from_annotations
 from kubeallot.inputs.annotations.fleet import PREFIX
+from kubeallot.kubelet.records import overlay
 from kubeallot.topology.managers import ResourceManagers
 
 ALLOCATION = f"{PREFIX}allocation"
@@ -88,6 +91,21 @@ def recover(
         states = [_checkpoint_or(state, disk, folder, group, on_fault) for state in states]
     store = _StartingStore(states, disk)
     return store, _managers(group, store, on_fault), pods_of(*states)
+
+
+def without_reverted_resizes(pods: Sequence[Pod], store: Store, release: Release) -> list[Pod]:
+    """Drop the pending condition of each resize that was taken back while the fleet was down."""
+    records = (store.load(AllocatedState) or AllocatedState({})).pods
+    has_pod_level = release.enabled(Gate.RESIZE_POD_LEVEL)
+
+    def current(pod: Pod) -> Pod:
+        record = records.get(pod.uid)
+        if record is None or overlay(pod, record, records_pod_level=has_pod_level) is not pod:
+            return pod
+        conditions = tuple(each for each in pod.status.conditions if each.type != RESIZE_PENDING)
+        return replace(pod, status=replace(pod.status, conditions=conditions))
+
+    return list(map(current, pods))
 
 
 def _managers(

@@ -14,8 +14,9 @@ from kubeallot.kubelet.recovery import awaits_admission, is_ahead_of_kubelet, re
 from kubeallot.kubelet.resize_plan import size_of
 from kubeallot.kubelet.runtime import WHOLE_POD
 from kubeallot.simulation.cluster import Cluster
+from kubeallot.simulation.objects import unstated_storage
 from kubeallot.simulation.resizes import ResizeOutcome, Verdict
-from kubeallot.simulation.what_if import WhatIf
+from kubeallot.simulation.state import ClusterState
 
 _LIMIT_RANGER = "kubernetes.io/limit-ranger"
 _POLICIES = {
@@ -35,7 +36,7 @@ def node_assumptions(cluster: Cluster, name: str) -> list[str]:
         found.append(f"{name} states no allocatable pod count, and is taken to have room for {most}.")
     if release.has(Behaviour.UNADMITTED_PODS_DO_NOT_COUNT):
         found += _unadmitted(cluster, name)
-    if unstated := cluster.unstated_room(name):
+    if unstated := unstated_storage(node, cluster.objects.pods_on(name)):
         found.append(f"{name} states no {listing(unstated)}, and is taken to have what its running pods use.")
     return found
 
@@ -82,12 +83,12 @@ def _contradicts(state: AllocatedState | ActuatedState, pod: Pod) -> bool:
     )
 
 
-def resize_assumptions(what_if: WhatIf, allocated: Pod, outcome: ResizeOutcome) -> list[str]:
+def resize_assumptions(state: ClusterState, allocated: Pod, outcome: ResizeOutcome) -> list[str]:
     """`allocated` is the pod at the size that it held before. Those of its node are not among these."""
     if outcome.verdict is Verdict.REFUSED or not allocated.spec.node_name or allocated.has_ended:
         return []
-    cluster = what_if.cluster
-    found = list(_usage(what_if, allocated, outcome))
+    cluster = state.cluster
+    found = list(_usage(state, allocated, outcome))
     if _LIMIT_RANGER in allocated.metadata.annotations and "LimitRange" not in cluster.snapshot.documents:
         found.append(
             "A LimitRange gave this pod defaults, but the input has none; it is taken not to object."
@@ -97,18 +98,18 @@ def resize_assumptions(what_if: WhatIf, allocated: Pod, outcome: ResizeOutcome) 
     if cluster.files(allocated.spec.node_name).config is None and not ruled_out:
         found += _configuration(cluster, allocated, outcome)
     if not ruled_out and qos_class(allocated) == GUARANTEED:
-        found += _unknown_pins(what_if, allocated.spec.node_name)
+        found += _unknown_pins(state, allocated.spec.node_name)
     if outcome.verdict is Verdict.DEFERRED or outcome.victims:
-        found += _unfinished_neighbours(what_if, outcome.pod)
+        found += _unfinished_neighbours(state, outcome.pod)
     if outcome.verdict is Verdict.STUCK and outcome.message and not outcome.message.startswith(BELOW_USAGE):
         found.append("The runtime is taken to keep failing as the pod's status shows.")
     return found
 
 
-def _unknown_pins(what_if: WhatIf, name: str) -> Iterator[str]:
-    node = what_if.node(name)
+def _unknown_pins(state: ClusterState, name: str) -> Iterator[str]:
+    node = state.node(name)
     config = node.setup.config
-    if not node.managers and (
+    if not node.judges_resizes_by_assignments and (
         config.cpu_manager_policy == "static" or config.memory_manager_policy == "Static"
     ):
         yield (
@@ -171,11 +172,11 @@ def _lowered_limit(before: Resources, after: Resources) -> int:
     return new.value if old is not new and limit_falls(old.value, new.value) else 0
 
 
-def _usage(what_if: WhatIf, allocated: Pod, outcome: ResizeOutcome) -> Iterator[str]:
+def _usage(state: ClusterState, allocated: Pod, outcome: ResizeOutcome) -> Iterator[str]:
     if outcome.verdict not in (Verdict.ACCEPTED, Verdict.STUCK, Verdict.DEFERRED):
         return
-    pod, files = outcome.pod, what_if.cluster.files(allocated.spec.node_name)
-    given, measured = what_if.usage.get(pod.uid, {}), files.memory_usage.get(pod.uid, {})
+    pod, files = outcome.pod, state.cluster.files(allocated.spec.node_name)
+    given, measured = state.kubelets.usage.get(pod.uid, {}), files.memory_usage.get(pod.uid, {})
     for name, limit in _falling_limits(allocated, pod):
         if name in given or name in outcome.restarts or (name in measured and not files.usage_is_lower_bound):
             continue
@@ -195,8 +196,8 @@ def _usage(what_if: WhatIf, allocated: Pod, outcome: ResizeOutcome) -> Iterator[
         )
 
 
-def _unfinished_neighbours(what_if: WhatIf, pod: Pod) -> Iterator[str]:
-    node = what_if.node(pod.spec.node_name)
+def _unfinished_neighbours(state: ClusterState, pod: Pod) -> Iterator[str]:
+    node = state.node(pod.spec.node_name)
     neighbours = [each for each in node.pods.values() if not each.has_ended]
     if unseen := [each.full_name for each in neighbours if each.uid in node.unseen and each.uid != pod.uid]:
         yield f"Resizes that the kubelet has yet to judge are taken to go first: {listing(unseen)}."

@@ -6,7 +6,7 @@ from kubeallot.answers.results import Answer
 from kubeallot.answers.words import quantity
 from kubeallot.api.pod import CPU, MEMORY, Pod
 from kubeallot.checkpoint.states import DeviceState, MemoryState
-from kubeallot.simulation.node_trial import NodeTrial
+from kubeallot.simulation.restored_node import RestoredNode
 from kubeallot.simulation.unknowns import state_of
 from kubeallot.simulation.zones import Zones
 from kubeallot.topology.allocatable import listed_reserved_cpus
@@ -60,27 +60,29 @@ class NumaMap(Answer, kw_only=True):
     holders: list[PinHolder] = []
 
 
-def numa_map(trial: NodeTrial, new_uids: Collection[str] = ()) -> NumaMap | None:
+def numa_map(kubelet: RestoredNode, new_uids: Collection[str] = ()) -> NumaMap | None:
     """None where the hardware, or the CPUs that running pods hold, are not known."""
-    machine = trial.managers.machine
-    if machine is None or trial.gaps or trial.known.of(CPU):
-        zones = trial.managers.zones or trial.zones()
+    machine = kubelet.resource_managers.machine
+    if machine is None or kubelet.gaps or kubelet.unknowns.of(CPU):
+        zones = kubelet.resource_managers.zones or kubelet.zones()
         return _approximate(zones) if zones else None
-    config, release = trial.setup.config, trial.setup.release
+    config, release = kubelet.setup.config, kubelet.setup.release
     reserved = reserved_cpus(machine, config, release) or listed_reserved_cpus(config)
-    holders = [each for pod in trial.pods.values() for each in _holders(trial, pod, pod.uid in new_uids)]
+    holders = [
+        each for pod in kubelet.active_pods.values() for each in _holders(kubelet, pod, pod.uid in new_uids)
+    ]
     holders.sort(key=lambda each: (each.is_new, each.namespace, each.pod))
     taken = {cpu for each in holders for cpu in each.cpus}
     return NumaMap(
-        policies=_policies(trial),
-        zones=[_zone(trial, machine, node.id, reserved, taken) for node in machine.numa_nodes],
+        policies=_policies(kubelet),
+        zones=[_zone(kubelet, machine, node.id, reserved, taken) for node in machine.numa_nodes],
         reserved_cpus=sorted(reserved),
         holders=holders,
     )
 
 
-def _policies(trial: NodeTrial) -> dict[str, str]:
-    config = trial.setup.config
+def _policies(kubelet: RestoredNode) -> dict[str, str]:
+    config = kubelet.setup.config
     return {
         "cpuManagerPolicy": config.cpu_manager_policy or "none",
         "memoryManagerPolicy": config.memory_manager_policy or "None",
@@ -91,8 +93,8 @@ def _policies(trial: NodeTrial) -> dict[str, str]:
     }
 
 
-def _holders(trial: NodeTrial, pod: Pod, is_new: bool) -> Iterator[PinHolder]:
-    pinned, finished = trial.managers.pins(pod.uid), init_container_names(pod)
+def _holders(kubelet: RestoredNode, pod: Pod, is_new: bool) -> Iterator[PinHolder]:
+    pinned, finished = kubelet.resource_managers.pins(pod.uid), init_container_names(pod)
     listed_cpus: set[int] = set()
     listed_devices: set[tuple[str, str]] = set()
     for name in (*(each.name for each in pod.spec.lasting_containers), *finished) if pinned else ():
@@ -120,7 +122,7 @@ def _holders(trial: NodeTrial, pod: Pod, is_new: bool) -> Iterator[PinHolder]:
 
 
 def _zone(
-    trial: NodeTrial, machine: Machine, number: int, reserved: frozenset[int], taken: set[int]
+    kubelet: RestoredNode, machine: Machine, number: int, reserved: frozenset[int], taken: set[int]
 ) -> NumaZone:
     cpus = [cpu for cpu in machine.cpus if cpu.numa_node == number]
     cores: dict[int, list[int]] = {}
@@ -128,13 +130,13 @@ def _zone(
         cores.setdefault(cpu.core, []).append(cpu.id)
     usable = {cpu.id for cpu in cpus} - reserved
     room = {CPU: _room(CPU, len(usable), len(usable - taken))}
-    states, group = trial.managers.states(), []
+    states, group = kubelet.resource_managers.states(), []
     memory = state_of(states, MemoryState)
-    if memory and (account := memory.numa_nodes.get(number)) and not trial.known.of(MEMORY):
+    if memory and (account := memory.numa_nodes.get(number)) and not kubelet.unknowns.of(MEMORY):
         tables = sorted(account.tables.items(), key=lambda item: (item[0] != MEMORY, item[0]))
         room |= {kind: _room(kind, each.allocatable, each.free) for kind, each in tables if each.allocatable}
         group = sorted(account.group) if account.block_count else []
-    room.update(_device_room(trial, state_of(states, DeviceState) or DeviceState(), number))
+    room.update(_device_room(kubelet, state_of(states, DeviceState) or DeviceState(), number))
     return NumaZone(
         id=number,
         sockets=sorted({cpu.socket for cpu in cpus}),
@@ -144,11 +146,13 @@ def _zone(
     )
 
 
-def _device_room(trial: NodeTrial, state: DeviceState, number: int) -> Iterator[tuple[str, NumaRoom]]:
-    for resource, listed in (trial.files.devices or {}).items():
+def _device_room(kubelet: RestoredNode, state: DeviceState, number: int) -> Iterator[tuple[str, NumaRoom]]:
+    for resource, listed in (kubelet.files.devices or {}).items():
         entries = (each for each in state.assignments if each.resource == resource)
         held = {device for each in entries for ids in each.devices.values() for device in ids}
-        if (here := {each.id for each in listed if each.numa == number}) and not trial.known.of(resource):
+        if (here := {each.id for each in listed if each.numa == number}) and not kubelet.unknowns.of(
+            resource
+        ):
             yield resource, _room(resource, len(here), len(here - held))
 
 

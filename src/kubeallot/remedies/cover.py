@@ -1,4 +1,4 @@
-"""The fewest pods whose room covers a shortage."""
+"""The fewest pods whose requests cover a shortage."""
 
 import math
 from collections.abc import Mapping
@@ -15,12 +15,12 @@ _BLEND = "all, weighed"
 
 
 def fewest_covering(offers: Offers, missing: NodeUnits) -> list[str] | None:
-    """Keys of `offers`, or None if all together fall short. Each is then the smallest that will do."""
+    """Return keys of `offers`, preferring earlier ones, or None if all together fall short."""
     if _left(missing, *offers.values()):
         return None
     if len(missing) > 1:
-        return _with_smallest(_fewest_for_several(offers, missing), offers, missing)
-    return _with_smallest(
+        return _with_preferred(_fewest_for_several(offers, missing), offers, missing)
+    return _with_preferred(
         _first_that_cover(_largest_first(offers, *missing), offers, missing), offers, missing
     )
 
@@ -97,19 +97,26 @@ class _Search:
         )
 
 
-def _with_smallest(chosen: list[str], offers: Offers, missing: NodeUnits) -> list[str]:
-    def size(key: str) -> tuple[float, str]:
-        return sum(offers[key].get(name, 0) / amount for name, amount in missing.items()), key
-
-    kept, smallest_first = set(chosen), sorted(offers, key=size)
+def _with_preferred(chosen: list[str], offers: Offers, missing: NodeUnits) -> list[str]:
+    """Swap each chosen key for the earliest one in `offers` that will do in its place."""
+    kept = set(chosen)
     for key in chosen:
         kept.remove(key)
         need = _left(missing, *(offers[other] for other in kept)).items()
         kept.add(
             next(
                 each
-                for each in smallest_first
+                for each in offers
                 if each not in kept and all(offers[each].get(name, 0) >= amount for name, amount in need)
             )
         )
-    return sorted(kept)
+    return [key for key in offers if key in kept]
+
+
+def smallest_first(offers: Offers, missing: NodeUnits) -> dict[str, NodeUnits]:
+    """Order the offers by how much of the shortage each covers. Equal ones keep their order."""
+
+    def share(key: str) -> float:
+        return sum(offers[key].get(name, 0) / amount for name, amount in missing.items())
+
+    return {key: offers[key] for key in sorted(offers, key=share)}

@@ -11,17 +11,17 @@ from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import Container, Pod
 from kubeallot.simulation.node import SimulatedNode
 from kubeallot.simulation.resizes import ResizeOutcome
-from kubeallot.simulation.what_if import WhatIf
+from kubeallot.simulation.state import ClusterState
 
 
 class ResizeDryRun:
-    def __init__(self, what_if: WhatIf, pod: Pod, asked: Values) -> None:
+    def __init__(self, state: ClusterState, pod: Pod, asked: Values) -> None:
         """`pod` is as the snapshot has it, and `asked` holds the values that the resize sets."""
         self.pod = pod
         # With every resize of the answer sent, this one too.
-        self.whole = what_if
+        self.whole = state
         # As things stand before the resize is sent. It answers quick questions, and is never changed.
-        self.before = what_if.without(pod)
+        self.before = state.without_resize_of(pod)
         self.in_spec = values_of(pod)
         self.wanted = self.in_spec | asked
         self.held = values_of(self.node.manager.as_allocated(pod)) if pod.spec.node_name else self.in_spec
@@ -39,12 +39,12 @@ class ResizeDryRun:
         rivals = (node.pods.get(uid) for uid in node.manager.pending if uid != self.pod.uid)
         return any(rival and not node.manager.preview(rival) for rival in rivals)
 
-    def start(self) -> WhatIf:
-        return self.whole.without(self.pod)
+    def start(self) -> ClusterState:
+        return self.before.fork()
 
-    def send(self, what_if: WhatIf, values: Values) -> ResizeOutcome:
-        what_if.resize(self.pod, sizes_of(differing(values, values_of(what_if.current(self.pod)))))
-        return what_if.outcome(self.pod)
+    def send(self, state: ClusterState, values: Values) -> ResizeOutcome:
+        state.resizes.send(self.pod, sizes_of(differing(values, values_of(state.resizes.current(self.pod)))))
+        return state.resizes.outcome(self.pod)
 
     def goes_through(self, values: Values) -> bool:
         outcome = self.send(self.start(), values)
@@ -52,7 +52,7 @@ class ResizeDryRun:
 
     def is_allowed(self, values: Values) -> bool:
         """Whether the API server and the allocation manager would say yes: quick, but short of actuation."""
-        resized = self.before.validate(self.pod, sizes_of(values))
+        resized = self.before.resizes.validate(self.pod, sizes_of(values))
         if isinstance(resized, Refusal):
             return False
         if not resized.spec.node_name:
@@ -78,5 +78,6 @@ class ResizeDryRun:
             containers=resized(spec.containers),
             init_containers=resized(spec.init_containers),
             resources=sizes.pod_level,
+            node_name="",
         )
-        return Pod(replace(self.pod.metadata, uid=f"{self.pod.uid}-new"), spec)
+        return Pod(self.pod.metadata, spec)

@@ -1,8 +1,7 @@
-"""Remedies that make room on the node: waiting for it, or having other pods shrink or leave."""
+"""Remedies that free capacity on the node: waiting for it, or having other pods shrink or leave."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from fractions import Fraction
-from itertools import chain, islice, permutations
 
 from kubeallot.answers.actions import delete_action, resize_action
 from kubeallot.answers.results import Remedy
@@ -13,164 +12,132 @@ from kubeallot.api.pod import MEMORY, RESIZABLE, RESIZE_IN_PROGRESS, Pod
 from kubeallot.api.requests import GUARANTEED, qos_class
 from kubeallot.kubelet.node_info import NodeUnits, demand
 from kubeallot.kubelet.queue import RETRY_SECONDS
-from kubeallot.remedies.contest import Contest, Freeing
-from kubeallot.remedies.cover import fewest_covering
+from kubeallot.remedies.cover import smallest_first
 from kubeallot.remedies.dry_run import ResizeDryRun
+from kubeallot.remedies.neighbour_search import Freeing, find_neighbours, is_tied_to_node
 from kubeallot.remedies.own_size import GRAIN, units
+from kubeallot.remedies.resize_queue import QueueEstimate
 from kubeallot.simulation.node import SimulatedNode
-from kubeallot.simulation.what_if import WhatIf
+from kubeallot.simulation.state import ClusterState
 
 # The share of its request that a neighbour may give up. The second is for where it takes fewer pods.
 _SHARES = (Fraction(1, 2), Fraction(9, 10))
-# The search for enough room gets a round for each rival, and these.
-_SPARE_ROUNDS = 3
-# The ways that are tried one by one, times the rivals that each is tried against.
-_MOST_RIVALS_TRIED = 15_000
 
 
-def _sent(trial: ResizeDryRun) -> WhatIf:
-    what_if = trial.start()
-    trial.send(what_if, trial.wanted)
-    return what_if
+def _sent(dry_run: ResizeDryRun) -> ClusterState:
+    state = dry_run.start()
+    dry_run.send(state, dry_run.wanted)
+    return state
 
 
 def _neighbours(node: SimulatedNode, pod: Pod) -> list[Pod]:
     return [each for each in node.pods.values() if each.uid != pod.uid and not each.has_ended]
 
 
-def is_tied_to_node(pod: Pod) -> bool:
-    """Deleting such a pod frees nothing: it comes straight back."""
-    owner = pod.metadata.controller
-    return pod.is_mirror or pod.is_static or (owner is not None and owner.kind == "DaemonSet")
-
-
-def waiting(trial: ResizeDryRun) -> Iterator[Remedy]:
-    what_if, awaited = _sent(trial), []
-    node = what_if.node(trial.pod.spec.node_name)
-    for pod in _neighbours(node, trial.pod):
+def waiting(dry_run: ResizeDryRun) -> Iterator[Remedy]:
+    state, awaited, name = _sent(dry_run), [], dry_run.pod.spec.node_name
+    for pod in _neighbours(state.node(name), dry_run.pod):
         in_progress = pod.status.condition(RESIZE_IN_PROGRESS)
         if pod.metadata.deletion_timestamp:
-            node.delete(pod.uid)
+            state.delete(pod)
             awaited.append(f"{pod.full_name} is gone")
         elif in_progress and not in_progress.reason:
-            node.sync(pod.uid)
+            state.kubelets.write(name).sync(pod.uid)
             awaited.append(f"the resize of {pod.full_name} completes")
-    node.wait(RETRY_SECONDS)
-    if what_if.outcome(trial.pod).verdict.is_yes:
+    state.kubelets.write(name).wait(RETRY_SECONDS)
+    if state.resizes.outcome(dry_run.pod).verdict.is_yes:
         when = f"once {listing(awaited)}" if awaited else "at the kubelet's next retry, within 3 minutes"
         yield Remedy(kind="wait", text=f"Wait: it goes through {when}.")
 
 
-def _enough(contest: Contest, choose: Callable[[NodeUnits], list[Freeing] | None]) -> list[Freeing] | None:
-    """Other resizes take some of the room that is made, so ask for more until some is left for this one."""
-    needed = contest.missing_after(())
-    for _ in range(contest.rivals + _SPARE_ROUNDS):
-        freeings = choose(needed) if needed else None
-        if freeings is None or not (still := contest.missing_after(freeings)):
-            return freeings
-        for name, amount in still.items():
-            needed[name] = amount + sum(freed.get(name, 0) for _, freed in freeings)
-    return None
+def pods_to_leave(dry_run: ResizeDryRun) -> Iterator[Remedy]:
+    sent = _sent(dry_run)
+    node = sent.node(dry_run.pod.spec.node_name)
+    estimate = QueueEstimate(node, dry_run.pod)
+    movable = {pod.uid: pod for pod in _by_name(_neighbours(node, dry_run.pod)) if not is_tied_to_node(pod)}
 
+    def goes_through_without(freeings: list[Freeing]) -> bool:
+        state = sent.fork()
+        for uid, _ in freeings:
+            state.delete(movable[uid])
+        return state.resizes.outcome(dry_run.pod).verdict.is_yes
 
-def pods_to_leave(trial: ResizeDryRun) -> Iterator[Remedy]:
-    what_if = _sent(trial)
-    node = what_if.node(trial.pod.spec.node_name)
-    contest = Contest(node, trial.pod)
-    movable = {pod.full_name: pod for pod in _neighbours(node, trial.pod) if not is_tied_to_node(pod)}
-    offers = {name: node.manager.footprint(pod.uid) for name, pod in movable.items()}
-
-    def choose(needed: NodeUnits) -> list[Freeing] | None:
-        chosen = fewest_covering(offers, needed)
-        return None if chosen is None else [(movable[name].uid, offers[name]) for name in chosen]
-
-    found = _enough(contest, choose)
-    if contest.rivals:
-        everyone = [(movable[name].uid, offers[name]) for name in sorted(offers)]
-        found = _at_most(len(found) - 1 if found else len(everyone), everyone, contest) or found
-    leaving = [node.pods[uid] for uid, _ in found or ()]
-    for pod in leaving:
-        what_if.delete(pod)
-    if leaving and what_if.outcome(trial.pod).verdict.is_yes:
+    offers = smallest_first({uid: node.manager.footprint(uid) for uid in movable}, estimate.missing_after(()))
+    if found := find_neighbours(offers, estimate, goes_through_without):
+        leaving = [movable[uid] for uid, _ in found]
         text = (
             f"Move {counted(len(leaving), 'pod')} off the node: {listing(pod.full_name for pod in leaving)}."
         )
         yield Remedy(kind="remove", text=text, actions=[delete_action(pod) for pod in leaving])
 
 
-def _at_most(count: int, everyone: list[Freeing], contest: Contest) -> list[Freeing] | None:
-    """With rivals, it also matters who leaves and in what order. Try the shortest ways."""
-    ways = chain.from_iterable(permutations(everyone, length) for length in range(1, count + 1))
-    tried = islice(ways, _MOST_RIVALS_TRIED // contest.rivals)
-    return next((list(way) for way in tried if not contest.missing_after(way)), None)
+def _by_name(pods: list[Pod]) -> list[Pod]:
+    return sorted(pods, key=lambda pod: pod.full_name)
 
 
-def pods_to_shrink(trial: ResizeDryRun) -> Iterator[Remedy]:
-    what_if = _sent(trial)
-    node = what_if.node(trial.pod.spec.node_name)
-    contest = Contest(node, trial.pod)
+def pods_to_shrink(dry_run: ResizeDryRun) -> Iterator[Remedy]:
+    sent = _sent(dry_run)
+    node = sent.node(dry_run.pod.spec.node_name)
+    estimate = QueueEstimate(node, dry_run.pod)
     settled = [
         pod
-        for pod in _neighbours(node, trial.pod)
+        for pod in _by_name(_neighbours(node, dry_run.pod))
         if not (pod.status.is_resizing or pod.metadata.deletion_timestamp)
     ]
-    shrinkings = [_Shrinking(trial, settled, share) for share in _SHARES]
-    ways = [(found, each) for each in shrinkings if (found := _enough(contest, each.choose))]
-    for found, shrinking in sorted(ways, key=lambda way: len(way[0])):
-        if remedy := shrinking.carry_out(found):
-            yield remedy
-            return
+    remedies = (_Shrinking(dry_run, sent, settled, share).search(estimate) for share in _SHARES)
+    if found := [each for each in remedies if each]:
+        yield min(found, key=lambda remedy: len(remedy.actions))
 
 
 class _Shrinking:
-    def __init__(self, trial: ResizeDryRun, pods: list[Pod], share: Fraction) -> None:
-        self._trial = trial
-        self._pods = {pod.full_name: pod for pod in pods}
+    """Neighbours that each give up at most a given share of their requests."""
+
+    def __init__(self, dry_run: ResizeDryRun, sent: ClusterState, pods: list[Pod], share: Fraction) -> None:
+        self._dry_run = dry_run
+        self._sent = sent
+        self._pods = {pod.uid: pod for pod in pods}
         self._share = share
-        # By resource, then by pod.
-        self._most: dict[str, dict[str, int]] = {}
+        self._remedy: Remedy | None = None
 
-    def choose(self, needed: NodeUnits) -> list[Freeing] | None:
-        if not needed.keys() <= set(RESIZABLE):
+    def search(self, estimate: QueueEstimate) -> Remedy | None:
+        missing = estimate.missing_after(())
+        if not missing or not missing.keys() <= set(RESIZABLE):
             return None
-        for resource in needed.keys() - self._most.keys():
-            self._most[resource] = {name: self._offer(pod, resource) for name, pod in self._pods.items()}
-        offers = {name: {each: self._most[each][name] for each in needed} for name in self._pods}
-        freeings, left = [], dict(needed)
-        for name in fewest_covering(offers, needed) or ():
-            taken = {key: min(most, left[key]) for key, most in offers[name].items()}
-            left = {key: amount - taken[key] for key, amount in left.items()}
-            freeings.append((self._pods[name].uid, taken))
-        return freeings or None
+        # A rival can leave the pod short of a resource that it does not lack yet.
+        resources = RESIZABLE if estimate.rivals else tuple(missing)
+        offers = {
+            uid: {name: self._offer(pod, name) for name in resources} for uid, pod in self._pods.items()
+        }
+        found = find_neighbours(smallest_first(offers, missing), estimate, self._carry_out, is_partial=True)
+        return self._remedy if found else None
 
-    def carry_out(self, freeings: list[Freeing]) -> Remedy | None:
-        what_if, phrases, actions = _sent(self._trial), [], []
+    def _carry_out(self, freeings: list[Freeing]) -> bool:
+        state, phrases, actions = self._sent.fork(), [], []
         for uid, taken in freeings:
-            pod = what_if.node(self._trial.pod.spec.node_name).pods[uid]
+            pod = self._pods[uid]
             values = self._less(pod, taken)
-            what_if.resize(pod, sizes_of(values))
-            outcome = what_if.outcome(pod)
+            state.resizes.send(pod, sizes_of(values))
+            outcome = state.resizes.outcome(pod)
             if not outcome.verdict.is_yes:
-                return None
+                return False
             caveat = self._caveat(pod, values, outcome.restarts)
             phrases.append(f"{pod.full_name} to {described(values)}{caveat}")
             actions.append(resize_action(pod, sizes_of(values)))
-        if not what_if.outcome(self._trial.pod).verdict.is_yes:
-            return None
         text = f"Shrink {counted(len(actions), 'pod')}: {'; '.join(phrases)}."
-        return Remedy(kind="shrink", text=text, actions=actions)
+        self._remedy = Remedy(kind="shrink", text=text, actions=actions)
+        return state.resizes.outcome(self._dry_run.pod).verdict.is_yes
 
     def _offer(self, pod: Pod, resource: str) -> int:
         """By how much the pod's whole request can fall. An init container may hold it up."""
         whole = demand(pod).get(resource, 0)
-        resized = self._trial.before.validate(pod, sizes_of(self._less(pod, {resource: whole})))
-        if isinstance(resized, Refusal) or self._trial.node.manager.preview(resized):
+        resized = self._dry_run.before.resizes.validate(pod, sizes_of(self._less(pod, {resource: whole})))
+        if isinstance(resized, Refusal) or self._dry_run.node.manager.preview(resized):
             return 0
         return whole - demand(resized).get(resource, 0)
 
     def _less(self, pod: Pod, cuts: NodeUnits) -> Values:
         """Cut the largest requests first, each by its share at most, and never to below known usage."""
-        values, usage = values_of(pod), self._trial.node.runtime.conduct(pod.uid).memory_usage
+        values, usage = values_of(pod), self._dry_run.node.runtime.conduct(pod.uid).memory_usage
         lowered: Values = {}
         for resource, cut in cuts.items():
             fields = [Field(each.name, REQUESTS, resource) for each in pod.spec.lasting_containers]
@@ -190,7 +157,7 @@ class _Shrinking:
     def _caveat(self, pod: Pod, values: Values, restarts: tuple[str, ...]) -> str:
         if restarts:
             return f", which restarts {listing(restarts)}"
-        known = self._trial.node.runtime.conduct(pod.uid).memory_usage
+        known = self._dry_run.node.runtime.conduct(pod.uid).memory_usage
         unsure = any(
             each.resource == MEMORY and each == each.limit and each.container not in known for each in values
         )

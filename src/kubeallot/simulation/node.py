@@ -2,61 +2,55 @@
 
 from __future__ import annotations
 
+import copy
 from collections import deque
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Self
 
-import msgspec
 from msgspec.structs import replace
 
-from kubeallot.api.kubelet_config import KubeletConfig
-from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod, PodStatus
-from kubeallot.api.release import Release
+from kubeallot.api.requests import amounts
 from kubeallot.checkpoint.store import MemoryStore, Store
 from kubeallot.kubelet.events import Event
+from kubeallot.kubelet.forking import fork_kubelet, fork_runtime, fork_store
 from kubeallot.kubelet.hooks import Hooks
-from kubeallot.kubelet.kubelet import Kubelet
 from kubeallot.kubelet.manager import AllocationManager
+from kubeallot.kubelet.node_info import NodeUnits, node_units
 from kubeallot.kubelet.queue import Trigger
 from kubeallot.kubelet.simulated_runtime import SimulatedRuntime
-from kubeallot.topology.machine import Machine, PluginDevices
+from kubeallot.simulation.restore import NodeSetup, restore_kubelet
 
 if TYPE_CHECKING:
     from kubeallot.topology.managers import ResourceManagers
-
-
-class NodeSetup(msgspec.Struct, frozen=True):
-    """What a kubelet is started with. Without a machine it pins nothing."""
-
-    node: Node
-    config: KubeletConfig
-    release: Release
-    machine: Machine | None = None
-    devices: PluginDevices | None = None
 
 
 class SimulatedNode:
     """It takes pods that the API server has accepted. Each call returns once everything has settled."""
 
     def __init__(
-        self, setup: NodeSetup, store: Store | None = None, now: float = 0.0, *, is_running: bool = False
+        self, setup: NodeSetup, store: Store | None = None, now: float = 0.0, running: Sequence[Pod] = ()
     ) -> None:
-        """With `is_running`, the store is a live kubelet's, and is spared the checks of a start."""
+        """`running` are pods that the kubelet has admitted already. Nothing is decided for them yet."""
         self.setup = setup
         self.now = now
         # By UID.
-        self.pods: dict[str, Pod] = {}
+        self.pods = {pod.metadata.uid: pod for pod in running}
+        # The UIDs of the pods that were added, changed or deleted since the owner last cleared this.
+        self.changed: dict[str, None] = {}
         self.events: list[Event] = []
         self.faults: list[Exception] = []
-        # The UIDs of resumed pods whose resize the kubelet had yet to judge.
-        self.unseen: list[str] = []
-        self._owes_pass = False
         self.runtime = SimulatedRuntime(self._clock)
         self._store = store or MemoryStore()
         # Statuses that have yet to come back to the kubelet, each with its pod's UID.
         self._in_flight: deque[tuple[str, PodStatus]] = deque()
-        self.managers, self._kubelet = self._start(sources_ready=True, is_running=is_running)
+        self.managers = self._new_managers()
+        self._kubelet = restore_kubelet(
+            setup, self._store, self.runtime, self._hooks(), running, managers=self.managers
+        )
+        # The UIDs of running pods whose resize the kubelet had yet to judge.
+        self.unseen = self.manager.unjudged
+        self._owes_pass = bool(self.unseen)
 
     @property
     def manager(self) -> AllocationManager:
@@ -65,44 +59,68 @@ class SimulatedNode:
     def _clock(self) -> float:
         return self.now
 
-    def _start(
-        self, *, sources_ready: bool, is_running: bool = False
-    ) -> tuple[ResourceManagers | None, Kubelet]:
-        setup, managers = self.setup, None
-        if setup.machine:
-            # Most resizes need no managers, and loading them slows a command's start.
-            from kubeallot.topology.managers import ResourceManagers
-
-            managers = ResourceManagers(
-                setup.machine,
-                setup.config,
-                setup.release,
-                setup.devices,
-                store=self._store,
-                on_fault=self.faults.append,
-                is_running=is_running,
-            )
-        hooks = Hooks(
+    def _hooks(self) -> Hooks:
+        return Hooks(
             now=self._clock,
             record_event=self.events.append,
             report_fault=self.faults.append,
             publish_status=lambda uid, status: self._in_flight.append((uid, status)),
         )
-        return managers, Kubelet(
-            setup.node,
+
+    def _new_managers(self) -> ResourceManagers | None:
+        setup = self.setup
+        if setup.machine is None:
+            return None
+        # Most resizes need no managers, and loading them slows a command's start.
+        from kubeallot.topology.managers import ResourceManagers
+
+        return ResourceManagers(
+            setup.machine,
             setup.config,
             setup.release,
-            self.runtime,
+            setup.devices,
             store=self._store,
-            hooks=hooks,
-            managers=managers,
-            sources_ready=sources_ready,
+            on_fault=self.faults.append,
         )
+
+    def fork(self) -> Self:
+        """Return an exact copy. Only a node that keeps its checkpoints in memory can be forked."""
+        assert isinstance(self._store, MemoryStore)
+        twin = copy.copy(self)
+        twin.pods, twin.changed = self.pods.copy(), self.changed.copy()
+        twin.events, twin.faults, twin._in_flight = self.events.copy(), self.faults.copy(), deque()
+        twin.runtime, twin._store = fork_runtime(self.runtime, twin._clock), fork_store(self._store)
+        twin.managers = self.managers.copy() if self.managers else None
+        twin._kubelet = fork_kubelet(
+            self._kubelet,
+            runtime=twin.runtime,
+            store=twin._store,
+            hooks=twin._hooks(),
+            managers=twin.managers,
+        )
+        return twin
+
+    def allocatable(self) -> NodeUnits:
+        return node_units(amounts(self.setup.node.status.allocatable))
+
+    def free(self) -> NodeUnits:
+        """Return what is allocatable and not requested, as the kubelet counts it. It can be negative."""
+        requested = self.manager.used()
+        return {name: amount - requested.get(name, 0) for name, amount in self.allocatable().items()}
+
+    def with_unseen_judged(self) -> Self:
+        """Return the node as a new pod or resize would find it. This one is left as it is."""
+        if not self._owes_pass:
+            return self
+        twin = self.fork()
+        twin.judge_unseen()
+        return twin
 
     def resume(self, pods: Iterable[Pod]) -> None:
         """Take pods as a dump shows them. Nothing is decided until something happens."""
         resumed = {pod.metadata.uid: pod for pod in pods}
         self.pods.update(resumed)
+        self.changed.update(dict.fromkeys(resumed))
         self._kubelet.resume_pods(resumed.values())
         if unseen := self.manager.unjudged:
             self.unseen, self._owes_pass = unseen, True
@@ -120,6 +138,7 @@ class SimulatedNode:
 
     def create(self, pod: Pod) -> None:
         self.pods[pod.uid] = pod
+        self.changed[pod.uid] = None
         self._kubelet.add_pods([pod])
         self._settle()
 
@@ -128,6 +147,7 @@ class SimulatedNode:
         uid = pod.metadata.uid
         status = self.pods[uid].status
         self.pods[uid] = pod if pod.status is status else replace(pod, status=status)
+        self.changed[uid] = None
         self._kubelet.update_pod(self.pods[uid])
         self._settle()
 
@@ -136,6 +156,7 @@ class SimulatedNode:
         is_taken = self._kubelet.resume_resized(pod)
         if is_taken:
             self.pods[pod.metadata.uid] = pod
+            self.changed[pod.metadata.uid] = None
         return is_taken
 
     def sync(self, uid: str) -> None:
@@ -164,9 +185,16 @@ class SimulatedNode:
 
     def restart_kubelet(self) -> None:
         """A new kubelet on the same store and runtime. It decides no resize before its first timer."""
-        self.managers, self._kubelet = self._start(sources_ready=False)
-        self._kubelet.add_pods(self.pods.values())
-        self._kubelet.mark_sources_ready()
+        self.managers, pods = self._new_managers(), list(self.pods.values())
+        self._kubelet = restore_kubelet(
+            self.setup,
+            self._store,
+            self.runtime,
+            self._hooks(),
+            pods,
+            managers=self.managers,
+            is_restart=True,
+        )
         self._settle()
 
     def wait(self, seconds: float) -> None:
@@ -185,5 +213,6 @@ class SimulatedNode:
                 continue
             pod = self.pods[uid]
             pod = self.pods[uid] = Pod(pod.metadata, pod.spec, status)
+            self.changed[uid] = None
             self._kubelet.manager.update_pod(pod)
             self._kubelet.work()

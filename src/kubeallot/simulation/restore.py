@@ -1,95 +1,82 @@
-"""Brings a node's engine to where a snapshot shows its kubelet to be."""
+"""The one place where a kubelet is brought to the state that its checkpoints and its pods describe.
 
-from collections.abc import Mapping, Sequence
-from typing import TypeVar
+The simulation, the fleet and the checkpoint doctor all start their kubelets here.
+"""
 
-from msgspec.structs import replace
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING
+
+import msgspec
 
 from kubeallot.api.kubelet_config import KubeletConfig
-from kubeallot.api.meta import parse_time
-from kubeallot.api.pod import MIRROR_ANNOTATION, RESIZE_IN_PROGRESS, RESIZE_PENDING, Pod
-from kubeallot.checkpoint.states import (
-    ActuatedState,
-    AllocatedState,
-    CpuState,
-    DeviceState,
-    MemoryState,
-    State,
-)
-from kubeallot.checkpoint.store import MemoryStore
-from kubeallot.kubelet.actuation import BELOW_USAGE
-from kubeallot.kubelet.feasibility import with_setting_behind
-from kubeallot.kubelet.recovery import least_usage
-from kubeallot.simulation.node import NodeSetup, SimulatedNode
-from kubeallot.simulation.snapshot import NodeFiles
+from kubeallot.api.node import Node
+from kubeallot.api.pod import Pod
+from kubeallot.api.release import Release
+from kubeallot.checkpoint.store import Store
+from kubeallot.kubelet.hooks import Hooks
+from kubeallot.kubelet.kubelet import Kubelet
+from kubeallot.kubelet.metrics import Metrics
+from kubeallot.kubelet.runtime import Runtime
+from kubeallot.topology.machine import Machine, PluginDevices
 
-T = TypeVar("T")
-
-_DEFAULT_CONFIG = KubeletConfig()
+if TYPE_CHECKING:
+    from kubeallot.topology.managers import ResourceManagers
 
 
-def known_config(files: NodeFiles, pods: Sequence[Pod] = ()) -> KubeletConfig:
-    """The kubelet's configuration, or else the defaults with what its conditions and checkpoints show."""
-    if files.config:
-        return files.config
-    config = _DEFAULT_CONFIG
-    for pod in pods:
-        if pending := pod.status.condition(RESIZE_PENDING):
-            config = with_setting_behind(config, pending.message)
-    for state in files.states:
-        if isinstance(state, CpuState):
-            config = replace(config, cpu_manager_policy=state.policy)
-        elif isinstance(state, MemoryState):
-            config = replace(config, memory_manager_policy=state.policy)
-    return config
+class NodeSetup(msgspec.Struct, frozen=True):
+    """What a kubelet is started with. Without a machine it assigns no CPUs, memory or devices."""
+
+    node: Node
+    config: KubeletConfig
+    release: Release
+    machine: Machine | None = None
+    devices: PluginDevices | None = None
 
 
-def restore_node(setup: NodeSetup, files: NodeFiles, pods: Sequence[Pod]) -> SimulatedNode:
-    """Checkpoints stand above pod status. Resizes in flight stay where they are until a pod is synced."""
-    resizing = [pod for pod in pods if pod.status.is_resizing]
-    # The clock starts after every wait began, so that a new resize is the youngest in the queue.
-    waits = [each for pod in resizing if (each := pod.status.condition(RESIZE_PENDING))]
-    now = max((parse_time(each.last_transition_time) for each in waits), default=0.0) + 1
-    node = SimulatedNode(setup, MemoryStore(under_api_uids(files.states, pods)), now, is_running=True)
-    node.resume(pods)
-    for uid, used in files.memory_usage.items():
-        node.runtime.conduct(uid).memory_usage = dict(used)
-    for pod in resizing:
-        _keep_failing(node, pod, files)
-    return node
+def restore_kubelet(
+    setup: NodeSetup,
+    store: Store,
+    runtime: Runtime,
+    hooks: Hooks,
+    pods: Sequence[Pod],
+    *,
+    managers: ResourceManagers | None = None,
+    metrics: Metrics | None = None,
+    is_restart: bool = False,
+    deleted_uids: Collection[str] = (),
+    on_pod_error: Callable[[Exception], None] | None = None,
+) -> Kubelet:
+    """Return a kubelet that carries on where a running one stands. It decides nothing until it is driven.
 
-
-def _keep_failing(node: SimulatedNode, pod: Pod, files: NodeFiles) -> None:
-    """What made a resize fail is taken to hold still, unless measured usage says otherwise."""
-    in_progress = pod.status.condition(RESIZE_IN_PROGRESS)
-    if in_progress is None or not in_progress.message:
-        return
-    conduct = node.runtime.conduct(pod.uid)
-    if not in_progress.message.startswith(BELOW_USAGE):
-        conduct.update_error = in_progress.message
-        return
-    for name, least in least_usage(pod).items():
-        if files.usage_is_lower_bound or name not in conduct.memory_usage:
-            conduct.memory_usage[name] = max(least, conduct.memory_usage.get(name, 0))
-
-
-def under_api_uids(states: Sequence[State], pods: Sequence[Pod]) -> Sequence[State]:
-    """The kubelet files a static pod under a UID of its own, which its mirror pod's annotation holds."""
-    if not states:
-        return states
-    uids = {pod.metadata.annotations[MIRROR_ANNOTATION]: pod.uid for pod in pods if pod.is_mirror}
-    return [_refiled(state, uids) for state in states] if uids else states
-
-
-def _refiled(state: State, uids: Mapping[str, str]) -> State:
-    def rekeyed(entries: dict[str, T]) -> dict[str, T]:
-        return {uids.get(uid, uid): entry for uid, entry in entries.items()}
-
-    if isinstance(state, AllocatedState | ActuatedState):
-        return replace(state, pods=rekeyed(state.pods))
-    if isinstance(state, DeviceState):
-        held = (replace(each, pod_uid=uids.get(each.pod_uid, each.pod_uid)) for each in state.assignments)
-        return replace(state, assignments=tuple(held))
-    if isinstance(state, CpuState):
-        return replace(state, assignments=rekeyed(state.assignments))
-    return replace(state, assignments=rekeyed(state.assignments))
+    Checkpoints in `store` stand above the pods' status. With `is_restart` it is a kubelet that has just
+    started, which admits all its pods again and may reject some. `deleted_uids` are pods that the store
+    still mentions although they are gone. With `on_pod_error`, a pod that cannot be restored is reported
+    there and left out, so that it stops no other.
+    """
+    kubelet = Kubelet(
+        setup.node,
+        setup.config,
+        setup.release,
+        runtime,
+        store=store,
+        hooks=hooks,
+        managers=managers,
+        metrics=metrics,
+        sources_ready=not is_restart,
+    )
+    if deleted_uids:
+        kubelet.remove_pods(deleted_uids)
+    if is_restart:
+        kubelet.add_pods(pods)
+        kubelet.mark_sources_ready()
+    elif on_pod_error is None:
+        kubelet.resume_pods(pods)
+    else:
+        for pod in pods:
+            try:
+                kubelet.resume_pods([pod])
+            except Exception as error:
+                on_pod_error(error)
+    return kubelet

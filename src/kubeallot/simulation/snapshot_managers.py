@@ -1,20 +1,21 @@
-"""A node's resource managers, restored as far as the snapshot allows, and kept from guessing."""
+"""A node's resource managers, restored as far as the snapshot allows."""
 
 from collections.abc import Container as Collection
 from collections.abc import Sequence
 from typing import Self
 
+import msgspec
 from msgspec.structs import replace
 
 from kubeallot.api.cpuset import MOST_CPUS
-from kubeallot.api.errors import InputError
+from kubeallot.api.errors import InputError, Refusal
 from kubeallot.api.kubelet_config import KubeletConfig
 from kubeallot.api.meta import parse_time
 from kubeallot.api.pod import CPU, MEMORY, Pod
 from kubeallot.api.quantity import ZERO
 from kubeallot.checkpoint.states import CpuState, MemoryState, NumaMemory, State, pods_of
 from kubeallot.checkpoint.store import MemoryStore
-from kubeallot.simulation.node import NodeSetup
+from kubeallot.simulation.restore import NodeSetup
 from kubeallot.simulation.snapshot import NodeFiles
 from kubeallot.simulation.unknowns import Gap, UnusableNode, knows_numa_memory, state_of
 from kubeallot.simulation.zones import Zones
@@ -26,8 +27,23 @@ from kubeallot.topology.outcome import TOPOLOGY_AFFINITY_ERROR, Admission
 _NO_MACHINE = Machine((), (NumaNode(0),))
 
 
+class AdmitResult(msgspec.Struct, frozen=True):
+    """What a kubelet made of a new pod."""
+
+    # With the reason and message of the pod's status.
+    refusal: Refusal | None
+    # The resource managers' own answer. The kubelet asks them before it checks the node's totals.
+    admission: Admission
+    # A refusal of theirs that rested on guessed assignments, and was therefore set aside.
+    doubt: Admission | None = None
+    # Whether the facts in `admission` are those of an empty machine.
+    was_judged_alone: bool = False
+    # The pods that the kubelet killed to admit a critical one.
+    victims: tuple[Pod, ...] = ()
+
+
 class SnapshotManagers(ResourceManagers):
-    """Where pins are unknown, they refuse a pod only for what no arrangement of those could change.
+    """Where the running pods' assignments are unknown, they refuse only what would be refused in any case.
 
     A configuration or checkpoint with which the kubelet would not start is an UnusableNode.
     """
@@ -49,30 +65,35 @@ class SnapshotManagers(ResourceManagers):
             error.problem = f"the kubelet would not start: {error.problem}"
             raise UnusableNode.of(error, f"Node {setup.node.name}") from None
         self._is_per_pod = setup.config.topology_manager_scope == "pod"
-        self._active = {pod.uid for pod in running}
+        active = {pod.uid for pod in running}
         self._is_guess = False
         self.zones: Zones | None = None
-        # Of the last pod: the answer given, and a refusal that rested on a guess and was set aside.
-        self.admission = Admission()
-        self.doubt: Admission | None = None
-        # Whether the facts of that answer are those of an empty machine.
-        self.was_judged_alone = False
-        for uid in sorted({uid for state in self.states() for uid in pods_of(state)} - self._active):
+        self.forget_last_answer()
+        for uid in sorted({uid for state in self.states() for uid in pods_of(state)} - active):
             self.release_pod(uid)
         self.resume(running)
 
-    def bridge(self, gaps: Sequence[Gap], zones: Zones | None) -> None:
-        """Pods whose pins are unknown get those that they would have, had they come in order of age."""
+    def forget_last_answer(self) -> None:
+        self.admission = Admission()
+        self.doubt: Admission | None = None
+        self.was_judged_alone = False
+
+    def last_answer(self, refusal: Refusal | None, victims: tuple[Pod, ...]) -> AdmitResult:
+        """Complete the kubelet's answer about a new pod with what these managers said of it."""
+        return AdmitResult(refusal, self.admission, self.doubt, self.was_judged_alone, victims)
+
+    def guess_assignments(self, gaps: Sequence[Gap], zones: Zones | None, active: Collection[str]) -> None:
+        """Give pods with unknown assignments those that they would have, had they come in order of age."""
         self._is_guess, self.zones = True, zones
         unplaced = {pod.uid: pod for gap in gaps for pod in gap.pods}
         for pod in sorted(unplaced.values(), key=lambda pod: parse_time(pod.metadata.creation_timestamp)):
-            super().admit(pod, self._active)
+            super().admit(pod, active)
             self.container_started(pod.uid, pod.spec.containers[0].name)
 
     def admit(self, pod: Pod, active_uids: Collection[str]) -> Admission:
         admission = super().admit(pod, active_uids)
         self.doubt, self.was_judged_alone = None, False
-        if self._is_guess and _depends_on_pins(admission):
+        if self._is_guess and _depends_on_assignments(admission):
             self.release_pod(pod.uid)
             certain = self._on_empty_machine(pod)
             self.doubt, self.was_judged_alone = (None, True) if certain else (admission, False)
@@ -116,7 +137,7 @@ def without_hardware(setup: NodeSetup, states: Sequence[State] = ()) -> Resource
     return ResourceManagers(Machine(cpus, (NumaNode(0),)), config, setup.release, store=MemoryStore(stored))
 
 
-def _depends_on_pins(admission: Admission) -> bool:
+def _depends_on_assignments(admission: Admission) -> bool:
     """The other refusals count a whole machine's free CPUs or devices, wherever they lie."""
     refusal = admission.refusal
     return refusal is not None and (

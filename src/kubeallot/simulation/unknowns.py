@@ -1,6 +1,6 @@
-"""What a snapshot fails to tell about where a node would pin a pod."""
+"""What a snapshot fails to tell about the CPUs, memory and devices that a node would assign to a pod."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from enum import StrEnum, auto
 from typing import TypeVar
 
@@ -10,7 +10,7 @@ from kubeallot.api.errors import InputError
 from kubeallot.api.kubelet_config import KubeletConfig
 from kubeallot.api.pod import CPU, MEMORY, Pod
 from kubeallot.checkpoint.states import CpuState, DeviceState, MemoryState, State
-from kubeallot.simulation.node import NodeSetup
+from kubeallot.simulation.restore import NodeSetup
 from kubeallot.simulation.snapshot import NodeFiles
 from kubeallot.topology.device_manager import NO_NODE
 from kubeallot.topology.pinning import may_be_pinned, whole_cpus
@@ -32,15 +32,15 @@ class Unknown(StrEnum):
     HARDWARE = auto()
     # How much memory each NUMA node has, or on which of them a plugin's devices lie.
     LAYOUT = auto()
-    # What running pods hold.
-    PINS = auto()
+    # Which CPUs, memory or devices the running pods hold.
+    ASSIGNMENTS = auto()
 
 
 class Gap(msgspec.Struct, frozen=True):
     unknown: Unknown
     # `cpu`, `memory` for all its types, or a device plugin's resource.
     resource: str
-    # For PINS: whose.
+    # For ASSIGNMENTS, the pods that hold them.
     pods: tuple[Pod, ...] = ()
 
 
@@ -63,15 +63,15 @@ def knows_numa_memory(files: NodeFiles) -> bool:
 
 
 class Gaps:
-    """`files` holds the states under the pods' API UIDs, and `running` the node's active pods."""
+    """`files` holds the states under the pods' API UIDs, and `running` gives the node's active pods."""
 
-    def __init__(self, setup: NodeSetup, files: NodeFiles, running: Sequence[Pod]) -> None:
+    def __init__(self, setup: NodeSetup, files: NodeFiles, running: Callable[[], Sequence[Pod]]) -> None:
         self._setup = setup
         self._files = files
         self._running = running
 
     def for_pod(self, pod: Pod) -> list[Gap]:
-        """Those that could change this pod's answer."""
+        """Return the gaps that could change this pod's answer."""
         resources = [name for name in plugin_resources(pod) if name in self._setup.node.status.allocatable]
         if may_be_pinned(pod, self._setup.release):
             resources[:0] = [CPU, MEMORY] if any(map(whole_cpus, pod.spec.all_containers)) else [MEMORY]
@@ -89,7 +89,7 @@ class Gaps:
             yield from () if files.machine else (Gap(Unknown.HARDWARE, resource),)
         elif self._knows_layout(resource):
             if holders := tuple(self._unrecorded(resource)):
-                yield Gap(Unknown.PINS, resource, holders)
+                yield Gap(Unknown.ASSIGNMENTS, resource, holders)
         elif resource in (CPU, MEMORY) or self._aligns_devices():
             yield Gap(Unknown.LAYOUT if files.machine else Unknown.HARDWARE, resource)
 
@@ -126,11 +126,15 @@ class Gaps:
         states, release = self._files.states, self._setup.release
         if resource == CPU:
             recorded = (state_of(states, CpuState) or CpuState("static")).assignments
-            pinned = (pod for pod in self._running if pod.uid not in recorded and may_be_pinned(pod, release))
+            pinned = (
+                pod for pod in self._running() if pod.uid not in recorded and may_be_pinned(pod, release)
+            )
             return (pod for pod in pinned if any(map(whole_cpus, pod.spec.all_containers)))
         if resource == MEMORY:
             blocks = (state_of(states, MemoryState) or MemoryState("Static")).assignments
-            return (pod for pod in self._running if pod.uid not in blocks and may_be_pinned(pod, release))
+            return (pod for pod in self._running() if pod.uid not in blocks and may_be_pinned(pod, release))
         entries = (state_of(states, DeviceState) or DeviceState()).assignments
         holders = {each.pod_uid for each in entries if each.resource == resource}
-        return (pod for pod in self._running if pod.uid not in holders and resource in plugin_resources(pod))
+        return (
+            pod for pod in self._running() if pod.uid not in holders and resource in plugin_resources(pod)
+        )

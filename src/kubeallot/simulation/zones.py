@@ -23,8 +23,6 @@ from kubeallot.topology.memory_policy import is_memory
 from kubeallot.topology.outcome import Admission, Demand
 from kubeallot.topology.pinning import asked, init_container_names, may_be_pinned, whole_cpus
 
-KIND = "NodeResourceTopology"
-
 _ZONE_NUMBER = re.compile(r"(?:.*\D)?([0-9]{1,3})")
 _OLD_POLICIES = {
     "SingleNUMANode": "single-numa-node",
@@ -79,7 +77,7 @@ class Zones:
             machine = Machine((), tuple(map(NumaNode, self.numa_nodes)))
             self._managers = ResourceManagers(machine, _topology_settings(self.config), release)
         except InputError as error:
-            subject = f"{KIND} {document.plain['metadata']['name']}"
+            subject = f"{document.kind} {document.plain['metadata']['name']}"
             raise UnusableNode.of(error.within(file=document.file), subject) from None
         self._managers.add_hint_provider(self)
         # By pod UID, then container: where the topology manager put it.

@@ -63,7 +63,6 @@ def test_a_critical_pod_preempts(folder):
     result = folder.fit(critical, "--node", "n1").result
     assert (result["verdict"], result["preempts"]) == ("Admitted", ["default/victim"])
     assert "kills default/victim" in said(result, "warnings")
-    assert "taken not to preempt" in said(folder.fit(critical).result, "assumptions")
 
 
 def deferred(plain, allocated):

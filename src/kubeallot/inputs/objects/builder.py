@@ -1,6 +1,5 @@
 """Gathers objects from any number of files or replies into one Snapshot."""
 
-import hashlib
 from typing import Any, ClassVar
 
 import msgspec
@@ -12,9 +11,9 @@ from kubeallot.api.errors import InputError
 from kubeallot.api.kinds import DOCUMENTS, KINDS, Kind
 from kubeallot.api.meta import Metadata
 from kubeallot.api.node import Node
-from kubeallot.api.pod import Container, Pod
+from kubeallot.api.pod import Pod
 from kubeallot.api.workload import Workload
-from kubeallot.apiserver.defaults import default_resources, with_containers
+from kubeallot.apiserver.stored_pod import as_stored
 from kubeallot.inputs.annotations.fleet import NODE_BLOCK
 from kubeallot.simulation.snapshot import NodeFiles, Snapshot
 
@@ -74,14 +73,10 @@ class SnapshotBuilder:
 
     def add_pod(self, pod: Pod) -> None:
         metadata = pod.metadata
-        if not (metadata.uid and metadata.namespace and metadata.name):
+        if not (metadata.namespace and metadata.name):
             metadata = self._completed(metadata)
-            metadata = replace(metadata, uid=metadata.uid or _stable_uid(metadata))
             pod = replace(pod, metadata=metadata)
-        if not pod.spec.containers:
-            raise InputError("a pod needs at least one container", field="spec.containers")
-        if _lacks_requests(pod):
-            pod = replace(pod, spec=with_containers(pod.spec, _with_requests))
+        pod = as_stored(pod)
         key = f"{metadata.namespace}/{metadata.name}"
         stored = self.snapshot.pods.setdefault(key, pod)
         if stored is not pod and stored != pod and self._supersedes(metadata, stored.metadata, f"Pod {key}"):
@@ -173,20 +168,3 @@ def name_some(names: list[str]) -> str:
 def _version(metadata: Metadata) -> int:
     text = metadata.resource_version
     return int(text) if text.isdecimal() and len(text) <= 40 else 0
-
-
-def _stable_uid(metadata: Metadata) -> str:
-    digits = hashlib.sha256(f"{metadata.namespace}/{metadata.name}".encode()).hexdigest()
-    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:32]}"
-
-
-def _lacks_requests(pod: Pod) -> bool:
-    """Only a pod written by hand has a limit without a request: the API server fills that in."""
-    for each in pod.spec.all_containers:
-        if not each.resources.limits.keys() <= each.resources.requests.keys():
-            return True
-    return False
-
-
-def _with_requests(container: Container) -> Container:
-    return replace(container, resources=default_resources(container.resources))

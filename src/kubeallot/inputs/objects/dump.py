@@ -16,6 +16,7 @@ from kubeallot.api.codec import decode_quantity
 from kubeallot.api.errors import InputError
 from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
+from kubeallot.api.workload import Controller
 from kubeallot.inputs.formats.documents import (
     check_depth,
     looks_like_json,
@@ -25,7 +26,6 @@ from kubeallot.inputs.formats.documents import (
 from kubeallot.inputs.formats.text import Buffer, Progress, as_utf8, display_name, map_json, read_bytes
 from kubeallot.inputs.objects.builder import SnapshotBuilder
 from kubeallot.inputs.objects.plain import add_controller, add_plain, is_manifest
-from kubeallot.inputs.objects.workloads import Controller
 
 _REPORT_EVERY = 8 << 20
 # kubectl sorts keys, which puts these two first. The API server puts `kind` first.

@@ -8,10 +8,10 @@ from kubeallot.api.errors import InputError
 from kubeallot.api.meta import Metadata
 from kubeallot.api.node import Node
 from kubeallot.api.pod import MEMORY, Pod
+from kubeallot.api.workload import Controller, with_label_selector
 from kubeallot.inputs.formats.lenient import check_spelling, from_typed, simplified
 from kubeallot.inputs.objects.builder import Notes, SnapshotBuilder, describe
 from kubeallot.inputs.objects.events import as_core_event
-from kubeallot.inputs.objects.workloads import Controller, controller_from_plain
 
 _TINY_BYTES = 100_000
 _BY_SIMPLIFIED = {simplified(name): name for name in (*kinds.KINDS, "List")}
@@ -80,7 +80,7 @@ def _add_object(builder: SnapshotBuilder, plain: dict[str, Any], file: str, name
     elif kind is kinds.NODE:
         builder.add_node(from_typed(plain, Node))
     elif kind in kinds.WORKLOADS:
-        controller = controller_from_plain(plain)
+        controller = from_typed(with_label_selector(plain), Controller)
         if not controller.metadata.resource_version:
             check_spelling(plain, Controller)
             if workload := controller.as_workload(name):
@@ -117,7 +117,7 @@ def _add_custom_controller(builder: SnapshotBuilder, plain: dict[str, Any], kind
     if not (isinstance(spec, dict) and "template" in spec):
         return
     try:
-        add_controller(builder, controller_from_plain(plain), kind)
+        add_controller(builder, from_typed(with_label_selector(plain), Controller), kind)
     except InputError:
         return
 

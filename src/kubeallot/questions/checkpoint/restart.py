@@ -6,12 +6,19 @@ from msgspec.structs import replace
 
 from kubeallot.api.errors import InputError
 from kubeallot.api.kubelet_config import KubeletConfig
+from kubeallot.api.node import Node, NodeStatus
+from kubeallot.api.pod import Pod
+from kubeallot.api.quantity import Quantity
 from kubeallot.checkpoint.states import CpuState, MemoryState, State
 from kubeallot.checkpoint.store import MemoryStore
+from kubeallot.kubelet.hooks import Hooks
+from kubeallot.kubelet.node_info import PODS, demand
+from kubeallot.kubelet.simulated_runtime import SimulatedRuntime
 from kubeallot.questions.checkpoint.findings import Finding, Severity
 from kubeallot.questions.checkpoint.node_context import NodeContext
 from kubeallot.questions.checkpoint.records import allocated_pod
 from kubeallot.questions.checkpoint.stand_ins import flat_machine, memory_machine
+from kubeallot.simulation.restore import NodeSetup, restore_kubelet
 from kubeallot.topology.allocatable import listed_reserved_cpus
 from kubeallot.topology.cpu_policy import cpu_policy
 from kubeallot.topology.hints import check_node_count
@@ -57,13 +64,29 @@ def refused_pods(states: Sequence[State], known: NodeContext) -> Iterator[Findin
         machine = replace(machine, numa_nodes=memory_machine(memory, known, is_trusted=True).numa_nodes)
     if not machine.numa_nodes or any(state.pod_assignments for state in pins):
         return
-    managers = ResourceManagers(machine, known.config, known.release, store=MemoryStore(pins))
-    active = {uid: allocated_pod(pod, known.release) for uid, pod in known.active_pods.items()}
-    for uid, pod in list(active.items()):
-        if refusal := managers.admit(replace(pod, metadata=replace(pod.metadata, uid=uid)), active).refusal:
-            del active[uid]
-            message = f"the kubelet will refuse {known.name(uid)} when it starts, and stop it"
+    store = MemoryStore(pins)
+    managers = ResourceManagers(machine, known.config, known.release, store=store)
+    pods = [_for_any_node(allocated_pod(pod, known.release), uid) for uid, pod in known.active_pods.items()]
+    setup = NodeSetup(_ample_node(pods), known.config, known.release, machine)
+    kubelet = restore_kubelet(
+        setup, store, SimulatedRuntime(), Hooks(), pods, managers=managers, is_restart=True
+    )
+    for pod in pods:
+        if refusal := kubelet.manager.dismissal(pod.uid):
+            message = f"the kubelet will refuse {known.name(pod.uid)} when it starts, and stop it"
             yield Finding(Severity.NOTE, "PodRefused", message, kubelet_message=refusal.message)
+
+
+def _for_any_node(pod: Pod, uid: str) -> Pod:
+    """Only the resource managers' answer is asked for, so the pod loses what it demands of a Node."""
+    spec = replace(pod.spec, node_name="", node_selector={}, affinity=None, os=None)
+    metadata = replace(pod.metadata, uid=uid, annotations={}, labels={}, deletion_timestamp=None)
+    return Pod(metadata, spec)
+
+
+def _ample_node(pods: Sequence[Pod]) -> Node:
+    names = {PODS, *(name for pod in pods for name in demand(pod))}
+    return Node(status=NodeStatus(allocatable=dict.fromkeys(names, Quantity.parse("1P"))))
 
 
 def _ample_machine(config: KubeletConfig) -> Machine:

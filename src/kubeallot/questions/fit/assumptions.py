@@ -3,17 +3,19 @@
 from collections.abc import Iterator
 
 from kubeallot.answers.words import counted, listing, resource_name
+from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import CPU, MEMORY, Pod
 from kubeallot.checkpoint.states import MemoryState
 from kubeallot.questions.device_assumptions import unchecked_quotas, unknown_holdings, unknown_supply
-from kubeallot.questions.fit.placer import Placement, Placer, Site
+from kubeallot.questions.fit.dry_run import FitDryRun
 from kubeallot.questions.fit.subject import Subject
-from kubeallot.simulation.filters import unchecked_filters
-from kubeallot.simulation.node_trial import NodeTrial
-from kubeallot.simulation.scheduling_cycle import MOST_NODES_WEIGHED
+from kubeallot.simulation.placement import NodeAnswer
+from kubeallot.simulation.restored_node import RestoredNode
 from kubeallot.simulation.unknowns import Gap, Unknown, is_aligned, state_of
 from kubeallot.topology.pinning import uses_pod_level_resources
 
+# Up to here the scheduler filters every node. Beyond, it stops once it has found enough.
+_MOST_NODES_FILTERED = 100
 _FILES = {
     CPU: "cpu_manager_state or podresources.json",
     MEMORY: "memory_manager_state or podresources.json",
@@ -21,8 +23,10 @@ _FILES = {
 _DEVICE_FILES = "the device checkpoint or podresources.json"
 
 
-def for_every_node(placer: Placer, *, has_company: bool, is_counted: bool) -> list[str]:
-    subject, snapshot = placer.subject, placer.cluster.snapshot
+def for_every_node(
+    dry_run: FitDryRun, pod: Pod | Refusal, *, has_company: bool, is_counted: bool
+) -> list[str]:
+    subject, snapshot = dry_run.subject, dry_run.cluster.snapshot
     found = list(_own_pods(subject))
     if not is_counted and (wanted := subject.replicas or 0) > len(subject.siblings) + 1:
         found.append(
@@ -30,14 +34,14 @@ def for_every_node(placer: Placer, *, has_company: bool, is_counted: bool) -> li
         )
     if has_company:
         found.append("Each pod or workload is tried by itself; together they may not fit.")
-    if not placer.binds:
-        found += unchecked_filters(subject.pod)
-    found += unchecked_quotas(subject.pod, placer.documents.get("ResourceQuota", ()))
-    return [*found, *placer.rules.assumptions, *snapshot.assumptions]
+    if not dry_run.is_bound:
+        found += dry_run.state.objects.scheduler.assumptions(pod) if isinstance(pod, Pod) else ()
+    found += unchecked_quotas(subject.pod, dry_run.state.objects.store.documents("ResourceQuota"))
+    return [*found, *dry_run.state.rules("").assumptions, *snapshot.assumptions]
 
 
 def for_halt(nodes: int, culprit: str) -> Iterator[str]:
-    if nodes > MOST_NODES_WEIGHED:
+    if nodes > _MOST_NODES_FILTERED:
         yield f"The scheduler is taken to try {culprit}. It samples so many nodes, and may miss that one."
 
 
@@ -48,50 +52,46 @@ def _own_pods(subject: Subject) -> Iterator[str]:
         yield f"The pod is tried as one more beside the workload's {counted(len(staying), 'running pod')}."
 
 
-def for_placement(placer: Placer, site: Site, placement: Placement) -> Iterator[str]:
-    yield from placement.devices.assumptions
-    yield from unknown_supply(placer.devices, placement.devices)
-    if placement.devices.decided:
-        yield from unknown_holdings(placer.devices, site.neighbours)
-    lacks_room = any(each.figures["filter"] == "NodeResourcesFit" for each in placement.filters)
-    if lacks_room and any(_priority(each) < _priority(placement.pod) for each in site.neighbours):
-        yield "The scheduler is taken not to preempt, although the node has pods of lower priority."
-    leaving = [each.full_name for each in site.neighbours if each.metadata.deletion_timestamp]
-    if leaving and (lacks_room or (placement.arrival and placement.refusal)):
+def for_node(dry_run: FitDryRun, answer: NodeAnswer) -> Iterator[str]:
+    devices, neighbours = answer.fit.devices, dry_run.neighbours(answer.node)
+    yield from devices.assumptions
+    if devices.failure:
+        yield from unknown_supply(dry_run.state.objects.devices, devices)
+    if devices.decided:
+        yield from unknown_holdings(dry_run.state.objects.devices, neighbours)
+    is_short = any(each.figures["filter"] == "NodeResourcesFit" for each in answer.fit.filters)
+    leaving = [each.full_name for each in neighbours if each.metadata.deletion_timestamp]
+    if leaving and (is_short or (answer.admit_result and answer.refusal)):
         yield f"Terminating pods are taken to hold their room until they are gone: {listing(leaving)}."
-    if placement.arrival:
-        yield from _pinning(site.trial, placement)
+    if answer.kubelet:
+        yield from _assignments(answer.kubelet, answer)
 
 
-def _priority(pod: Pod) -> int:
-    return pod.spec.priority or 0
-
-
-def _pinning(trial: NodeTrial, placement: Placement) -> Iterator[str]:
-    pinned = trial.managers.pins(placement.pod.uid)
-    if trial.files.config is None and uses_pod_level_resources(placement.pod, trial.setup.release):
+def _assignments(kubelet: RestoredNode, answer: NodeAnswer) -> Iterator[str]:
+    pinned = kubelet.resource_managers.pins(answer.pod.uid)
+    if kubelet.files.config is None and uses_pod_level_resources(answer.pod, kubelet.setup.release):
         yield (
             "The kubelet's configuration is not known. If it has a static CPU or memory manager, pod-level "
             "resources cost the pod its pinning."
         )
-    if not trial.gaps:
-        yield from trial.managers.assumptions if pinned or placement.refusal else ()
-        yield from _unknown_split(trial) if pinned or placement.refusal else ()
+    if not kubelet.gaps:
+        yield from kubelet.resource_managers.assumptions if pinned or answer.refusal else ()
+        yield from _unknown_split(kubelet) if pinned or answer.refusal else ()
         if any(pins.devices for pins in pinned.values()):
             yield "Among equally good devices the kubelet or the plugin picks; here the first by id is taken."
         return
-    yield from dict.fromkeys(map(unknown_text, trial.gaps))
-    if trial.managers.zones:
-        yield _approximation(trial)
-    elif placement.refusal:
+    yield from dict.fromkeys(map(unknown_text, kubelet.gaps))
+    if kubelet.resource_managers.zones:
+        yield _approximation(kubelet)
+    elif answer.refusal:
         yield "So the pod is rejected in any case, but the kubelet may give another reason or other figures."
     else:
-        unchecked = listing(dict.fromkeys(_unchecked(trial)))
+        unchecked = listing(dict.fromkeys(_unchecked(kubelet)))
         yield f"So {unchecked} could not be checked; the kubelet may still reject the pod."
 
 
-def _unknown_split(trial: NodeTrial) -> Iterator[str]:
-    memory, source = state_of(trial.files.states, MemoryState), trial.files.rebuilt_from.get(MemoryState)
+def _unknown_split(kubelet: RestoredNode) -> Iterator[str]:
+    memory, source = state_of(kubelet.files.states, MemoryState), kubelet.files.rebuilt_from.get(MemoryState)
     if memory and source and any(len(each.group) > 1 for each in memory.numa_nodes.values()):
         yield (
             f"The pins come from {source}, so it is not known how the memory of a group is split over its "
@@ -106,7 +106,7 @@ def unknown_text(gap: Gap) -> str:
         return "The kubelet's configuration is not known (configz.json or config.yaml would tell)."
     if gap.unknown is Unknown.HARDWARE:
         return "The node's hardware is not known (the output of lscpu -p, or machine.json, would tell)."
-    if gap.unknown is Unknown.PINS:
+    if gap.unknown is Unknown.ASSIGNMENTS:
         what = {CPU: "CPUs", MEMORY: "memory"}.get(gap.resource, f"{gap.resource} devices")
         holders = listing((pod.full_name for pod in gap.pods), most=3)
         files = _FILES.get(gap.resource, _DEVICE_FILES)
@@ -119,19 +119,19 @@ def unknown_text(gap: Gap) -> str:
     )
 
 
-def _unchecked(trial: NodeTrial) -> Iterator[str]:
-    config, files = trial.setup.config, trial.files
+def _unchecked(kubelet: RestoredNode) -> Iterator[str]:
+    config, files = kubelet.setup.config, kubelet.files
     if files.config is None or is_aligned(config):
         yield "NUMA alignment"
     if files.machine is None and "full-pcpus-only" in config.cpu_manager_policy_options:
         yield "full-pcpus-only"
-    yield from (f"{resource_name(gap.resource)} pinning" for gap in trial.gaps if "/" not in gap.resource)
-    if any("/" in gap.resource for gap in trial.gaps):
+    yield from (f"{resource_name(gap.resource)} pinning" for gap in kubelet.gaps if "/" not in gap.resource)
+    if any("/" in gap.resource for gap in kubelet.gaps):
         yield "the choice of devices"
 
 
-def _approximation(trial: NodeTrial) -> str:
-    pinned = "" if trial.files.config else " What it lists is taken to be pinned for Guaranteed pods."
+def _approximation(kubelet: RestoredNode) -> str:
+    pinned = "" if kubelet.files.config else " What it lists is taken to be pinned for Guaranteed pods."
     return (
         "So the answer is approximate. It comes from the node's NodeResourceTopology, which may lag, and "
         f"tells nothing of cores, memory groups or what init containers tie or leak.{pinned}"

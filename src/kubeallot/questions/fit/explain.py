@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 from kubeallot.answers.words import amount, counted, figure, listing, resource_name
 from kubeallot.api.errors import Refusal
-from kubeallot.api.pod import Pod
 from kubeallot.apiserver.refusals import Cause
 from kubeallot.kubelet.node_info import PODS
 from kubeallot.kubelet.predicates import Shortage
 from kubeallot.questions.devices import DeviceAnswer
+from kubeallot.questions.fit.dry_run import FitDryRun
 from kubeallot.questions.fit.explain_numa import manager_refusal
-from kubeallot.questions.fit.placer import Placement, Placer, Site
+from kubeallot.simulation.placement import NodeAnswer
+from kubeallot.simulation.restored_node import RestoredNode
+from kubeallot.simulation.state import ClusterState
 
 _REFUSED = {
     Cause.REQUEST_ABOVE_LIMIT: "A request may not be above its limit.",
@@ -31,25 +33,25 @@ def api_refusal(refusal: Refusal) -> str:
     return f"The API server refuses the pod, so no node sees it. {text.format_map(refusal.figures)}"
 
 
-def rejection(site: Site, placement: Placement, claims: DeviceAnswer | None) -> str:
-    arrival = placement.arrival
-    if arrival is None:
-        causes = [text for refusal in placement.filters for text in _filter(refusal, site, placement.pod)]
+def rejection(state: ClusterState, answer: NodeAnswer, claims: DeviceAnswer | None) -> str:
+    admitted, kubelet = answer.admit_result, answer.kubelet
+    if admitted is None or kubelet is None:
+        causes = [text for refusal in answer.fit.filters for text in _filter(refusal, state, answer)]
         return " ".join(causes) or (claims.explanation if claims else "")
-    shortages = site.trial.manager.shortages(placement.pod)
-    if arrival.admission.refusal:
+    shortages = kubelet.manager.shortages(answer.pod)
+    if admitted.admission.refusal:
         missing = listing(amount(each.resource, each.missing) for each in shortages)
         besides = [f"The node as a whole is also short of {missing}."] if missing else []
-        return " ".join([*manager_refusal(site.trial, placement.pod, arrival), *besides])
-    assert arrival.refusal is not None
-    return " ".join([*_kubelet_check(site, arrival.refusal), *map(_shortage, shortages)])
+        return " ".join([*manager_refusal(kubelet, answer.pod, admitted), *besides])
+    assert admitted.refusal is not None
+    return " ".join([*_kubelet_check(kubelet, admitted.refusal), *map(_shortage, shortages)])
 
 
-def defaults(placer: Placer, placement: Placement) -> Iterator[str]:
+def defaults(dry_run: FitDryRun, answer: NodeAnswer) -> Iterator[str]:
     """The figures of a rejection may be in nobody's manifest."""
-    is_about_size = placement.arrival or any("resource" in each.figures for each in placement.filters)
-    if is_about_size and placer.range_defaults:
-        yield f"A LimitRange gives {listing(placer.range_defaults)} default requests or limits."
+    is_about_size = answer.admit_result or any("resource" in each.figures for each in answer.fit.filters)
+    if is_about_size and dry_run.range_defaults:
+        yield f"A LimitRange gives {listing(dry_run.range_defaults)} default requests or limits."
 
 
 def halted_by(node: str) -> str:
@@ -59,7 +61,7 @@ def halted_by(node: str) -> str:
     )
 
 
-def _filter(refusal: Refusal, site: Site, pod: Pod) -> Iterator[str]:
+def _filter(refusal: Refusal, state: ClusterState, answer: NodeAnswer) -> Iterator[str]:
     figures = refusal.figures
     match figures["filter"]:
         case "NodeUnschedulable":
@@ -72,10 +74,10 @@ def _filter(refusal: Refusal, site: Site, pod: Pod) -> Iterator[str]:
         case "NodePorts":
             yield _port(refusal)
         case "NodeResourcesFit":
-            yield from map(_shortage, site.shortages(pod))
+            yield from map(_shortage, state.objects.scheduler.shortages(answer.pod, answer.node))
 
 
-def _kubelet_check(site: Site, refusal: Refusal) -> Iterator[str]:
+def _kubelet_check(kubelet: RestoredNode, refusal: Refusal) -> Iterator[str]:
     figures = refusal.figures
     if "conditions" in figures:
         yield f"The node is under {figures['conditions']}, and turns such a pod away until that ends."
@@ -86,7 +88,7 @@ def _kubelet_check(site: Site, refusal: Refusal) -> Iterator[str]:
     elif refusal.reason == "TaintToleration":
         yield f"The pod does not tolerate the NoExecute taint {figures['taint']}; the kubelet checks that."
     elif refusal.reason.startswith("PodOS"):
-        yield f"The pod asks for another operating system than the node's {site.setup.node.operating_system}."
+        yield f"The pod asks for an operating system other than {kubelet.setup.node.operating_system}."
     elif refusal.reason == "PodLevelResourcesNotSupported":
         yield "The pod has pod-level resources, and this kubelet has their gate off."
     elif refusal.reason == "UnexpectedAdmissionError":

@@ -6,19 +6,20 @@ from kubeallot.answers.words import amount, counted, counts_bytes, figure, listi
 from kubeallot.api.cpuset import format_cpus
 from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import CPU, MEMORY, Pod
-from kubeallot.simulation.node_trial import Arrival, NodeTrial
+from kubeallot.simulation.restored_node import RestoredNode
+from kubeallot.simulation.snapshot_managers import AdmitResult
 from kubeallot.topology.alignment import SINGLE_NUMA_NODE
 from kubeallot.topology.outcome import SMT_ALIGNMENT_ERROR, TOPOLOGY_AFFINITY_ERROR, Demand, Facts
 
 
-def manager_refusal(trial: NodeTrial, pod: Pod, arrival: Arrival) -> Iterator[str]:
-    refusal, facts = arrival.admission.refusal, arrival.admission.facts
+def manager_refusal(kubelet: RestoredNode, pod: Pod, admitted: AdmitResult) -> Iterator[str]:
+    refusal, facts = admitted.admission.refusal, admitted.admission.facts
     assert refusal is not None
     is_misplaced = refusal.reason == TOPOLOGY_AFFINITY_ERROR or refusal.figures.get("resource") == MEMORY
-    if arrival.was_judged_alone:
+    if admitted.was_judged_alone:
         yield "This holds even on the empty machine, whose figures these are."
     if refusal.reason == TOPOLOGY_AFFINITY_ERROR:
-        yield from _misaligned(trial, facts)
+        yield from _misaligned(kubelet, facts)
         yield from _ties(facts)
     elif refusal.reason == SMT_ALIGNMENT_ERROR:
         yield from _whole_cores(facts, refusal)
@@ -30,12 +31,12 @@ def manager_refusal(trial: NodeTrial, pod: Pod, arrival: Arrival) -> Iterator[st
         return
     if facts.missed_multiple:
         yield f"Besides, full-pcpus-only wants a multiple of {facts.missed_multiple} CPUs."
-    if not arrival.was_judged_alone:
+    if not admitted.was_judged_alone:
         yield from _earlier_containers(pod, facts)
     if is_misplaced:
-        yield from _memory_groups(trial, pod, facts, refusal)
-    if not trial.gaps and refusal.figures.get("resource", CPU) == CPU:
-        yield from _leaks(trial, facts)
+        yield from _memory_groups(kubelet, pod, facts, refusal)
+    if not kubelet.gaps and refusal.figures.get("resource", CPU) == CPU:
+        yield from _leaks(kubelet, facts)
 
 
 def _who(facts: Facts) -> str:
@@ -58,8 +59,8 @@ def _nodes(numbers: Sequence[int]) -> str:
     return f"NUMA node{'s' * (len(numbers) > 1)} {listing(map(str, numbers), most=16)}"
 
 
-def _misaligned(trial: NodeTrial, facts: Facts) -> Iterator[str]:
-    policy, demands = trial.config.topology_manager_policy, facts.demands
+def _misaligned(kubelet: RestoredNode, facts: Facts) -> Iterator[str]:
+    policy, demands = kubelet.config.topology_manager_policy, facts.demands
     widths = {each.minimum_width for each in demands}
     opening = f"Under {policy}, {_who(facts)} needs {_needs(demands)}"
     if policy == SINGLE_NUMA_NODE or widths == {1}:
@@ -146,14 +147,14 @@ def _earlier_containers(pod: Pod, facts: Facts) -> Iterator[str]:
         yield f"That is after the pod's own {listing(lasting)} had been served."
 
 
-def _memory_groups(trial: NodeTrial, pod: Pod, facts: Facts, refusal: Refusal) -> Iterator[str]:
+def _memory_groups(kubelet: RestoredNode, pod: Pod, facts: Facts, refusal: Refusal) -> Iterator[str]:
     demands = [each for each in facts.demands if counts_bytes(each.resource)]
     if not demands or len(demands[0].free) < 2:
         return
 
     def names(uids: Iterable[str]) -> str:
         return listing(
-            _name(trial, uid) if uid != pod.uid else "the pod itself" for uid in dict.fromkeys(uids)
+            _name(kubelet, uid) if uid != pod.uid else "the pod itself" for uid in dict.fromkeys(uids)
         )
 
     for group, uids in facts.memory_groups.items():
@@ -170,13 +171,13 @@ def _memory_groups(trial: NodeTrial, pod: Pod, facts: Facts, refusal: Refusal) -
         )
 
 
-def _leaks(trial: NodeTrial, facts: Facts) -> Iterator[str]:
+def _leaks(kubelet: RestoredNode, facts: Facts) -> Iterator[str]:
     for uid, cpus in facts.leaked_cpus.items() if any(each.resource == CPU for each in facts.demands) else ():
         yield (
-            f"The finished init containers of {_name(trial, uid)} have leaked {counted(len(cpus), 'CPU')} "
+            f"The finished init containers of {_name(kubelet, uid)} have leaked {counted(len(cpus), 'CPU')} "
             f"({format_cpus(cpus)}), which the kubelet keeps assigned until that pod goes."
         )
 
 
-def _name(trial: NodeTrial, uid: str) -> str:
-    return trial.pods[uid].full_name
+def _name(kubelet: RestoredNode, uid: str) -> str:
+    return kubelet.pods[uid].full_name

@@ -1,6 +1,6 @@
 """What would get a rejected pod in. Each remedy is tried on a node of its own before it is offered."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -10,76 +10,85 @@ from kubeallot.answers.words import listing, resource_name
 from kubeallot.api.errors import Refusal
 from kubeallot.api.kubelet_config import KubeletConfig
 from kubeallot.api.pod import CPU, MEMORY, Pod, Resources
-from kubeallot.kubelet.node_info import NodeInfo, demand
-from kubeallot.questions.fit.pins import container_views
-from kubeallot.questions.fit.placer import Placement, Placer, Site
+from kubeallot.api.requests import add_to
+from kubeallot.kubelet.node_info import NodeUnits, demand
+from kubeallot.kubelet.predicates import Shortage
+from kubeallot.questions.fit.assignments import container_views
+from kubeallot.questions.fit.dry_run import FitDryRun
 from kubeallot.questions.fit.sizes import resized, smaller_sizes, stated_sizes, with_sizes_of
-from kubeallot.remedies.neighbours import is_tied_to_node
-from kubeallot.simulation import filters as scheduler
+from kubeallot.remedies.neighbour_search import Freeing, find_neighbours, is_tied_to_node
+from kubeallot.simulation.placement import NodeAnswer, ask_node
+from kubeallot.simulation.state import ClusterState
 from kubeallot.simulation.unknowns import UnusableNode, is_aligned
 from kubeallot.topology.alignment import POLICIES
 from kubeallot.topology.cpu_layout import CpuLayout
 from kubeallot.topology.pinning import may_be_pinned, whole_cpus
 
 _FULL_CORES = "full-pcpus-only"
-_MOST_TRIED_SINGLY = 50
+_CURABLE_FILTERS = ("NodeResourcesFit", "NodePorts", "DynamicResources")
 
 
-def is_worth_trying(placer: Placer, node: str) -> bool:
-    """No size and no room helps on a node that the pod may not use."""
-    pod = placer.create(placer.subject.pod)
-    if placer.binds or isinstance(pod, Refusal):
-        return placer.binds
-    refusals = scheduler.refusals(pod, placer.cluster.node(node), NodeInfo(placer.release))
-    return all(each.figures["filter"] == "NodeResourcesFit" for each in refusals)
+def is_worth_trying(answer: NodeAnswer) -> bool:
+    """No other size and no free capacity helps on a node that the pod may not use."""
+    return all(each.figures["filter"] in _CURABLE_FILTERS for each in answer.fit.filters)
 
 
-def for_api_refusal(placer: Placer) -> list[Remedy]:
-    asked = placer.subject.pod
-    found = smaller_sizes(asked, lambda pod: not isinstance(placer.create(pod), Refusal), None)
+def for_api_refusal(dry_run: FitDryRun) -> list[Remedy]:
+    asked = dry_run.subject.pod
+    found = smaller_sizes(asked, lambda pod: not isinstance(dry_run.create(pod), Refusal), None)
     return [
         Remedy(kind="size", text=f"The API server takes the pod with {_differences(asked, pod)}.")
         for pod in found
     ]
 
 
-def for_node(placer: Placer, node: str) -> list[Remedy]:
-    attempt = _Attempt(placer, node)
+def for_node(dry_run: FitDryRun, first: NodeAnswer) -> list[Remedy]:
+    attempt = _Attempt(dry_run, first)
     return [*attempt.sizes(), *attempt.moves(), *attempt.settings()]
 
 
-class _Attempt:
-    def __init__(self, placer: Placer, node: str) -> None:
-        self._placer = placer
-        self._asked = placer.subject.pod
-        self._site = placer.site(node)
-        stored = placer.create(self._asked)
-        assert isinstance(stored, Pod)
-        self._first = self._site.offer(stored)
+class _Shortage:
+    """The estimate for a new pod. Waiting resizes are left to the simulation."""
 
-    def _place(
-        self, asked: Pod, deleted: Sequence[Pod] = (), config: KubeletConfig | None = None
-    ) -> tuple[Site, Placement] | None:
-        """None unless it gets in beyond doubt, and at nobody's cost."""
-        pod = self._placer.create(asked)
+    rivals = 0
+
+    def __init__(self, shortages: Sequence[Shortage]) -> None:
+        self._missing = {each.resource: each.missing for each in shortages}
+
+    def missing_after(self, freeings: Iterable[Freeing]) -> NodeUnits:
+        freed: NodeUnits = {}
+        for _, amounts in freeings:
+            add_to(freed, amounts)
+        left = {name: amount - freed.get(name, 0) for name, amount in self._missing.items()}
+        return {name: amount for name, amount in left.items() if amount > 0}
+
+
+class _Attempt:
+    def __init__(self, dry_run: FitDryRun, first: NodeAnswer) -> None:
+        self._dry_run = dry_run
+        self._asked = dry_run.subject.pod
+        self._first = first
+        self._node = first.node
+
+    def _place(self, asked: Pod, state: ClusterState | None = None) -> NodeAnswer | None:
+        """Return None unless the pod gets in beyond doubt, and at nobody's cost."""
+        state = state or self._dry_run.state
+        pod = self._dry_run.create(asked, state)
         if isinstance(pod, Refusal):
             return None
-        site = self._placer.site(self._site.name, deleted=deleted, config=config)
         try:
-            with self._placer.devices_without(deleted):
-                placement = site.offer(pod)
+            answer = ask_node(state, pod, self._node, is_bound=self._dry_run.is_bound)
         except UnusableNode:
             # The kubelet would not start with these settings together.
             return None
-        arrival = placement.arrival
-        is_in = arrival and not (arrival.refusal or arrival.doubt or arrival.victims)
-        return (site, placement) if is_in else None
+        result = answer.admit_result
+        return answer if result and not (result.refusal or result.doubt or result.victims) else None
 
     def _gets_in(self, asked: Pod) -> bool:
         return self._place(asked) is not None
 
     def sizes(self) -> Iterator[Remedy]:
-        asked, step = with_sizes_of(self._asked, self._placer.range_defaults), self._cpu_step()
+        asked, step = with_sizes_of(self._asked, self._dry_run.range_defaults), self._cpu_step()
         rounded = resized(
             asked, CPU, lambda _, size: -(-size // step) * step if step and not size % 1000 else size
         )
@@ -93,8 +102,8 @@ class _Attempt:
 
     def _cpu_step(self) -> int | None:
         """In millicores, if the node pins the pod's CPUs or may do so."""
-        setup, pod = self._site.setup, self._first.pod
-        config = self._placer.cluster.files(self._site.name).config
+        setup, pod = self._dry_run.cluster.objects.setup(self._node), self._first.pod
+        config = self._dry_run.cluster.files(self._node).config
         if not (may_be_pinned(pod, setup.release) and any(map(whole_cpus, pod.spec.all_containers))):
             return None
         if config and config.cpu_manager_policy != "static":
@@ -104,7 +113,7 @@ class _Attempt:
         return 1000
 
     def _with_shared_init_cpus(self, asked: Pod) -> Pod | None:
-        demands = self._first.arrival.admission.facts.demands if self._first.arrival else ()
+        demands = self._first.admit_result.admission.facts.demands if self._first.admit_result else ()
         tying = {name for each in demands if each.resource == CPU for name in each.tied_by}
         return resized(asked, CPU, lambda name, size: size - 100 * (name in tying)) if tying else None
 
@@ -117,40 +126,38 @@ class _Attempt:
             yield Remedy(kind="move", text=text, actions=[delete_action(pod) for pod in leaving])
 
     def _pods_to_move(self) -> list[Pod]:
-        """The least important pod that is enough by itself; else a set that has none to spare."""
-        own = {pod.uid for pod in self._placer.subject.siblings}
-        movable = [pod for pod in self._site.neighbours if not is_tied_to_node(pod) and pod.uid not in own]
-        movable.sort(key=_importance)
-        if not movable or not self._place(self._asked, movable):
-            return []
-        needed = self._spare(movable, movable)
-        singles = movable[:_MOST_TRIED_SINGLY] if len(needed) > 1 else []
-        return next(([pod] for pod in singles if self._place(self._asked, [pod])), needed)
+        state, own = self._dry_run.state, {pod.uid for pod in self._dry_run.subject.siblings}
+        neighbours = sorted(self._dry_run.neighbours(self._node), key=_importance)
+        movable = {pod.uid: pod for pod in neighbours if not is_tied_to_node(pod) and pod.uid not in own}
 
-    def _spare(self, leaving: list[Pod], doubtful: list[Pod]) -> list[Pod]:
-        """Those of `leaving` that must, once as many of `doubtful` stay as can. The later ones stay first."""
-        staying = {pod.uid for pod in doubtful}
-        if self._place(self._asked, fewer := [pod for pod in leaving if pod.uid not in staying]):
-            return fewer
-        if not (half := len(doubtful) // 2):
-            return leaving
-        return self._spare(self._spare(leaving, doubtful[half:]), doubtful[:half])
+        def gets_in_without(freeings: list[Freeing]) -> bool:
+            fork = state.fork()
+            for uid, _ in freeings:
+                fork.delete(movable[uid])
+            return self._place(self._asked, fork) is not None
+
+        manager = state.node(self._node).manager
+        offers = {uid: manager.footprint(uid) for uid in movable}
+        found = find_neighbours(offers, _Shortage(manager.shortages(self._first.pod)), gets_in_without)
+        return [movable[uid] for uid, _ in found or ()]
 
     def settings(self) -> Iterator[Remedy]:
-        arrival = self._first.arrival
-        if arrival is None or arrival.admission.refusal is None:
+        admitted, kubelet = self._first.admit_result, self._first.kubelet
+        if admitted is None or kubelet is None or admitted.admission.refusal is None:
             return
-        for alternatives in _other_settings(self._site.trial.config):
+        for alternatives in _other_settings(kubelet.config):
             for change, config in alternatives:
                 if text := self._under(change, config):
                     yield Remedy(kind="policy", text=text)
                     break
 
     def _under(self, change: str, config: KubeletConfig) -> str:
-        if (placed := self._place(self._asked, config=config)) is None:
+        state = self._dry_run.state.fork()
+        state.reconfigure(self._node, config)
+        answer = self._place(self._asked, state)
+        if answer is None or answer.kubelet is None:
             return ""
-        site, placement = placed
-        views = container_views(site.trial, placement.pod).values()
+        views = container_views(answer.kubelet, answer.pod).values()
         nodes = sorted({node for view in views for node in view.get("numaNodes", ())})
         where = f", on NUMA node{'s' * (len(nodes) > 1)} {listing(map(str, nodes))}" if nodes else ""
         return f"It is admitted by a kubelet {change}{where}."

@@ -8,6 +8,7 @@ from kubeallot.answers.words import MEBIBYTE, counts_bytes, quantity
 from kubeallot.api.pod import CPU, HUGE_PAGES_PREFIX, Container, Pod, ResourceList, Resources
 from kubeallot.api.quantity import Quantity
 from kubeallot.api.requests import in_node_units
+from kubeallot.remedies.size_search import Scale, largest_size
 
 GetsIn = Callable[[Pod], bool]
 # From a container's name, which is empty for the pod's own resources, and an amount in node units.
@@ -83,28 +84,17 @@ def _with_limits_of(old: Pod, new: Pod) -> Pod:
 
 def _capped_sizes(pod: Pod, gets_in: GetsIn, cpu_step: int | None) -> list[Pod]:
     resources = {name for _, each in stated_sizes(pod) for name in (*each.requests, *each.limits)}
-    steps = {name: _step(name, cpu_step) for name in sorted(resources, key=lambda name: (name != CPU, name))}
-    singly = [found for name, step in steps.items() if (found := _largest(pod, name, step, gets_in))]
-    if singly or len(steps) < 2:
+    ordered = sorted(resources, key=lambda name: (name != CPU, name))
+    scales = [_scale(pod, name, _step(name, cpu_step)) for name in ordered]
+
+    def is_smaller_and_gets_in(tried: Pod) -> bool:
+        return tried != pod and gets_in(tried)
+
+    singly = [found for each in scales if (found := largest_size(pod, [each], is_smaller_and_gets_in))]
+    if singly or len(scales) < 2:
         return singly
-    # Each resource in turn goes as high as it can while the later ones are at their least.
-    for position, (name, step) in enumerate(steps.items(), 1):
-        later = dict(list(steps.items())[position:])
-        fits_later = _with_least(later, gets_in)
-        if not fits_later(pod):
-            if (found := _largest(pod, name, step, fits_later)) is None:
-                return []
-            pod = found
-    return [pod]
-
-
-def _with_least(steps: dict[str, int], gets_in: GetsIn) -> GetsIn:
-    def gets_in_at_least(pod: Pod) -> bool:
-        for name, step in steps.items():
-            pod = _capped(pod, name, step)
-        return gets_in(pod)
-
-    return gets_in_at_least
+    together = largest_size(pod, scales, is_smaller_and_gets_in)
+    return [together] if together else []
 
 
 def _step(resource: str, cpu_step: int | None) -> int:
@@ -115,21 +105,14 @@ def _step(resource: str, cpu_step: int | None) -> int:
     return _MEMORY_STEP if counts_bytes(resource) else 1
 
 
-def _capped(pod: Pod, resource: str, most: int) -> Pod:
-    return resized(pod, resource, lambda _, amount: min(amount, most))
-
-
-def _largest(pod: Pod, resource: str, step: int, gets_in: GetsIn) -> Pod | None:
-    """By bisection on a cap for all containers. Whatever it returns was tried."""
+def _scale(pod: Pod, resource: str, step: int) -> Scale[Pod]:
+    """Each step is a cap on the resource for all of the pod's containers."""
     stated = (
         listed.get(resource) for _, each in stated_sizes(pod) for listed in (each.requests, each.limits)
     )
     highest = max(in_node_units(resource, each.milli) for each in stated if each is not None)
-    low, high, best = 1, (highest - 1) // step, None
-    while low <= high:
-        middle = (low + high) // 2
-        if gets_in(candidate := _capped(pod, resource, middle * step)):
-            best, low = candidate, middle + 1
-        else:
-            high = middle - 1
-    return best
+
+    def capped(pod: Pod, steps: int) -> Pod:
+        return resized(pod, resource, lambda _, amount: min(amount, steps * step))
+
+    return Scale(-(-highest // step), capped, least=1)

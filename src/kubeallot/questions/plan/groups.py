@@ -7,13 +7,12 @@ import msgspec
 from msgspec.structs import replace
 
 from kubeallot.api.pod import INFEASIBLE, RESIZABLE
-from kubeallot.api.requests import in_node_units
 from kubeallot.questions.plan.goal import StepSize
 from kubeallot.questions.plan.matching import Wanted
 from kubeallot.questions.plan.ordering import SHRINK, Amounts, Move, ResizeStep, SharedCapacity, needs_of
 from kubeallot.questions.plan.policies import Policies
 from kubeallot.simulation.node import SimulatedNode
-from kubeallot.simulation.what_if import WhatIf
+from kubeallot.simulation.state import ClusterState
 
 
 class ResizeGroup(msgspec.Struct):
@@ -85,10 +84,10 @@ class PodMove(Move):
         self._quotas = quotas
         super().__init__(pod.spec.priority or 0, *self._measure(self.route.whole), is_pending=is_pending)
 
-    def stop(self, leg: ResizeStep["PodMove"]) -> StepSize:
-        if leg.part != SHRINK:
+    def stop(self, step: ResizeStep["PodMove"]) -> StepSize:
+        if step.part != SHRINK:
             return self.route.whole
-        is_withdrawal = self.is_pending and leg is self.withdrawal
+        is_withdrawal = self.is_pending and step is self.withdrawal
         return self.route.standstill if is_withdrawal else self.route.halfway or self.route.whole
 
     @cached_property
@@ -124,11 +123,6 @@ def _pools_of(node: str) -> list[tuple[str, SharedCapacity]]:
     return [(resource, SharedCapacity(node, resource)) for resource in RESIZABLE if node]
 
 
-def free_room(what_if: WhatIf, nodes: Sequence[str]) -> Amounts:
-    free = {}
-    for name in nodes:
-        node = what_if.node(name)
-        allocatable, used = node.setup.node.status.allocatable, node.manager.used()
-        for resource, pool in _pools_of(name):
-            free[pool] = in_node_units(resource, allocatable[resource].milli) - used.get(resource, 0)
-    return free
+def free_room(state: ClusterState, nodes: Sequence[str]) -> Amounts:
+    free = {name: state.node(name).free() for name in nodes}
+    return {pool: free[name][resource] for name in nodes for resource, pool in _pools_of(name)}

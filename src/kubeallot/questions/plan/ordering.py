@@ -70,16 +70,16 @@ def worth(priorities: Iterable[int]) -> list[int]:
 
 
 def find_order(moves: Sequence[M], free: Amounts, preferred: Collection[Move] = ()) -> list[ResizeStep[M]]:
-    """The legs that fit, in order. Within a priority, the `preferred` come first and then the smallest."""
+    """The steps that fit, in order. Within a priority, the `preferred` come first and then the smallest."""
     rank = _ranking(moves, free, preferred)
     unsplit = _sweep(sorted((move.whole for move in moves), key=rank), free)
     if len(unsplit) == len(moves):
         return unsplit
-    split = _sweep(sorted((leg for move in moves for leg in _parts(move)), key=rank), free)
-    completed = [leg.move for leg in split if leg.part != SHRINK]
-    if worth(move.priority for move in completed) <= worth(leg.move.priority for leg in unsplit):
+    split = _sweep(sorted((step for move in moves for step in _parts(move)), key=rank), free)
+    completed = [step.move for step in split if step.part != SHRINK]
+    if worth(move.priority for move in completed) <= worth(step.move.priority for step in unsplit):
         return unsplit
-    return _splitting_on_demand(completed, [leg for leg in split if leg.part == SHRINK], free)
+    return _splitting_on_demand(completed, [step for step in split if step.part == SHRINK], free)
 
 
 def _parts(move: M) -> tuple[ResizeStep[M], ...]:
@@ -123,27 +123,27 @@ def _ranking(
     tight = {pool: sum(amounts) for pool, amounts in growth.items() if sum(amounts) > free[pool]}
     scarce = {pool: max(supply[pool], 1) for pool, total in tight.items() if total > supply[pool]}
 
-    def rank(leg: ResizeStep[M]) -> tuple[float, ...]:
-        move, helps, share = leg.move, False, 0.0
-        for pool, amount in leg.takes.items() if tight else ():
+    def rank(step: ResizeStep[M]) -> tuple[float, ...]:
+        move, helps, share = step.move, False, 0.0
+        for pool, amount in step.takes.items() if tight else ():
             if amount < 0:
                 helps = helps or pool in tight
             elif pool in scarce:
                 share += amount / scarce[pool]
-        return leg.grows, -move.priority, move not in preferred, not move.is_pending, not helps, share
+        return step.grows, -move.priority, move not in preferred, not move.is_pending, not helps, share
 
     return rank
 
 
-def _short_pool(leg: ResizeStep[M], room: Amounts) -> SharedCapacity | None:
-    for pool, amount in leg.needs.items():
+def _short_pool(step: ResizeStep[M], room: Amounts) -> SharedCapacity | None:
+    for pool, amount in step.needs.items():
         if amount > room[pool]:
             return pool
     return None
 
 
-def _take(leg: ResizeStep[M], room: Amounts) -> None:
-    for pool, amount in leg.takes.items():
+def _take(step: ResizeStep[M], room: Amounts) -> None:
+    for pool, amount in step.takes.items():
         room[pool] -= amount
 
 
@@ -158,15 +158,15 @@ def _sweep(waiting: list[ResizeStep[M]], free: Amounts) -> list[ResizeStep[M]]:
     for holds_back in (True, False):
         while waiting:
             left: list[ResizeStep[M]] = []
-            for leg in waiting:
-                outranked = holds_back and left and left[0].move.priority > leg.move.priority
-                held = outranked and leg.grows and min(leg.takes.values()) >= 0
-                if held or (leg.part == REST and leg.move not in halved) or _short_pool(leg, room):
-                    left.append(leg)
+            for step in waiting:
+                outranked = holds_back and left and left[0].move.priority > step.move.priority
+                held = outranked and step.grows and min(step.takes.values()) >= 0
+                if held or (step.part == REST and step.move not in halved) or _short_pool(step, room):
+                    left.append(step)
                     continue
-                _take(leg, room)
-                order.append(leg)
-                halved.add(leg.move)
+                _take(step, room)
+                order.append(step)
+                halved.add(step.move)
             if len(left) == len(waiting):
                 break
             waiting = left
@@ -180,7 +180,7 @@ def _splitting_on_demand(
     completes = set(completed)
     # The last of each list is tried first. A pod that would be left half resized is the last resort.
     donors: dict[SharedCapacity, list[ResizeStep[M]]] = {}
-    for half in sorted(halves, key=lambda leg: leg.move in completes):
+    for half in sorted(halves, key=lambda step: step.move in completes):
         for pool in (pool for pool, amount in half.takes.items() if amount < 0):
             donors.setdefault(pool, []).append(half)
     room, order, used = dict(free), [], []
@@ -195,5 +195,5 @@ def _splitting_on_demand(
         if short is None:
             order.append(next_leg.pop(move))
             _take(order[-1], room)
-    shrinks = next((index for index, leg in enumerate(order) if leg.grows or leg.part == REST), len(order))
+    shrinks = next((index for index, step in enumerate(order) if step.grows or step.part == REST), len(order))
     return [*order[:shrinks], *used, *order[shrinks:]]

@@ -19,13 +19,14 @@ from kubeallot.questions.plan.verdicts import Verdicts
 from kubeallot.questions.status.answer import room_of
 from kubeallot.remedies.choose import MOST_WITH_REMEDIES
 from kubeallot.simulation.cluster import Cluster
+from kubeallot.simulation.state import ClusterState, cluster_of
 
 # In a larger plan, remedies wait until `resize` is asked about one pod.
 MOST_PODS_FOR_REMEDIES = 200
 
 
 def plan(
-    cluster: Cluster,
+    cluster: Cluster | ClusterState,
     changes: Sequence[Change] = (),
     *,
     vpa: bool = False,
@@ -39,6 +40,7 @@ def plan(
     `namespace` narrows the plan, and is that of changes which name none; with `all_namespaces` those are
     looked for everywhere. `progress` is called with the number of pods that are done, and their total.
     """
+    cluster = cluster_of(cluster)
     own = [each.as_change() for each in autoscalers_in(cluster.snapshot)]
     only = None if all_namespaces else namespace
     if vpa:
@@ -59,7 +61,7 @@ def plan(
         results += by_uid.values()
         drafts += draft_steps(search, by_uid)
         nodes += (
-            NodeRoom(name=name, before=before, after=room_of(search.final.what_if.node(name)))
+            NodeRoom(name=name, before=before, after=room_of(search.final.state.node(name)))
             for name, before in search.room_before.items()
         )
         tally.add(search)

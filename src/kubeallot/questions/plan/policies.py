@@ -15,11 +15,11 @@ class Policies:
     def __init__(self, cluster: Cluster) -> None:
         documents = cluster.snapshot.documents
         self._cluster = cluster
-        self._objects = ObjectStore(documents)
+        self._objects = cluster.objects.store
         self._without_quotas = ObjectStore(
             {kind: each for kind, each in documents.items() if kind != "ResourceQuota"}
         )
-        self._quotas = cluster.rules(cluster.api_release("")).quotas
+        self._quotas = cluster.objects.fork().rules(cluster.api_release("")).quotas
         self._by_release: dict[Release, PodRules] = {}
         self._by_node: dict[str, PodRules] = {}
 

@@ -16,10 +16,10 @@ from kubeallot.api.pod import CPU, MEMORY, ContainerStatus, Pod
 from kubeallot.api.quantity import ZERO, Quantity
 from kubeallot.kubelet.actuation import limit_falls
 from kubeallot.questions.plan.goal import Goal
-from kubeallot.simulation.node import NodeSetup
 from kubeallot.simulation.resizes import ResizeOutcome, Verdict
+from kubeallot.simulation.restore import NodeSetup
 from kubeallot.simulation.snapshot import NodeFiles
-from kubeallot.simulation.what_if import WhatIf
+from kubeallot.simulation.state import ClusterState
 
 # A cluster has a few pools of nodes. Beyond that, comparing configurations would cost what it saves.
 _MOST_SETUPS = 8
@@ -44,22 +44,22 @@ class RepeatedResizes:
         self._precedents: dict[Hashable, list[_Precedent]] = {}
         self._courses: dict[Goal, _Course] = {}
 
-    def resize(self, what_if: WhatIf, pod: Pod, goal: Goal) -> None:
-        """As `what_if.resize`, for a pod at rest that goes to its goal in one step."""
+    def resize(self, state: ClusterState, pod: Pod, goal: Goal) -> None:
+        """As `state.resize`, for a pod at rest that goes to its goal in one step."""
         sizes, name, course = goal.direct.sizes, pod.spec.node_name, self._course(goal)
-        if course is None or _has_facts_of_its_own(pod, course, what_if.cluster.files(name)):
-            what_if.resize(pod, sizes)
+        if course is None or _has_facts_of_its_own(pod, course, state.cluster.files(name)):
+            state.resizes.send(pod, sizes)
             return
-        setup = what_if.node(name).setup
+        setup = state.node(name).setup
         for each in course.precedents:
             if each.setup.release is setup.release and each.setup.config == setup.config:
-                is_valid = goal.is_judged_alone or isinstance(what_if.validate(pod, sizes), Pod)
+                is_valid = goal.is_judged_alone or isinstance(state.resizes.validate(pod, sizes), Pod)
                 outcome = ResizeOutcome(Verdict.ACCEPTED, course.done, restarts=each.restarts)
-                if not (is_valid and what_if.repeat(pod, outcome)):
-                    what_if.resize(pod, sizes)
+                if not (is_valid and state.resizes.repeat(pod, outcome)):
+                    state.resizes.send(pod, sizes)
                 return
-        what_if.resize(pod, sizes)
-        outcome = what_if.outcome(pod)
+        state.resizes.send(pod, sizes)
+        outcome = state.resizes.outcome(pod)
         if outcome.verdict is Verdict.ACCEPTED and len(course.precedents) < _MOST_SETUPS:
             course.precedents.append(_Precedent(setup, outcome.restarts))
 

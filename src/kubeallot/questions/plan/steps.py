@@ -25,7 +25,7 @@ class DraftStep(msgspec.Struct, gc=False):
 
 
 class _Lots:
-    """A pool's free room, by the leg that freed it. Older room is used first."""
+    """A pool's free room, by the resize that freed it. Older room is used first."""
 
     def __init__(self, free: int) -> None:
         self._lots: deque[tuple[PodStep | None, int]] = deque([(None, free)] if free > 0 else [])
@@ -33,13 +33,13 @@ class _Lots:
         self._debt = max(-free, 0)
         self._payers: list[PodStep] = []
 
-    def put(self, leg: PodStep, amount: int) -> None:
+    def put(self, resize: PodStep, amount: int) -> None:
         if self._debt and amount > 0:
             paid = min(self._debt, amount)
             self._debt, amount = self._debt - paid, amount - paid
-            self._payers.append(leg)
+            self._payers.append(resize)
         if amount > 0:
-            self._lots.append((leg, amount))
+            self._lots.append((resize, amount))
 
     def take(self, amount: int) -> Iterator[PodStep]:
         yield from self._payers
@@ -57,44 +57,46 @@ class _Waits:
 
     def __init__(self, search: OrderSearch) -> None:
         final = search.final
-        self._legs = final.legs[: search.sent]
+        self._legs = final.steps[: search.sent]
         self._done_by: dict[int, list[PodStep]] = {}
         # Where the kubelet's queue has a say, timing matters, so each step waits for the last to be done.
         self._queueing = {pod.spec.node_name for pod in search.waiters}
-        for position, leg in enumerate(self._legs):
-            self._done_by.setdefault(final.done_at[leg], []).append(leg)
-            if final.done_at[leg] != position:
-                self._queueing.add(leg.move.pod.spec.node_name)
+        for position, resize in enumerate(self._legs):
+            self._done_by.setdefault(final.done_at[resize], []).append(resize)
+            if final.done_at[resize] != position:
+                self._queueing.add(resize.move.pod.spec.node_name)
         self._pools = {pool: _Lots(search.free[pool]) for pool in _short_pools(self._legs, search.free)}
 
     def __iter__(self) -> Iterator[tuple[PodStep, list[PodStep], bool]]:
-        """Each leg, those that it waits for, and whether it takes quota from one."""
+        """Each resize, those that it waits for, and whether it takes quota from one."""
         last_done: dict[str, list[PodStep]] = {}
-        for position, leg in enumerate(self._legs):
-            node = leg.move.pod.spec.node_name
+        for position, resize in enumerate(self._legs):
+            node = resize.move.pod.spec.node_name
             after = list(last_done.get(node, ())) if node in self._queueing else []
-            after += leg.move.halves[:1] if leg.part == REST and leg.move.halves else ()
+            after += resize.move.halves[:1] if resize.part == REST and resize.move.halves else ()
             takes_quota = False
-            for pool, lots in self._pools_of(leg):
-                donors = list(lots.take(leg.needs[pool])) if pool in leg.needs else []
+            for pool, lots in self._pools_of(resize):
+                donors = list(lots.take(resize.needs[pool])) if pool in resize.needs else []
                 takes_quota |= pool.is_quota and bool(donors)
                 after += donors
-            yield leg, list(dict.fromkeys(after)), takes_quota
+            yield resize, list(dict.fromkeys(after)), takes_quota
             for done in self._done_by.get(position, ()):
                 for pool, lots in self._pools_of(done):
                     lots.put(done, max(done.needs.get(pool, 0), 0) - done.takes[pool])
             if position in self._done_by:
                 last_done[node] = self._done_by[position]
 
-    def _pools_of(self, leg: PodStep) -> list[tuple[SharedCapacity, _Lots]]:
-        return [(pool, self._pools[pool]) for pool in leg.takes if pool in self._pools] if self._pools else []
+    def _pools_of(self, resize: PodStep) -> list[tuple[SharedCapacity, _Lots]]:
+        return (
+            [(pool, self._pools[pool]) for pool in resize.takes if pool in self._pools] if self._pools else []
+        )
 
 
 def _short_pools(legs: Sequence[PodStep], free: Amounts) -> list[SharedCapacity]:
     """Those in which growth needs room that a shrink frees."""
     left = dict(free)
-    for leg in legs:
-        for pool, amount in leg.needs.items() if leg.grows else ():
+    for resize in legs:
+        for pool, amount in resize.needs.items() if resize.grows else ():
             left[pool] -= max(amount, 0)
     return [pool for pool, amount in left.items() if amount < 0]
 
@@ -103,20 +105,20 @@ def draft_steps(search: OrderSearch, results: dict[str, PlannedResize]) -> Itera
     """`results` are by UID."""
     drafts: dict[PodStep, DraftStep] = {}
     latest = 0
-    for leg, after, takes_quota in _Waits(search):
+    for resize, after, takes_quota in _Waits(search):
         earlier = [drafts[each] for each in after]
-        latest = max(latest, int(leg.grows), *[each.round + 1 for each in earlier])
-        step = _step(search, leg, send=True, takes_quota=takes_quota)
-        drafts[leg] = DraftStep(
-            step, results[leg.move.pod.metadata.uid], [each.step for each in earlier], latest
+        latest = max(latest, int(resize.grows), *[each.round + 1 for each in earlier])
+        step = _step(search, resize, send=True, takes_quota=takes_quota)
+        drafts[resize] = DraftStep(
+            step, results[resize.move.pod.metadata.uid], [each.step for each in earlier], latest
         )
     yield from drafts.values()
-    for leg in search.final.legs[search.sent :]:
-        yield DraftStep(_step(search, leg, send=False), results[leg.move.pod.uid], [], _NEVER_SENT)
+    for resize in search.final.steps[search.sent :]:
+        yield DraftStep(_step(search, resize, send=False), results[resize.move.pod.uid], [], _NEVER_SENT)
 
 
-def _step(search: OrderSearch, leg: PodStep, *, send: bool, takes_quota: bool = False) -> Step:
-    pod, stop = leg.move.pod, leg.move.stop(leg)
+def _step(search: OrderSearch, resize: PodStep, *, send: bool, takes_quota: bool = False) -> Step:
+    pod, stop = resize.move.pod, resize.move.stop(resize)
     return Step(
         verb="resize",
         namespace=pod.metadata.namespace,
@@ -125,8 +127,8 @@ def _step(search: OrderSearch, leg: PodStep, *, send: bool, takes_quota: bool = 
         command=f"{kubectl_line('patch', pod)} {stop.patch_flags}",
         number=0,
         node=pod.spec.node_name,
-        part=leg.part,
-        verdict=search.verdict_of(leg),
+        part=resize.part,
+        verdict=search.verdict_of(resize),
         send=send,
         needs_freed_quota=takes_quota,
     )

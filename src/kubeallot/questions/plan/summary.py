@@ -21,17 +21,17 @@ class Tally:
         self._waiting: Counter[str] = Counter()
 
     def add(self, search: OrderSearch) -> None:
-        legs = search.final.legs
+        steps = search.final.steps
         # A pod counts once, by its whole resize or else by the half that is sent.
-        for leg in {
-            leg.move: leg if leg.part == SHRINK else leg.move.whole for leg in legs[: search.sent]
+        for step in {
+            step.move: step if step.part == SHRINK else step.move.whole for step in steps[: search.sent]
         }.values():
-            for pool, amount in leg.takes.items():
+            for pool, amount in step.takes.items():
                 if amount and not pool.is_quota:
                     (self._added if amount > 0 else self._freed)[pool.resource] += abs(amount)
-        for leg in legs[search.sent :]:
-            if search.verdict_of(leg) is Verdict.DEFERRED:
-                for pool, amount in leg.takes.items():
+        for step in steps[search.sent :]:
+            if search.verdict_of(step) is Verdict.DEFERRED:
+                for pool, amount in step.takes.items():
                     if amount > 0 and not pool.is_quota:
                         self._waiting[pool.resource] += amount
 

@@ -16,7 +16,7 @@ from kubeallot.questions.plan.search import OrderSearch
 from kubeallot.questions.resize.answer import node_notes, resize_warnings, result_of
 from kubeallot.remedies.choose import remedies_for
 from kubeallot.simulation.resizes import ResizeOutcome, Verdict
-from kubeallot.simulation.what_if import WhatIf
+from kubeallot.simulation.state import ClusterState
 
 _VPA_DOES_NOT_SPLIT = (
     "VPA itself splits no resize, and evicts a pod whose resize stays Deferred or is refused."
@@ -33,26 +33,26 @@ class Verdicts:
 
     def of(self, search: OrderSearch) -> dict[str, PlannedResize]:
         """By UID."""
-        what_if, results = search.final.what_if, {}
-        last_sent = {leg.move: leg for leg in search.final.legs[: search.sent]}
-        notes = {node: node_notes(what_if, node) for node in search.node_names}
+        state, results = search.final.state, {}
+        last_sent = {step.move: step for step in search.final.steps[: search.sent]}
+        notes = {node: node_notes(state, node) for node in search.node_names}
         for move in search.moves:
-            result = results[move.pod.metadata.uid] = self._result(what_if, move, last_sent.get(move))
+            result = results[move.pod.metadata.uid] = self._result(state, move, last_sent.get(move))
             warnings, assumptions = notes[result.node]
             result.warnings += warnings
             result.assumptions += assumptions
         return results
 
-    def _result(self, what_if: WhatIf, move: PodMove, last_sent: PodStep | None) -> PlannedResize:
+    def _result(self, state: ClusterState, move: PodMove, last_sent: PodStep | None) -> PlannedResize:
         """`last_sent` is the pod's last step among those that are sent."""
-        goal, outcome = move.wanted.goal, what_if.outcome(move.pod)
+        goal, outcome = move.wanted.goal, state.resizes.outcome(move.pod)
         if move.has_work and outcome.verdict is Verdict.UNCHANGED:
             outcome = replace(outcome, verdict=Verdict.ACCEPTED)
-        result = self._plain_result(what_if, move, outcome)
+        result = self._plain_result(state, move, outcome)
         if move.has_work and (last_sent is None or last_sent.part == SHRINK):
             result.warnings[:0] = _left_out_warnings(move, outcome, last_sent)
             if self._remedies_left:
-                result.remedies = remedies_for(what_if, move.pod, goal.direct.values, outcome)
+                result.remedies = remedies_for(state, move.pod, goal.direct.values, outcome)
                 self._remedies_left -= 1
         result.warnings[:0] = goal.warnings
         result.assumptions[:0] = goal.assumptions
@@ -62,12 +62,12 @@ class Verdicts:
                 result.warnings.append(_VPA_DOES_NOT_SPLIT)
         return result
 
-    def _plain_result(self, what_if: WhatIf, move: PodMove, outcome: ResizeOutcome) -> PlannedResize:
+    def _plain_result(self, state: ClusterState, move: PodMove, outcome: ResizeOutcome) -> PlannedResize:
         goal, origins = move.wanted.goal, move.wanted.origins
         # A checkpoint may hold another size than the status shows.
         is_at_rest = goal.is_at_rest and move.allocated is move.pod
         is_typical = is_at_rest and outcome.verdict is Verdict.ACCEPTED and not outcome.victims
-        node = what_if.node(move.pod.spec.node_name) if is_typical else None
+        node = state.node(move.pod.spec.node_name) if is_typical else None
         if node and not node.managers and goal in self._models:
             return replace(
                 self._models[goal],
@@ -76,13 +76,13 @@ class Verdicts:
                 release=str(node.setup.release),
                 restarts=list(outcome.restarts),
                 remedies=[],
-                warnings=list(resize_warnings(what_if, move.allocated, outcome)),
-                assumptions=resize_assumptions(what_if, move.allocated, outcome),
+                warnings=list(resize_warnings(state, move.allocated, outcome)),
+                assumptions=resize_assumptions(state, move.allocated, outcome),
                 origins=origins,
                 steps=[],
                 vpa_eviction="",
             )
-        plain = result_of(what_if, move.allocated, goal.direct.values, outcome)
+        plain = result_of(state, move.allocated, goal.direct.values, outcome)
         result = PlannedResize(**asdict(plain), origins=origins)
         if node and not node.managers:
             self._models[goal] = result

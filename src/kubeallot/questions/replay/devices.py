@@ -7,16 +7,18 @@ from msgspec.structs import replace
 from kubeallot.api.codec import Model, from_plain
 from kubeallot.api.errors import InputError, Refusal
 from kubeallot.api.node import Node
-from kubeallot.api.pod import Pod
 from kubeallot.api.release import Release
 from kubeallot.apiserver.devices.admission import admit, layout_warnings
-from kubeallot.apiserver.rules import PodRules
 from kubeallot.dra.cel.interface import SelectorUnavailable
 from kubeallot.dra.cluster_devices import ClusterDevices
 from kubeallot.dra.gates import gates_missed
 from kubeallot.dra.objects import DeviceResult, DraObject, Namespaced, ResourceClaim
 from kubeallot.dra.reading import KINDS, Plain, as_v1
-from kubeallot.simulation.scheduling_cycle import Binding, Scheduler
+from kubeallot.scheduler.results import Decision
+from kubeallot.simulation.cluster import Cluster
+from kubeallot.simulation.placement import schedule
+from kubeallot.simulation.snapshot import Snapshot
+from kubeallot.simulation.state import ClusterState
 
 _VERBS = ("schedule", "delete", "apply")
 
@@ -73,18 +75,19 @@ class _Player:
         self.warnings: list[str] = []
         self.assumptions: list[str] = []
         self._release = release
-        self._devices = ClusterDevices(release)
-        self._scheduler = Scheduler(self._devices)
-        self._rules = PodRules(release)
+        self._state = ClusterState(Cluster(Snapshot(), version=str(release), gates=release.overrides))
+        self._state.has_kubelets = False
         self._stored: dict[tuple[str, str], DraObject] = {}
-        # By the name that a step gives them, with their nodes.
-        self._pods: dict[str, tuple[Pod, str]] = {}
+
+    @property
+    def _devices(self) -> ClusterDevices:
+        return self._state.objects.devices
 
     def play(self, verb: str, content: Any) -> Plain:
-        binding, error = Binding(None), None
+        decision, error = Decision(), None
         try:
             if verb == "schedule":
-                binding = self._schedule(content)
+                decision = self._schedule(content)
             elif verb == "delete":
                 self._delete(content)
             else:
@@ -93,14 +96,14 @@ class _Player:
             raise
         except InputError as refused:
             error = str(refused)
-        self.warnings += binding.warnings
-        self.assumptions += binding.assumptions
+        self.warnings += decision.warnings
+        self.assumptions += decision.assumptions
         claims = {
             _short(key): [_device(result) for result in claim.status.allocation.devices.results]
             for key, claim in sorted(self._devices.claims.items())
             if claim.status.allocation is not None
         }
-        return {"error": error, "node": binding.node, "message": binding.message, "claims": claims}
+        return {"error": error, "node": decision.node, "message": decision.message or None, "claims": claims}
 
     def apply(self, plain: Plain) -> None:
         """Create or replace. A claim's status is the scheduler's, so it is neither taken nor lost."""
@@ -124,29 +127,30 @@ class _Player:
     def _put_node(self, node: Node) -> None:
         if not node.name:
             raise InputError("a Node needs a name", field="metadata.name")
-        if known := self._scheduler.nodes.get(node.name):
+        if known := self._state.objects.nodes.get(node.name):
             node = replace(node, status=known.status)  # Replacing an object leaves its status.
         elif not node.status.allocatable:
             node = replace(node, status=replace(node.status, allocatable=node.status.capacity))
-        self._scheduler.put_node(node)
+        self._state.put(node)
 
-    def _schedule(self, manifest: Plain) -> Binding:
-        pod = self._rules.create(manifest)
+    def _schedule(self, manifest: Plain) -> Decision:
+        """A pod that gets no node is deleted again, as the lab does."""
+        pod = self._state.create(manifest)
         if isinstance(pod, Refusal):
             raise InputError(pod.message)
-        name = pod.name or f"{pod.metadata.generate_name}{len(self._pods)}"
-        pod = replace(pod, metadata=replace(pod.metadata, name=name, uid=f"{pod.namespace}/{name}"))
-        if _short(pod.full_name) in self._pods:
-            raise InputError(f'pods "{name}" already exists')
-        binding = self._scheduler.schedule(pod)
-        if binding.node is not None:
-            self._pods[_short(pod.full_name)] = pod, binding.node
-        return binding
+        if pod.spec.node_name:
+            # It bypasses the scheduler, and so gets no devices.
+            return Decision(pod.spec.node_name)
+        assumed = self._state.objects.scheduler.assumptions(pod)
+        decision = schedule(self._state, pod).decision
+        if decision.node is None:
+            self._state.delete(pod)
+        return replace(decision, assumptions=(*decision.assumptions, *assumed))
 
     def _delete(self, name: str) -> None:
-        if _short(name) not in self._pods:
+        if self._state.get(name) is None:
             raise InputError(f'pods "{name}" not found')
-        self._scheduler.remove(*self._pods.pop(_short(name)))
+        self._state.delete(name)
 
 
 def _short(full_name: str) -> str:

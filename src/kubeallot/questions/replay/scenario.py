@@ -10,7 +10,7 @@ from kubeallot.api.errors import InputError, not_found
 from kubeallot.api.meta import Metadata
 from kubeallot.api.node import OS_LABEL, Node, NodeStatus, NodeSystemInfo
 from kubeallot.api.release import Release
-from kubeallot.simulation.node import NodeSetup
+from kubeallot.simulation.restore import NodeSetup
 from kubeallot.topology.allocatable import node_allocatable, node_capacity
 from kubeallot.topology.node_block import NodeBlock, parse_node_block
 

@@ -17,12 +17,12 @@ from kubeallot.questions.targets import Target, find_pods
 from kubeallot.remedies.choose import RemedyBudget
 from kubeallot.simulation.cluster import Cluster
 from kubeallot.simulation.resizes import Patch, ResizeOutcome, Sizes, Verdict
-from kubeallot.simulation.what_if import WhatIf
+from kubeallot.simulation.state import ClusterState, cluster_of
 from kubeallot.topology.machine import Assignments
 
 
 def resize(
-    cluster: Cluster,
+    cluster: Cluster | ClusterState,
     target: str | None,
     *,
     namespace: str | None = "default",
@@ -36,6 +36,7 @@ def resize(
     memory_usage: Amount | None = None,
 ) -> list[Result]:
     """One result for each pod of `target`, such as `web-0` or `deploy/web`. No namespace means all."""
+    cluster = cluster_of(cluster)
     requests, limits = {CPU: cpu, MEMORY: memory}, {CPU: cpu_limit, MEMORY: memory_limit}
     request = ResizeRequest.of(container, requests, limits, patch, memory_usage)
     labels = parse_label_selector(selector) if selector else None
@@ -47,18 +48,19 @@ def resize_pods(cluster: Cluster, pods: Sequence[Pod], request: ResizeRequest) -
     """The pods are resized one after another, so those on one node compete."""
     for pod in pods:
         _check_node(cluster, pod)
-    what_if = WhatIf(cluster, {pod.uid: usage for pod in pods if (usage := request.usage_for(pod))})
-    allocated = {pod.uid: held_by(what_if, pod) for pod in pods}
+    state = ClusterState(cluster)
+    state.kubelets.usage = {pod.uid: usage for pod in pods if (usage := request.usage_for(pod))}
+    allocated = {pod.uid: held_by(state, pod) for pod in pods}
     changes = {pod.uid: request.change_for(pod) for pod in pods}
     for pod in pods:
-        what_if.resize(pod, changes[pod.uid][0])
+        state.resizes.send(pod, changes[pod.uid][0])
     results, budget = [], RemedyBudget()
-    notes = {node: node_notes(what_if, node) for node in {pod.spec.node_name for pod in pods}}
+    notes = {node: node_notes(state, node) for node in {pod.spec.node_name for pod in pods}}
     for pod in pods:
-        (change, warnings, assumptions), outcome = changes[pod.uid], what_if.outcome(pod)
+        (change, warnings, assumptions), outcome = changes[pod.uid], state.resizes.outcome(pod)
         asked = _asked(pod, change, outcome)
-        result = result_of(what_if, allocated[pod.uid], asked, outcome)
-        budget.add_to(result, what_if, pod, asked, outcome)
+        result = result_of(state, allocated[pod.uid], asked, outcome)
+        budget.add_to(result, state, pod, asked, outcome)
         general_warnings, general_assumptions = notes[result.node]
         result.warnings = [*warnings, *result.warnings, *general_warnings]
         result.assumptions = [*assumptions, *result.assumptions, *general_assumptions]
@@ -74,9 +76,9 @@ def _check_node(cluster: Cluster, pod: Pod) -> None:
         raise error.within(subject=f"Pod {pod.full_name}", field="spec.nodeName") from None
 
 
-def held_by(what_if: WhatIf, pod: Pod) -> Pod:
+def held_by(state: ClusterState, pod: Pod) -> Pod:
     """The pod at the size that its kubelet has allocated."""
-    return what_if.node(pod.spec.node_name).manager.as_allocated(pod) if pod.spec.node_name else pod
+    return state.node(pod.spec.node_name).manager.as_allocated(pod) if pod.spec.node_name else pod
 
 
 def _asked(pod: Pod, change: Sizes | Patch, outcome: ResizeOutcome) -> Values:
@@ -87,11 +89,11 @@ def _asked(pod: Pod, change: Sizes | Patch, outcome: ResizeOutcome) -> Values:
     return {field: amount for field, amount in values.items() if field.container in names}
 
 
-def result_of(what_if: WhatIf, allocated: Pod, asked: Values, outcome: ResizeOutcome) -> Result:
+def result_of(state: ClusterState, allocated: Pod, asked: Values, outcome: ResizeOutcome) -> Result:
     """Without remedies, and without the notes that hold for the whole node."""
     pod, node = outcome.pod, outcome.pod.spec.node_name
-    pins = what_if.node(node).manager.pins(pod.uid) if node else {}
-    cluster = what_if.cluster
+    pins = state.node(node).manager.pins(pod.uid) if node else {}
+    cluster = state.cluster
     return Result(
         namespace=pod.namespace,
         pod=pod.name,
@@ -99,7 +101,7 @@ def result_of(what_if: WhatIf, allocated: Pod, asked: Values, outcome: ResizeOut
         verdict=outcome.verdict,
         reason=outcome.reason,
         message=outcome.message,
-        explanation=explain(what_if, outcome),
+        explanation=explain(state, outcome),
         release=str(cluster.release(node) if node else cluster.api_release(node)),
         changes=list(value_changes(values_of(allocated), values_of(pod) | asked)),
         restarts=list(outcome.restarts),
@@ -108,22 +110,22 @@ def result_of(what_if: WhatIf, allocated: Pod, asked: Values, outcome: ResizeOut
             each.name: assignments_view(pins.get(each.name, Assignments()))
             for each in pod.spec.lasting_containers
         },
-        warnings=list(resize_warnings(what_if, allocated, outcome)),
-        assumptions=resize_assumptions(what_if, allocated, outcome),
+        warnings=list(resize_warnings(state, allocated, outcome)),
+        assumptions=resize_assumptions(state, allocated, outcome),
     )
 
 
-def node_notes(what_if: WhatIf, node: str) -> tuple[Sequence[str], Sequence[str]]:
+def node_notes(state: ClusterState, node: str) -> tuple[Sequence[str], Sequence[str]]:
     """The warnings and the assumptions that hold for every resize on the node."""
-    cluster = what_if.cluster
+    cluster = state.cluster
     return node_warnings(cluster, node) if node else cluster.api_release(node).warnings, [
         *(node_assumptions(cluster, node) if node else ()),
-        *what_if.rules(node).assumptions,
+        *state.rules(node).assumptions,
         *cluster.snapshot.assumptions,
     ]
 
 
-def resize_warnings(what_if: WhatIf, allocated: Pod, outcome: ResizeOutcome) -> Iterator[str]:
+def resize_warnings(state: ClusterState, allocated: Pod, outcome: ResizeOutcome) -> Iterator[str]:
     pod = outcome.pod
     if outcome.verdict is Verdict.REFUSED:
         return
@@ -133,7 +135,7 @@ def resize_warnings(what_if: WhatIf, allocated: Pod, outcome: ResizeOutcome) -> 
     if allocated.has_ended or pod.metadata.deletion_timestamp:
         yield f"The pod {'has ended' if allocated.has_ended else 'is terminating'}, so only its spec changes."
         return
-    node = what_if.node(pod.spec.node_name)
+    node = state.node(pod.spec.node_name)
     if outcome.restarts:
         yield surprises.restart_warning(pod, outcome.restarts)
     if outcome.victims:

@@ -12,7 +12,7 @@ from kubeallot.kubelet.predicates import Shortage
 from kubeallot.kubelet.recovery import refused_limits
 from kubeallot.simulation.node import SimulatedNode
 from kubeallot.simulation.resizes import ResizeOutcome, Verdict
-from kubeallot.simulation.what_if import WhatIf
+from kubeallot.simulation.state import ClusterState
 
 _PINNED = (
     "The node's {policy} pins the {resource} of Guaranteed pods, and the kubelet changes no such request."
@@ -56,7 +56,7 @@ class _Figures(dict[str, object]):
         return "another"
 
 
-def explain(what_if: WhatIf, outcome: ResizeOutcome) -> str:
+def explain(state: ClusterState, outcome: ResizeOutcome) -> str:
     """Empty for a yes."""
     if outcome.refusal:
         cause = outcome.refusal.figures.get("cause")
@@ -68,7 +68,7 @@ def explain(what_if: WhatIf, outcome: ResizeOutcome) -> str:
     if outcome.verdict.is_yes:
         return ""
     pod = outcome.pod
-    node = what_if.node(pod.spec.node_name)
+    node = state.node(pod.spec.node_name)
     if outcome.verdict is Verdict.STUCK:
         return _stuck(node, outcome)
     refusal = node.manager.preview(pod)

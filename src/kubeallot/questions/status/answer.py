@@ -4,30 +4,24 @@ from collections.abc import Sequence
 
 from kubeallot.answers.results import Answer, Result
 from kubeallot.answers.words import quantity
-from kubeallot.api.documents import Document
 from kubeallot.api.errors import InputError
 from kubeallot.api.pod import CPU, MEMORY, RESIZE_IN_PROGRESS, RESIZE_PENDING, Pod
-from kubeallot.api.requests import amounts
 from kubeallot.api.selector_syntax import parse_label_selector
 from kubeallot.api.selectors import LabelSelector
-from kubeallot.dra.cluster_devices import ClusterDevices
 from kubeallot.kubelet.admission import pressures
-from kubeallot.kubelet.node_info import node_units
 from kubeallot.questions.assumptions import node_assumptions, node_warnings
 from kubeallot.questions.device_assumptions import unknown_holdings
 from kubeallot.questions.devices import PoolStatus, pool_statuses
 from kubeallot.questions.fit.assumptions import unknown_text
-from kubeallot.questions.fit.placer import newest_api_release, topology_reports
 from kubeallot.questions.fit.warnings import restart_faults
 from kubeallot.questions.numa_map import NumaMap, numa_map
 from kubeallot.questions.resize.answer import held_by, result_of
 from kubeallot.remedies.choose import RemedyBudget
 from kubeallot.simulation.cluster import Cluster
+from kubeallot.simulation.known_state import known_config
 from kubeallot.simulation.node import SimulatedNode
-from kubeallot.simulation.node_trial import NodeTrial
 from kubeallot.simulation.resizes import Verdict
-from kubeallot.simulation.restore import known_config
-from kubeallot.simulation.what_if import WhatIf
+from kubeallot.simulation.state import ClusterState, cluster_of
 
 IN_PROGRESS = "InProgress"
 
@@ -69,7 +63,7 @@ class Status(Answer, kw_only=True):
 
 
 def status(
-    cluster: Cluster,
+    cluster: Cluster | ClusterState,
     nodes: str | Sequence[str] = (),
     *,
     namespace: str | None = None,
@@ -80,17 +74,19 @@ def status(
 
     Nodes that are named get their NUMA maps; with `with_maps`, all do.
     """
+    cluster = cluster_of(cluster)
     nodes = [nodes] if isinstance(nodes, str) else nodes
     selector = parse_label_selector(selector) if isinstance(selector, str) else selector
     picked = [cluster.node(name) for name in dict.fromkeys(nodes) or sorted(cluster.snapshot.nodes)]
     names = [node.name for node in picked if selector is None or selector.matches(node.metadata.labels)]
     states, budget = [], RemedyBudget()
-    reports = topology_reports(cluster)
     for name in names:
-        state = _node_state(cluster, name, namespace, budget)
+        # Each node gets a state of its own, so that the kubelets of a large cluster need not all be kept.
+        state = ClusterState(cluster)
+        shown = _node_state(state, name, namespace, budget)
         if nodes or with_maps:
-            _add_map(cluster, state, reports.get(name))
-        states.append(state)
+            _add_map(state, shown)
+        states.append(shown)
     report = Status(nodes=states, assumptions=list(cluster.snapshot.assumptions))
     if names and cluster.snapshot.documents.keys() & {"ResourceSlice", "ResourceClaim"}:
         _add_pools(cluster, report, names, is_whole=not (nodes or selector))
@@ -98,47 +94,47 @@ def status(
 
 
 def _add_pools(cluster: Cluster, report: Status, names: Sequence[str], *, is_whole: bool) -> None:
-    devices = ClusterDevices(newest_api_release(cluster, names), cluster.snapshot.documents)
+    devices = ClusterState(cluster).objects.devices
     report.pools = pool_statuses(devices, map(cluster.node, names), unreached=is_whole)
     running = (pod for name in names for pod in cluster.pods_on(name) if not pod.has_ended)
     report.assumptions += unknown_holdings(devices, running)
 
 
-def _add_map(cluster: Cluster, state: NodeState, report: Document | None) -> None:
+def _add_map(state: ClusterState, shown: NodeState) -> None:
     """`status` reports and does not judge, so files that a kubelet would refuse cost only the map."""
-    files = cluster.files(state.name)
-    if not (files.machine or report or known_config(files).cpu_manager_policy == "static"):
+    name, kubelet = shown.name, state.node(shown.name)
+    files = kubelet.files
+    if not (
+        files.machine
+        or state.objects.topology_report(name)
+        or known_config(files).cpu_manager_policy == "static"
+    ):
         return
-    running = [pod for pod in cluster.pods_on(state.name) if not pod.has_ended]
     try:
-        trial = NodeTrial(cluster.setup(state.name), files, running, report)
-        state.numa_map = numa_map(trial)
+        shown.numa_map = numa_map(kubelet)
     except InputError as error:
-        state.warnings.append(f"There is no NUMA map. {error}")
+        shown.warnings.append(f"There is no NUMA map. {error}")
         return
-    state.warnings += (f"{state.name}: {each}" for each in restart_faults(trial))
-    if not (state.numa_map and state.numa_map.approximate):
-        extent = "leaves something out" if state.numa_map else "cannot be drawn"
-        gaps = trial.known.of(CPU, MEMORY, *(files.devices or ()))
+    shown.warnings += (f"{name}: {each}" for each in restart_faults(kubelet))
+    if not (shown.numa_map and shown.numa_map.approximate):
+        extent = "leaves something out" if shown.numa_map else "cannot be drawn"
+        gaps = kubelet.unknowns.of(CPU, MEMORY, *(files.devices or ()))
         for text in dict.fromkeys(map(unknown_text, gaps)):
-            state.assumptions.append(f"The NUMA map of {state.name} {extent}. {text}")
+            shown.assumptions.append(f"The NUMA map of {name} {extent}. {text}")
 
 
 def room_of(node: SimulatedNode) -> Room:
-    allocatable = {
-        name: size for name, size in node_units(amounts(node.setup.node.status.allocatable)).items() if size
-    }
-    used = node.manager.used()
+    allocatable = {name: size for name, size in node.allocatable().items() if size}
+    free = node.free()
     return Room(
         allocatable={name: str(quantity(name, size)) for name, size in allocatable.items()},
-        used={name: str(quantity(name, used.get(name, 0))) for name in allocatable},
-        free={name: str(quantity(name, size - used.get(name, 0))) for name, size in allocatable.items()},
+        used={name: str(quantity(name, size - free[name])) for name, size in allocatable.items()},
+        free={name: str(quantity(name, free[name])) for name in allocatable},
     )
 
 
-def _node_state(cluster: Cluster, name: str, namespace: str | None, budget: RemedyBudget) -> NodeState:
-    what_if = WhatIf(cluster)
-    node = what_if.node(name)
+def _node_state(state: ClusterState, name: str, namespace: str | None, budget: RemedyBudget) -> NodeState:
+    cluster, node = state.cluster, state.node(name)
     room, queue = room_of(node), node.manager.pending
     unsettled = [
         pod for pod in cluster.pods_on(name) if _state(pod, queue) and namespace in (None, pod.namespace)
@@ -151,7 +147,7 @@ def _node_state(cluster: Cluster, name: str, namespace: str | None, budget: Reme
         used=room.used,
         free=room.free,
         pressures=pressures(node.setup.node),
-        resizes=[_open_resize(cluster, pod, queue, budget) for pod in unsettled],
+        resizes=[_open_resize(state.fork(), pod, queue, budget) for pod in unsettled],
         warnings=node_warnings(cluster, name),
         assumptions=node_assumptions(cluster, name),
     )
@@ -167,16 +163,15 @@ def _state(pod: Pod, queue: list[str]) -> str:
     return "Unseen" if pod.uid in queue else ""
 
 
-def _open_resize(cluster: Cluster, pod: Pod, queue: list[str], budget: RemedyBudget) -> OpenResize:
-    what_if = WhatIf(cluster)
-    node, allocated = what_if.node(pod.spec.node_name), held_by(what_if, pod)
+def _open_resize(state: ClusterState, pod: Pod, queue: list[str], budget: RemedyBudget) -> OpenResize:
+    node, allocated = state.node(pod.spec.node_name), held_by(state, pod)
     shortages = node.manager.shortages(pod) if pod.uid in queue else []
-    what_if.catch_up(pod)
-    outcome = what_if.outcome(pod)
-    result = result_of(what_if, allocated, {}, outcome)
+    state.resizes.catch_up(pod)
+    outcome = state.resizes.outcome(pod)
+    result = result_of(state, allocated, {}, outcome)
     if outcome.verdict is Verdict.UNCHANGED:
         result.verdict = Verdict.ACCEPTED
-    budget.add_to(result, what_if, pod, {}, outcome)
+    budget.add_to(result, state, pod, {}, outcome)
     condition = pod.status.condition(RESIZE_PENDING) or pod.status.condition(RESIZE_IN_PROGRESS)
     return OpenResize(
         **{name: getattr(result, name) for name in result.__struct_fields__},

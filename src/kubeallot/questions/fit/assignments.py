@@ -5,25 +5,25 @@ from typing import Any
 from kubeallot.answers.assignments import assignments_view
 from kubeallot.api.pod import CPU, MEMORY, Pod
 from kubeallot.questions.fit.results import Precision
-from kubeallot.simulation.node_trial import NodeTrial
+from kubeallot.simulation.restored_node import RestoredNode
 from kubeallot.simulation.unknowns import is_aligned
 from kubeallot.topology.machine import Assignments
 
 
-def precision_of(trial: NodeTrial) -> Precision:
-    if not trial.gaps:
+def precision_of(kubelet: RestoredNode) -> Precision:
+    if not kubelet.gaps:
         return Precision.EXACT
-    return Precision.APPROXIMATE if trial.managers.zones else Precision.UNCHECKED
+    return Precision.APPROXIMATE if kubelet.resource_managers.zones else Precision.UNCHECKED
 
 
-def container_views(trial: NodeTrial, pod: Pod) -> dict[str, dict[str, Any]]:
-    pinned, zones = trial.managers.pins(pod.uid), trial.managers.zones
+def container_views(kubelet: RestoredNode, pod: Pod) -> dict[str, dict[str, Any]]:
+    pinned, zones = kubelet.resource_managers.pins(pod.uid), kubelet.resource_managers.zones
     chosen = zones.chosen.get(pod.uid, {}) if zones else {}
     views = {}
     for container in pod.spec.lasting_containers:
-        pins = _certain(trial, pinned.get(container.name, Assignments()))
+        pins = _certain(kubelet, pinned.get(container.name, Assignments()))
         extras = {
-            "numaNodes": _numa_nodes(trial, pins) or list(chosen.get(container.name, ())),
+            "numaNodes": _numa_nodes(kubelet, pins) or list(chosen.get(container.name, ())),
             "devices": {resource: [each.id for each in listed] for resource, listed in pins.devices.items()},
         }
         views[container.name] = assignments_view(pins) | {
@@ -32,11 +32,11 @@ def container_views(trial: NodeTrial, pod: Pod) -> dict[str, dict[str, Any]]:
     return views
 
 
-def _certain(trial: NodeTrial, pins: Assignments) -> Assignments:
+def _certain(kubelet: RestoredNode, pins: Assignments) -> Assignments:
     """The topology manager lets each resource move the others. Without it, they are independent."""
-    if trial.gaps and is_aligned(trial.setup.config):
+    if kubelet.gaps and is_aligned(kubelet.setup.config):
         return Assignments()
-    unknown = {gap.resource for gap in trial.gaps}
+    unknown = {gap.resource for gap in kubelet.gaps}
     return Assignments(
         frozenset() if CPU in unknown else pins.cpus,
         {} if MEMORY in unknown else pins.memory_nodes,
@@ -44,8 +44,8 @@ def _certain(trial: NodeTrial, pins: Assignments) -> Assignments:
     )
 
 
-def _numa_nodes(trial: NodeTrial, pins: Assignments) -> list[int]:
-    machine = trial.managers.machine
+def _numa_nodes(kubelet: RestoredNode, pins: Assignments) -> list[int]:
+    machine = kubelet.resource_managers.machine
     nodes = {cpu.numa_node for cpu in machine.cpus if cpu.id in pins.cpus} if machine else set()
     nodes.update(*pins.memory_nodes.values())
     nodes.update(each.numa for listed in pins.devices.values() for each in listed if each.numa is not None)

@@ -1,4 +1,4 @@
-"""An estimate of who gets the room that is freed while several resizes wait.
+"""An estimate of who gets the capacity that is freed while several resizes wait.
 
 It only proposes: sums are quick enough to try thousands of ways, and the engine then runs the one chosen.
 """
@@ -6,22 +6,19 @@ It only proposes: sums are quick enough to try thousands of ways, and the engine
 from collections.abc import Iterable
 
 from kubeallot.api.pod import Pod
-from kubeallot.api.requests import add_to, amounts
-from kubeallot.kubelet.node_info import PODS, NodeUnits, demand, node_units
+from kubeallot.api.requests import add_to
+from kubeallot.kubelet.node_info import PODS, NodeUnits, demand
+from kubeallot.remedies.neighbour_search import Freeing
 from kubeallot.simulation.node import SimulatedNode
 
-# A neighbour's UID, and the room that it gives up.
-Freeing = tuple[str, NodeUnits]
 
-
-class Contest:
+class QueueEstimate:
     def __init__(self, node: SimulatedNode, pod: Pod) -> None:
         """The pod's resize is in the node's queue."""
         manager = node.manager
         self._uid = pod.uid
-        self._free = node_units(amounts(node.setup.node.status.allocatable))
-        add_to(self._free, {name: -amount for name, amount in manager.used().items()})
-        # What each resize that lacks nothing but room would add, in the order of a pass.
+        self._free = node.free()
+        # What each resize that lacks only free capacity would add, in the order of a pass.
         self._growths: dict[str, NodeUnits] = {}
         for uid in manager.pending:
             waiter = node.pods.get(uid)

@@ -1,0 +1,162 @@
+"""Takes a pod without a node through the scheduler, and then through the kubelet of the node that it gets."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec.structs import replace
+
+from kubeallot.api.errors import InputError, Refusal
+from kubeallot.api.meta import Condition, parse_time
+from kubeallot.api.pod import POD_SCHEDULED, UNSCHEDULABLE, Pod
+from kubeallot.scheduler.results import Decision, NodeFit
+from kubeallot.simulation.restored_node import RestoredNode
+from kubeallot.simulation.snapshot import NodeFiles
+from kubeallot.simulation.snapshot_managers import AdmitResult
+from kubeallot.simulation.unknowns import UnusableNode
+from kubeallot.topology.outcome import Admission
+
+if TYPE_CHECKING:
+    from kubeallot.simulation.state import ClusterState
+
+_NOT_ASKED = AdmitResult(None, Admission())
+
+
+class NodeAnswer(msgspec.Struct, frozen=True):
+    """How far one pod gets on one node."""
+
+    pod: Pod
+    node: str
+    fit: NodeFit
+    # Both are None if the pod never reaches the kubelet. Otherwise `kubelet` has the pod on it.
+    admit_result: AdmitResult | None = None
+    kubelet: RestoredNode | None = None
+
+    @property
+    def refusal(self) -> Refusal | None:
+        return self.admit_result.refusal if self.admit_result else self.fit.refusal
+
+
+class Placement(msgspec.Struct, frozen=True):
+    """What became of one pod that the scheduler was given."""
+
+    pod: Pod
+    # The last one, which is made after the victims have gone.
+    decision: Decision
+    # The pods that the scheduler preempted for it.
+    victims: tuple[Pod, ...] = ()
+    # None if the pod got no node.
+    admit_result: AdmitResult | None = None
+
+    @property
+    def is_running(self) -> bool:
+        return self.admit_result is not None and self.admit_result.refusal is None
+
+
+def filter_nodes(
+    state: ClusterState, pod: Pod, nodes: Collection[str], *, is_bound: bool
+) -> dict[str, NodeFit]:
+    """A pod that names its node skips the scheduler's filters, though it still needs its devices."""
+    objects = state.objects
+    if not is_bound:
+        return objects.scheduler.filter(pod, nodes)
+    if not pod.spec.resource_claims:
+        return dict.fromkeys(nodes, NodeFit())
+    fits = {name: objects.devices.fit(pod, objects.node(name)) for name in nodes}
+    return {name: NodeFit((fit.refusal,) if fit.refusal else (), fit) for name, fit in fits.items()}
+
+
+def dry_run(state: ClusterState, pod: Pod, node: str, fit: NodeFit) -> NodeAnswer:
+    """Ask a copy of the node's kubelet, if the scheduler's filters passed. The state stays as it is."""
+    if fit.refusal:
+        return NodeAnswer(pod, node, fit)
+    kubelet = state.node(node).fork()
+    return NodeAnswer(pod, node, fit, kubelet.admit(_on_node(pod, node)), kubelet)
+
+
+def ask_node(state: ClusterState, pod: Pod, node: str, *, is_bound: bool = False) -> NodeAnswer:
+    return dry_run(state, pod, node, filter_nodes(state, pod, [node], is_bound=is_bound)[node])
+
+
+def admitting_nodes(state: ClusterState, pod: Pod, nodes: Collection[str]) -> Iterator[str]:
+    """Yield the nodes that pass the scheduler's filters and whose kubelet admits the pod at nobody's cost."""
+    for node, fit in filter_nodes(state, pod, nodes, is_bound=False).items():
+        try:
+            result = _admit_result(state, pod, node, fit)
+        except InputError:
+            # A node whose description cannot be used is never offered.
+            continue
+        if result and not (result.refusal or result.doubt or result.victims):
+            yield node
+
+
+def _admit_result(state: ClusterState, pod: Pod, node: str, fit: NodeFit) -> AdmitResult | None:
+    try:
+        return dry_run(state, pod, node, fit).admit_result
+    except UnusableNode:
+        # The node runs, so its files are only a part of the truth. It is judged by its totals.
+        kubelet = RestoredNode(state.objects.setup(node), NodeFiles(), state.objects.pods_on(node))
+        return kubelet.admit(_on_node(pod, node))
+
+
+def schedule(state: ClusterState, pod: Pod, nodes: Collection[str] | None = None) -> Placement:
+    """Run one scheduling cycle for a stored pod, and carry out its decision, preemption included."""
+    decision = state.objects.scheduler.schedule(pod, nodes)
+    if victims := decision.victims:
+        for victim in victims:
+            state.delete(victim)
+        pod = replace(pod, status=replace(pod.status, nominated_node_name=decision.nominated_node or ""))
+        decision = state.objects.scheduler.schedule(pod, nodes, preempt=False)
+    if decision.node is None:
+        state.objects.put_pod(pod := _unschedulable(pod, decision))
+        return Placement(pod, decision, victims)
+    bound = state.objects.scheduler.reserve(pod, decision)
+    if pod.status.conditions or pod.status.nominated_node_name:
+        others = tuple(each for each in pod.status.conditions if each.type != POD_SCHEDULED)
+        bound = replace(bound, status=replace(bound.status, conditions=others, nominated_node_name=""))
+    return Placement(bound, decision, victims, bind(state, bound, decision.node))
+
+
+def bind(state: ClusterState, pod: Pod, node: str) -> AdmitResult:
+    """Store the pod with its node, and hand it to that node's kubelet."""
+    bound, objects = _on_node(pod, node), state.objects
+    result = state.kubelets.write(node).admit(bound) if state.has_kubelet(node) else _NOT_ASKED
+    objects.put_pod(bound)
+    return result
+
+
+def schedule_pending(state: ClusterState) -> list[Placement]:
+    """Try the pods without a node in the order of the scheduler's queue, until no more of them gets one.
+
+    It returns the last placement of each pod.
+    """
+    latest: dict[str, Placement] = {}
+    has_moved = True
+    while has_moved:
+        has_moved = False
+        for pod in sorted(filter(_is_queued, state.objects.pods_on("")), key=_queue_order):
+            placement = latest[pod.uid] = schedule(state, pod)
+            # One pod's arrival can satisfy another's affinity or spread constraint.
+            has_moved |= bool(placement.admit_result or placement.victims)
+    return list(latest.values())
+
+
+def _is_queued(pod: Pod) -> bool:
+    return not (pod.has_ended or pod.metadata.deletion_timestamp or pod.spec.scheduling_gates)
+
+
+def _queue_order(pod: Pod) -> tuple[int, float, str]:
+    return -(pod.spec.priority or 0), parse_time(pod.metadata.creation_timestamp), pod.full_name
+
+
+def _on_node(pod: Pod, node: str) -> Pod:
+    return pod if pod.spec.node_name == node else replace(pod, spec=replace(pod.spec, node_name=node))
+
+
+def _unschedulable(pod: Pod, decision: Decision) -> Pod:
+    reason = "SchedulerError" if decision.is_error else UNSCHEDULABLE
+    others = (each for each in pod.status.conditions if each.type != POD_SCHEDULED)
+    conditions = (*others, Condition(POD_SCHEDULED, "False", reason, decision.message))
+    return replace(pod, status=replace(pod.status, conditions=conditions))

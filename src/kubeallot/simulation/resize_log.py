@@ -1,0 +1,155 @@
+"""The resizes that were sent to one cluster state, and how each of them stands."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from kubeallot.api.errors import Refusal
+from kubeallot.api.pod import RESIZE_IN_PROGRESS, RESIZE_PENDING, Pod
+from kubeallot.kubelet.events import KILLING
+from kubeallot.kubelet.preemption import victims_in
+from kubeallot.simulation.kubelets import Kubelets
+from kubeallot.simulation.objects import ClusterObjects
+from kubeallot.simulation.resizes import Patch, ResizeOutcome, Sizes, Verdict
+
+
+class ResizeLog:
+    """Resizes add up: each meets the nodes and quotas as the earlier ones left them."""
+
+    def __init__(self, objects: ClusterObjects, kubelets: Kubelets) -> None:
+        self._objects = objects
+        self._kubelets = kubelets
+        # The resizes that the API server accepted, in their order, each as the pod before and after.
+        self._history: list[tuple[Pod, Pod]] = []
+        # All of these go by the pod's UID.
+        self._accepted: set[str] = set()
+        self._refusals: dict[str, Refusal] = {}
+        self._victims: dict[str, tuple[Pod, ...]] = {}
+        # The restarts of resizes that were skipped to their end, and so left no events.
+        self._unrecorded_restarts: dict[str, tuple[str, ...]] = {}
+
+    def fork(self, objects: ClusterObjects, kubelets: Kubelets) -> ResizeLog:
+        twin = ResizeLog(objects, kubelets)
+        twin._history, twin._accepted = self._history.copy(), self._accepted.copy()
+        twin._refusals, twin._victims = self._refusals.copy(), self._victims.copy()
+        twin._unrecorded_restarts = self._unrecorded_restarts.copy()
+        return twin
+
+    def current(self, pod: Pod) -> Pod:
+        """Return the pod with its latest spec, and the status that its kubelet last wrote."""
+        if node := pod.spec.node_name:
+            return self._kubelets.read(node).pods[pod.metadata.uid]
+        stored: Pod = self._objects.pods[pod.full_name]
+        return self.current(stored) if stored.spec.node_name else stored
+
+    def validate(self, pod: Pod, change: Sizes | Patch) -> Pod | Refusal:
+        """Return what the API server would make of the change. Nothing is stored."""
+        rules, current = self._objects.rules_on(pod.spec.node_name), self.current(pod)
+        if isinstance(change, Patch):
+            return rules.patch_resize(current, change.body)
+        return rules.resize(current, change.containers, change.pod_level)
+
+    def send(self, pod: Pod, change: Sizes | Patch) -> None:
+        before, after = self.current(pod), self.validate(pod, change)
+        if isinstance(after, Refusal):
+            self._refusals[pod.uid] = after
+            return
+        self._refusals.pop(pod.uid, None)
+        if after.metadata.generation != before.metadata.generation:
+            self._store(before, after)
+        else:
+            self.catch_up(pod)
+
+    def repeat(self, pod: Pod, replica: ResizeOutcome) -> bool:
+        """Give an untouched pod the valid resize that a replica completed, and say whether that was done.
+
+        It skips the container runtime, which is most of a resize's cost, but not the kubelet's admission.
+        """
+        metadata, node, done = pod.metadata, self._kubelets.write(pod.spec.node_name), replica.pod
+        spec = replace(pod.spec, containers=done.spec.containers, init_containers=done.spec.init_containers)
+        after = Pod(replace(metadata, generation=metadata.generation + 1), spec, pod.status)
+        if node.pods[metadata.uid] is not pod or not node.skip_to(Pod(after.metadata, spec, done.status)):
+            return False
+        self._charge(pod, after)
+        self._accepted.add(metadata.uid)
+        self._unrecorded_restarts[metadata.uid] = replica.restarts
+        return True
+
+    def catch_up(self, pod: Pod) -> None:
+        """Let a resize that the snapshot caught under way run to its end."""
+        if pod.spec.node_name and not pod.metadata.deletion_timestamp:
+            self._kubelets.write(pod.spec.node_name).catch_up(pod.uid)
+
+    def _store(self, before: Pod, after: Pod) -> None:
+        self._charge(before, after)
+        self._accepted.add(after.uid)
+        if not after.spec.node_name:
+            self._objects.put_pod(after)
+            return
+        node = self._kubelets.write(after.spec.node_name)
+        node.judge_unseen()
+        seen = len(node.events)
+        node.update(after)
+        if victims := victims_in(node.events[seen:]):
+            self._victims[after.uid] = (*self._victims.get(after.uid, ()), *victims)
+
+    def _charge(self, before: Pod, after: Pod) -> None:
+        self._history.append((before, after))
+        charged, uid = self._kubelets.as_charged, after.metadata.uid
+        self._objects.charge(charged.get(uid, before), after)
+        charged[uid] = after
+
+    def send_others_again(self, earlier: ResizeLog, pod: Pod) -> None:
+        """Repeat the resizes of another state, except this pod's.
+
+        Those on other nodes can bear on the pod only through a quota, so they are only charged.
+        """
+        name, held_back = pod.spec.node_name, earlier._held_back_beside(pod)
+        for before, after in earlier._history:
+            if after.uid != pod.uid:
+                is_sent = after.spec.node_name == name and after.uid not in held_back
+                (self._store if is_sent else self._charge)(before, after)
+        if held_back:
+            node = self._kubelets.write(name)
+            node.judge_unseen()
+            node.resume(held_back.values())
+
+    def _held_back_beside(self, pod: Pod) -> dict[str, Pod]:
+        """Return by UID the neighbours whose resize changed no allocation, and would not without this pod's.
+
+        They can be put in the queue as they stand. Sending each again would cost a pass over all.
+        """
+        name = pod.spec.node_name
+        sent = [before for before, after in self._history if name and after.spec.node_name == name]
+        if len(sent) < 2 or len({each.uid for each in sent}) < len(sent):
+            return {}
+        node, held_back = self._kubelets.read(name), {}
+        for before in sent:
+            now = node.pods.get(before.uid, before)
+            is_unmoved = not before.status.is_resizing and node.manager.as_allocated(before) is before
+            if is_unmoved and now.status.condition(RESIZE_PENDING) and not now.has_ended:
+                held_back[before.uid] = now
+            elif before.uid == pod.uid:
+                return {}
+        held_back.pop(pod.uid, None)
+        return held_back
+
+    def outcome(self, pod: Pod) -> ResizeOutcome:
+        """Return how the pod's resize stands now, which later requests may have changed."""
+        uid, current = pod.metadata.uid, self.current(pod)
+        if refusal := self._refusals.get(uid):
+            return ResizeOutcome(Verdict.REFUSED, current, refusal.reason, refusal.message, refusal=refusal)
+        verdict = Verdict.ACCEPTED if uid in self._accepted else Verdict.UNCHANGED
+        if not current.spec.node_name or current.has_ended:
+            return ResizeOutcome(verdict, current)
+        restarts = self._unrecorded_restarts.get(uid, ())
+        for each in self._kubelets.read(current.spec.node_name).events:
+            if each.reason == KILLING and each.pod.uid == uid and each.container not in restarts:
+                restarts += (each.container,)
+        victims = self._victims.get(uid, ())
+        if pending := current.status.condition(RESIZE_PENDING):
+            verdict = Verdict.DEFERRED if pending.reason == Verdict.DEFERRED else Verdict.INFEASIBLE
+            return ResizeOutcome(verdict, current, pending.reason, pending.message, restarts, victims)
+        if stuck := current.status.condition(RESIZE_IN_PROGRESS):
+            return ResizeOutcome(Verdict.STUCK, current, stuck.reason, stuck.message, restarts, victims)
+        return ResizeOutcome(verdict, current, restarts=restarts, victims=victims)
