@@ -69,6 +69,10 @@ class Port(
         return overlap and (self.host_port, self.protocol) == (other.host_port, other.protocol)
 
 
+class RestartRule(Model, frozen=True):
+    action: str = ""
+
+
 class Container(Model, frozen=True):
     name: str
     image: str = ""
@@ -76,6 +80,7 @@ class Container(Model, frozen=True):
     resize_policy: tuple[ResizePolicy, ...] = ()
     restart_policy: str = ""
     ports: tuple[Port, ...] = ()
+    restart_policy_rules: tuple[RestartRule, ...] = ()
 
     @property
     def is_sidecar(self) -> bool:
@@ -127,6 +132,7 @@ class PodSpec(Model, frozen=True):
     scheduler_name: str = DEFAULT_SCHEDULER
     scheduling_gates: tuple[SchedulingGate, ...] = ()
     preemption_policy: str = ""
+    host_users: bool = True
 
     @property
     def all_containers(self) -> tuple[Container, ...]:

@@ -49,6 +49,14 @@ class LabelSelector(Model, frozen=True):
     def is_empty(self) -> bool:
         return not (self.match_labels or self.match_expressions)
 
+    def and_also(self, other: "LabelSelector") -> "LabelSelector":
+        """Return a selector that matches where both of them do."""
+        labels = other.match_labels | self.match_labels
+        differing = [
+            Requirement(key, "In", (each,)) for key, each in other.match_labels.items() if labels[key] != each
+        ]
+        return LabelSelector(labels, (*self.match_expressions, *other.match_expressions, *differing))
+
     def with_label_keys(
         self, keys: Iterable[str], operator: str, labels: Mapping[str, str]
     ) -> "LabelSelector":

@@ -10,7 +10,7 @@ from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
 from kubeallot.api.release import Release
 from kubeallot.scheduler.memo import History, Memo
-from kubeallot.scheduler.node_info import NodeInfo, identity
+from kubeallot.scheduler.node_info import NodeInfo, identity, priority
 from kubeallot.scheduler.node_sets import Groups, K, NodeSet, members, union
 
 # A cache that runs for long starts over from its present state, so that its history does not grow forever.
@@ -26,7 +26,14 @@ class PodIndex(Protocol):
     def add(self, node: NodeSet, pods: Sequence[Pod]) -> None: ...
 
 
+class NodeIndex(Protocol):
+    """The same for every version of every Node."""
+
+    def add(self, nodes: NodeSet, node: Node) -> None: ...
+
+
 Index = TypeVar("Index", bound=PodIndex)
+IndexOfNodes = TypeVar("IndexOfNodes", bound=NodeIndex)
 
 
 class _NodesByPod(dict[str, NodeSet]):
@@ -54,7 +61,8 @@ class _Shared:
         self.start = History()
         self.memo = Memo()
         self.added_pods: list[tuple[int, Pod]] = []
-        # Each index, with the numbers of nodes and of added pods that it has been shown.
+        self.added_nodes: list[tuple[int, Node]] = []
+        # Each index, with how many of the snapshot's nodes and of the later additions it has been shown.
         self.indexes: dict[Hashable, tuple[Any, int, int]] = {}
 
     @cached_property
@@ -132,6 +140,13 @@ class Cache:
         names = members(nodes, self._shared.names)
         return sorted(names) if nodes >> len(self._shared.nodes) else names
 
+    def first(self, nodes: NodeSet) -> NodeInfo:
+        """Return the first of these nodes by name. There must be at least one."""
+        shared = self._shared
+        if nodes >> len(shared.nodes):
+            return self._info(shared.positions[min(members(nodes, shared.names))])
+        return self._info((nodes & -nodes).bit_length() - 1)
+
     def named(self, names: Iterable[str]) -> NodeSet:
         """Return those of the nodes that exist."""
         positions = self._shared.positions
@@ -141,6 +156,15 @@ class Cache:
     def nominated(self) -> Mapping[str, Pod]:
         """The unbound pods that have a nominated node, by `identity`."""
         return self._shared.nominated if self._nominated is None else self._nominated
+
+    def nominees_ahead_of(self, pod: Pod) -> dict[str, tuple[Pod, ...]]:
+        """Return the other nominated pods that this pod has to leave space for, by their node."""
+        found: dict[str, tuple[Pod, ...]] = {}
+        for key, other in self.nominated.items():
+            if priority(other) >= priority(pod) and key != identity(pod):
+                node = other.status.nominated_node_name
+                found[node] = (*found.get(node, ()), other)
+        return found
 
     def pods(self) -> Iterator[Pod]:
         """Yield every pod on every node. Use `index` instead for anything that is asked for each pod."""
@@ -162,10 +186,12 @@ class Cache:
         """
         return self._shared.memo.groups(key, self._history, nodes, lambda new: self.group(new, value_of))
 
-    def remember_of_nodes(self, key: Hashable, value_of: Callable[[NodeInfo], K]) -> Groups[K]:
-        """Group exactly the nodes that exist, by a value that depends only on the key and the Node."""
+    def remember_of_nodes(
+        self, key: Hashable, value_of: Callable[[NodeInfo], K], nodes: NodeSet = -1
+    ) -> Groups[K]:
+        """Group all nodes, or at least these, by a value that depends only on the key and the Node."""
         memo = self._shared.memo
-        return memo.groups(key, self._node_history, self.nodes, lambda new: self.group(new, value_of))
+        return memo.groups(key, self._node_history, self.nodes & nodes, lambda new: self.group(new, value_of))
 
     def index(self, key: Hashable, make: Callable[[], Index]) -> Index:
         shared = self._shared
@@ -178,9 +204,21 @@ class Cache:
         shared.indexes[key] = index, len(shared.names), len(shared.added_pods)
         return index
 
+    def node_index(self, key: Hashable, make: Callable[[], IndexOfNodes]) -> IndexOfNodes:
+        shared = self._shared
+        index: IndexOfNodes
+        index, nodes_shown, added_shown = shared.indexes.get(key) or (make(), 0, 0)
+        for position in range(nodes_shown, len(shared.nodes)):
+            index.add(1 << position, shared.nodes[shared.names[position]])
+        for position, node in shared.added_nodes[added_shown:]:
+            index.add(1 << position, node)
+        shared.indexes[key] = index, len(shared.nodes), len(shared.added_nodes)
+        return index
+
     def put_node(self, node: Node) -> None:
         position = self._shared.position(node.name)
         old = self._info(position)
+        self._shared.added_nodes.append((position, node))
         self.nodes |= 1 << position
         self._node_history = self._node_history.then(position)
         self._replace(NodeInfo(node, old.pods, position, self._shared.release))
@@ -230,7 +268,10 @@ class Cache:
     def _replace(self, info: NodeInfo) -> None:
         self._changed[info.position] = info
         self._history = self._history.then(info.position)
-        if max(self._history.length, len(self._shared.added_pods)) > _LONGEST_HISTORY:
+        if (
+            max(self._history.length, len(self._shared.added_pods) + len(self._shared.added_nodes))
+            > _LONGEST_HISTORY
+        ):
             self._start_over()
 
     def _start_over(self) -> None:

@@ -9,9 +9,9 @@ from kubeallot.api.release import Release
 from kubeallot.api.store import ObjectStore
 from kubeallot.dra.cluster_devices import ClusterDevices
 from kubeallot.scheduler.cache import Cache
-from kubeallot.scheduler.config import Profile
 from kubeallot.scheduler.node_info import NodeInfo
 from kubeallot.scheduler.node_sets import Groups, NodeSet, regroup
+from kubeallot.scheduler.profile import Profile
 
 MAX_SCORE = 100
 
@@ -107,7 +107,7 @@ class Plugin:
     def score(self, feasible: NodeSet) -> Groups[int]:
         """Group the nodes by their normalised score, before its weight. A node that is left out scores 0.
 
-        The groups may include nodes that were not asked about.
+        The groups may include nodes that were not asked about. It follows `pre_filter`, even if that skipped.
         """
         return {}
 

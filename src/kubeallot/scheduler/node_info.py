@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 
 from kubeallot.api.node import Node
-from kubeallot.api.pod import CPU, MEMORY, Container, Pod
+from kubeallot.api.pod import CPU, MEMORY, Container, Pod, PodSpec
 from kubeallot.api.release import Release
-from kubeallot.api.requests import Amounts, add_to, amounts, container_requests, in_node_units, peak
-from kubeallot.kubelet.node_info import PODS, NodeUnits, footprint, node_units
+from kubeallot.api.requests import add_to, amounts, container_requests, in_node_units, peak, pod_level
+from kubeallot.kubelet.node_info import PODS, NodeUnits, footprint, node_units, status_agrees
 
 # What a container that requests no CPU or memory counts for in a score: 100 millicores and 200 MiB.
-_DEFAULT_REQUESTS = {CPU: 100, MEMORY: 200 * 2**20 * 1000}
+_DEFAULT_REQUESTS = {CPU: 100, MEMORY: 200 * 2**20}
 
 
 def identity(pod: Pod) -> str:
@@ -17,11 +17,13 @@ def identity(pod: Pod) -> str:
     return pod.metadata.uid or pod.full_name
 
 
-def with_default_requests(container: Container) -> Amounts:
-    return _DEFAULT_REQUESTS | container_requests(container)
+def priority(pod: Pod) -> int:
+    return pod.spec.priority or 0
 
 
-def non_zero_requests(pod: Pod, requests: NodeUnits) -> tuple[int, int]:
+def non_zero_requests(
+    pod: Pod, requests: NodeUnits, release: Release, *, is_incoming: bool = False
+) -> tuple[int, int]:
     """Return the CPU and memory that the pod counts for in a score, given what it counts for in a filter."""
     spec = pod.spec
     for container in spec.init_containers + spec.containers:
@@ -29,20 +31,21 @@ def non_zero_requests(pod: Pod, requests: NodeUnits) -> tuple[int, int]:
         if CPU not in own or MEMORY not in own:
             break
     else:
-        return requests.get(CPU, 0), requests.get(MEMORY, 0)
-    plain, defaulted = peak(spec, container_requests), peak(spec, with_default_requests)
-    for each in (plain, defaulted):
-        add_to(each, amounts(spec.overhead))
-    plain, defaulted = node_units(plain), node_units(defaulted)
-    has_pod_level = bool(spec.resources and spec.resources.requests)
+        if not pod.status.is_resizing:
+            return requests.get(CPU, 0), requests.get(MEMORY, 0)
+    is_settled = status_agrees(pod)
 
-    def counted(resource: str) -> int:
-        # With pod-level requests, the default applies only to a resource that nothing in the pod requests.
-        if has_pod_level and resource in requests:
-            return requests[resource]
-        return requests.get(resource, 0) + defaulted[resource] - plain.get(resource, 0)
+    def with_defaults(container: Container) -> NodeUnits:
+        if is_settled or container not in spec.lasting_containers:
+            return _DEFAULT_REQUESTS | node_units(container_requests(container))
+        return _DEFAULT_REQUESTS | footprint(Pod(spec=PodSpec((container,)), status=pod.status), release)
 
-    return counted(CPU), counted(MEMORY)
+    total = peak(spec, with_defaults)
+    add_to(total, node_units(amounts(spec.overhead)))
+    if shared := pod_level(spec.resources.requests) if spec.resources else {}:
+        # A running pod with any pod-level request gets a default only for what nothing in it requests.
+        total |= {each: requests[each] for each in (shared if is_incoming else requests)}
+    return total[CPU], total[MEMORY]
 
 
 class NodeInfo:
@@ -98,7 +101,7 @@ class NodeInfo:
             for resource, amount in requests.items():
                 requested[resource] = requested.get(resource, 0) + sign * amount
             requested[PODS] += sign
-            cpu, memory = non_zero_requests(pod, requests)
+            cpu, memory = non_zero_requests(pod, requests, self._release)
             non_zero[CPU] += sign * cpu
             non_zero[MEMORY] += sign * memory
 
@@ -108,11 +111,6 @@ class NodeInfo:
             if (pod.metadata.uid or pod.full_name) == wanted:
                 return pod
         return None
-
-    def with_node(self, node: Node) -> "NodeInfo":
-        changed = NodeInfo(node, self.pods, self.position, self._release)
-        changed.requested, changed.non_zero_requested = self.requested, self.non_zero_requested
-        return changed
 
     def with_pods(self, added: tuple[Pod, ...] = (), removed: tuple[Pod, ...] = ()) -> "NodeInfo":
         """The pods in `removed` must be the very objects that `pods` holds."""

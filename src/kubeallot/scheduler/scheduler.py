@@ -1,28 +1,42 @@
 """The scheduler's interface: a cache that follows the cluster, and the questions that can be put to it."""
 
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from copy import copy
 
 from msgspec.structs import replace
 
-from kubeallot.api.errors import Refusal
 from kubeallot.api.node import Node
-from kubeallot.api.pod import UNSCHEDULABLE, Pod
+from kubeallot.api.pod import DEFAULT_SCHEDULER, Pod
 from kubeallot.api.release import Release
 from kubeallot.api.store import ObjectStore
 from kubeallot.dra.cluster_devices import ClusterDevices
 from kubeallot.kubelet.node_info import NodeUnits
 from kubeallot.kubelet.predicates import Shortage
 from kubeallot.scheduler.cache import Cache
-from kubeallot.scheduler.config import Profile, SchedulerConfig
-from kubeallot.scheduler.framework import SKIP, Code, Context, Plugin, Status
-from kubeallot.scheduler.plugins.dynamic_resources import DynamicResources
+from kubeallot.scheduler.config import SchedulerConfig
+from kubeallot.scheduler.cycle import Cycle
+from kubeallot.scheduler.framework import Context, Plugin
+from kubeallot.scheduler.node_sets import NodeSet, union
 from kubeallot.scheduler.plugins.node_resources_fit import NodeResourcesFit
+from kubeallot.scheduler.profile import FILTER, Profile
 from kubeallot.scheduler.registry import PLUGINS
-from kubeallot.scheduler.results import NO_DEVICES, Decision, NodeFit
+from kubeallot.scheduler.results import Decision, NodeFit
+
+__all__ = ["Decision", "NodeFit", "Scheduler"]
+
+_STOCK = SchedulerConfig()
+_RESERVING = [kind for kind in PLUGINS if kind.reserve is not Plugin.reserve]
+# The real scheduler looks for at least this many feasible nodes before it stops filtering.
+_SMALLEST_SAMPLE = 100
 
 
 class Scheduler:
+    """`nodes` and `pods_on` describe a snapshot that never changes. `pods_on("")` gives the unbound pods.
+
+    Their owner may change `objects` and what `devices` returns at any time. In every question, a pod that is
+    already in the cache is not its own neighbour, and names of nodes that do not exist are ignored.
+    """
+
     def __init__(
         self,
         release: Release,
@@ -32,83 +46,112 @@ class Scheduler:
         devices: Callable[[], ClusterDevices],
         config: SchedulerConfig | None = None,
     ) -> None:
-        self._context = Context(release, Profile(), Cache(release, nodes, pods_on), objects, devices)
+        self._release = release
+        self._profiles = (config or _STOCK).profiles
+        self._cache = Cache(release, nodes, pods_on)
+        self._objects = objects
+        self._devices = devices
 
     def fork(self, objects: ObjectStore, devices: Callable[[], ClusterDevices]) -> "Scheduler":
-        twin = Scheduler.__new__(Scheduler)
-        twin._context = self._context._replace(
-            cache=self._context.cache.fork(), objects=objects, devices=devices
-        )
+        """Return an equal scheduler. From now on, a change to either leaves the other as it is."""
+        twin = copy(self)
+        twin._cache, twin._objects, twin._devices = self._cache.fork(), objects, devices
         return twin
 
     def put_node(self, node: Node) -> None:
-        self._context.cache.put_node(node)
+        self._cache.put_node(node)
 
     def remove_node(self, name: str) -> None:
-        self._context.cache.remove_node(name)
+        """Its pods stay bound to it, and count again if the node comes back."""
+        self._cache.remove_node(name)
 
     def put_pod(self, pod: Pod) -> None:
-        self._context.cache.put_pod(pod)
+        """Add a pod in any state, in place of the one with the same UID."""
+        self._cache.put_pod(pod)
 
     def remove_pod(self, pod: Pod) -> None:
-        self._context.cache.remove_pod(pod)
-
-    def _plugins(self, pod: Pod) -> list[tuple[Plugin, Status | None]]:
-        context = self._context._replace(cache=self._context.cache.without(pod))
-        return [(plugin, plugin.pre_filter()) for plugin in (kind(pod, context) for kind in PLUGINS)]
+        self._cache.remove_pod(pod)
 
     def filter(self, pod: Pod, nodes: Iterable[str]) -> dict[str, NodeFit]:
-        plugins = self._plugins(pod)
-        cache = plugins[0][0].context.cache
-        fits = {}
-        for info in filter(None, map(cache.info, nodes)):
-            refusals: list[Refusal] = []
-            devices = NO_DEVICES
-            for plugin, status in plugins:
-                if isinstance(plugin, DynamicResources):
-                    if refusals:
-                        continue
-                    devices = plugin.fit(info)
-                if status is not SKIP and (status := status or plugin.filter(info)):
-                    opening = f'running "{plugin.name}" filter plugin: ' * (status.code is Code.ERROR)
-                    figures = {"filter": plugin.name, **plugin.figures(info)}
-                    refusals.append(Refusal(UNSCHEDULABLE, opening + status.message, figures))
-            fits[info.name] = NodeFit(tuple(refusals), devices)
-        return fits
+        """Say for each node which plugins refuse it, and why."""
+        cycle = Cycle(pod, self._context(pod))
+        return {info.name: cycle.explain(info) for info in map(cycle.context.cache.info, nodes) if info}
 
     def shortages(self, pod: Pod, node: str) -> list[Shortage]:
-        plugin = NodeResourcesFit(pod, self._context)
+        """Return the resources that the node lacks, in the order of the scheduler's message."""
+        context = self._context(pod)
+        info = context.cache.info(node)
+        if info is None:
+            return []
+        plugin = NodeResourcesFit(pod, context)
         plugin.pre_filter()
-        info = self._context.cache.without(pod).info(node)
-        return plugin.shortages(info) if info else []
+        return plugin.shortages(info.suppose(added=context.cache.nominees_ahead_of(pod).get(node, ())))
 
     def requested(self, node: str) -> NodeUnits:
-        info = self._context.cache.info(node)
-        return dict(info.requested) if info else {}
+        """Return what the pods that are bound to the node request in all, with their number under `pods`."""
+        info = self._cache.info(node)
+        return {resource: amount for resource, amount in info.requested.items() if amount} if info else {}
 
     def schedule(self, pod: Pod, nodes: Collection[str] | None = None, *, preempt: bool = True) -> Decision:
-        cache = self._context.cache
-        fits = self.filter(pod, cache.names(cache.nodes if nodes is None else cache.named(nodes)))
-        if feasible := [name for name, fit in fits.items() if not fit.refusal]:
-            return Decision(feasible[0], devices=fits[feasible[0]].devices)
-        reasons = Counter(part for fit in fits.values() for part in fit.filters[0].message.split(", "))
-        listed = ", ".join(sorted(f"{count} {reason}" for reason, count in reasons.items()))
-        return Decision(message=f"0/{len(fits)} nodes are available: {listed}.")
+        """Decide where the pod goes, and change nothing. `nodes` are the only candidates, if given."""
+        return Cycle(pod, self._context(pod)).decide(self._candidates(nodes), preempt=preempt)
 
     def scores(self, pod: Pod, nodes: Collection[str] | None = None) -> dict[str, int]:
-        cache = self._context.cache
-        fits = self.filter(pod, cache.names(cache.nodes) if nodes is None else nodes)
-        return {name: 0 for name, fit in fits.items() if not fit.refusal}
+        """Return the total score of each feasible node."""
+        cycle, candidates = Cycle(pod, self._context(pod)), self._candidates(nodes)
+        feasible = candidates & ~union(cycle.refusals(candidates).values())
+        totals = cycle.total_scores(feasible) if feasible else {}
+        return dict(
+            sorted((name, total) for total, group in totals.items() for name in self._cache.names(group))
+        )
 
     def reserve(self, pod: Pod, decision: Decision) -> Pod:
-        info = self._context.cache.info(decision.node or "")
-        assert info is not None
-        for plugin, status in self._plugins(pod):
-            if status is None:
+        """Carry out a decision that chose a node: take the volumes and devices, and return the bound pod."""
+        context = self._context(pod)
+        info = context.cache.info(decision.node or "")
+        if info is None:
+            raise ValueError(f"the decision for {pod.full_name} names no node of this cluster")
+        for kind in _RESERVING:
+            plugin = kind(pod, context)
+            if kind.name in context.profile.plugins[FILTER] and plugin.pre_filter() is None:
                 plugin.reserve(info)
-        bound = replace(pod, spec=replace(pod.spec, node_name=info.name))
-        self.put_pod(bound)
+        bound = Pod(
+            pod.metadata, replace(pod.spec, node_name=info.name), replace(pod.status, nominated_node_name="")
+        )
+        self._cache.put_pod(bound)
         return bound
 
     def assumptions(self, pod: Pod) -> list[str]:
-        return [line for plugin, _ in self._plugins(pod) for line in plugin.assumptions()]
+        """Say what the input cannot settle for this pod, on whichever node it lands."""
+        context = self._context(pod)
+        found = list(context.profile.assumptions)
+        name = pod.spec.scheduler_name or DEFAULT_SCHEDULER
+        if name not in self._profiles:
+            found.append(f"The scheduler {name} is taken to place pods as the default one does.")
+        nodes = self._cache.nodes.bit_count()
+        sample = _sample_size(nodes, context.profile)
+        if sample < nodes:
+            found.append(
+                f"All {nodes} nodes are scored. The real scheduler scores only the first {sample} feasible "
+                "nodes that it finds, so it may choose another one."
+            )
+        for plugin in Cycle(pod, context).plugins.values():
+            if any(plugin.name in enabled for enabled in context.profile.plugins.values()):
+                found += plugin.assumptions()
+        return list(dict.fromkeys(found))
+
+    def _context(self, pod: Pod) -> Context:
+        profile = (
+            self._profiles.get(pod.spec.scheduler_name or DEFAULT_SCHEDULER)
+            or _STOCK.profiles[DEFAULT_SCHEDULER]
+        )
+        return Context(self._release, profile, self._cache.without(pod), self._objects, self._devices)
+
+    def _candidates(self, nodes: Collection[str] | None) -> NodeSet:
+        return self._cache.nodes if nodes is None else self._cache.named(nodes)
+
+
+def _sample_size(nodes: int, profile: Profile) -> int:
+    """By default the share falls from half of the nodes to a twentieth as the cluster grows."""
+    percentage = profile.percentage_of_nodes_to_score or max(5, 50 - nodes // 125)
+    return max(_SMALLEST_SAMPLE, nodes * percentage // 100)

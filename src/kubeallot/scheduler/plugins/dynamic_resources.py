@@ -1,9 +1,16 @@
 """Finds devices for a pod's ResourceClaims. The allocator itself is in the `dra` package."""
 
+from kubeallot.api.release import Behaviour, Gate
 from kubeallot.dra.cluster_devices import DeviceFit
-from kubeallot.dra.problem import Failure
-from kubeallot.scheduler.framework import SKIP, Figures, Plugin, Status, error, unresolvable
+from kubeallot.dra.objects import ResourceClaim
+from kubeallot.dra.problem import Failure, FailureCause
+from kubeallot.scheduler.framework import SKIP, Figures, Plugin, Status, error, normalised, unresolvable
 from kubeallot.scheduler.node_info import NodeInfo
+from kubeallot.scheduler.node_sets import Groups, NodeSet
+from kubeallot.scheduler.results import NO_DEVICES
+
+# A request has at most this many `firstAvailable` entries. The first scores this, and each later one less.
+_MOST_SUBREQUESTS = 8
 
 
 class DynamicResources(Plugin):
@@ -12,14 +19,21 @@ class DynamicResources(Plugin):
     def pre_filter(self) -> Status | None:
         # What each node that was asked about would give, by its name.
         self.fits: dict[str, DeviceFit] = {}
+        self._claims: tuple[ResourceClaim, ...] = ()
         if not self.pod.spec.resource_claims:
             return SKIP
+        if not self.context.release.enabled(Gate.DRA):
+            # Every node passes, and `fit` warns that the pod runs without its claims.
+            return None
         claims = self.context.devices().claims_of(self.pod)
-        return unresolvable(claims.message) if isinstance(claims, Failure) else None
+        if isinstance(claims, Failure):
+            return unresolvable(claims.message)
+        self._claims = claims
+        return None
 
     def fit(self, info: NodeInfo) -> DeviceFit:
         if not self.pod.spec.resource_claims:
-            return DeviceFit()
+            return NO_DEVICES
         if info.name not in self.fits:
             self.fits[info.name] = self.context.devices().fit(self.pod, info.node)
         return self.fits[info.name]
@@ -34,5 +48,62 @@ class DynamicResources(Plugin):
         failure = self.fit(info).failure
         return {"cause": failure.cause.value} if failure else {}
 
+    def _claim_to_deallocate(self) -> ResourceClaim | None:
+        """Return an allocated claim that kept the pod off a node, and that no other pod uses."""
+        for name, fit in self.fits.items():
+            info = self.context.cache.info(name)
+            if info and fit.failure and fit.failure.cause is FailureCause.ALLOCATED_ELSEWHERE:
+                for claim in self._claims:
+                    allocation = claim.status.allocation
+                    is_unused = all(user.uid == self.pod.uid for user in claim.status.reserved_for)
+                    if allocation and is_unused and not allocation.reaches(info.node):
+                        return claim
+        return None
+
+    def post_filter(self) -> str:
+        """Return this plugin's part of the message of a pod that fits on no node."""
+        if not self._claims:
+            return "no new claims to deallocate"
+        return (
+            "deallocation of ResourceClaim completed"
+            if self._claim_to_deallocate()
+            else "still not schedulable"
+        )
+
+    def notes(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """Return the warnings and the assumptions for a pod that fits on no node."""
+        warnings = [line for fit in self.fits.values() for line in fit.warnings]
+        assumptions = [line for fit in self.fits.values() for line in fit.assumptions]
+        if claim := self._claim_to_deallocate():
+            warnings.append(
+                f"The scheduler releases the devices of the claim {claim.full_name} and tries again, "
+                "so the pod may get a node after all."
+            )
+        return tuple(dict.fromkeys(warnings)), tuple(dict.fromkeys(assumptions))
+
+    def score(self, feasible: NodeSet) -> Groups[int]:
+        """Prefer the nodes where the earliest `firstAvailable` entries can be had."""
+        release = self.context.release
+        if not (release.has(Behaviour.DRA_SCORES_SUBREQUESTS) and release.enabled(Gate.DRA_PRIORITIZED_LIST)):
+            return {}
+        if all(request.exactly for claim in self._claims for request in claim.spec.devices.requests):
+            return {}
+        return normalised(self.context.cache.group(feasible, lambda info: _preference(self.fit(info))))
+
     def reserve(self, info: NodeInfo) -> None:
         self.context.devices().hold(self.pod, self.fit(info))
+
+
+def _preference(fit: DeviceFit) -> int:
+    # Upstream scores a node only if it had to allocate something there.
+    if not fit.decided:
+        return 0
+    return sum(
+        _MOST_SUBREQUESTS - rank
+        for claim in fit.claims
+        if (allocation := fit.decided.get(claim.full_name, claim.status.allocation))
+        for request in claim.spec.devices.requests
+        if request.exactly is None
+        for rank, (name, _) in enumerate(request.asks)
+        if any(result.request == name for result in allocation.devices.results)
+    )

@@ -1,0 +1,221 @@
+"""One scheduling cycle: the plugins' work for one pod, from the pre-filters to preemption."""
+
+from kubeallot.api.errors import Refusal
+from kubeallot.api.pod import UNSCHEDULABLE, Pod
+from kubeallot.api.release import Gate
+from kubeallot.scheduler.framework import SKIP, Code, Context, Plugin, Status, unresolvable
+from kubeallot.scheduler.message import no_nodes_available
+from kubeallot.scheduler.node_info import NodeInfo
+from kubeallot.scheduler.node_sets import Groups, NodeSet, add, union, within
+from kubeallot.scheduler.plugins import default_preemption
+from kubeallot.scheduler.plugins.dynamic_resources import DynamicResources
+from kubeallot.scheduler.profile import FILTER, POST_FILTER, PRE_ENQUEUE, SCORE
+from kubeallot.scheduler.ranking import best_nodes
+from kubeallot.scheduler.registry import PLUGINS
+from kubeallot.scheduler.results import NO_DEVICES, Decision, NodeFit
+
+# Up to this many nodes, judging each one is quicker than asking a plugin about the whole cluster.
+_FEW_NODES = 2
+
+
+def _with_opening(status: Status, opening: str) -> Status:
+    """An error says where it arose."""
+    return Status(Code.ERROR, (opening + status.message,)) if status.code is Code.ERROR else status
+
+
+def _from_filter(plugin: Plugin, status: Status) -> Status:
+    return _with_opening(status, f'running "{plugin.name}" filter plugin: ')
+
+
+class Cycle:
+    """Making one runs the pre-filters. It is out of date as soon as anything in its context changes."""
+
+    def __init__(self, pod: Pod, context: Context) -> None:
+        self.pod = pod
+        self.context = context
+        self._cache = context.cache
+        self._nominees = context.cache.nominees_ahead_of(pod)
+        self._enabled = context.profile.plugins
+        self.plugins = {kind.name: kind(pod, context) for kind in PLUGINS}
+        statuses = {name: plugin.pre_filter() for name, plugin in self.plugins.items()}
+        # The plugins that judge each node, and those that have refused all nodes, in the profile's order.
+        self.filters: list[Plugin] = []
+        self._refusing: list[tuple[Plugin, Status]] = []
+        for name in (*self._enabled[PRE_ENQUEUE], *self._enabled[FILTER]):
+            status = statuses.get(name, SKIP)
+            if status is None:
+                self.filters.append(self.plugins[name])
+            elif status is not SKIP:
+                opening = f'running PreFilter plugin "{name}": '
+                self._refusing.append((self.plugins[name], _with_opening(status, opening)))
+        devices = self.plugins[DynamicResources.name]
+        assert isinstance(devices, DynamicResources)
+        self.devices = devices
+
+    def _versions(self, info: NodeInfo) -> tuple[NodeInfo, ...]:
+        """A node must pass both with and without its nominated pods, since they may never arrive."""
+        nominees = self._nominees.get(info.name)
+        return (info.suppose(added=nominees), info) if nominees else (info,)
+
+    def judge(self, info: NodeInfo) -> Status | None:
+        """Return the first refusal of one node."""
+        for version in self._versions(info):
+            for plugin in self.filters:
+                if status := plugin.filter(version):
+                    return _from_filter(plugin, status)
+        return None
+
+    def explain(self, info: NodeInfo) -> NodeFit:
+        """Return every plugin's refusal of one node. The costly search for devices comes last, if at all."""
+        found = [(plugin, status, info) for plugin, status in self._refusing if plugin is not self.devices]
+        others = [plugin for plugin in self.filters if plugin is not self.devices]
+        for version in self._versions(info):
+            for plugin in list(others):
+                if status := plugin.filter(version):
+                    found.append((plugin, _from_filter(plugin, status), version))
+                    others.remove(plugin)
+        devices = NO_DEVICES
+        if not found and self.devices.name in self._enabled[FILTER]:
+            devices = self.devices.fit(info)
+            if status := self.devices.filter(info):
+                found.append((self.devices, _from_filter(self.devices, status), info))
+        refusals = (
+            Refusal(UNSCHEDULABLE, status.message, {"filter": plugin.name, **plugin.figures(version)})
+            for plugin, status, version in found
+        )
+        return NodeFit(tuple(refusals), devices)
+
+    def _filter(self, nodes: NodeSet) -> dict[Status, NodeSet]:
+        """Group the nodes that do not pass by their first refusal."""
+        singly = nodes if nodes.bit_count() <= _FEW_NODES else nodes & self._cache.named(self._nominees)
+        refusals = {
+            status: group for status, group in self._cache.group(singly, self.judge).items() if status
+        }
+        nodes ^= singly
+        for plugin in self.filters:
+            if not nodes:
+                break
+            for status, group in plugin.filter_all(nodes).items():
+                if status and (refused := group & nodes):
+                    status = _from_filter(plugin, status)
+                    refusals[status] = refusals.get(status, 0) | refused
+                    nodes ^= refused
+        return refusals
+
+    def _pre_filter_refusal(self) -> tuple[Plugin, Status] | None:
+        """Upstream goes on after a refusal that preemption might resolve, and stops at any other."""
+        final = (each for each in self._refusing if each[1].code is not Code.UNSCHEDULABLE)
+        return next(final, self._refusing[-1] if self._refusing else None)
+
+    def _narrow(self, nodes: NodeSet) -> tuple[NodeSet, Status]:
+        """Return the nodes that the pre-filters leave, and the status of all others."""
+        narrowing = []
+        for plugin in self.filters:
+            if (names := plugin.node_names()) is not None:
+                nodes &= self._cache.named(names)
+                narrowing.append(plugin.name)
+        return nodes, unresolvable(f"node(s) didn't satisfy plugin(s) [{' '.join(sorted(narrowing))}]")
+
+    def refusals(self, nodes: NodeSet) -> dict[Status, NodeSet]:
+        if refusal := self._pre_filter_refusal():
+            return {refusal[1]: nodes}
+        narrowed, status = self._narrow(nodes)
+        # The nominated node is judged by the filters even if the pre-filters leave it out.
+        narrowed |= nodes & self._nominated_node
+        return self._filter(narrowed) | ({status: nodes ^ narrowed} if nodes != narrowed else {})
+
+    @property
+    def _nominated_node(self) -> NodeSet:
+        name = self.pod.status.nominated_node_name
+        return self._cache.named((name,)) if name else 0
+
+    def _weighted_scores(self, feasible: NodeSet) -> list[Groups[int]]:
+        found: list[Groups[int]] = []
+        for name, weight in self._enabled[SCORE].items():
+            if name in self.plugins and (scores := within(self.plugins[name].score(feasible), feasible)):
+                weighted = {score * weight: group for score, group in scores.items()}
+                if left_out := feasible ^ union(scores.values()):
+                    weighted[0] = weighted.get(0, 0) | left_out
+                found.append(weighted)
+        return found
+
+    def total_scores(self, feasible: NodeSet) -> Groups[int]:
+        totals = {0: feasible}
+        for scores in self._weighted_scores(feasible):
+            totals = add(totals, scores)
+        return totals
+
+    def decide(self, nodes: NodeSet, *, preempt: bool) -> Decision:
+        if self._refusing and self._refusing[0][0].name in self._enabled[PRE_ENQUEUE]:
+            return Decision(message=self._refusing[0][1].message)
+        if not nodes:
+            return Decision(message="no nodes available to schedule pods")
+        nominated = nodes & self._nominated_node
+        if nominated and not self._refusing and not self._filter(nominated):
+            return self._placed(nominated)
+        refusals = self.refusals(nodes)
+        errors = [
+            (self._cache.first(group).name, each)
+            for each, group in refusals.items()
+            if each.code is Code.ERROR
+        ]
+        if errors:
+            node, status = min(errors, key=lambda each: each[0])
+            fit = self.devices.fits.get(node, NO_DEVICES)
+            return Decision(message=status.message, devices=fit, is_error=True, warnings=fit.warnings)
+        feasible = nodes ^ union(refusals.values())
+        if not feasible:
+            return self._post_filter(nodes, refusals, preempt)
+        return self._placed(
+            best_nodes(self._weighted_scores(feasible), feasible) if feasible.bit_count() > 1 else feasible
+        )
+
+    def _placed(self, best: NodeSet) -> Decision:
+        info = self._cache.first(best)
+        fit = self.devices.fit(info) if self.devices in self.filters else NO_DEVICES
+        tied = tuple(self._cache.names(best)) if best.bit_count() > 1 else ()
+        return Decision(info.name, tied=tied, devices=fit, warnings=fit.warnings, assumptions=fit.assumptions)
+
+    def _post_filter(self, nodes: NodeSet, refusals: dict[Status, NodeSet], preempt: bool) -> Decision:
+        """Let the post-filters try to help. If none can, the message ends with what each of them said."""
+        early = self._pre_filter_refusal()
+        message = no_nodes_available(nodes, early[1] if early else refusals)
+        warnings, assumptions = self.devices.notes()
+        reasons = []
+        nominated = None
+        for name in self._enabled[POST_FILTER]:
+            if name == self.devices.name and self.context.release.enabled(Gate.DRA):
+                if early and self._stopped_before(self.devices, *early):
+                    # The plugin finds no state of its own. That error ends the post-filters.
+                    reasons = ["not found"]
+                    nominated = self.pod.status.nominated_node_name or None
+                    break
+                reasons.append(self.devices.post_filter())
+            elif name == default_preemption.NAME and preempt:
+                resolvable = union(
+                    group for each, group in refusals.items() if each.code is Code.UNSCHEDULABLE
+                )
+                plugin = default_preemption.DefaultPreemption(self.pod, self.context, self.judge)
+                outcome = plugin.post_filter(nodes, resolvable)
+                nominated = outcome.node
+                if outcome.victims:
+                    assumptions += outcome.assumptions
+                    return Decision(
+                        None,
+                        message,
+                        (),
+                        nominated,
+                        outcome.victims,
+                        warnings=warnings,
+                        assumptions=assumptions,
+                    )
+                reasons.append(outcome.reason)
+        message = f"{message} {', '.join(reasons)}" if reasons else message
+        return Decision(None, message, nominated_node=nominated, warnings=warnings, assumptions=assumptions)
+
+    def _stopped_before(self, later: Plugin, plugin: Plugin, status: Status) -> bool:
+        """Say whether this pre-filter's refusal kept the later plugin's pre-filter from running."""
+        order = list(self._enabled[FILTER])
+        if later.name not in order:
+            return True
+        return status.code is Code.UNRESOLVABLE and order.index(plugin.name) < order.index(later.name)
