@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 
 from kubeallot.api.node import OS_LABEL, Node
-from kubeallot.api.pod import CPU, RESIZABLE, Pod, PodSpec
+from kubeallot.api.node_features import features_to_resize
+from kubeallot.api.pod import RESIZABLE, Pod, PodSpec
 from kubeallot.api.quantity import ZERO
 from kubeallot.api.release import Behaviour, Gate, Release
-from kubeallot.api.requests import GUARANTEED, in_node_units, pod_requests, qos_class
+from kubeallot.api.requests import in_node_units, pod_requests
 from kubeallot.apiserver.assumptions import Assumptions
 from kubeallot.apiserver.refusals import Cause, Fault, fault, quoted
 
@@ -20,7 +21,7 @@ class NodeChecks:
         self._checks_size = release.has(Behaviour.API_CHECKS_NODE_ON_RESIZE)
 
     def faults(self, old: Pod, new: PodSpec, assumptions: Assumptions) -> list[Fault]:
-        features = _needed_features(old, new, self._release) if self._checks_features else []
+        features = features_to_resize(old, new, self._release) if self._checks_features else []
         if not new.node_name or not (features or self._checks_size):
             return []
         node = self._nodes.get(new.node_name)
@@ -51,21 +52,6 @@ class NodeChecks:
         if not (self._trust_versions and version):
             return True
         return Release.of(version, self._release.overrides).enabled(Gate.NODE_DECLARED_FEATURES)
-
-
-def _needed_features(old: Pod, new: PodSpec, release: Release) -> list[str]:
-    """In alphabetical order, as the message has them."""
-    needed = []
-    if release.has(Behaviour.API_NEEDS_GUARANTEED_RESIZE_FEATURE) and qos_class(old) == GUARANTEED:
-        pairs = zip(old.spec.containers, new.containers, strict=True)
-        if any(was.resources.requests.get(CPU) != now.resources.requests.get(CPU) for was, now in pairs):
-            needed.append("GuaranteedQoSPodCPUResize")
-    if old.spec.resources != new.resources:
-        needed.append(Gate.RESIZE_POD_LEVEL)
-    for was, now in zip(old.spec.init_containers, new.init_containers, strict=True):
-        if not was.is_sidecar and was.resources != now.resources:
-            return [*needed, Gate.RESIZE_INIT_CONTAINERS]
-    return needed
 
 
 def _not_linux(node: Node) -> Fault | None:

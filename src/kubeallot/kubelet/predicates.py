@@ -95,7 +95,8 @@ def _failed_predicate(candidate: Candidate) -> Refusal | None:
                 return _predicate(
                     "NodePorts", "node(s) didn't have free ports for the requested pod ports", figures
                 )
-    taint = first_untolerated(node.spec.taints, pod.spec.tolerations, ("NoExecute",))
+    compares = candidate.release.may_be_enabled(Gate.TOLERATION_COMPARISONS)
+    taint = first_untolerated(node.spec.taints, pod.spec.tolerations, ("NoExecute",), compares=compares)
     if taint and not pod.is_static:
         return _predicate(
             "TaintToleration", "node(s) had taints that the pod didn't tolerate", {"taint": taint.key}

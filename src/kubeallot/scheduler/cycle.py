@@ -199,15 +199,15 @@ class Cycle:
                 outcome = plugin.post_filter(nodes, resolvable)
                 nominated = outcome.node
                 if outcome.victims:
-                    assumptions += outcome.assumptions
                     return Decision(
-                        None,
-                        message,
-                        (),
-                        nominated,
-                        outcome.victims,
+                        message=message,
+                        nominated_node=nominated,
+                        victims=tuple(pod for pod in outcome.victims if not pod.metadata.deletion_timestamp),
+                        terminating_victims=tuple(
+                            pod for pod in outcome.victims if pod.metadata.deletion_timestamp
+                        ),
                         warnings=warnings,
-                        assumptions=assumptions,
+                        assumptions=assumptions + outcome.assumptions,
                     )
                 reasons.append(outcome.reason)
         message = f"{message} {', '.join(reasons)}" if reasons else message

@@ -21,9 +21,7 @@ def priority(pod: Pod) -> int:
     return pod.spec.priority or 0
 
 
-def non_zero_requests(
-    pod: Pod, requests: NodeUnits, release: Release, *, is_incoming: bool = False
-) -> tuple[int, int]:
+def non_zero_requests(pod: Pod, requests: NodeUnits, release: Release) -> tuple[int, int]:
     """Return the CPU and memory that the pod counts for in a score, given what it counts for in a filter."""
     spec = pod.spec
     for container in spec.init_containers + spec.containers:
@@ -42,9 +40,9 @@ def non_zero_requests(
 
     total = peak(spec, with_defaults)
     add_to(total, node_units(amounts(spec.overhead)))
-    if shared := pod_level(spec.resources.requests) if spec.resources else {}:
-        # A running pod with any pod-level request gets a default only for what nothing in it requests.
-        total |= {each: requests[each] for each in (shared if is_incoming else requests)}
+    if spec.resources and pod_level(spec.resources.requests):
+        # A pod with any pod-level request gets a default only for what nothing in it requests.
+        total |= requests
     return total[CPU], total[MEMORY]
 
 

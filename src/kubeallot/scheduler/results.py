@@ -31,6 +31,7 @@ class Decision(msgspec.Struct, frozen=True):
     tied: tuple[str, ...] = ()
     # The node where the pod waits for its victims to go, whether it is nominated now or was before.
     nominated_node: str | None = None
+    # The pods that the scheduler deletes. It waits for those in `terminating_victims` too.
     victims: tuple[Pod, ...] = ()
     devices: DeviceFit = NO_DEVICES
     # Whether the scheduler reports SchedulerError, and not Unschedulable.
@@ -38,3 +39,5 @@ class Decision(msgspec.Struct, frozen=True):
     warnings: tuple[str, ...] = ()
     # What this decision rests on. `Scheduler.assumptions` has those that hold for the pod on any node.
     assumptions: tuple[str, ...] = ()
+    # The pods that have to go as well, and that were terminating already.
+    terminating_victims: tuple[Pod, ...] = ()

@@ -2,10 +2,10 @@
 
 from itertools import pairwise
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
-from kubeallot.api.pod import CPU, MEMORY
-from kubeallot.kubelet.node_info import PODS, demand, footprint
+from kubeallot.api.pod import CPU, MEMORY, Pod
+from kubeallot.kubelet.node_info import PODS, demand
 from kubeallot.kubelet.predicates import Shortage
 from kubeallot.scheduler.framework import MAX_SCORE, Code, Figures, Plugin, Status
 from kubeallot.scheduler.node_info import NodeInfo, non_zero_requests
@@ -78,8 +78,10 @@ class NodeResourcesFit(Plugin):
     def score(self, feasible: NodeSet) -> Groups[int]:
         release = self.context.release
         self._strategy = self.context.profile.node_resources_fit.scoring_strategy
-        requests = footprint(self.pod, release)
-        requests[CPU], requests[MEMORY] = non_zero_requests(self.pod, requests, release, is_incoming=True)
+        # Upstream scores the containers' requests here, even where the pod has requests of its own.
+        containers = Pod(spec=replace(self.pod.spec, resources=None))
+        requests = demand(containers)
+        requests[CPU], requests[MEMORY] = non_zero_requests(containers, requests, release)
         self._resources = scored_resources(self._strategy.resources, requests)
         return self.context.cache.remember((self._strategy, self._resources), feasible, self._score)
 
