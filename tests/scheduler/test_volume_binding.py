@@ -2,6 +2,7 @@ import pytest
 
 from kubeallot.api.documents import Document
 from kubeallot.api.storage import PersistentVolume, PersistentVolumeClaim
+from kubeallot.scheduler.config import scheduler_config
 from tests.scheduler.volume_builders import (
     ALL,
     HOST,
@@ -299,3 +300,12 @@ def test_the_score_favours_the_most_free_storage_where_the_gate_is_on():
         for gate in (False, True)
     )
     assert {name: on[name] - off[name] for name in ALL} == {"a1": 50, "a2": 75, "b1": 90}
+
+
+def test_a_configured_shape_can_favour_the_least_free_storage():
+    shape = [{"utilization": 0, "score": 0}, {"utilization": 100, "score": 10}]
+    profile = {"pluginConfig": [{"name": "VolumeBinding", "args": {"bindTimeoutSeconds": 9, "shape": shape}}]}
+    config = scheduler_config({"kind": "KubeSchedulerConfiguration", "profiles": [profile]})
+    objects = claim(), LOCAL, volume("large", "1Ti", on={HOST: "a2"}), volume("tight", on={HOST: "b1"})
+    clusters = (StorageCluster(*objects, version="1.37", config=each) for each in (None, config))
+    assert [each.scheduler.schedule(pod("data")).node for each in clusters] == ["a2", "b1"]

@@ -115,16 +115,22 @@ def test_remembered_answers_equal_those_of_a_cluster_that_is_loaded_afresh(seed)
     nodes = {f"n{number}": {ZONE: "abc"[number % 3]} for number in range(9)}
     names = [f"c{number}" for number in range(8)]
 
+    # In the first case all storage is local to a node, and in the second it is shared by a zone.
+    places = [[{HOST: name} for name in nodes], [{ZONE: zone} for zone in "ab"]]
+    places = [*places, [None, *places[0], *places[1]]][seed % 3]
+
+    def any_capacity(number):
+        topology = {"matchLabels": chance.choice(places)}
+        return capacity(f"c{number}", f"{chance.randint(10, 30)}Gi", nodeTopology=topology)
+
     def any_volume(name):
-        on = chance.choice(
-            [None, {ZONE: chance.choice("abc")}, {HOST: chance.choice(list(nodes))}][: 2 + seed % 2]
-        )
+        on = chance.choice(places)
         return volume(name, f"{chance.randint(5, 15)}Gi", on=on, **chance.choice([{}, {"csi": None}]))
 
     cluster = StorageCluster(
         storage_class(zones=["a", "b"]),
         csi_driver(storageCapacity=True),
-        *(capacity(zone, f"{chance.randint(10, 60)}Gi") for zone in "ab"),
+        *map(any_capacity, range(4)),
         *(csi_node(name, chance.randint(0, 3)) for name in nodes),
         *(claim(name, f"{chance.randint(5, 15)}Gi") for name in names),
         *(any_volume(f"pv{number}") for number in range(5)),

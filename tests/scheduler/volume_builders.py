@@ -114,7 +114,7 @@ def pod(*volumes, name=None, on=None, metadata=None, **spec):
 class StorageCluster:
     """Every storage kind is listed, even with no objects, unless `unlisted` names it."""
 
-    def __init__(self, *objects, nodes=NODES, unlisted=(), version="1.35", gates=None):
+    def __init__(self, *objects, nodes=NODES, unlisted=(), version="1.35", gates=None, config=None):
         documents = {kind: [] for kind in KINDS if kind not in unlisted}
         pods = {}
         for each in objects:
@@ -135,7 +135,7 @@ class StorageCluster:
         self.objects = ObjectStore(documents)
         self.devices = lambda: devices
         self.scheduler = Scheduler(
-            release, typed, lambda name: pods.get(name, ()), self.objects, self.devices
+            release, typed, lambda name: pods.get(name, ()), self.objects, self.devices, config
         )
 
     def refusals(self, asked):

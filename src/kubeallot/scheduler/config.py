@@ -22,6 +22,7 @@ _ARGUMENTS: dict[str, tuple[str, type[Model]]] = {
     "PodTopologySpread": ("pod_topology_spread", profiles.PodTopologySpreadArgs),
     "InterPodAffinity": ("inter_pod_affinity", profiles.InterPodAffinityArgs),
     "NodeAffinity": ("node_affinity", profiles.NodeAffinityArgs),
+    "VolumeBinding": ("volume_binding", profiles.VolumeBindingArgs),
     "DefaultPreemption": ("default_preemption", profiles.DefaultPreemptionArgs),
 }
 
@@ -146,6 +147,8 @@ def _check_arguments(profile: Profile) -> None:
             "expected at least one point, in rising order of utilization",
             field="scoringStrategy.requestedToCapacityRatio.shape",
         )
+    if any(left.utilization >= right.utilization for left, right in pairwise(profile.volume_binding.shape)):
+        raise InputError("expected points in rising order of utilization", field="shape")
     spread = profile.pod_topology_spread
     if spread.default_constraints and spread.defaulting_type != "List":
         raise InputError("default constraints need the type List", field="defaultingType")

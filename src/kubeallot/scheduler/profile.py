@@ -1,5 +1,6 @@
 """One profile of the scheduler: which plugins run, with which weights and arguments."""
 
+from itertools import pairwise
 from typing import Annotated, Literal
 
 import msgspec
@@ -56,6 +57,21 @@ class ShapePoint(Model, frozen=True):
     score: Annotated[int, msgspec.Meta(ge=0, le=10)] = 0
 
 
+# A shape's scores go up to 10, and a plugin's up to 100.
+_SHAPE_SCALE = 10
+
+
+def on_shape(shape: tuple[ShapePoint, ...], utilization: int) -> int:
+    """Interpolate between the shape's points, rounding towards the point on the left."""
+    if utilization <= shape[0].utilization:
+        return shape[0].score * _SHAPE_SCALE
+    for left, right in pairwise(shape):
+        if utilization <= right.utilization:
+            rise = (right.score - left.score) * _SHAPE_SCALE * (utilization - left.utilization)
+            return left.score * _SHAPE_SCALE + int(rise / (right.utilization - left.utilization))
+    return shape[-1].score * _SHAPE_SCALE
+
+
 class RequestedToCapacityRatio(Model, frozen=True):
     shape: tuple[ShapePoint, ...] = ()
 
@@ -90,6 +106,12 @@ class NodeAffinityArgs(Model, frozen=True):
     added_affinity: NodeAffinity = NodeAffinity()
 
 
+class VolumeBindingArgs(Model, frozen=True):
+    shape: tuple[ShapePoint, ...] = (ShapePoint(0, 10), ShapePoint(100, 0))
+    # It is accepted, and changes no answer.
+    bind_timeout_seconds: int = 600
+
+
 class DefaultPreemptionArgs(Model, frozen=True):
     min_candidate_nodes_percentage: Percentage = 10
     min_candidate_nodes_absolute: Annotated[int, msgspec.Meta(ge=0)] = 100
@@ -112,5 +134,6 @@ class Profile(msgspec.Struct, frozen=True):
     inter_pod_affinity: InterPodAffinityArgs = InterPodAffinityArgs()
     node_affinity: NodeAffinityArgs = NodeAffinityArgs()
     default_preemption: DefaultPreemptionArgs = DefaultPreemptionArgs()
+    volume_binding: VolumeBindingArgs = VolumeBindingArgs()
     # What the configuration asks for and kubeallot lacks.
     assumptions: tuple[str, ...] = ()

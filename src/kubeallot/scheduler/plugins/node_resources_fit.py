@@ -1,7 +1,5 @@
 """Keeps a pod off nodes that lack the resources that it requests, and scores nodes by how full they are."""
 
-from itertools import pairwise
-
 from msgspec.structs import asdict, replace
 
 from kubeallot.api.pod import CPU, MEMORY, Pod
@@ -10,24 +8,11 @@ from kubeallot.kubelet.predicates import Shortage
 from kubeallot.scheduler.framework import MAX_SCORE, Code, Figures, Plugin, Status
 from kubeallot.scheduler.node_info import NodeInfo, non_zero_requests
 from kubeallot.scheduler.node_sets import Groups, NodeSet
-from kubeallot.scheduler.profile import ShapePoint
+from kubeallot.scheduler.profile import on_shape
 from kubeallot.scheduler.resource_scoring import EPHEMERAL_STORAGE, scored_resources
 
 # Upstream lists the rest in a map's random order; here they go by name.
 _LISTED_FIRST = {PODS: 0, CPU: 1, MEMORY: 2, EPHEMERAL_STORAGE: 3}
-# A shape scores from 0 to 10.
-_SHAPE_SCALE = MAX_SCORE // 10
-
-
-def _on_shape(shape: tuple[ShapePoint, ...], utilization: int) -> int:
-    """Interpolate between the shape's points, rounding towards the point on the left."""
-    if utilization <= shape[0].utilization:
-        return shape[0].score * _SHAPE_SCALE
-    for left, right in pairwise(shape):
-        if utilization <= right.utilization:
-            rise = (right.score - left.score) * _SHAPE_SCALE * (utilization - left.utilization)
-            return left.score * _SHAPE_SCALE + int(rise / (right.utilization - left.utilization))
-    return shape[-1].score * _SHAPE_SCALE
 
 
 class NodeResourcesFit(Plugin):
@@ -99,7 +84,7 @@ class NodeResourcesFit(Plugin):
             elif strategy == "MostAllocated":
                 score = requested * MAX_SCORE // capacity
             elif not (
-                score := _on_shape(
+                score := on_shape(
                     self._strategy.requested_to_capacity_ratio.shape, requested * 100 // capacity
                 )
             ):

@@ -4,14 +4,17 @@ from collections.abc import Callable, Iterable
 
 from kubeallot.api.pod import Pod
 from kubeallot.api.release import Gate
-from kubeallot.scheduler.framework import MAX_SCORE, SKIP, Figures, Plugin, Status, unresolvable
+from kubeallot.scheduler.framework import SKIP, Figures, Plugin, Status, unresolvable
 from kubeallot.scheduler.node_info import NodeInfo
 from kubeallot.scheduler.node_sets import Groups, K, NodeSet
+from kubeallot.scheduler.profile import on_shape
 from kubeallot.scheduler.volumes.assumptions import binding_assumptions
 from kubeallot.scheduler.volumes.binder import Binder
 from kubeallot.scheduler.volumes.claims import PodClaim, find_claims, is_owned_by
+from kubeallot.scheduler.volumes.simulated import input_version
 
 _UNBOUND = unresolvable("pod has unbound immediate PersistentVolumeClaims")
+_DECIDING_KINDS = ("PersistentVolume", "StorageClass", "CSIDriver", "CSIStorageCapacity")
 
 
 class VolumeBinding(Plugin):
@@ -44,18 +47,23 @@ class VolumeBinding(Plugin):
         return unresolvable(*reasons) if reasons else None
 
     def filter_all(self, nodes: NodeSet) -> Groups[Status | None]:
-        return self._group(nodes, self.filter)
+        return self._group(nodes, self.filter, "filter")
 
-    def _group(self, nodes: NodeSet, value_of: Callable[[NodeInfo], K]) -> Groups[K]:
-        """Visit one node for all that agree on the labels that matter, such as those of one zone."""
+    def _group(self, nodes: NodeSet, value_of: Callable[[NodeInfo], K], question: str) -> Groups[K]:
+        """Group the nodes by `value_of`, and visit as few of them as possible."""
+        assert self._binder is not None
         cache = self.context.cache
-        keys = self._binder.label_keys() if self._binder else None
+        local_keys = self._binder.locating_keys()
+        if local_keys and all(map(self._tells_nodes_apart, local_keys)):
+            # Only a pod that lands on a node takes that node's storage, so the other nodes' answers stand.
+            versions = [input_version(self.context.objects, kind) for kind in _DECIDING_KINDS]
+            key = self.name, question, self._binder.demand(), self.context.profile.volume_binding, *versions
+            return cache.remember(key, nodes, value_of)
+        keys = self._binder.label_keys()
         if keys is None:
             return cache.group(nodes, value_of)
-        ordered = tuple(sorted(keys))
-        alike = cache.remember_of_nodes(
-            (self.name, ordered), lambda info: tuple(map(info.labels.get, ordered))
-        )
+        # One node answers for all that agree on the labels that matter, such as those of one zone.
+        alike = self._by_labels(*sorted(keys))
         if 2 * len(alike) > nodes.bit_count():
             return cache.group(nodes, value_of)
         groups: dict[K, NodeSet] = {}
@@ -64,6 +72,17 @@ class VolumeBinding(Plugin):
                 value = value_of(cache.infos(group & -group)[0])
                 groups[value] = groups.get(value, 0) | group
         return groups
+
+    def _by_labels(self, *keys: str) -> Groups[tuple[str | None, ...]]:
+        cache = self.context.cache
+        return cache.remember_of_nodes((self.name, keys), lambda info: tuple(map(info.labels.get, keys)))
+
+    def _tells_nodes_apart(self, key: str) -> bool:
+        """Say whether no two nodes have the same value for a label. The empty key fits every node."""
+        groups = self._by_labels(key)
+        unlabelled = groups.get((None,), 0)
+        labelled = self.context.cache.nodes & ~unlabelled
+        return bool(key) and len(groups) - bool(unlabelled) == labelled.bit_count()
 
     def figures(self, info: NodeInfo) -> Figures:
         return self._binder.figures(info) if self._binder else self._rejected
@@ -74,11 +93,11 @@ class VolumeBinding(Plugin):
             and self._binder.waiting
             and self.context.release.enabled(Gate.STORAGE_CAPACITY_SCORING)
         ):
-            return self._group(feasible, self._score)
+            return self._group(feasible, self._score, "score")
         return {}
 
     def _score(self, info: NodeInfo) -> int:
-        """Favour the node where the claims use the least of their storage, averaged over the classes."""
+        """Score how much of their storage the claims would use, and average that over the classes."""
         assert self._binder is not None
         found = self._binder.on_node(info)
         by_class: dict[str, tuple[int, int]] = {}
@@ -94,8 +113,9 @@ class VolumeBinding(Plugin):
                 claim = unbound.claim
                 requested = by_class.get(claim.class_name, (0, 0))[0] + claim.size.value
                 by_class[claim.class_name] = requested, reported.capacity.value if reported.capacity else 0
+        shape = self.context.profile.volume_binding.shape
         scores = [
-            max(0, MAX_SCORE - MAX_SCORE * requested // capacity) if capacity else 0
+            on_shape(shape, min(100, 100 * requested // capacity) if capacity else 100)
             for requested, capacity in by_class.values()
         ]
         # A half rounds up.

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from kubeallot.api.codec import to_json
 from kubeallot.api.selectors import NodeSelector, Requirement
 from kubeallot.api.storage import (
     CSINode,
@@ -133,6 +134,26 @@ class Binder:
             for term in unbound.storage_class.allowed_topologies if unbound.storage_class else ():
                 keys.update(each.key for each in term.match_label_expressions)
         return frozenset(keys)
+
+    def locating_keys(self) -> set[str] | None:
+        """Return node labels such that each volume or capacity on offer needs one value of one of them.
+
+        The empty key stands for storage that needs none. The answer is None unless `demand` says all that
+        matters about the claims.
+        """
+        if self.bound or self.immediate:
+            return None
+        keys: set[str] = set()
+        for each in self.waiting:
+            of_volumes = each.matcher.locating_keys
+            if of_volumes is None or each.claim.selected_node is not None:
+                return None
+            keys.update(of_volumes, each.capacity.locating_keys if each.capacity else ())
+        return keys
+
+    def demand(self) -> bytes:
+        """Return what the waiting claims ask for, which is the same for the replicas of a workload."""
+        return to_json([(each.claim.class_name, each.claim.spec) for each in self.waiting])
 
     def on_node(self, node: NodeInfo) -> NodeVolumes:
         found = NodeVolumes()

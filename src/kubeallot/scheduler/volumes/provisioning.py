@@ -37,7 +37,7 @@ class ClassCapacity:
     def __init__(self) -> None:
         # Under one of the labels that its topology requires, or under two empty strings.
         self._by_label: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
-        self._index_keys: set[str] = set()
+        self.locating_keys: set[str] = set()
         # Every node label that a topology reads.
         self.label_keys: set[str] = set()
 
@@ -45,12 +45,12 @@ class ClassCapacity:
         if (topology := capacity.node_topology) is not None:
             label = next(iter(topology.match_labels.items()), ("", ""))
             self._by_label[label].append((capacity.name, namespace))
-            self._index_keys.add(label[0])
+            self.locating_keys.add(label[0])
             self.label_keys.update(topology.match_labels, (each.key for each in topology.match_expressions))
 
     def reached_from(self, labels: Mapping[str, str], objects: ObjectStore) -> list[CSIStorageCapacity]:
         names = [
-            each for key in self._index_keys for each in self._by_label.get((key, labels.get(key, "")), ())
+            each for key in self.locating_keys for each in self._by_label.get((key, labels.get(key, "")), ())
         ]
         found = [objects.get(CSIStorageCapacity, *each) for each in sorted(names)]
         return [each for each in found if each and each.node_topology and each.node_topology.matches(labels)]

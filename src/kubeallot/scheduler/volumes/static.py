@@ -30,6 +30,8 @@ class ClassVolumes:
         self.free: dict[_Label, list[PersistentVolume]] = defaultdict(list)
         self.label_keys: set[str] = set()
         self.is_empty = True
+        # Whether a free volume is listed under more than one label.
+        self.has_alternatives = False
         # Every node label that the affinity of a free volume reads.
         self.affinity_keys: set[str] = set()
         # Volumes with a claimRef, by the claim's namespace and name.
@@ -46,7 +48,9 @@ class ClassVolumes:
             self.claimed[reference.namespace, reference.name].append(volume)
         elif _is_available(volume):
             self.affinity_keys.update(each.key for each in expressions_of(volume))
-            for label in _required_labels(volume):
+            labels = _required_labels(volume)
+            self.has_alternatives |= len(labels) > 1
+            for label in labels:
                 self.free[label].append(volume)
                 self.label_keys.add(label[0])
 
@@ -131,6 +135,12 @@ class VolumeMatcher:
         if self.reserved:
             return {each.key for each in expressions_of(self.reserved)}
         return self._volumes.affinity_keys
+
+    @property
+    def locating_keys(self) -> set[str] | None:
+        """Node labels such that each candidate volume needs one value of one of them, if there are such."""
+        volumes = self._volumes
+        return None if self.reserved or volumes.has_alternatives else volumes.label_keys
 
     def for_node(self, labels: Mapping[str, str], taken: Collection[str]) -> PersistentVolume | None:
         if self.reserved:
