@@ -2,7 +2,7 @@
 
 Every node runs pods with bound zonal volumes, and has free local volumes and a limit on attached ones.
 
-    python benchmarks/volumes.py [--nodes 5000] [--pods 30]
+    python -m benchmarks.volumes [--nodes 5000] [--pods 30]
 """
 
 import argparse

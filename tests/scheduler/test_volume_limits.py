@@ -144,7 +144,9 @@ def test_remembered_answers_equal_those_of_a_cluster_that_is_loaded_afresh(seed)
             for kind in (*KINDS, "VolumeAttachment")
             for each in cluster.objects.documents(kind)
         ]
-        assert cluster.feasible(asked) == StorageCluster(*stored, *running, nodes=nodes).feasible(asked)
+        afresh = StorageCluster(*stored, *running, nodes=nodes)
+        for each in asked, pod(ephemeral()):
+            assert cluster.feasible(each) == afresh.feasible(each)
         running += filter(None, [cluster.place(asked)])
         if step % 6 == 5:
             node = chance.choice(list(nodes))
