@@ -177,7 +177,7 @@ class ClusterObjects:
             nodes = self.nodes.flattened()
             by_version = {node.status.node_info.kubelet_version: name for name, node in nodes.items()}
             releases = (self.api_release(by_version[version]) for version in sorted(by_version, reverse=True))
-            self._inferred_release.append(max(releases, key=lambda release: release.minor))
+            self._inferred_release.append(max(releases, key=lambda release: (release.minor, release.patch)))
         return self._inferred_release[0]
 
     def setup(self, name: str) -> NodeSetup:

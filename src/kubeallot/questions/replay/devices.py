@@ -75,7 +75,7 @@ class _Player:
         self.warnings: list[str] = []
         self.assumptions: list[str] = []
         self._release = release
-        self._state = ClusterState(Cluster(Snapshot(), version=str(release), gates=release.overrides))
+        self._state = ClusterState(Cluster(Snapshot(), version=release.version, gates=release.overrides))
         self._state.has_kubelets = False
         self._stored: dict[tuple[str, str], DraObject] = {}
 

@@ -61,7 +61,7 @@ def parse_scenario(plain: object, version: str | None, gates: Mapping[str, bool]
         if not block.machine.knows_memory:
             raise InputError("the memory is not given", field="machine", hint="write memory or numa")
         kubelet_gates = {**api_release.overrides, **block.config.feature_gates, **gates}
-        release = Release.of(str(api_release), kubelet_gates)
+        release = Release.of(api_release.version, kubelet_gates)
         node = node_of(block, NODE_NAME, release)
     except InputError as error:
         raise error.within(subject="node") from None
@@ -73,7 +73,7 @@ def node_of(block: NodeBlock, name: str, release: Release) -> Node:
     """The Node that a kubelet on this machine would register."""
     capacity = node_capacity(block.machine, block.config, block.devices)
     labels = {OS_LABEL: "linux", "kubernetes.io/arch": "amd64", "kubernetes.io/hostname": name}
-    info = NodeSystemInfo(f"v{release}.0", "linux")
+    info = NodeSystemInfo(f"v{release.version}", "linux")
     status = NodeStatus(capacity, node_allocatable(capacity, block.config), node_info=info)
     return Node(Metadata(name, labels=labels), status=status)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kubeallot.api.release import Gate
+from kubeallot.api.release import Behaviour, Gate
 from kubeallot.api.selectors import COMPARISONS, Taint, first_untolerated
 from kubeallot.scheduler.framework import Figures, Plugin, Status, normalised, unresolvable
 from kubeallot.scheduler.node_info import NodeInfo
@@ -26,7 +26,10 @@ class TaintToleration(Plugin):
         return self.context.cache.remember_of_nodes(self.name, lambda info: info.node.spec.taints)
 
     def _judge(self, taints: tuple[Taint, ...]) -> Status | None:
-        return _UNTOLERATED if self._untolerated(taints, _BLOCKING) else None
+        taint = self._untolerated(taints, _BLOCKING)
+        if taint and self.context.release.has(Behaviour.SCHEDULER_MESSAGE_NAMES_TAINT):
+            return unresolvable(f"node(s) had untolerated taint {{{taint.key}: {taint.value}}}")
+        return _UNTOLERATED if taint else None
 
     def filter(self, info: NodeInfo) -> Status | None:
         return self._judge(info.node.spec.taints)
