@@ -11,7 +11,7 @@ def replay_view(result):
     seen, steps = set(), []
     for step in result["steps"]:
         events = {
-            (event["pod"], event["type"], event["reason"], event["message"])
+            (event["pod"], event["type"], event["reason"], _wording(event["message"]))
             for event in step["events"]
             if event["reason"].startswith(("Resize", "Preempting"))
         }

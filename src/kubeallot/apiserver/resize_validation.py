@@ -52,7 +52,7 @@ def _validity_faults(
         return list(spec_faults(new, release, {each.name for each in new.all_containers} - imageless))
     faults: list[Fault] = []
     for path, is_init, was, now in changes:
-        faults += container_faults(now, path, new)
+        faults += container_faults(now, path, new, release)
         if is_init and was.resize_policy != now.resize_policy:
             faults += init_policy_faults(now, path, release)
     if new.resources is not None:

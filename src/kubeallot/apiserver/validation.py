@@ -57,7 +57,7 @@ def _faults_of_containers(spec: PodSpec, release: Release, need_image: Collectio
         yield from _name_faults(container.name, f"{path}.name")
         if not container.image and container.name in need_image:
             yield required(f"{path}.image")
-        yield from container_faults(container, path, spec)
+        yield from container_faults(container, path, spec, release)
         if container.name in taken:
             yield duplicate(f"{path}.name", container.name)
 
@@ -111,14 +111,14 @@ def _name_faults(name: str, path: str) -> list[Fault]:
     return [invalid_value(path, name, complaint) for complaint in names.label_complaints(name)]
 
 
-def container_faults(container: Container, path: str, spec: PodSpec) -> Iterator[Fault]:
+def container_faults(container: Container, path: str, spec: PodSpec, release: Release) -> Iterator[Fault]:
     if container.ports:
         yield from _port_faults(container, path)
     yield from resource_faults(container.resources, f"{path}.resources", container.name)
     if container.resources.claims:
         yield from _claim_faults(container, f"{path}.resources.claims", spec)
     if container.resize_policy:
-        yield from _resize_policy_faults(container, f"{path}.resizePolicy", spec.restart_policy)
+        yield from _resize_policy_faults(container, f"{path}.resizePolicy", spec.restart_policy, release)
 
 
 def _port_faults(container: Container, path: str) -> Iterator[Fault]:
@@ -173,7 +173,9 @@ def _claim_faults(container: Container, path: str, spec: PodSpec) -> Iterator[Fa
             yield fault(f"{place}: Not found: {quoted(use.name)}: {detail}")
 
 
-def _resize_policy_faults(container: Container, path: str, restart_policy: str) -> Iterator[Fault]:
+def _resize_policy_faults(
+    container: Container, path: str, restart_policy: str, release: Release
+) -> Iterator[Fault]:
     seen = set()
     for index, policy in enumerate(container.resize_policy):
         if policy.resource_name in seen:
@@ -183,7 +185,8 @@ def _resize_policy_faults(container: Container, path: str, restart_policy: str) 
             if value not in choices:
                 yield unsupported(path, value, choices) if value else required(path)
         if restart_policy == "Never" and policy.restart_policy != "NotRequired":
-            detail = "must be 'NotRequired' when `restartPolicy` is 'Never'"
+            whose = "pod " if release.has(Behaviour.API_ERROR_SAYS_POD_RESTART_POLICY) else ""
+            detail = f"must be 'NotRequired' when {whose}`restartPolicy` is 'Never'"
             yield invalid_value(path, policy.restart_policy, detail)
 
 

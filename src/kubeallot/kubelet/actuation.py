@@ -54,7 +54,8 @@ class Actuator:
         """Resize memory, then CPU. The first RuntimeFailure ends the attempt, and nothing is undone."""
         wanted = self.pod_cgroup(pod)
         whole_pod = bool(plan.restarts) or plan.pod_level_changed
-        if MEMORY in plan.updates or whole_pod:
+        # As in the kubelet, usage is not checked if the pod-level limit alone changes.
+        if MEMORY in plan.updates or plan.restarts:
             self._check_usage(pod, wanted, plan.updates.get(MEMORY, []))
         for resource, fields in _POD_FIELDS.items():
             if resource in plan.updates or whole_pod:

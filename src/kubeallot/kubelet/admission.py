@@ -11,7 +11,7 @@ import msgspec
 from kubeallot.api.errors import Refusal
 from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
-from kubeallot.api.release import Gate, Release
+from kubeallot.api.release import Behaviour, Gate, Release
 from kubeallot.api.requests import BEST_EFFORT, has_pod_level_resources, qos_class
 from kubeallot.api.selectors import Taint, first_untolerated
 from kubeallot.kubelet import events
@@ -86,15 +86,20 @@ class ManagersHandler:
     def __call__(self, candidate: Candidate) -> Refusal | None:
         if candidate.is_resize and not self.for_resizes:
             return None
-        admission = self.managers.admit(candidate.pod, candidate.active_uids)
+        pod = candidate.pod
+        if candidate.is_resize and candidate.release.has(Behaviour.MANAGERS_READ_REQUESTS_FROM_STATUS):
+            pod = candidate.node_info.pod(pod.uid) or pod
+        admission = self.managers.admit(pod, candidate.active_uids)
         for message in () if candidate.is_resize else admission.warnings:
             candidate.events.append(events.warning(candidate.pod, "PodLevelResourcesIncompatible", message))
         return admission.refusal
 
 
 def admit_pod_features(candidate: Candidate) -> Refusal | None:
-    if has_pod_level_resources(candidate.pod.spec) and not candidate.release.enabled(
-        Gate.POD_LEVEL_RESOURCES
-    ):
+    if not has_pod_level_resources(candidate.pod.spec):
+        return None
+    if candidate.node.operating_system == "windows":
+        return Refusal("PodLevelResourcesNotSupported", "pod-level resources are not supported on Windows")
+    if not candidate.release.enabled(Gate.POD_LEVEL_RESOURCES):
         return Refusal("PodLevelResourcesNotSupported", "PodLevelResources feature gate is disabled")
     return None

@@ -169,6 +169,9 @@ class NodeInfo:
         for name, amount in self._entries[uid][1].items():
             self.totals[name] -= amount
 
+    def pod(self, uid: str) -> Pod | None:
+        return self._entries[uid][0] if uid in self._entries else None
+
     def requested_by(self, uid: str) -> NodeUnits:
         return self._entries[uid][1] if uid in self._entries else {}
 

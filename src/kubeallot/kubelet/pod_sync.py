@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 
 from kubeallot.api.pod import NO_RESOURCES, Container, Pod, PodStatus
-from kubeallot.api.release import Gate
+from kubeallot.api.release import Behaviour, Gate
 from kubeallot.kubelet import events, metrics, recovery
 from kubeallot.kubelet.actuation import Actuator
 from kubeallot.kubelet.cgroups import Cgroup, CgroupMaker
@@ -26,6 +26,7 @@ from kubeallot.kubelet.status import (
     pod_status,
     rejected_status,
     restarts_after_exit,
+    with_first_memory_request,
     with_pod_sizes,
 )
 
@@ -199,6 +200,8 @@ class PodSync:
         status = pod_status(pod, phase, conditions, reports, actuated, previous, self._release)
         if self._release.enabled(Gate.RESIZE_POD_LEVEL):
             status = with_pod_sizes(status, pod, self._runtime.pod_cgroup(uid))
+            if self._release.has(Behaviour.POD_STATUS_KEEPS_FIRST_MEMORY_REQUEST):
+                status = with_first_memory_request(status, previous, actuated)
         self._send(uid, status)
 
     def _send(self, uid: str, status: PodStatus) -> None:

@@ -56,8 +56,12 @@ def allocated_record(pod: Pod, release: Release) -> PodRecord:
 
 
 def _shown_pod_level(pod: Pod, wanted: Resources, shown: Resources) -> Resources:
-    # The allocated requests have not been through a cgroup's rounding, but they include overhead.
-    requests = shown.requests if pod.spec.overhead else shown.requests | pod.status.allocated_resources
+    # The allocated requests are preferred, since a cgroup rounds CPU and the memory shown may be stale.
+    overhead = pod.spec.overhead
+    requests = shown.requests | {
+        name: amount - overhead[name] if name in overhead else amount
+        for name, amount in pod.status.allocated_resources.items()
+    }
     return Resources(
         {name: shown.limits[name] for name in wanted.limits if name in shown.limits},
         {name: requests[name] for name in wanted.requests if name in requests},

@@ -85,6 +85,24 @@ def with_pod_sizes(status: PodStatus, pod: Pod, cgroup: Cgroup | None) -> PodSta
     return replace(status, allocated_resources=allocated, resources=shown)
 
 
+def with_first_memory_request(status: PodStatus, previous: PodStatus, actuated: PodRecord) -> PodStatus:
+    """Keep the pod-level memory request that the status showed when the pod began to run.
+
+    Some releases never update it. Since a pod counts for the most of its spec and its status, lowering its
+    pod-level memory request then frees nothing.
+    """
+    if status.resources is None or status.phase != "Running":
+        return status
+    first = status.allocated_resources
+    if previous.phase != "Pending":
+        # A pod that was written by hand may show no resources. It then keeps those that it had so far.
+        first = (previous.resources or actuated.pod_level or status.resources).requests
+    if MEMORY not in first:
+        return status
+    requests = status.resources.requests | {MEMORY: first[MEMORY]}
+    return replace(status, resources=replace(status.resources, requests=requests))
+
+
 def _quantities(totals: Amounts) -> ResourceList:
     return {
         name: Quantity.of_milli(milli, Notation.DECIMAL if name == CPU or "/" in name else Notation.BINARY)
