@@ -28,7 +28,8 @@ class _HugePages(msgspec.Struct):
 
 
 class _Node(msgspec.Struct):
-    node_id: _Natural = 0
+    # On a kernel without NUMA this is the package id, which some machines give as -1.
+    node_id: Annotated[int, msgspec.Meta(ge=-1)] = 0
     memory: _Natural = 0
     hugepages: tuple[_HugePages, ...] = ()
     distances: tuple[_Natural, ...] = ()
@@ -42,7 +43,8 @@ class _MachineInfo(msgspec.Struct):
 
 def parse_machine_info(plain: object) -> Machine:
     info = from_plain(plain, _MachineInfo)
-    nodes = sorted(info.topology, key=lambda node: node.node_id)
+    numbered = (msgspec.structs.replace(node, node_id=max(node.node_id, 0)) for node in info.topology)
+    nodes = sorted(numbered, key=lambda node: node.node_id)
     cpus = sorted((cpu for node in nodes for cpu in _cpus(node)), key=lambda cpu: cpu.id)
     if not cpus:
         raise InputError("no CPU is listed", field="topology", hint="give cAdvisor's machine info")
@@ -67,9 +69,9 @@ def _cpus(node: _Node) -> list[Cpu]:
         Cpu(
             id=thread,
             core=min(core.thread_ids),
-            socket=core.socket_id,
+            socket=max(core.socket_id, 0),
             numa_node=node.node_id,
-            cache=core.uncore_caches[0].id if core.uncore_caches else core.socket_id,
+            cache=core.uncore_caches[0].id if core.uncore_caches else max(core.socket_id, 0),
         )
         for core in node.cores
         for thread in core.thread_ids

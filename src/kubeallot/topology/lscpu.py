@@ -1,8 +1,13 @@
-"""Reads the per-CPU forms of lscpu: `-p`, `-e` and `-e -J`."""
+"""Reads the per-CPU forms of lscpu: `-p`, `-e` and `-e -J`, each with or without `-y`.
+
+The kubelet goes by the kernel's own package and core ids, which lscpu prints only with `-y`. Otherwise
+lscpu numbers sockets and cores itself. That gives the same layout on nearly every server. Where the table
+shows signs that it may not, the Machine says so in its assumptions.
+"""
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
@@ -12,8 +17,14 @@ from kubeallot.topology.machine import Cpu, Machine, NumaNode
 
 # Lower-case column name to cell.
 _Row = dict[str, str]
+# The online CPUs in order, each with the core number that lscpu prints, and with its row.
+_Listing = list[tuple[Cpu, _Row]]
 
 _RUN_INSTEAD = "run `lscpu -p` on the node"
+_FOR_KERNEL_IDS = "`lscpu -e -y` shows the ids that the kubelet goes by."
+_CORE_CACHES = ("l1d", "l1i", "l2")
+# Older versions of lscpu write a missing number into their JSON as a bare dash.
+_BARE_DASH = re.compile(r'(?<=": )-(?=\s*[,}])')
 _BLANK = ("", "-")
 _COLUMN_NAME = re.compile(r"(\w+(:\w+)*%?)?")
 _PROMPT_ENDINGS = ("$", "#", " %", ">")
@@ -23,8 +34,22 @@ def parse_lscpu(text: str) -> Machine:
     """The online CPUs and their NUMA nodes. lscpu tells nothing of memory or distances."""
     text = text.removeprefix("\ufeff").strip()
     rows = _json_rows(text) if text.startswith("{") else _table_rows(text)
-    cpus = _with_kubelet_caches(_online_cpus(rows))
-    return Machine(cpus, tuple(NumaNode(node) for node in sorted({cpu.numa_node for cpu in cpus})))
+    online = _online_cpus(rows)
+    keys = {cpu.id: _core_key(cpu, row) for cpu, row in online}
+    has_kernel_ids = _has_kernel_ids(online)
+    mixes_core_types = not has_kernel_ids and _split_by_caches(keys, online)
+    lowest: dict[object, int] = {}
+    cpus = tuple(
+        msgspec.structs.replace(cpu, core=lowest.setdefault(keys[cpu.id], cpu.id)) for cpu, _ in online
+    )
+    doubts = (
+        _doubts_on_kernel_ids(cpus, online) if has_kernel_ids else _doubts(cpus, online, mixes_core_types)
+    )
+    return Machine(
+        _with_kubelet_caches(cpus),
+        tuple(NumaNode(node) for node in sorted({cpu.numa_node for cpu in cpus})),
+        assumptions=tuple(f"{doubt} {_FOR_KERNEL_IDS}" for doubt in doubts),
+    )
 
 
 def _no_cpu_table() -> InputError:
@@ -33,7 +58,7 @@ def _no_cpu_table() -> InputError:
 
 def _json_rows(text: str) -> dict[str, _Row]:
     try:
-        cpus = msgspec.json.decode(text).get("cpus")
+        cpus = msgspec.json.decode(_BARE_DASH.sub("null", text)).get("cpus")
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(str(error), hint=_RUN_INSTEAD) from None
     if not isinstance(cpus, list) or not all(isinstance(cpu, dict) for cpu in cpus):
@@ -83,8 +108,8 @@ def _is_online(row: _Row) -> bool:
     return row.get("online", "").lower() not in ("no", "n", "false") and row.get("core") not in _BLANK
 
 
-def _online_cpus(rows: dict[str, _Row]) -> tuple[Cpu, ...]:
-    listed: dict[int, Cpu] = {}
+def _online_cpus(rows: dict[str, _Row]) -> _Listing:
+    listed: dict[int, tuple[Cpu, _Row]] = {}
     for place, row in rows.items():
         if not _is_online(row):
             continue
@@ -92,15 +117,68 @@ def _online_cpus(rows: dict[str, _Row]) -> tuple[Cpu, ...]:
         if cpu.id in listed or cpu.id >= MOST_CPUS:
             problem = "is listed twice" if cpu.id in listed else "is beyond what Linux supports"
             raise InputError(f"CPU {cpu.id} {problem}", field=place)
-        listed[cpu.id] = cpu
+        listed[cpu.id] = cpu, row
     if not listed:
-        raise InputError("no online CPU is listed", hint=_RUN_INSTEAD)
-    # Physical core numbers (`lscpu -y`) repeat from socket to socket.
-    lowest: dict[tuple[int, int, int], int] = {}
-    return tuple(
-        msgspec.structs.replace(cpu, core=lowest.setdefault((cpu.socket, cpu.numa_node, cpu.core), cpu.id))
-        for _, cpu in sorted(listed.items())
-    )
+        hint = "this lscpu may not know the processor; give cAdvisor's machine info" if rows else _RUN_INSTEAD
+        raise InputError("no online CPU is listed with its core", hint=hint)
+    return [listed[number] for number in sorted(listed)]
+
+
+def _core_key(cpu: Cpu, row: _Row) -> object:
+    """The kernel's core ids repeat from socket to socket, and on IBM Z from book to book."""
+    return cpu.socket, cpu.numa_node, cpu.core, row.get("book"), row.get("drawer")
+
+
+def _has_kernel_ids(online: _Listing) -> bool:
+    """Return whether the ids cannot be lscpu's own, which count up from 0 across the whole machine."""
+    socket_of: dict[int, int] = {}
+    for cpu, row in online:
+        lacks_socket = row.get("socket") in _BLANK and "cluster" not in row
+        if (
+            lacks_socket
+            or cpu.core > len(socket_of)
+            or socket_of.setdefault(cpu.core, cpu.socket) != cpu.socket
+        ):
+            return True
+    return False
+
+
+def _split_by_caches(keys: dict[int, object], online: _Listing) -> bool:
+    """Give CPUs of one core number different keys if they share no cache. Return whether any did.
+
+    On a machine with several types of core, lscpu starts counting again for each type.
+    """
+    caches_of: dict[object, set[tuple[str, str]]] = {}
+    has_split = False
+    for cpu, row in online:
+        caches = {(name, row[name]) for name in _CORE_CACHES if row.get(name, "") not in _BLANK}
+        if caches and caches.isdisjoint(caches_of.setdefault(keys[cpu.id], caches)):
+            keys[cpu.id], has_split = (keys[cpu.id], min(caches)), True
+    return has_split
+
+
+def _doubts(cpus: tuple[Cpu, ...], online: _Listing, mixes_core_types: bool) -> Iterator[str]:
+    sockets, nodes = len({cpu.socket for cpu in cpus}), len({cpu.numa_node for cpu in cpus})
+    cores = len({cpu.core for cpu in cpus})
+    lacks_numa = online[0][1].get("node", "") in _BLANK
+    if mixes_core_types:
+        yield (
+            "lscpu numbers each type of core from 0, so CPUs that share no cache are taken to be "
+            "separate cores, in the sockets shown."
+        )
+    elif sockets > 1 and (lacks_numa or (cores == sockets and len(cpus) > 2 * cores)):
+        yield "The sockets are taken as lscpu shows them. If they have no package id, the kubelet sees one."
+    elif cores > sockets > max(nodes, 2):
+        yield "The sockets are taken to be numbered in the order of their first CPUs."
+    data_caches, code_caches = ({row.get(name) for _, row in online} for name in ("l1d", "l1i"))
+    if len(data_caches) > len(code_caches) == cores:
+        yield "CPUs that share an instruction cache but no data cache are taken to be threads of one core."
+
+
+def _doubts_on_kernel_ids(cpus: tuple[Cpu, ...], online: _Listing) -> Iterator[str]:
+    row, threads = online[0][1], Counter(cpu.core for cpu in cpus)
+    if row.get("socket") in _BLANK and "book" not in row and len(set(threads.values())) > 1:
+        yield "CPUs with one core id are taken to be one core. On IBM Z they may lie in different books."
 
 
 def _with_kubelet_caches(cpus: tuple[Cpu, ...]) -> tuple[Cpu, ...]:
@@ -137,4 +215,6 @@ def _listed_cpu(row: _Row, place: str) -> Cpu:
     socket = number("cluster" if "cluster" in row and row.get("socket", "") in _BLANK else "socket", 0)
     # Without NUMA or a third-level cache, the kubelet lets the socket stand for them.
     cache = number("l3", socket) if "l3" in row else socket
-    return Cpu(cpu, number("core"), socket, number("node", socket), cache)
+    # `lscpu -e`, known by its column ONLINE, leaves NODE out on a kernel without NUMA.
+    node = socket if "node" not in row and "online" in row else number("node", socket)
+    return Cpu(cpu, number("core"), socket, node, cache)

@@ -24,6 +24,8 @@ class NumaNode(msgspec.Struct, frozen=True):
     huge_pages: dict[str, int] = {}
     # To each of the machine's nodes, in their order. Empty where the source does not tell.
     distances: tuple[int, ...] = ()
+    # Bytes, rounded down to a MiB, from numactl. That is too coarse to check or rebuild a checkpoint with.
+    rounded_memory: int | None = None
 
 
 class Machine(msgspec.Struct, frozen=True):
@@ -32,6 +34,10 @@ class Machine(msgspec.Struct, frozen=True):
     cpus: tuple[Cpu, ...]
     numa_nodes: tuple[NumaNode, ...]
     swap: int = 0
+    # What the source leaves open about the CPUs, and what is taken in its place.
+    assumptions: tuple[str, ...] = ()
+    # The same about the NUMA nodes' memory.
+    memory_assumptions: tuple[str, ...] = ()
 
     @property
     def knows_memory(self) -> bool:

@@ -37,12 +37,12 @@ def _numa_node(system: Path, number: int, folder: Path, online: frozenset[int]) 
             for pages in sorted(folder.glob("hugepages/hugepages-*kB"))
         ],
         "distances": [int(each) for each in _text(folder / "distance").split()],
-        "cores": _cores(system, online & parse_cpus(_text(folder / "cpulist"))),
+        "cores": _cores(system, online & _cpus(folder / "cpulist", folder / "cpumap")),
     }
 
 
 def _cores(system: Path, cpus: frozenset[int]) -> list[dict[str, Any]]:
-    threads: dict[tuple[int, int], list[int]] = {}
+    threads: dict[tuple[int, ...], list[int]] = {}
     for cpu in sorted(cpus):
         threads.setdefault(_place(system, cpu), []).append(cpu)
     return [
@@ -50,25 +50,39 @@ def _cores(system: Path, cpus: frozenset[int]) -> list[dict[str, Any]]:
             "core_id": core,
             "socket_id": socket,
             "thread_ids": ids,
-            "uncore_caches": _uncore_caches(system / f"cpu/cpu{ids[0]}", len(cpus)),
+            "uncore_caches": _uncore_caches(system / f"cpu/cpu{ids[0]}", len(threads) * len(ids)),
         }
-        for (socket, core), ids in threads.items()
+        for (socket, core, *_), ids in threads.items()
     ]
 
 
-def _place(system: Path, cpu: int) -> tuple[int, int]:
-    folder = system / f"cpu/cpu{cpu}/topology"
-    return _number(folder / "physical_package_id"), _number(folder / "core_id")
+def _place(system: Path, cpu: int) -> tuple[int, ...]:
+    """Return what cAdvisor tells cores apart by: package and core, and on IBM Z also book and drawer."""
+    names = ("physical_package_id", "core_id", "book_id", "drawer_id")
+    return tuple(_number(system / f"cpu/cpu{cpu}/topology" / name) for name in names)
 
 
 def _uncore_caches(cpu: Path, cpus_in_node: int) -> list[dict[str, int]]:
-    """To cAdvisor, a cache that spans just the NUMA node is the node's, and no uncore cache."""
+    """To cAdvisor, a cache that spans just the NUMA node is the node's, and no uncore cache.
+
+    It also overlooks a cache without an id, except on IBM Z, where every cache gets the id 0.
+    """
+    is_ibm_z = (cpu / "topology/book_id").exists()
     return [
-        {"id": _number(cache / "id"), "level": level}
+        {"id": 0 if is_ibm_z else _number(cache / "id"), "level": level}
         for cache in sorted(cpu.glob("cache/index[0-9]*"))
         if (level := _number(cache / "level")) > 2
-        and len(parse_cpus(_text(cache / "shared_cpu_list"))) != cpus_in_node
+        and (is_ibm_z or (cache / "id").exists())
+        and len(_cpus(cache / "shared_cpu_list", cache / "shared_cpu_map")) != cpus_in_node
     ]
+
+
+def _cpus(as_list: Path, as_bitmap: Path) -> frozenset[int]:
+    """The kernel writes a set of CPUs in two forms, and a copy of /sys may have only one."""
+    if as_list.exists():
+        return parse_cpus(_text(as_list))
+    bits = int(_text(as_bitmap).replace(",", "") or "0", 16)
+    return frozenset(cpu for cpu in range(bits.bit_length()) if bits >> cpu & 1)
 
 
 def _text(path: Path) -> str:
