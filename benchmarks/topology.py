@@ -11,7 +11,6 @@ from kubeallot.api.codec import from_plain
 from kubeallot.api.errors import InputError
 from kubeallot.api.pod import Pod
 from kubeallot.api.release import Release
-from kubeallot.topology.hints import MOST_NUMA_NODES
 from kubeallot.topology.managers import ResourceManagers
 from kubeallot.topology.node_block import parse_node_block
 
@@ -86,7 +85,7 @@ def refusal(nodes: int) -> float:
 
 
 def main() -> int:
-    most = MOST_NUMA_NODES
+    most = 16
     figures = [
         ("CPU, memory, huge pages and GPUs on 8 NUMA nodes", slowest_admission(managers(8), SIZES), 0.05),
         (f"The same on {most}", slowest_admission(managers(most), SIZES), 2),

@@ -114,14 +114,14 @@ def test_a_configuration_is_refused_with_the_kubelets_reason(kubelet, message):
     [
         (STATIC_CPU | options("align-by-socket"), TWO_NODES | {"numaNodes": 1}, "sockets are more than"),
         (policy("restricted"), with_nodes(9), "unsupported on machines with more than 8 NUMA Nodes"),
-        (topology_option("max-allowable-numa-nodes", "64"), with_nodes(17), "modelled up to 16"),
+        (STATIC_CPU | topology_option("max-allowable-numa-nodes", "64"), with_nodes(21), "modelled up to 20"),
         (
             STATIC_MEMORY,
             {"cpus": 4, "numaNodes": 4, "memory": "2Gi"},
             "NUMA node 0 has less memory than is reserved",
         ),
-        (STATIC_MEMORY, with_nodes(17), "memoryManagerPolicy: .* modelled up to 16"),
-        (STATIC_CPU | options("distribute-cpus-across-numa"), with_nodes(17), "modelled up to 16"),
+        (STATIC_MEMORY, with_nodes(21), "memoryManagerPolicy: .* modelled up to 20"),
+        (STATIC_CPU | options("distribute-cpus-across-numa"), with_nodes(21), "modelled up to 20"),
     ],
 )
 def test_a_configuration_may_not_suit_the_machine(kubelet, machine, message):

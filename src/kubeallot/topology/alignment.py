@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from kubeallot.api.errors import InputError
 from kubeallot.api.kubelet_config import KubeletConfig
 from kubeallot.api.release import Release
-from kubeallot.topology.hints import Hints, Mask, TopologyHint, check_node_count, mask_of, nodes_of, of_width
+from kubeallot.topology.hints import Hints, Mask, TopologyHint, mask_of, nodes_of, of_width
 from kubeallot.topology.machine import Machine
 from kubeallot.topology.merge import merge_preferred, merge_unpreferred
 from kubeallot.topology.options import parse_topology_options
@@ -27,7 +27,6 @@ class Alignment:
                 field="topologyManagerPolicy",
                 hint="raise the option max-allowable-numa-nodes",
             )
-        check_node_count(self._nodes, "topologyManagerPolicy")
         self._policy = config.topology_manager_policy
         self.is_per_pod = config.topology_manager_scope == "pod"
         by_distance = options.prefer_closest_numa_nodes and self._policy != SINGLE_NUMA_NODE

@@ -7,9 +7,18 @@ from msgspec.structs import replace
 
 from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import Container, Pod
+from kubeallot.api.release import Behaviour, Release
 from kubeallot.api.requests import Amounts
 from kubeallot.checkpoint.states import DeviceAssignment, DeviceState
-from kubeallot.topology.hints import Hints, Mask, TopologyHint, counted_hints, fewest_nodes, mask_of
+from kubeallot.topology.hints import (
+    MOST_NUMA_NODES,
+    Hints,
+    Mask,
+    TopologyHint,
+    counted_hints,
+    fewest_nodes,
+    mask_of,
+)
 from kubeallot.topology.machine import Machine, PluginDevice, PluginDevices
 from kubeallot.topology.outcome import AllocationError, Demand
 from kubeallot.topology.pinning import IsStale, asked, init_container_names
@@ -18,7 +27,10 @@ NO_NODE = -1
 
 
 class DeviceManager:
-    def __init__(self, machine: Machine, devices: PluginDevices, state: DeviceState) -> None:
+    def __init__(
+        self, machine: Machine, devices: PluginDevices, state: DeviceState, release: Release
+    ) -> None:
+        self._hints_cover_every_node = release.has(Behaviour.DEVICE_HINTS_COVER_EVERY_NUMA_NODE)
         self._numa_nodes = [node.id for node in machine.numa_nodes]
         # A checkpoint tells only where the devices in use lie, which is too little to align by.
         self._node_of = {resource: dict.fromkeys(ids, NO_NODE) for resource, ids in state.registered.items()}
@@ -35,6 +47,12 @@ class DeviceManager:
         """The resources whose devices lie on NUMA nodes, but are known only from the checkpoint."""
         placed = {entry.resource for entry in self.state.assignments if entry.devices.keys() - {NO_NODE}}
         return sorted(resource for resource in placed if not self._has_nodes(resource))
+
+    @property
+    def stalling_resources(self) -> list[str]:
+        """The resources whose hints this kubelet would never finish listing, as it visits every node."""
+        stalls = self._hints_cover_every_node and len(self._numa_nodes) > MOST_NUMA_NODES
+        return sorted(filter(self._has_nodes, self._node_of)) if stalls else []
 
     def held(self, pod_uid: str) -> dict[str, PluginDevices]:
         held: dict[str, PluginDevices] = {}
@@ -123,6 +141,8 @@ class DeviceManager:
         reusable = set() if own else self._reusable_ids(pod, resource)
         usable = self._count(resource, own or self._free(resource) | reusable)
         installed = self._count(resource, self._node_of[resource])
+        if not self._hints_cover_every_node and any(installed.values()):
+            installed = {node: count for node, count in installed.items() if count}
         return counted_hints(resource, need, usable, installed, mask_of(self._nodes(resource, reusable)))
 
     def _assign(

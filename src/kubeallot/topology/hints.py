@@ -1,6 +1,8 @@
 """Sets of NUMA nodes, and how a resource tells the topology manager which of them could serve it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import lru_cache
+from itertools import combinations
 from typing import Protocol
 
 import msgspec
@@ -11,15 +13,44 @@ from kubeallot.api.pod import Container, Pod
 # A set of NUMA nodes, as the sum of 2 ** id over them. Its width is its number of nodes.
 Mask = int
 
-# Time and memory double with each node, as every set of nodes is looked at.
-MOST_NUMA_NODES = 16
+# The most NUMA nodes that one resource may lie on. The kubelet visits every set of them for each container,
+# which is a million sets at this size, and twice as many with each further node.
+MOST_NUMA_NODES = 20
+
+
+class MaskRule(msgspec.Struct, frozen=True):
+    """A set of masks that is given by a rule, so that only the widths that are asked for are worked out."""
+
+    nodes: tuple[int, ...]
+    # Each need with what each of `nodes` has of it. A mask of these nodes belongs if it meets every need.
+    needs: tuple[tuple[int, tuple[int, ...]], ...]
+    # A mask must also include these nodes, which are among `nodes`.
+    required: Mask = 0
+    # Further masks, which belong whatever the rule says.
+    listed: frozenset[Mask] = frozenset()
+
+    def __bool__(self) -> bool:
+        is_enough = bool(self.nodes) and all(sum(amounts) >= need for need, amounts in self.needs)
+        return is_enough or bool(self.listed)
+
+    def __iter__(self) -> Iterator[Mask]:
+        masks = all_masks(self.nodes)
+        fitting = {mask for mask in masks[1:] if mask & self.required == self.required}
+        for need, amounts in self.needs:
+            fitting.difference_update(
+                [mask for mask, total in zip(masks, subset_sums(amounts), strict=True) if total < need]
+            )
+        return iter(fitting | self.listed)
+
+
+Masks = frozenset[Mask] | MaskRule
 
 
 class Hints(msgspec.Struct, frozen=True):
     """Every mask that could serve one resource now, and those of them that it prefers."""
 
     resource: str
-    masks: frozenset[Mask] = frozenset()
+    masks: Masks = frozenset()
     preferred: frozenset[Mask] = frozenset()
 
 
@@ -59,12 +90,6 @@ def all_masks(nodes: Iterable[int]) -> list[Mask]:
     return subset_sums(1 << node for node in nodes)
 
 
-def masks_holding(need: int, amounts: Mapping[int, int]) -> set[Mask]:
-    """The masks whose nodes have this much between them."""
-    totals = zip(all_masks(amounts), subset_sums(amounts.values()), strict=True)
-    return {mask for mask, total in totals if mask and total >= need}
-
-
 def fewest_nodes(need: int, amounts: Mapping[int, int]) -> int:
     """How many nodes it takes to hold this much; all of them if even they cannot."""
     for count, amount in enumerate(sorted(amounts.values(), reverse=True), start=1):
@@ -75,18 +100,52 @@ def fewest_nodes(need: int, amounts: Mapping[int, int]) -> int:
 
 
 def of_width(masks: Iterable[Mask], width: int) -> frozenset[Mask]:
+    if isinstance(masks, MaskRule):
+        return _of_width_by_rule(masks, width)
     return frozenset(mask for mask in masks if mask.bit_count() == width)
+
+
+def narrowest(masks: Masks) -> frozenset[Mask]:
+    """Return the masks that have the fewest nodes."""
+    if not isinstance(masks, MaskRule):
+        return of_width(masks, min(map(int.bit_count, masks), default=0))
+    widest = max([len(masks.nodes), *map(int.bit_count, masks.listed)])
+    return next(filter(None, (of_width(masks, width) for width in range(1, widest + 1))), frozenset())
+
+
+@lru_cache(maxsize=256)
+def _of_width_by_rule(rule: MaskRule, width: int) -> frozenset[Mask]:
+    listed = of_width(rule.listed, width)
+    if not width or any(sum(sorted(amounts)[-width:]) < need for need, amounts in rule.needs):
+        return listed
+    masks = list(map(sum, combinations([1 << node for node in rule.nodes], width)))
+    fitting = {mask for mask in masks if mask & rule.required == rule.required}
+    for need, amounts in rule.needs:
+        totals = map(sum, combinations(amounts, width))
+        fitting.difference_update([mask for mask, total in zip(masks, totals, strict=True) if total < need])
+    return listed | fitting
 
 
 def counted_hints(
     resource: str, need: int, usable: Mapping[int, int], installed: Mapping[int, int], required: Mask
 ) -> Hints:
-    """Hints for CPUs or devices, from their number on each node. Every mask includes `required`."""
-    masks = frozenset(mask for mask in masks_holding(need, usable) if mask & required == required)
+    """Return the hints for CPUs or devices, from their number on each node. Every mask includes `required`.
+
+    On a machine with too many nodes to visit, only those that have any of the resource take part.
+    """
+    if len(installed) > MOST_NUMA_NODES:
+        installed = {node: count for node, count in installed.items() if count}
+        check_node_count(installed, resource)
+    masks = MaskRule(tuple(installed), ((need, tuple(usable[node] for node in installed)),), required)
     return Hints(resource, masks, of_width(masks, fewest_nodes(need, installed)))
 
 
-def check_node_count(nodes: Sequence[int], field: str) -> None:
+def check_node_count(nodes: Collection[int], field: str) -> None:
     if len(nodes) > MOST_NUMA_NODES:
-        problem = f"the machine has {len(nodes)} NUMA nodes, and this is modelled up to {MOST_NUMA_NODES}"
-        raise InputError(problem, field=field)
+        raise InputError(
+            f"this covers {len(nodes)} NUMA nodes, and is modelled up to {MOST_NUMA_NODES}",
+            field=field,
+            hint=f"the kubelet would try {2 ** len(nodes) - 1:,} sets of them for each container"
+            if len(nodes) <= 64
+            else "the kubelet supports at most 64",
+        )

@@ -19,7 +19,7 @@ from kubeallot.topology.allocatable import check_reservations
 from kubeallot.topology.cpu_manager import CpuManager
 from kubeallot.topology.cpu_policy import cpu_policy
 from kubeallot.topology.device_manager import DeviceManager
-from kubeallot.topology.hints import HintProvider, TopologyHint, nodes_of
+from kubeallot.topology.hints import HintProvider, TopologyHint, check_node_count, nodes_of
 from kubeallot.topology.machine import Assignments, Machine, NumaNode, PluginDevices
 from kubeallot.topology.memory_manager import MemoryManager
 from kubeallot.topology.outcome import (
@@ -75,11 +75,17 @@ class ResourceManagers:
         machine = _with_stored_numa_nodes(machine, memory)
         self._alignment = alignment(machine, config, release)
         self._cpu = self._restore_cpus(machine, config, cpus)
+        if self._alignment and self._cpu:
+            check_node_count(self._cpu.policy.layout.nodes.cpus_of, "topologyManagerPolicy")
         self._memory = self._restore_memory(machine, config, memory)
+        self._hardware_assumptions = (
+            *(machine.assumptions if self._cpu else ()),
+            *(machine.memory_assumptions if self._memory else ()),
+        )
         check_reservations(machine, config)
         has_devices = devices or (assigned and (assigned.registered or assigned.assignments))
         self._devices = (
-            DeviceManager(machine, devices or {}, assigned or DeviceState()) if has_devices else None
+            DeviceManager(machine, devices or {}, assigned or DeviceState(), release) if has_devices else None
         )
         self._added_providers: tuple[HintProvider, ...] = ()
         # By UID, the pods that have init containers. The states do not tell those from other containers.
@@ -95,7 +101,12 @@ class ResourceManagers:
         ]
         if self._alignment and self._alignment.lacks_distances:
             assumed.append("The distances between NUMA nodes are unknown; they are taken to be equal.")
-        return assumed
+        assumed += [
+            f"A {self._release} kubelet tries every set of this machine's NUMA nodes for a pod that asks for "
+            f"{resource}, and in practice never finishes. It is taken to have the fix that came with 1.36."
+            for resource in (self._devices.stalling_resources if self._devices and self._alignment else ())
+        ]
+        return [*assumed, *self._hardware_assumptions]
 
     def resume(self, pods: Iterable[Pod]) -> None:
         """Take note of pods whose assignments came from the store, without admitting them again.

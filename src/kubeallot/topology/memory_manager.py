@@ -1,7 +1,5 @@
 """The memory manager under its Static policy: on which NUMA nodes each container's memory lies."""
 
-from collections.abc import Iterable
-
 from msgspec.structs import replace
 
 from kubeallot.api.errors import Refusal
@@ -9,7 +7,16 @@ from kubeallot.api.pod import MEMORY, Container, Pod
 from kubeallot.api.release import Release
 from kubeallot.api.requests import GUARANTEED, Amounts, qos_class
 from kubeallot.checkpoint.states import MemoryBlock, MemoryState
-from kubeallot.topology.hints import Hints, Mask, TopologyHint, mask_of, masks_holding, nodes_of, of_width
+from kubeallot.topology.hints import (
+    Hints,
+    Mask,
+    MaskRule,
+    TopologyHint,
+    mask_of,
+    narrowest,
+    nodes_of,
+    of_width,
+)
 from kubeallot.topology.memory_accounts import charged, refunded, table
 from kubeallot.topology.memory_policy import is_memory
 from kubeallot.topology.outcome import AllocationError, Demand
@@ -118,37 +125,45 @@ class MemoryManager:
     def _free(self, resource: str) -> dict[int, int]:
         return {number: table(node, resource).free for number, node in self.state.numa_nodes.items()}
 
-    def _large_enough(self, need: Amounts) -> set[Mask]:
-        """The masks that could serve the request on an empty machine."""
-        accounts = self.state.numa_nodes.items()
-        per_type = (
-            masks_holding(size, {number: table(node, resource).allocatable for number, node in accounts})
-            for resource, size in need.items()
-        )
-        return set.intersection(*per_type)
+    def _amounts(self, resource: str, nodes: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """Return the allocatable bytes of each of these nodes, and their free bytes."""
+        tables = [table(self.state.numa_nodes[node], resource) for node in nodes]
+        return tuple(each.allocatable for each in tables), tuple(each.free for each in tables)
 
     def _minimum_width(self, need: Amounts) -> int:
-        return min(map(int.bit_count, self._large_enough(need)), default=len(self.state.numa_nodes))
+        """Return the fewest nodes that could serve the request on an empty machine."""
+        nodes = tuple(self.state.numa_nodes)
+        rule = MaskRule(nodes, tuple((size, self._amounts(kind, nodes)[0]) for kind, size in need.items()))
+        return next(iter(narrowest(rule)), mask_of(nodes)).bit_count()
 
-    def _usable_masks(self, pod: Pod, need: Amounts) -> frozenset[Mask]:
-        masks = self._large_enough(need)
-        for resource, size in need.items():
-            free = self._free(resource)
-            masks &= masks_holding(size, free) | {
-                mask
-                for (mask, kind), reusable in self._reusable.get(pod.uid, {}).items()
-                if kind == resource and reusable + sum(free[node] for node in nodes_of(mask)) >= size
-            }
-        return frozenset(self._respecting_groups(masks))
+    def _usable_masks(self, pod: Pod, need: Amounts, required: Mask = 0) -> MaskRule:
+        """Return the masks that can serve the request now, and that include the `required` nodes.
 
-    def _respecting_groups(self, masks: Iterable[Mask]) -> list[Mask]:
+        Unused nodes can be combined freely. Apart from those, only a group in use or a mask on which an init
+        container has left memory can serve.
+        """
+        accounts, reusable = self.state.numa_nodes, self._reusable.get(pod.uid, {})
+
+        def can_serve(mask: Mask) -> bool:
+            for kind, size in need.items():
+                allocatable, free = self._amounts(kind, nodes_of(mask))
+                if size > min(sum(allocatable), sum(free) + reusable.get((mask, kind), 0)):
+                    return False
+            return mask & required == required and self._respects_groups(mask)
+
+        groups = (node.group for node in accounts.values() if node.block_count)
+        in_use = {mask_of(group) for group in groups if accounts.keys() >= set(group)}
+        listed = frozenset(filter(can_serve, in_use.union(mask for mask, _ in reusable) - {0}))
+        unused = tuple(number for number, node in accounts.items() if not node.block_count)
+        if required & ~mask_of(unused):
+            return MaskRule((), (), listed=listed)
+        needs = {(size, amounts) for kind, size in need.items() for amounts in self._amounts(kind, unused)}
+        return MaskRule(unused, tuple(sorted(needs)), required, listed)
+
+    def _respects_groups(self, mask: Mask) -> bool:
         """A node that is in use can only be used with exactly the nodes that it is used with now."""
-        kept = list(masks)
-        for number, node in self.state.numa_nodes.items():
-            if node.block_count:
-                group = mask_of(node.group)
-                kept = [mask for mask in kept if mask == group or not mask >> number & 1]
-        return kept
+        nodes = map(self.state.numa_nodes.__getitem__, nodes_of(mask))
+        return all(mask_of(node.group) == mask for node in nodes if node.block_count)
 
     def _place(self, pod: Pod, need: Amounts, affinity: TopologyHint) -> Mask:
         if affinity.mask is None:
@@ -160,18 +175,17 @@ class MemoryManager:
             affinity = self._best_including(pod, need, affinity, nowhere, "extended")
         mask = affinity.mask or 0
         # The kubelet lets a single node pass even if it belongs to a wider group.
-        if mask.bit_count() > 1 and not self._respecting_groups([mask]):
+        if mask.bit_count() > 1 and not self._respects_groups(mask):
             raise _failure("preferred hint violates NUMA node allocation")
         return mask
 
     def _best_including(
         self, pod: Pod, need: Amounts, start: TopologyHint, if_none: str, kind: str
     ) -> TopologyHint:
-        required = start.mask or 0
-        masks = [mask for mask in self._usable_masks(pod, need) if mask & required == required]
+        masks = narrowest(self._usable_masks(pod, need, start.mask or 0))
         if not masks:
             raise _failure(if_none)
-        best = min(masks, key=lambda mask: (mask.bit_count(), mask))
+        best = min(masks)
         is_preferred = best.bit_count() == self._minimum_width(need)
         if start.preferred and not is_preferred:
             raise _failure(f"failed to find the {kind} preferred hint")

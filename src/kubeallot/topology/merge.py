@@ -1,9 +1,21 @@
 """Finds the winner among all combinations of hints without visiting them."""
 
 from collections.abc import Callable, Collection, Sequence
-from operator import add, mul, sub
+from functools import lru_cache, reduce
+from operator import add, and_, mul, or_, sub
 
-from kubeallot.topology.hints import Hints, Mask, TopologyHint, all_masks, mask_of, of_width
+from kubeallot.topology.hints import (
+    Hints,
+    Mask,
+    MaskRule,
+    Masks,
+    TopologyHint,
+    all_masks,
+    mask_of,
+    narrowest,
+    nodes_of,
+    of_width,
+)
 
 # Chooses among masks of one width.
 TieBreak = Callable[[Collection[Mask]], Mask]
@@ -16,19 +28,32 @@ def merge_preferred(lists: Sequence[Hints], nodes: Sequence[int], tie_break: Tie
     agreed = frozenset.intersection(*(hints.preferred for hints in lists))
     if not agreed:
         return None
-    return TopologyHint(tie_break(of_width(agreed, min(map(int.bit_count, agreed)))), preferred=True)
+    return TopologyHint(tie_break(narrowest(agreed)), preferred=True)
 
 
 def merge_unpreferred(lists: Sequence[Hints], nodes: Sequence[int], tie_break: TieBreak) -> TopologyHint:
     """The intersection nearest in width to what the most demanding resource needs, narrower ones first."""
-    offers = [hints.masks for hints in lists if hints.masks]
-    reachable = _intersections(offers, nodes) if offers else []
-    if not reachable:
-        return TopologyHint(mask_of(nodes))
-    target = max(min(map(int.bit_count, masks)) for masks in offers)
+    offers = tuple(
+        each.masks if isinstance(each.masks, MaskRule) else frozenset(each.masks)
+        for each in lists
+        if each.masks
+    )
+    best = _nearest_intersections(offers, mask_of(nodes)) if offers else None
+    return TopologyHint(tie_break(best) if best else mask_of(nodes))
+
+
+# The nodes of a pool often have the same free resources, and this is the one step that visits every mask.
+@lru_cache(maxsize=64)
+def _nearest_intersections(offers: tuple[Masks, ...], machine: Mask) -> frozenset[Mask]:
+    listed = [set(offer) for offer in offers]
+    # A node that one resource never names is in no intersection.
+    common = reduce(and_, (reduce(or_, masks) for masks in listed), machine)
+    reachable = _intersections([{mask & common for mask in masks} for masks in listed], nodes_of(common))
+    target = max(min(map(int.bit_count, masks)) for masks in listed)
     widths = set(map(int.bit_count, reachable))
-    width = max((width for width in widths if width <= target), default=min(widths))
-    return TopologyHint(tie_break(of_width(reachable, width)))
+    return of_width(
+        reachable, max((each for each in widths if each <= target), default=min(widths, default=0))
+    )
 
 
 def _intersections(offers: Sequence[Collection[Mask]], nodes: Sequence[int]) -> list[Mask]:
