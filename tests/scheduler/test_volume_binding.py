@@ -255,7 +255,6 @@ def test_an_immediate_claim_from_a_manifest_is_bound_to_a_volume_that_suits_it(n
         ([as_manifest(claim())], "PersistentVolume", "PersistentVolumes"),
         ([claim(), *bound("sibling")], "StorageClass", "StorageClasses"),
         ([as_manifest(claim())], "StorageClass", "StorageClasses"),
-        ([as_manifest(claim("other"))], "PersistentVolumeClaim", "PersistentVolumeClaims"),
         (bound(), "CSINode", "CSINodes"),
         ([claim(), storage_class()], "CSIDriver", "CSIDrivers"),
         ([claim(), storage_class(), csi_driver(storageCapacity=True)], "CSIStorageCapacity", "CSIStorageCap"),

@@ -6,12 +6,17 @@ from kubeallot.api.codec import Model
 from kubeallot.api.quantity import Quantity
 from kubeallot.api.selectors import LabelSelector, NodeSelector
 from kubeallot.api.store import ApiObject
-from kubeallot.api.volume import STORAGE, AzureDisk, DiskByID, GCEPersistentDisk, PersistentVolumeClaimSpec
+from kubeallot.api.volume import (
+    CLASS_ANNOTATION,
+    STORAGE,
+    AzureDisk,
+    DiskByID,
+    GCEPersistentDisk,
+    PersistentVolumeClaimSpec,
+)
 
 BIND_COMPLETED_ANNOTATION = "pv.kubernetes.io/bind-completed"
 SELECTED_NODE_ANNOTATION = "volume.kubernetes.io/selected-node"
-# Where a claim or a volume has it, it overrides `spec.storageClassName`.
-CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 DEFAULT_CLASS_ANNOTATIONS = (
     "storageclass.kubernetes.io/is-default-class",
     "storageclass.beta.kubernetes.io/is-default-class",

@@ -7,6 +7,8 @@ from kubeallot.api.quantity import Quantity
 from kubeallot.api.selectors import LabelSelector
 
 STORAGE = "storage"
+# Where a claim or a volume has it, it overrides `spec.storageClassName`.
+CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 
 
 class VolumeResources(Model, frozen=True):
@@ -27,7 +29,7 @@ class PersistentVolumeClaimSpec(Model, frozen=True):
 class ClassAnnotation(Model, frozen=True):
     """The one annotation of a claim template that is kept. It is the older way to name a class."""
 
-    storage_class: str | None = field(default=None, name="volume.beta.kubernetes.io/storage-class")
+    storage_class: str | None = field(default=None, name=CLASS_ANNOTATION)
 
 
 class ClaimTemplateMetadata(Model, frozen=True):

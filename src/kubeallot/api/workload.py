@@ -9,6 +9,9 @@ from kubeallot.api.meta import Metadata
 from kubeallot.api.pod import Pod
 from kubeallot.api.selectors import LabelSelector
 from kubeallot.api.volume import (
+    CLASS_ANNOTATION,
+    ClaimTemplateMetadata,
+    ClassAnnotation,
     EphemeralSource,
     PersistentVolumeClaimSpec,
     PersistentVolumeClaimTemplate,
@@ -44,6 +47,12 @@ class _ClaimTemplate(Model, frozen=True):
     metadata: Metadata = Metadata()
     spec: PersistentVolumeClaimSpec = PersistentVolumeClaimSpec()
 
+    def as_volume(self) -> Volume:
+        kept = ClaimTemplateMetadata(ClassAnnotation(self.metadata.annotations.get(CLASS_ANNOTATION)))
+        return Volume(
+            self.metadata.name, ephemeral=EphemeralSource(PersistentVolumeClaimTemplate(self.spec, kept))
+        )
+
 
 class _ControllerSpec(_JobSpec, frozen=True):
     job_template: _JobTemplate | None = None
@@ -66,10 +75,7 @@ class Controller(Model, frozen=True):
             return None
         replicas = inner.parallelism if spec.replicas is None else spec.replicas
         # A StatefulSet's controller gives each pod a volume for each of its claim templates.
-        claimed = (
-            Volume(each.metadata.name, ephemeral=EphemeralSource(PersistentVolumeClaimTemplate(each.spec)))
-            for each in spec.volume_claim_templates
-        )
+        claimed = (each.as_volume() for each in spec.volume_claim_templates)
         pod_spec = replace(inner.template.spec, volumes=(*inner.template.spec.volumes, *claimed))
         return Workload(kind, self.metadata, replace(inner.template, spec=pod_spec), spec.selector, replicas)
 

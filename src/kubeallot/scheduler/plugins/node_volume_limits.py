@@ -17,7 +17,7 @@ from kubeallot.scheduler.volumes.attachments import (
     inline_attachables,
 )
 from kubeallot.scheduler.volumes.claims import find_claims
-from kubeallot.scheduler.volumes.simulated import input_lists, input_version
+from kubeallot.scheduler.volumes.simulated import input_version
 
 _EXCEEDED = unschedulable("node(s) exceed max volume count")
 _COUNTED_FROM = ("PersistentVolumeClaim", "PersistentVolume", "StorageClass", "CSINode", "VolumeAttachment")
@@ -35,7 +35,7 @@ class NodeVolumeLimits(Plugin):
         claimed = (attachable_of_claim(each.claim, each.volume, objects) for each in claims if each.claim)
         for each in (*filter(None, claimed), *inline_attachables(self.pod)):
             self._by_driver.setdefault(each.driver, []).append(each)
-        return None if self._by_driver and input_lists(objects, "CSINode") else SKIP
+        return None if self._by_driver and objects.is_listed("CSINode") else SKIP
 
     def filter(self, info: NodeInfo) -> Status | None:
         return self._check(info)[0]
@@ -107,9 +107,9 @@ class NodeVolumeLimits(Plugin):
 
     def assumptions(self) -> Iterator[str]:
         objects = self.context.objects
-        if self._by_driver and not input_lists(objects, "CSINode"):
+        if self._by_driver and not objects.is_listed("CSINode"):
             yield "The input lists no CSINodes, so a node is taken to attach any number of volumes."
-        elif self._by_driver and not input_lists(objects, "PersistentVolumeClaim"):
+        elif self._by_driver and not objects.is_listed("PersistentVolumeClaim"):
             yield (
                 "The input lists no PersistentVolumeClaims, so the claims of running pods are taken not to "
                 "count against a node's limit on attached volumes."

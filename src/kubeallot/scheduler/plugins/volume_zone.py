@@ -14,7 +14,6 @@ from kubeallot.scheduler.framework import SKIP, Figures, Plugin, Status, unresol
 from kubeallot.scheduler.node_info import NodeInfo
 from kubeallot.scheduler.node_sets import Groups, NodeSet
 from kubeallot.scheduler.volumes.claims import find_claims
-from kubeallot.scheduler.volumes.simulated import input_lists
 
 _CONFLICT = unresolvable("node(s) had no available volume zone")
 # Each label of a volume, with the one that stands in for it on a node that lacks it.
@@ -50,7 +49,7 @@ class VolumeZone(Plugin):
             if each.volume:
                 for zones in _zones_of(each.volume):
                     self._required.setdefault(zones, figures)
-            elif input_lists(objects, "PersistentVolume"):
+            elif objects.is_listed("PersistentVolume"):
                 self._missing = figures
                 return unresolvable(f'persistentvolume "{volume_name}" not found')
         return None if self._required else SKIP

@@ -9,11 +9,10 @@ from kubeallot.api.storage import StorageClass
 from kubeallot.api.store import ObjectStore
 from kubeallot.scheduler.volumes.binder import Binder, UnboundClaim
 from kubeallot.scheduler.volumes.provisioning import likely_topology_keys
-from kubeallot.scheduler.volumes.simulated import input_lists
 
 
 def binding_assumptions(binder: Binder, objects: ObjectStore) -> Iterator[str]:
-    if not input_lists(objects, "PersistentVolume") and any(each.volume is None for each in binder.bound):
+    if not objects.is_listed("PersistentVolume") and any(each.volume is None for each in binder.bound):
         yield (
             "The input lists no PersistentVolumes, so the volume of a bound claim is taken to be reachable "
             "from every node."
@@ -31,8 +30,13 @@ def binding_assumptions(binder: Binder, objects: ObjectStore) -> Iterator[str]:
             )
         elif each.storage_class.can_provision:
             yield from _about_provisioning(each, each.storage_class, objects)
+        elif not objects.is_listed("PersistentVolume"):
+            yield (
+                f"The input lists no PersistentVolumes, so class {each.storage_class.name} is taken to have "
+                "only those of the manifest."
+            )
     for each in binder.immediate:
-        if each.storage_class is None or each.is_assumed:
+        if each.storage_class is None:
             yield (
                 "The input lists no PersistentVolumes, so a new claim that no class can provision is taken "
                 "to be bound to an existing volume that the chosen node can reach."
@@ -53,16 +57,16 @@ def _about_provisioning(
     yield _about_topology(storage_class, objects)
     if claim.capacity:
         yield f"Each new volume of class {name} is taken to lower the reported storage capacity by its size."
-    elif claim.tracks_capacity or not input_lists(objects, "CSIDriver"):
+    elif claim.tracks_capacity or not objects.is_listed("CSIDriver"):
         missing = "CSIStorageCapacities" if claim.tracks_capacity else "CSIDrivers"
         yield f"The input lists no {missing}, so class {name} is taken to have enough storage for every node."
-    if (claim.capacity or storage_class.allowed_topologies) and not input_lists(objects, "PersistentVolume"):
+    if (claim.capacity or storage_class.allowed_topologies) and not objects.is_listed("PersistentVolume"):
         yield f"The input lists no PersistentVolumes, so class {name} is taken to have no free volume."
 
 
 def _about_topology(storage_class: StorageClass, objects: ObjectStore) -> str:
     keys = " and ".join(likely_topology_keys(storage_class, objects))
     opening = f"A new volume of class {storage_class.name} is taken to be tied to its first node's"
-    if input_lists(objects, "CSINode"):
+    if objects.is_listed("CSINode"):
         return f"{opening} topology as its CSINode gives it, or else to that node's {keys}."
     return f"{opening} {keys}."

@@ -18,8 +18,7 @@ from kubeallot.scheduler.node_info import NodeInfo
 from kubeallot.scheduler.volumes import provisioning
 from kubeallot.scheduler.volumes.claims import PodClaim
 from kubeallot.scheduler.volumes.migration import in_tree_disk, migrated_affinity
-from kubeallot.scheduler.volumes.simulated import input_lists
-from kubeallot.scheduler.volumes.static import VolumeMatcher, bind
+from kubeallot.scheduler.volumes.static import VolumeMatcher, bind, volumes_of_class
 from kubeallot.scheduler.volumes.topology import (
     allows_node,
     describe_affinity,
@@ -60,14 +59,16 @@ class UnboundClaim:
         self.matcher = VolumeMatcher(claim, objects)
         # The input cannot tell whether there is a volume for the claim, so one is taken to be there.
         self.is_assumed = storage_class is None or (
-            not storage_class.can_provision and not input_lists(objects, "PersistentVolume")
+            not storage_class.can_provision
+            and not objects.is_listed("PersistentVolume")
+            and volumes_of_class(objects, claim.class_name).is_empty
         )
         self.tracks_capacity = bool(
             storage_class
             and storage_class.waits_for_consumer
             and provisioning.tracks_capacity(claim, storage_class, objects)
         )
-        is_known = self.tracks_capacity and input_lists(objects, "CSIStorageCapacity")
+        is_known = self.tracks_capacity and objects.is_listed("CSIStorageCapacity")
         self.capacity = provisioning.capacity_of_class(objects, claim.class_name) if is_known else None
 
 
@@ -113,10 +114,10 @@ class Binder:
             self.blocking.append(claim)
         elif found.class_is_unknown or (storage_class and storage_class.waits_for_consumer):
             self.waiting.append(UnboundClaim(claim, storage_class, objects))
-        elif found.is_new and (
-            (storage_class and storage_class.can_provision) or not input_lists(objects, "PersistentVolume")
-        ):
+        elif found.is_new and storage_class and storage_class.can_provision:
             self.immediate.append(UnboundClaim(claim, storage_class, objects))
+        elif found.is_new and not objects.is_listed("PersistentVolume"):
+            self.immediate.append(UnboundClaim(claim, None, objects))
         else:
             self.blocking.append(claim)
 
@@ -158,7 +159,7 @@ class Binder:
     def on_node(self, node: NodeInfo) -> NodeVolumes:
         found = NodeVolumes()
         for bound in self.bound:
-            if bound.volume is None and input_lists(self._objects, "PersistentVolume"):
+            if bound.volume is None and self._objects.is_listed("PersistentVolume"):
                 found.conflicts[NO_SUCH_VOLUME] = bound
                 break
             if not allows_node(bound.affinity(node.name, self._objects), node.labels):

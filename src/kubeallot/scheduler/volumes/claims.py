@@ -10,10 +10,9 @@ from msgspec.structs import replace
 
 from kubeallot.api.meta import Metadata, OwnerReference, parse_time
 from kubeallot.api.pod import Pod
-from kubeallot.api.storage import CLASS_ANNOTATION, PersistentVolume, PersistentVolumeClaim, StorageClass
+from kubeallot.api.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from kubeallot.api.store import ObjectStore
-from kubeallot.api.volume import PersistentVolumeClaimTemplate, Volume
-from kubeallot.scheduler.volumes.simulated import input_lists
+from kubeallot.api.volume import CLASS_ANNOTATION, PersistentVolumeClaimTemplate, Volume
 from kubeallot.scheduler.volumes.static import (
     VolumeMatcher,
     as_bound,
@@ -77,7 +76,7 @@ def find_claims(pod: Pod, objects: ObjectStore) -> PodClaims:
                 "The input does not say which claims the pod's volumes use, as in a snapshot that kubeallot "
                 "0.1 saved. They are taken to be usable on every node."
             )
-        elif input_lists(objects, "PersistentVolumeClaim"):
+        elif objects.is_listed("PersistentVolumeClaim"):
             found.claims.append(PodClaim(name, volume.ephemeral is not None, None))
         else:
             found.assumptions.append(
@@ -118,7 +117,7 @@ def _describe(
         claim = _with_default_class(claim, objects)
     storage_class = objects.get(StorageClass, claim.class_name)
     has_class = bool(claim.class_name) or (is_new and not _names_class(claim))
-    class_is_unknown = has_class and not storage_class and not input_lists(objects, "StorageClass")
+    class_is_unknown = has_class and not storage_class and not objects.is_listed("StorageClass")
     if class_is_unknown and not is_new and _has_unused_class(claim, objects):
         class_is_unknown = False
         found.assumptions.append(
@@ -127,7 +126,7 @@ def _describe(
         )
     volume = objects.get(PersistentVolume, claim.spec.volume_name) if claim.spec.volume_name else None
     if is_new and claim.spec.volume_name:
-        if _accepts(volume, claim) if volume else not input_lists(objects, "PersistentVolume"):
+        if _accepts(volume, claim) if volume else not objects.is_listed("PersistentVolume"):
             claim = as_bound(claim, claim.spec.volume_name)
     elif is_new and not class_is_unknown and not (storage_class and storage_class.waits_for_consumer):
         taken = {each.volume.name for each in found.claims if each.volume and each.name != claim.name}
@@ -144,7 +143,7 @@ def _has_unused_class(claim: PersistentVolumeClaim, objects: ObjectStore) -> boo
     return (
         not claim.spec.volume_name
         and claim.selected_node is None
-        and input_lists(objects, "PersistentVolume")
+        and objects.is_listed("PersistentVolume")
         and volumes_of_class(objects, claim.class_name).is_empty
     )
 

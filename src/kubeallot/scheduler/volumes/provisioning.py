@@ -24,7 +24,7 @@ from kubeallot.api.store import ObjectStore
 from kubeallot.api.volume import STORAGE
 from kubeallot.scheduler.node_info import NodeInfo
 from kubeallot.scheduler.volumes.migration import IN_TREE_PLUGINS
-from kubeallot.scheduler.volumes.simulated import store
+from kubeallot.scheduler.volumes.simulated import NEW_VOLUME_PREFIX, store
 from kubeallot.scheduler.volumes.static import volumes_of_class
 from kubeallot.scheduler.volumes.topology import affinity_to
 
@@ -103,8 +103,8 @@ def new_volume(
     claim: PersistentVolumeClaim, storage_class: StorageClass | None, node: NodeInfo, objects: ObjectStore
 ) -> PersistentVolume:
     """Return the volume that the claim is taken to get when its first pod lands on the node."""
-    # No real volume can have this name. A number is added when a pod of the same name had one before.
-    stem = f"(new volume for {claim.full_name})"
+    # A number is added when a pod of the same name had one before.
+    stem = f"{NEW_VOLUME_PREFIX}{claim.full_name})"
     names = (f"{stem}-{number}" if number else stem for number in count())
     name = next(each for each in names if not objects.document("PersistentVolume", each))
     keys = _topology_keys(storage_class, node.name, objects)

@@ -13,7 +13,7 @@ from kubeallot.api.storage import (
     StoragePhase,
 )
 from kubeallot.api.store import ObjectStore
-from kubeallot.scheduler.volumes.simulated import store
+from kubeallot.scheduler.volumes.simulated import NEW_VOLUME_PREFIX, store
 from kubeallot.scheduler.volumes.topology import allows_node, expressions_of
 
 _BOUND = StoragePhase("Bound")
@@ -40,9 +40,11 @@ class ClassVolumes:
         self.topology_keys: tuple[str, ...] = ()
 
     def add(self, volume: PersistentVolume) -> None:
+        # A volume that the simulation has provisioned is bound, and is no evidence about its class.
+        if volume.name.startswith(NEW_VOLUME_PREFIX):
+            return
         self.is_empty = False
-        # A volume that the simulation has provisioned is no example, since its topology is a guess.
-        if not self.topology_keys and volume.metadata.resource_version:
+        if not self.topology_keys:
             self.topology_keys = tuple(dict.fromkeys(each.key for each in expressions_of(volume)))
         if reference := volume.spec.claim_ref:
             self.claimed[reference.namespace, reference.name].append(volume)
