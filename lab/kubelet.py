@@ -3,8 +3,10 @@
 import itertools
 import json
 import os
+import re
 import shlex
 import shutil
+import signal
 import subprocess
 import uuid
 from pathlib import Path
@@ -23,6 +25,7 @@ BASE_CONFIG = {
     "healthzPort": 0,
     "authentication": {"anonymous": {"enabled": True}, "webhook": {"enabled": False}},
     "authorization": {"mode": "AlwaysAllow"},
+    "failCgroupV1": False,  # From 1.35 on, a kubelet refuses cgroup v1 unless it is told otherwise.
     "failSwapOn": False,
     "makeIPTablesUtilChains": False,
     "localStorageCapacityIsolation": False,
@@ -99,13 +102,13 @@ class Kubelet:
         (self.folder / "cpuset.cpus").write_text("0\n")
         self._mounts[root / "kubepods/cpuset.cpus"] = self.folder / "cpuset.cpus"
 
-    def start(self):
+    def _launch(self, script):
+        """Run a shell script among the kubelet's mounts. {kubelet} stands for its command line."""
         mounts = ["mount -n --bind /proc/sys /proc/sys"]
         mounts += [shlex.join(["mount", "-n", "--bind", str(s), str(t)]) for t, s in self._mounts.items()]
         mounts += [f"mount -n -o remount,bind,ro {path}" for path in READ_ONLY]
         command = shlex.join(
             [
-                "exec",
                 "kubelet",
                 f"--config={self.folder}/config.json",
                 "--v=2",
@@ -116,8 +119,32 @@ class Kubelet:
         with open(self._log, "ab") as log:
             self._log_start = log.tell()
             self._process = subprocess.Popen(
-                ["unshare", "--mount", "sh", "-ec", "\n".join([*mounts, command])], stdout=log, stderr=log
+                ["unshare", "--mount", "sh", "-ec", "\n".join([*mounts, script.format(kubelet=command)])],
+                stdout=log,
+                stderr=log,
+                process_group=0,
             )
+
+    def start(self):
+        self._launch("exec {kubelet}")
+        self.wait_until_ready()
+
+    def start_as_service(self, restart_seconds):
+        """Start it again whenever it exits, as systemd does. This does not wait for it to be ready."""
+        self._launch(f"while :; do {{kubelet}} || sleep {restart_seconds}; done")
+
+    def beside(self, *command):
+        """A command line that runs a program on the kubelet's node: among the same mounts and hardware."""
+        return ["nsenter", f"--mount=/proc/{self._process.pid}/ns/mnt", *command]
+
+    def crashes(self):
+        """How often the kubelet has given up since it was last started."""
+        return len(re.findall(r'^panic:|"command failed"', self._recent_log(), re.MULTILINE))
+
+    def _recent_log(self):
+        return self._log.read_bytes()[self._log_start :].decode(errors="replace")
+
+    def wait_until_ready(self):
         wait_for(self._ready, "the kubelet to start")
         devices = self.node.get("devices", {})
         self._plugins = [DevicePlugin(self.state / "device-plugins", *pair) for pair in devices.items()]
@@ -128,7 +155,7 @@ class Kubelet:
 
     def _ready(self):
         if self._process.poll() is not None:
-            lines = self._log.read_bytes()[self._log_start :].decode(errors="replace").splitlines()
+            lines = self._recent_log().splitlines()
             raise KubeletExitError(next((line for line in lines if line.startswith("panic:")), lines[-1]))
         return (
             (self.state / "device-plugins/kubelet.sock").exists()
@@ -137,8 +164,8 @@ class Kubelet:
         )
 
     def stop(self):
-        if self._process:
-            self._process.kill()
+        if self._process and self._process.poll() is None:
+            os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
         for plugin in self._plugins:
             plugin.stop()

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import yaml
+from snapshot_cases import STEP_VERBS, snapshot_cases
 
 from kubeallot.checkpoint.atomic import replace_file
 
@@ -32,6 +33,7 @@ def timeline_case(path, scenario, runs):
     print(f"{path.stem}: {kept} of {len(scenario['steps'])} steps")
     return {
         "name": path.stem,
+        "release": (runs[0].get("kubelet") or runs[0]["scheduler"]).removeprefix("v"),
         "scenario": scenario | {"steps": scenario["steps"][:kept]},
         "recorded": runs[0] | {"steps": runs[0]["steps"][:kept]},
     }
@@ -64,6 +66,16 @@ def case_of(path, folders):
     return (scheduling_case if "questions" in scenario else timeline_case)(path, scenario, runs)
 
 
+def cases_of(path, options):
+    case = case_of(path, options.runs)
+    if not options.snapshots:
+        return [case]
+    dumps = options.runs[0] / f"{path.stem}.dumps.json"
+    if not dumps.exists():
+        raise ValueError(f"{dumps} is missing: record the first run with record.py --dumps")
+    return list(snapshot_cases(case, json.loads(dumps.read_text()), options.snapshots))
+
+
 def add_cases(recordings, cases):
     """A case takes the place of one with its name. The same cases always give the same bytes."""
     # A replacement has the mode of the file before it, and without one would be private.
@@ -81,9 +93,14 @@ def main():
     parser.add_argument(
         "--into", type=Path, required=True, help="such as tests/recordings/resize-lab.jsonl.gz"
     )
+    parser.add_argument(
+        "--snapshots",
+        choices=STEP_VERBS,
+        help="make a case of each step that this command can answer, from the dumps of the first run",
+    )
     options = parser.parse_args()
     try:
-        add_cases(options.into, [case_of(path, options.runs) for path in options.scenarios])
+        add_cases(options.into, [case for path in options.scenarios for case in cases_of(path, options)])
     except (OSError, ValueError, yaml.YAMLError) as error:
         sys.exit(f"pack: {error}")
 

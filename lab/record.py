@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import yaml
-from controlplane import ApiError, ControlPlane
+from controlplane import ApiError, ControlPlane, version_of
 from kubelet import Kubelet
 from machine import to_bytes
 from runtime import ONCE
@@ -174,6 +174,9 @@ def record(plane, path, out, dumps):
             "allocatable": status["allocatable"],
             "steps": [],
         }
+        # Both programs have a say in a recording, so one that mixes versions must show it.
+        if (apiserver := version_of("kube-apiserver")) != result["kubelet"]:
+            result["apiserver"] = apiserver
         snapshots = []
         for step in scenario["steps"]:
             result["steps"].append(recorder.play(step))

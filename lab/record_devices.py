@@ -3,14 +3,13 @@
 import argparse
 import json
 import re
-import subprocess
 import sys
 import time
 from collections import Counter
 from pathlib import Path
 
 import yaml
-from controlplane import ApiError, ControlPlane, fetch, wait_for
+from controlplane import ApiError, ControlPlane, fetch, version_of, wait_for
 
 GATES = dict.fromkeys(
     (
@@ -229,7 +228,7 @@ def main():
     parser.add_argument("--out", type=Path, required=True)
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
-    version = subprocess.check_output(["kube-scheduler", "--version"], text=True).split()[-1]
+    version = version_of("kube-scheduler")
     by_gates, failures = {}, 0
     for path in options.scenarios:
         scenario = yaml.safe_load(path.read_text())
