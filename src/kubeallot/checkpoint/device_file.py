@@ -67,7 +67,7 @@ def read_devices(plain: dict[str, Any]) -> Reading[DeviceState]:
         tuple(entry.state() for entry in file.data.pod_device_entries or ()),
         {resource: ids or () for resource, ids in (file.data.registered_devices or {}).items()},
     )
-    return Reading(state, Format.BASIC, file.checksum, checksum_of(str(file.data)))
+    return Reading.of(state, Format.BASIC, file.checksum, str(file.data))
 
 
 def write_devices(state: DeviceState) -> str:

@@ -42,7 +42,7 @@ class Inspection(msgspec.Struct, frozen=True):
     flaws: dict[Flaw, str] = {}
     # None unless all of the content was read.
     reading: Reading[State] | None = None
-    # The UIDs that the text mentions, when its content is not whole.
+    # The UIDs that the text mentions, unless a checksum shows that its content is unchanged.
     pods_named: frozenset[str] = frozenset()
 
     @property
@@ -67,7 +67,8 @@ def inspect(data: bytes, kind: type[State], release: Release | None = None) -> I
     try:
         if plain is not None:
             reading = _read(plain, kind, release)
-            return Inspection(reading.state, flaws | _flaws_of(reading, flaws, release), reading)
+            named = frozenset(() if reading.is_intact else pods_named(text))
+            return Inspection(reading.state, flaws | _flaws_of(reading, flaws, release), reading, named)
     except OlderFormatError as error:
         return Inspection(salvage("", kind), flaws | {Flaw.OLDER_FORMAT: error.problem})
     except InputError as error:

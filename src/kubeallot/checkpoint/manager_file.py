@@ -9,7 +9,7 @@ from typing import Any, Protocol, Self, TypeVar
 
 import msgspec
 
-from kubeallot.checkpoint.checksum import checksum_of, checksum_of_text
+from kubeallot.checkpoint.checksum import checksum_of, checksum_of_text, print_text
 from kubeallot.checkpoint.states import CpuState, MemoryState
 from kubeallot.checkpoint.wire import Format, Reading, Unsigned, convert, go_json, parse_object
 
@@ -52,13 +52,13 @@ def read_manager(plain: dict[str, Any], shape: type[Content[M_co]]) -> Reading[M
     frame = convert(plain, _Frame)
     if frame.data or frame.data_checksum:
         state = convert(WHOLE_FIELDS | respelled(parse_object(frame.data, "data")), shape).state()
-        return Reading(state, Format.EXTENDED, frame.data_checksum, checksum_of_text(frame.data))
+        return Reading.of(state, Format.EXTENDED, frame.data_checksum, print_text(frame.data))
     content = convert(WHOLE_FIELDS | plain, shape)
     # Without pod-level entries the two formats look alike, and only the checksum tells them apart.
-    pod_level = checksum_of(content.printout(Format.POD_LEVEL_ASSIGNMENTS))
-    if "podEntries" in plain or frame.checksum == pod_level:
-        return Reading(content.state(), Format.POD_LEVEL_ASSIGNMENTS, frame.checksum, pod_level)
-    return Reading(content.state(), Format.BASIC, frame.checksum, checksum_of(content.printout(Format.BASIC)))
+    pod_level = content.printout(Format.POD_LEVEL_ASSIGNMENTS)
+    if "podEntries" in plain or frame.checksum == checksum_of(pod_level):
+        return Reading.of(content.state(), Format.POD_LEVEL_ASSIGNMENTS, frame.checksum, pod_level)
+    return Reading.of(content.state(), Format.BASIC, frame.checksum, content.printout(Format.BASIC))
 
 
 def without_extension(plain: dict[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import msgspec
 from kubeallot.api.codec import without_nulls
 from kubeallot.api.errors import InputError
 from kubeallot.api.pod import ResourceList, Resources
-from kubeallot.checkpoint.checksum import checksum_of_text
+from kubeallot.checkpoint.checksum import checksum_of_text, print_text
 from kubeallot.checkpoint.states import ActuatedState, AllocatedState, PodRecord
 from kubeallot.checkpoint.wire import (
     Format,
@@ -45,7 +45,7 @@ def read_records(plain: dict[str, Any], kind: type[R]) -> Reading[R]:
     file = convert(plain, _File)
     data = parse_object(file.data, "data")
     _refuse_older(data)
-    return Reading(kind(records_in(data)), _format_of(data), file.checksum, checksum_of_text(file.data))
+    return Reading.of(kind(records_in(data)), _format_of(data), file.checksum, print_text(file.data))
 
 
 def records_in(data: dict[str, Any]) -> dict[str, PodRecord]:

@@ -9,10 +9,12 @@ import msgspec
 from kubeallot.api.codec import field_error, to_json
 from kubeallot.api.errors import InputError
 from kubeallot.api.quantity import Quantity
+from kubeallot.checkpoint.checksum import checksum_of
 from kubeallot.checkpoint.states import State
 
 K = TypeVar("K", str, int)
 T = TypeVar("T")
+S = TypeVar("S", bound=State)
 S_co = TypeVar("S_co", bound=State, covariant=True)
 
 Unsigned = Annotated[int, msgspec.Meta(ge=0)]
@@ -43,6 +45,12 @@ class Reading(msgspec.Struct, Generic[S_co], frozen=True):
     format: Format
     stored_checksum: int
     right_checksum: int
+    # The text that the checksum is taken of.
+    printout: str
+
+    @classmethod
+    def of(cls, state: S, file_format: Format, stored_checksum: int, printout: str) -> "Reading[S]":
+        return Reading(state, file_format, stored_checksum, checksum_of(printout), printout)
 
     @property
     def is_intact(self) -> bool:
