@@ -24,6 +24,19 @@ def cases(*kinds):
     return pytest.mark.parametrize("case", found, ids=[case["name"] for case in found])
 
 
+def cases_of_every_release(*kinds):
+    """Like `cases`, with those in the folders of 1.34 and later too. Each case gains its `release`."""
+    found = [
+        pytest.param({"release": release, **case}, id=f"{release}/{case['name']}")
+        for kind in kinds
+        for path in sorted(FOLDER.glob(f"**/{kind}*.jsonl.gz"))
+        for release in ["1.34.3" if path.parent == FOLDER else path.parent.name]
+        for case in map(json.loads, gzip.decompress(path.read_bytes()).splitlines())
+    ]
+    assert found, kinds
+    return pytest.mark.parametrize("case", found)
+
+
 def write_files(files, folder):
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

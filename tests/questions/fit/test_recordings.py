@@ -3,7 +3,7 @@
 import pytest
 
 from tests.command_line import kubeallot
-from tests.recorded import cases, write_files
+from tests.recorded import cases, cases_of_every_release, write_files
 from tests.recorded_views import verdict_view
 
 
@@ -13,7 +13,7 @@ def ask(case, folder, monkeypatch, without=()):
     return kubeallot(*case["arguments"], "-o", "json")
 
 
-@cases("snapshots-fit")
+@cases_of_every_release("snapshots-fit")
 def test_the_answer_is_the_recorded_one(case, tmp_path, monkeypatch):
     run = ask(case, tmp_path, monkeypatch)
     assert verdict_view(run.result) == verdict_view(case["expected"])
