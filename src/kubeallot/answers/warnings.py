@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from kubeallot.answers.words import MEBIBYTE, amount, figure, listing, resource_name
 from kubeallot.api.pod import DEFERRED, MEMORY, RESIZABLE, RESIZE_IN_PROGRESS, RESIZE_PENDING, Pod
-from kubeallot.api.quantity import Quantity
+from kubeallot.api.quantity import ZERO, Quantity
+from kubeallot.api.release import Behaviour
 from kubeallot.kubelet.actuation import limit_falls
 from kubeallot.kubelet.event_client import BURST
 from kubeallot.kubelet.events import KILLING, Event
@@ -88,6 +89,22 @@ def taken_room_warnings(node: SimulatedNode, taker: Pod, taken: NodeUnits) -> It
             )
 
 
+def unfreed_memory_warnings(node: SimulatedNode, before: Pod, pod: Pod) -> Iterator[str]:
+    """Warn of a lowered pod-level memory request on a release whose status goes on showing the old one."""
+    release = node.setup.release
+    if not (pod.spec.resources and release.has(Behaviour.POD_STATUS_KEEPS_FIRST_MEMORY_REQUEST)):
+        return
+    new = pod.spec.resources.requests.get(MEMORY)
+    old = demand(before).get(MEMORY, 0)
+    shown = (pod.status.resources or before.spec.resources or pod.spec.resources).requests.get(MEMORY, ZERO)
+    if new is not None and demand(pod)[MEMORY] < old and new < shown and pod.status.phase == "Running":
+        yield (
+            f"A {release} kubelet never updates the pod-level memory request in a running pod's status. "
+            f"{pod.name} goes on counting for {shown} until it is recreated, so lowering the request to "
+            f"{new} frees nothing below that. This is fixed in 1.37."
+        )
+
+
 def lost_event_warnings(dropped: Iterable[Event]) -> Iterator[str]:
     for event in dropped:
         if event.reason != KILLING:
@@ -116,6 +133,8 @@ def step_warnings(node: SimulatedNode, before: Mapping[str, Pod], events: Sequen
             continue
         if pod.status.condition(RESIZE_IN_PROGRESS):
             warnings += fractional_warnings(pod)
+        if old:
+            warnings += unfreed_memory_warnings(node, old, pod)
         if is_deferred(pod):
             warnings += endless_wait_warnings(node, pod)
         elif not pod.status.condition(RESIZE_PENDING):

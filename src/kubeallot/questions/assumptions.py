@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from kubeallot.answers.words import figure, listing
 from kubeallot.api.pod import CPU, MEMORY, NO_RESOURCES, RESIZABLE, RESIZE_IN_PROGRESS, Pod, Resources
 from kubeallot.api.quantity import ZERO
-from kubeallot.api.release import Behaviour
+from kubeallot.api.release import Behaviour, Gate, unknown_gates, unmodelled_gates
 from kubeallot.api.requests import BURSTABLE, GUARANTEED, qos_class
 from kubeallot.checkpoint.states import ActuatedState, AllocatedState, CpuState, MemoryState
 from kubeallot.kubelet.actuation import BELOW_USAGE, limit_falls
+from kubeallot.kubelet.cgroups import effective_limits
 from kubeallot.kubelet.node_info import demand, status_agrees
 from kubeallot.kubelet.recovery import awaits_admission, is_ahead_of_kubelet, refused_limits
 from kubeallot.kubelet.resize_plan import size_of
@@ -28,7 +29,7 @@ _POLICIES = {
 def node_assumptions(cluster: Cluster, name: str) -> list[str]:
     """Those that hold for every answer about the node."""
     node, release = cluster.node(name), cluster.release(name)
-    found = [*cluster.files(name).assumptions, *release.assumptions]
+    found = [*cluster.files(name).assumptions, *unknown_gates(release)]
     if not (cluster.version or node.status.node_info.kubelet_version):
         found.append(f"{name} states no kubeletVersion, and is taken to run {release}.")
     if "pods" not in node.status.allocatable:
@@ -99,11 +100,42 @@ def resize_assumptions(state: ClusterState, allocated: Pod, outcome: ResizeOutco
         found += _configuration(cluster, allocated, outcome)
     if not ruled_out and qos_class(allocated) == GUARANTEED:
         found += _unknown_pins(state, allocated.spec.node_name)
+    if not ruled_out and (release := cluster.release(allocated.spec.node_name)).overrides:
+        found += unmodelled_gates(release, *_gates_that_matter(state, allocated, outcome))
     if outcome.verdict is Verdict.DEFERRED or outcome.victims:
         found += _unfinished_neighbours(state, outcome.pod)
     if outcome.verdict is Verdict.STUCK and outcome.message and not outcome.message.startswith(BELOW_USAGE):
         found.append("The runtime is taken to keep failing as the pod's status shows.")
     return found
+
+
+def _gates_that_matter(state: ClusterState, allocated: Pod, outcome: ResizeOutcome) -> Iterator[Gate]:
+    """Yield the gates that are not modelled and that could change this resize. None is on by default."""
+    pod, name = outcome.pod, allocated.spec.node_name
+    config, is_known = state.node(name).setup.config, state.cluster.files(name).config is not None
+    may_pin_cpus = qos_class(pod) == GUARANTEED and (config.cpu_manager_policy == "static" or not is_known)
+    may_pin_memory = qos_class(pod) == GUARANTEED and (
+        config.memory_manager_policy == "Static" or not is_known
+    )
+    if may_pin_cpus and _requests_move(allocated, pod, CPU):
+        yield Gate.RESIZE_EXCLUSIVE_CPUS
+    if may_pin_memory and _requests_move(allocated, pod, MEMORY):
+        yield Gate.RESIZE_EXCLUSIVE_MEMORY
+    if (may_pin_cpus or may_pin_memory) and pod.spec.resources:
+        yield Gate.POD_LEVEL_MANAGERS
+    if outcome.verdict is Verdict.DEFERRED:
+        yield Gate.RESIZE_SCHEDULER_PREEMPTION
+    if _changes_memory(allocated, pod):
+        yield Gate.RESIZE_MEMORY_VOLUMES
+
+
+def _changes_memory(before: Pod, after: Pod) -> bool:
+    """Return whether a container's memory request changes, or the limit that it is held to."""
+    return _requests_move(before, after, MEMORY) or any(
+        effective_limits(before, old.resources).get(MEMORY)
+        != effective_limits(after, new.resources).get(MEMORY)
+        for old, new in zip(before.spec.all_containers, after.spec.all_containers, strict=False)
+    )
 
 
 def _unknown_pins(state: ClusterState, name: str) -> Iterator[str]:
@@ -150,7 +182,7 @@ def _falling_limits(allocated: Pod, pod: Pod) -> Iterator[tuple[str, int]]:
     """The new memory limits that are checked against usage, by container or WHOLE_POD."""
     status = allocated.status
     was_stuck = status.condition(RESIZE_IN_PROGRESS) is not None
-    if pod.spec.resources:
+    if pod.spec.resources and (was_stuck or _changes_memory(allocated, pod)):
         in_force = (status.resources if was_stuck else None) or allocated.spec.resources
         if limit := _lowered_limit(in_force or NO_RESOURCES, pod.spec.resources):
             yield WHOLE_POD, limit

@@ -28,6 +28,7 @@ from kubeallot.simulation.known_state import known_config, without_records_of
 from kubeallot.simulation.restore import NodeSetup
 from kubeallot.simulation.restored_node import RestoredNode
 from kubeallot.simulation.snapshot import NodeFiles, Snapshot
+from kubeallot.simulation.unknowns import with_numactl_memory
 
 if TYPE_CHECKING:
     from kubeallot.dra.cluster_devices import ClusterDevices
@@ -140,6 +141,8 @@ class ClusterObjects:
 
     def files(self, node: str) -> NodeFiles:
         files: NodeFiles = self.node_files.get(node, _NO_FILES)
+        if files.machine and files.machine.numa_nodes[0].rounded_memory is not None and node in self.nodes:
+            return with_numactl_memory(files, self.nodes[node])
         return files
 
     def pods_on(self, node: str) -> Sequence[Pod]:

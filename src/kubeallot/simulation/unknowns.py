@@ -8,11 +8,13 @@ import msgspec
 
 from kubeallot.api.errors import InputError
 from kubeallot.api.kubelet_config import KubeletConfig
+from kubeallot.api.node import Node
 from kubeallot.api.pod import CPU, MEMORY, Pod
 from kubeallot.checkpoint.states import CpuState, DeviceState, MemoryState, State
 from kubeallot.simulation.restore import NodeSetup
 from kubeallot.simulation.snapshot import NodeFiles
 from kubeallot.topology.device_manager import NO_NODE
+from kubeallot.topology.numactl import with_estimated_memory
 from kubeallot.topology.pinning import may_be_pinned, whole_cpus
 
 S = TypeVar("S", bound=State)
@@ -60,6 +62,13 @@ def plugin_resources(pod: Pod) -> list[str]:
 def knows_numa_memory(files: NodeFiles) -> bool:
     stored = state_of(files.states, MemoryState)
     return bool(files.machine and files.machine.knows_memory) or bool(stored and stored.numa_nodes)
+
+
+def with_numactl_memory(files: NodeFiles, node: Node) -> NodeFiles:
+    """Fall back on numactl's rounded sizes, unless the memory manager's checkpoint has the exact ones."""
+    if files.machine is None or knows_numa_memory(files):
+        return files
+    return msgspec.structs.replace(files, machine=with_estimated_memory(files.machine, node.status.capacity))
 
 
 class Gaps:

@@ -24,6 +24,7 @@ from kubeallot.topology.cadvisor import parse_machine_info
 from kubeallot.topology.lscpu import parse_lscpu
 from kubeallot.topology.machine import Machine
 from kubeallot.topology.node_block import parse_node_block
+from kubeallot.topology.numactl import with_numactl
 
 T = TypeVar("T")
 
@@ -126,8 +127,19 @@ def _setup(folder: _Folder) -> NodeFolder:
         files = NodeFiles(block.config, block.machine, block.devices)
         return NodeFolder(folder.path, files, listed, is_described=True)
     config, sources = _configuration(folder)
-    machine = folder.document(parse_machine_info, MACHINE) or folder.read(_lscpu, "lscpu.txt", "lscpu.json")
+    machine = folder.document(parse_machine_info, MACHINE) or _listed_hardware(folder)
     return NodeFolder(folder.path, NodeFiles(config, machine), listed, config_sources=sources)
+
+
+def _listed_hardware(folder: _Folder) -> Machine | None:
+    machine = folder.read(_lscpu, "lscpu.txt", "lscpu.json")
+
+    def add_numa_nodes(data: bytes) -> Machine:
+        if machine is None:
+            raise InputError("numactl does not show cores", hint="save `lscpu -p` beside it as lscpu.txt")
+        return with_numactl(machine, data.decode())
+
+    return folder.read(add_numa_nodes, "numactl.txt") or machine
 
 
 def _configuration(folder: _Folder) -> tuple[KubeletConfig | None, tuple[str, ...]]:

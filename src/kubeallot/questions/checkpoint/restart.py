@@ -37,7 +37,11 @@ def configuration_refusal(states: Sequence[State], known: NodeContext) -> Findin
     machine, config = known.machine, known.config
     if config is None:
         return None
-    check_node_count([node.id for node in machine.numa_nodes] if machine else [], "the hardware")
+    if machine:
+        # Only the memory manager visits the NUMA nodes that have no CPUs.
+        with_cpus = {cpu.numa_node for cpu in machine.cpus}
+        is_static = config.memory_manager_policy == "Static"
+        check_node_count([node.id for node in machine.numa_nodes] if is_static else with_cpus, "the hardware")
     try:
         reserved_memory(config)
         if memory_is_static(config) and not (machine and machine.knows_memory):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from kubeallot.answers.words import counted, listing, resource_name
 from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import CPU, MEMORY, Pod
+from kubeallot.api.release import Gate, unmodelled_gates
 from kubeallot.checkpoint.states import MemoryState
 from kubeallot.questions.device_assumptions import unchecked_quotas, unknown_holdings, unknown_supply
 from kubeallot.questions.fit.dry_run import FitDryRun
@@ -55,6 +56,8 @@ def _own_pods(subject: Subject) -> Iterator[str]:
 def for_node(dry_run: FitDryRun, answer: NodeAnswer) -> Iterator[str]:
     devices, neighbours = answer.fit.devices, dry_run.neighbours(answer.node)
     yield from devices.assumptions
+    if devices.decided or devices.failure:
+        yield from unmodelled_gates(dry_run.cluster.api_release(answer.node), Gate.DRA_LIST_ATTRIBUTES)
     if devices.failure:
         yield from unknown_supply(dry_run.state.objects.devices, devices)
     if devices.decided:
@@ -74,6 +77,12 @@ def _assignments(kubelet: RestoredNode, answer: NodeAnswer) -> Iterator[str]:
             "The kubelet's configuration is not known. If it has a static CPU or memory manager, pod-level "
             "resources cost the pod its pinning."
         )
+    release, config = kubelet.setup.release, kubelet.files.config
+    may_pin = (
+        config is None or config.cpu_manager_policy == "static" or config.memory_manager_policy == "Static"
+    )
+    if may_pin and uses_pod_level_resources(answer.pod, release):
+        yield from unmodelled_gates(release, Gate.POD_LEVEL_MANAGERS)
     if not kubelet.gaps:
         yield from kubelet.resource_managers.assumptions if pinned or answer.refusal else ()
         yield from _unknown_split(kubelet) if pinned or answer.refusal else ()
@@ -112,7 +121,7 @@ def unknown_text(gap: Gap) -> str:
         files = _FILES.get(gap.resource, _DEVICE_FILES)
         return f"It is not known where the {what} of {holders} lie (a current {files} would tell)."
     if gap.resource == MEMORY:
-        return "Each NUMA node's memory is not known (memory_manager_state or machine.json would tell)."
+        return "Each NUMA node's memory is not known (memory_manager_state or numactl -H would tell)."
     return (
         f"The NUMA nodes of the {gap.resource} devices are not known (a node block, or podresources.json "
         "with the allocatable devices, would tell)."
