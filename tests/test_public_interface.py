@@ -29,6 +29,8 @@ UNTYPED = {
         for verb in ("show", "verify", "repair")
     },
 }
+# Callers pass these types on, and may read only some of their fields.
+PUBLIC_FIELDS = {"Change": ("origin", "namespace")}
 KEYED_BY_NAME = (
     "pods",
     "containers",
@@ -64,7 +66,8 @@ def library_lines():
 
 def class_lines(name, kind):
     yield f"python {name}"
-    yield from (f"python {name}.{field}" for field in getattr(kind, "__struct_fields__", ()))
+    fields = getattr(kind, "__struct_fields__", ())
+    yield from (f"python {name}.{field}" for field in PUBLIC_FIELDS.get(name, fields))
     for member, value in vars(kind).items():
         if member == "__init__" and getattr(kind, "_is_protocol", False):
             continue

@@ -43,14 +43,18 @@ if TYPE_CHECKING:
     from kubeallot.kubelet.runtime import RuntimeFailure as RuntimeFailure
     from kubeallot.kubelet.runtime import StillWorking as StillWorking
     from kubeallot.kubelet.simulated_runtime import SimulatedRuntime as SimulatedRuntime
-    from kubeallot.questions.fit.answer import fit as fit
+    from kubeallot.library import fit as fit
+    from kubeallot.library import plan as plan
     from kubeallot.questions.fit.results import FitResult as FitResult
-    from kubeallot.questions.plan.planner import plan as plan
+    from kubeallot.questions.plan.changes import Change as Change
+    from kubeallot.questions.plan.results import Plan as Plan
     from kubeallot.questions.replay.answer import replay as replay
     from kubeallot.questions.resize.answer import resize as resize
+    from kubeallot.questions.status.answer import Status as Status
     from kubeallot.questions.status.answer import status as status
     from kubeallot.simulation.cluster import Cluster as Cluster
     from kubeallot.simulation.resizes import Verdict as Verdict
+    from kubeallot.simulation.state import ClusterState as ClusterState
     from kubeallot.topology.hints import Hints as Hints
     from kubeallot.topology.hints import mask_of as mask_of
     from kubeallot.topology.managers import ResourceManagers as ResourceManagers
@@ -60,7 +64,9 @@ _MODULE_OF = {
     "AllocationManager": "kubelet.manager",
     "Candidate": "kubelet.admission",
     "Cgroup": "kubelet.cgroups",
+    "Change": "questions.plan.changes",
     "Cluster": "simulation.cluster",
+    "ClusterState": "simulation.state",
     "ContainerReport": "kubelet.runtime",
     "DeviceTracker": "dra.tracker",
     "DirectoryStore": "checkpoint.directory",
@@ -75,6 +81,7 @@ _MODULE_OF = {
     "MemoryUsage": "kubelet.runtime",
     "Node": "api.node",
     "NullStore": "checkpoint.store",
+    "Plan": "questions.plan.results",
     "Pod": "api.pod",
     "Quantity": "api.quantity",
     "Refusal": "api.errors",
@@ -86,17 +93,18 @@ _MODULE_OF = {
     "Runtime": "kubelet.runtime",
     "RuntimeFailure": "kubelet.runtime",
     "SimulatedRuntime": "kubelet.simulated_runtime",
+    "Status": "questions.status.answer",
     "StillWorking": "kubelet.runtime",
     "Store": "checkpoint.store",
     "StoreError": "checkpoint.store",
     "Tombstone": "dra.tracker",
     "Verdict": "simulation.resizes",
-    "fit": "questions.fit.answer",
+    "fit": "library",
     "from_plain": "api.codec",
     "load": "client.load",
     "mask_of": "topology.hints",
     "parse_node_block": "topology.node_block",
-    "plan": "questions.plan.planner",
+    "plan": "library",
     "read_changes": "inputs.changes.files",
     "replay": "questions.replay.answer",
     "resize": "questions.resize.answer",

@@ -13,8 +13,10 @@ def to(name, requests="", limits="", *, container="app", kind="Pod"):
         for side, text in (("requests", requests), ("limits", limits))
         for resource, amount in size(text).items()
     }
-    wish = Recommended(container, amounts)
-    return Change(origin="test", namespace="default", target=Target(kind, name), wish=wish)
+    recommendation = Recommended(container, amounts)
+    return Change(
+        origin="test", namespace="default", target=Target(kind, name), recommendation=recommendation
+    )
 
 
 def owned_by(name, kind="StatefulSet"):

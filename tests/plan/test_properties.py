@@ -110,9 +110,9 @@ def completed_as_given(cluster, changes: list[Change]):
     patches = {}
     for change in changes:
         resources = {"requests": {}, "limits": {}}
-        for (side, resource), amount in change.wish.amounts.items():
+        for (side, resource), amount in change.recommendation.amounts.items():
             resources[side][resource] = str(amount)
-        entry = {"name": change.wish.container, "resources": resources}
+        entry = {"name": change.recommendation.container, "resources": resources}
         patches.setdefault(change.target.name, []).append(entry)
     reference = Reference(cluster)
     for name, containers in patches.items():

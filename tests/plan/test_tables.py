@@ -14,8 +14,8 @@ def read(tmp_path):
         (tmp_path / name).write_bytes(text.encode(encoding))
         return [
             (
-                *(each.namespace, each.target.kind, each.target.name, each.wish.request.container),
-                {".".join(key): str(amount) for key, amount in each.wish.request.amounts.items()},
+                *(each.namespace, each.target.kind, each.target.name, each.recommendation.request.container),
+                {".".join(key): str(amount) for key, amount in each.recommendation.request.amounts.items()},
             )
             for each in read_changes(tmp_path / name)
         ]

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from types import UnionType
 
 import msgspec
 
@@ -29,6 +30,13 @@ class InputError(Exception):
     def __str__(self) -> str:
         text = ": ".join(part for part in (self.file, self.subject, self.field, self.problem) if part)
         return f"{text} ({self.hint})" if self.hint else text
+
+
+def check_type(allowed: type | UnionType, expected: str, **arguments: object) -> None:
+    """Refuse a library call's argument of the wrong type, and name it."""
+    for name, value in arguments.items():
+        if not isinstance(value, allowed):
+            raise InputError(f"expected {expected}, found {value!r:.60}", subject=name)
 
 
 def not_found(kind: str, name: str, known: Iterable[str]) -> InputError:

@@ -90,6 +90,12 @@ _source_options = _all_of(
     click.option("-l", "--selector", metavar="LABELS", help="A label selector, such as app=web."),
     kubectl_options,
     release_options,
+    click.option(
+        "--scheduler-config",
+        metavar="FILE",
+        type=click.Path(readable=False),
+        help="A KubeSchedulerConfiguration, for weights and the scoring strategy.",
+    ),
 )
 
 
@@ -105,6 +111,7 @@ class Source(msgspec.Struct, frozen=True):
     kubeconfig: str | None
     version: str | None
     gates: dict[str, bool] | None
+    scheduler_config: str | None = None
 
     def label_selector(self) -> LabelSelector | None:
         try:
@@ -120,9 +127,14 @@ class Source(msgspec.Struct, frozen=True):
 
     def read(self, question: Question) -> Cluster:
         """The question says what to fetch from a live cluster; its namespace is filled in here."""
+        scheduler = None
+        if self.scheduler_config:
+            from kubeallot.inputs.scheduler_config import read_scheduler_config
+
+            scheduler = read_scheduler_config(self.scheduler_config)
         snapshot = self._read_files() if self.files else self._read_live(question)
         warn(*snapshot.warnings)
-        return Cluster(snapshot, version=self.version, gates=self.gates)
+        return Cluster(snapshot, version=self.version, gates=self.gates, scheduler_config=scheduler)
 
     def _read_files(self) -> Snapshot:
         from kubeallot.inputs.snapshots.files import read_snapshot

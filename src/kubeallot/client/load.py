@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from kubeallot.api.errors import InputError
+from kubeallot.api.errors import InputError, check_type
 from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
 from kubeallot.client.live import read_cluster
@@ -23,15 +23,17 @@ def load(
     gates: Mapping[str, bool] | None = None,
     context: str | None = None,
     kubeconfig: str | None = None,
+    scheduler_config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
 ) -> Cluster:
     """Read files and snapshot folders as `-f` does, and take objects that are already in memory.
 
     An object is a dict in the API's form, which may be a List, or a typed Pod or Node. Paths, objects and
     lists of either may be mixed. With no positional argument, the whole live cluster is read.
+    `scheduler_config` is a KubeSchedulerConfiguration, as a file or as a dict.
     """
     folders = [_path(each, "node_files") for each in flattened([node_files or ()])]
-    _check(isinstance(version, str | None), "version", 'text such as "1.34"', version)
-    _check(isinstance(context, str | None), "context", "a name", context)
+    check_type(str | None, 'text such as "1.34"', version=version)
+    check_type(str | None, "a name", context=context)
     _check(gates is None or _are_gates(gates), "gates", "a dict of names and True or False", gates)
     if paths:
         given = list(flattened(paths))
@@ -40,7 +42,16 @@ def load(
     else:
         config = None if kubeconfig is None else _path(kubeconfig, "kubeconfig")
         snapshot = read_cluster(EVERYTHING, context=context, kubeconfig=config, node_files=folders)
-    return Cluster(snapshot, version=version, gates=gates)
+    scheduler = None
+    if scheduler_config is not None:
+        from kubeallot.inputs.scheduler_config import read_scheduler_config
+
+        scheduler = read_scheduler_config(
+            scheduler_config
+            if isinstance(scheduler_config, Mapping)
+            else _path(scheduler_config, "scheduler_config")
+        )
+    return Cluster(snapshot, version=version, gates=gates, scheduler_config=scheduler)
 
 
 def _path(value: object, argument: str) -> str:

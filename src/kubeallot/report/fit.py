@@ -6,7 +6,7 @@ from itertools import islice
 
 from kubeallot.answers.words import counted, listing
 from kubeallot.api.cpuset import format_cpus
-from kubeallot.questions.fit.results import Fit, FitResult, FitSummary, Precision, Stage, Stop
+from kubeallot.questions.fit.results import Fit, FitResult, FitSummary, Precision, Scheduling, Stage, Stop
 from kubeallot.report.devices import device_answer_text
 from kubeallot.report.numa_map import numa_map_text
 from kubeallot.report.results import labelled
@@ -52,6 +52,8 @@ def _summary(summary: FitSummary, first: FitResult) -> Iterator[str]:
         yield f"{subject}: Refused"
         return
     yield f"{subject}: admitted by {summary.admitting} of {counted(summary.nodes, 'node')}."
+    if summary.scheduling:
+        yield from scheduling_lines(summary.scheduling, is_first_replica=summary.replicas is not None)
     if summary.flagged:
         yield (
             f"! On {counted(summary.flagged, 'node')} the scheduler sees room and the kubelet rejects "
@@ -62,17 +64,33 @@ def _summary(summary: FitSummary, first: FitResult) -> Iterator[str]:
     if replicas := summary.replicas:
         running = f", with the {replicas.running} running now" if replicas.running else ""
         yield f"Replicas: {replicas.admitted} of {replicas.wanted} get in{running}."
+        if replicas.victims:
+            yield f"For them, the scheduler preempts {listing(replicas.victims)}."
+        if replicas.message and replicas.admitted > replicas.running:
+            yield f"The next one stays Pending: {replicas.message}"
         if replicas.refused:
             yield f"The API server refuses the next: {replicas.refused.message}"
 
 
+def scheduling_lines(scheduling: Scheduling, *, is_first_replica: bool = False) -> Iterator[str]:
+    """Say where the scheduler puts the pod, or why it does not. The HTML page says the same."""
+    pod = "the first new replica" if is_first_replica else "it"
+    if scheduling.node:
+        others = [name for name in scheduling.tied if name != scheduling.node]
+        tie = f" Its score ties with {listing(others, most=3)}, and the real scheduler picks at random."
+        yield f"The scheduler puts {pod} on {scheduling.node}.{tie if others else ''}"
+        return
+    yield f"The scheduler finds no node for {pod}: {scheduling.message}"
+    if scheduling.victims:
+        yield f"It then preempts {listing(scheduling.victims)} on {scheduling.nominated_node}, to place the pod there."
+
+
 def _by_outcome(results: Sequence[FitResult]) -> list[list[FitResult]]:
-    """Nodes that admit the pod, then those whose kubelet rejects it, then those that the scheduler skips."""
-    groups: dict[tuple[int, bool, str], list[FitResult]] = {}
-    for each in results:
-        rank = (None, Stage.KUBELET, Stage.SCHEDULER).index(each.stopped_by)
-        groups.setdefault((rank, not each.flagged, _outcome(each)), []).append(each)
-    return [groups[key] for key in sorted(groups)]
+    """Group the nodes by their outcome. The group with the closest node leads, and so does that node."""
+    groups: dict[tuple[Stage | None, bool, str], list[FitResult]] = {}
+    for each in sorted(results, key=lambda each: each.rank):
+        groups.setdefault((each.stopped_by, each.flagged, _outcome(each)), []).append(each)
+    return list(groups.values())
 
 
 def _outcome(result: FitResult) -> str:

@@ -87,7 +87,9 @@ def _change(scanned: _Object, recommended: dict[str, Any], origin: str) -> Chang
         origin=origin,
         namespace=scanned.namespace or None,
         target=Target(scanned.kind, scanned.name),
-        wish=Recommended(scanned.container, amounts, (f"{note}; that stays as it is.",) if unknown else ()),
+        recommendation=Recommended(
+            scanned.container, amounts, (f"{note}; that stays as it is.",) if unknown else ()
+        ),
         pods=None if scanned.pods is None else tuple(pod.name for pod in scanned.pods if not pod.deleted),
         void=note if is_void else "",
     )

@@ -32,5 +32,5 @@ def _change(kind: str, metadata: Metadata, edited: Edited, file: str) -> Change:
         origin=f"{file} {describe(kind, '', metadata.name)}",
         namespace=metadata.namespace or None,
         target=Target(kind, metadata.name),
-        wish=edited,
+        recommendation=edited,
     )

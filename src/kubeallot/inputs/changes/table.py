@@ -159,7 +159,7 @@ class _Header:
         typed = self._request(labels.get(CONTAINER, ""), cells)
         namespace, target = self._target(labels)
         void = "" if typed.request.amounts else "the row gives no size"
-        return Change(origin=origin, namespace=namespace, target=target, wish=typed, void=void)
+        return Change(origin=origin, namespace=namespace, target=target, recommendation=typed, void=void)
 
     def _target(self, labels: dict[str, str]) -> tuple[str | None, Target]:
         """A name may be written as NAME, KIND/NAME, NAMESPACE/NAME or NAMESPACE/KIND/NAME."""

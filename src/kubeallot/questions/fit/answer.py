@@ -2,53 +2,16 @@
 
 from collections.abc import Sequence
 
-from msgspec.structs import replace
-
 from kubeallot.api.errors import InputError
-from kubeallot.api.pod import Pod
-from kubeallot.api.selector_syntax import parse_label_selector
 from kubeallot.api.selectors import LabelSelector
 from kubeallot.questions.fit.dry_run import FitDryRun
-from kubeallot.questions.fit.results import Fit, FitResult, FitSummary, Replicas
+from kubeallot.questions.fit.results import Fit, FitResult, FitSummary, Replicas, Scheduling
 from kubeallot.questions.fit.subject import Subject, in_cluster, in_manifest
 from kubeallot.questions.fit.survey import Progress, Survey
 from kubeallot.questions.targets import Target
 from kubeallot.simulation.cluster import Cluster
 from kubeallot.simulation.resizes import Verdict
 from kubeallot.simulation.snapshot import Snapshot
-from kubeallot.simulation.state import ClusterState, cluster_of
-
-
-def fit(
-    cluster: Cluster | ClusterState,
-    pod: str | Pod | Cluster,
-    *,
-    namespace: str | None = "default",
-    node: str | None = None,
-    selector: str | None = None,
-    replicas: int | None = None,
-) -> list[FitResult]:
-    """One result a node. `pod` is a name such as `web-0` or `deploy/web`, a Pod, or a manifest from `load`.
-
-    `node` binds the pod to that node, and `selector` picks nodes by their labels.
-    """
-    asked: Target | Snapshot
-    if isinstance(pod, str):
-        asked = Target.parse(pod)
-    elif isinstance(pod, Cluster):
-        asked = pod.snapshot
-    else:
-        asked = _manifest_of(pod, namespace)
-    labels = parse_label_selector(selector) if selector else None
-    return answer(
-        cluster_of(cluster), asked, namespace=namespace, node=node, selector=labels, replicas=replicas
-    ).results
-
-
-def _manifest_of(pod: Pod, namespace: str | None) -> Snapshot:
-    metadata = replace(pod.metadata, namespace=pod.metadata.namespace or namespace or "default")
-    pod = replace(pod, metadata=metadata)
-    return Snapshot(pods={pod.full_name: pod})
 
 
 def answer(
@@ -76,11 +39,13 @@ def answer(
         results = survey.results(progress, has_company=len(subjects) > 1, is_counted=bool(replicas))
         count = survey.count_replicas(results, replicas) if replicas else None
         whole.results += results
-        whole.summaries.append(_summary(subject, results, count))
+        whole.summaries.append(_summary(subject, results, count, survey.scheduling))
     return whole
 
 
-def _summary(subject: Subject, results: Sequence[FitResult], replicas: Replicas | None) -> FitSummary:
+def _summary(
+    subject: Subject, results: Sequence[FitResult], replicas: Replicas | None, scheduling: Scheduling | None
+) -> FitSummary:
     return FitSummary(
         kind=subject.kind,
         namespace=subject.pod.namespace,
@@ -90,6 +55,7 @@ def _summary(subject: Subject, results: Sequence[FitResult], replicas: Replicas 
         flagged=sum(each.flagged for each in results),
         unusable=sum(each.unusable for each in results),
         replicas=replicas,
+        scheduling=scheduling,
     )
 
 

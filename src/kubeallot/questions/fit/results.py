@@ -39,7 +39,7 @@ class FitResult(Result, kw_only=True):
     # Of the pod or workload that `pod` names.
     kind: str = "Pod"
     stopped_by: Stage | None = None
-    # The scheduler's basic filters pass, and the kubelet rejects the pod, or its next replica.
+    # The scheduler's filters pass, and the kubelet rejects the pod, or its next replica.
     flagged: bool = False
     precision: Precision = Precision.EXACT
     # No kubelet runs with this node's files, so none was asked. `explanation` has the reason.
@@ -55,6 +55,22 @@ class FitResult(Result, kw_only=True):
     # Where replicas were asked for: how many new ones this node takes, and why no more, if it was tried.
     replicas: int | None = None
     next_replica: Stop | None = None
+    # From 1: the node that the scheduler chooses comes first, and the others by how close they came.
+    rank: int = 0
+
+
+class Scheduling(Answer, kw_only=True):
+    """What the scheduler does with one pod."""
+
+    # None if the pod gets no node at once.
+    node: str | None = None
+    # The nodes with the top score, if there are several. The real scheduler picks among them at random.
+    tied: list[str] = []
+    # The message of the pod's PodScheduled condition, if it gets no node.
+    message: str | None = None
+    nominated_node: str | None = None
+    # As `namespace/name`, the pods that it preempts on the nominated node.
+    victims: list[str] = []
 
 
 class Replicas(Answer, kw_only=True):
@@ -65,6 +81,10 @@ class Replicas(Answer, kw_only=True):
     admitted: int
     # The API server's refusal of the next one. Those of nodes are in their results.
     refused: Stop | None = None
+    # The scheduler's message for the first one that it cannot place.
+    message: str | None = None
+    # As `namespace/name`, the pods that the scheduler preempts for those that get in.
+    victims: list[str] = []
 
 
 class FitSummary(Answer, kw_only=True):
@@ -79,6 +99,8 @@ class FitSummary(Answer, kw_only=True):
     flagged: int
     unusable: int = 0
     replicas: Replicas | None = None
+    # None if the pod never reaches the scheduler, because it is refused or names its node.
+    scheduling: Scheduling | None = None
 
     @property
     def is_yes(self) -> bool:

@@ -8,15 +8,15 @@ from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import Pod
 from kubeallot.kubelet.node_info import demand
 from kubeallot.questions.assumptions import node_assumptions, node_warnings
-from kubeallot.questions.closeness import distance
+from kubeallot.questions.closeness import Distance, distance
 from kubeallot.questions.devices import explain_devices
 from kubeallot.questions.fit import assumptions, explain, remedies, warnings
 from kubeallot.questions.fit.assignments import container_views, precision_of
 from kubeallot.questions.fit.dry_run import FitDryRun
 from kubeallot.questions.fit.replicas import ReplicaRun
-from kubeallot.questions.fit.results import FitResult, Precision, Replicas, Stage, Stop
+from kubeallot.questions.fit.results import FitResult, Precision, Replicas, Scheduling, Stage, Stop
 from kubeallot.questions.numa_map import numa_map
-from kubeallot.scheduler.results import NodeFit
+from kubeallot.scheduler.results import Decision, NodeFit
 from kubeallot.simulation import placement
 from kubeallot.simulation.placement import NodeAnswer
 from kubeallot.simulation.resizes import Verdict
@@ -41,6 +41,24 @@ class Survey:
         self._answers: dict[str, NodeAnswer] = {}
         # The first node on which the device allocator fails, and not just finds too little.
         self._halt: tuple[str, Refusal] | None = None
+        self._decision: Decision | None = None
+        if isinstance(self._pod, Pod) and not dry_run.is_bound:
+            objects = dry_run.state.objects
+            self._decision = objects.scheduler.schedule(
+                self._pod, None if len(nodes) == len(objects.nodes) else nodes
+            )
+
+    @property
+    def scheduling(self) -> Scheduling | None:
+        if (decision := self._decision) is None:
+            return None
+        return Scheduling(
+            node=decision.node,
+            tied=list(decision.tied),
+            message=decision.message or None,
+            nominated_node=decision.nominated_node,
+            victims=[victim.full_name for victim in decision.victims],
+        )
 
     def results(self, progress: Progress | None, *, has_company: bool, is_counted: bool) -> list[FitResult]:
         """Nodes with unusable files are bad input only if they leave no kubelet to ask."""
@@ -55,14 +73,22 @@ class Survey:
                     progress(len(results), len(self._nodes))
             if self._faults and all(each.unusable or each.stopped_by is Stage.SCHEDULER for each in results):
                 raise self._faults[0]
-            if self._halt and not dry_run.is_bound:
+            is_halted = self._halt is not None and not dry_run.is_bound
+            if self._halt and is_halted:
                 results = [self._halted(each, *self._halt) for each in results]
-            else:
-                self._add_remedies(self._ranked(results))
+            ranked = self._ranked(results)
+            for rank, result in enumerate(ranked, 1):
+                result.rank = rank
+            if not is_halted:
+                self._add_remedies(ranked)
         shared = assumptions.for_every_node(dry_run, pod, has_company=has_company, is_counted=is_counted)
+        decision = self._decision or Decision()
+        # What a decision says of its own node's devices is in that node's result already.
+        shared += (each for each in decision.assumptions if each not in decision.devices.assumptions)
         for result in results:
             result.warnings += node_warnings(dry_run.cluster, result.node)
-            result.assumptions += [*node_assumptions(dry_run.cluster, result.node), *shared]
+            assumed = (*result.assumptions, *node_assumptions(dry_run.cluster, result.node), *shared)
+            result.assumptions = list(dict.fromkeys(assumed))
         return results
 
     def _result(self, name: str, pod: Pod, fit: NodeFit) -> FitResult:
@@ -144,15 +170,25 @@ class Survey:
         return not self._dry_run.is_bound and answer.admit_result is not None and answer.refusal is not None
 
     def _ranked(self, results: Sequence[FitResult]) -> list[FitResult]:
-        """Return the results whose nodes could be asked, from the closest to the farthest."""
-        asked = (each for each in results if each.node in self._answers)
-        return sorted(asked, key=lambda each: distance(self._dry_run.state, self._answers[each.node]))
+        """Order the results from the closest node to the farthest. Nodes with unusable files come last."""
+        decision = self._decision or Decision()
+        chosen = decision.node or decision.nominated_node
+
+        def key(result: FitResult) -> tuple[bool, bool, Distance | tuple[()]]:
+            answer = self._answers.get(result.node)
+            return (
+                result.node != chosen,
+                answer is None,
+                distance(self._dry_run.state, answer) if answer else (),
+            )
+
+        return sorted(results, key=key)
 
     def _add_remedies(self, ranked: Sequence[FitResult]) -> None:
         """A node that the scheduler passes over gets remedies only if no other admits the pod."""
         fits_somewhere = any(each.verdict is Verdict.ADMITTED for each in ranked)
         stages = (Stage.KUBELET,) if fits_somewhere else (Stage.KUBELET, Stage.SCHEDULER)
-        stopped = (each for each in ranked if each.stopped_by in stages)
+        stopped = (each for each in ranked if each.stopped_by in stages and not each.unusable)
         curable = (each for each in stopped if remedies.is_worth_trying(self._answers[each.node]))
         for result in islice(curable, MOST_WITH_REMEDIES):
             result.remedies = remedies.for_node(self._dry_run, self._answers[result.node])
@@ -162,7 +198,7 @@ class Survey:
         running = len(subject.siblings) if subject.counts_siblings else 0
         # A node that the scheduler refuses now may open up, as other replicas even out a spread.
         usable = [each.node for each in results if each.stopped_by in (None, Stage.SCHEDULER)]
-        run = ReplicaRun(dry_run, [] if self._halt else usable, wanted - running)
+        run = ReplicaRun(dry_run, usable, wanted - running)
         for result in results:
             result.replicas, stop = run.counts.get(result.node, 0), run.stops.get(result.node)
             if result.stopped_by and not result.replicas:
@@ -174,7 +210,14 @@ class Survey:
                 result.next_replica = _stop(_stage(stop), stop.refusal)
                 result.flagged = self._is_flagged(stop)
         refused = _stop(Stage.API_SERVER, run.refusal) if run.refusal else None
-        return Replicas(wanted=wanted, running=running, admitted=running + run.placed, refused=refused)
+        return Replicas(
+            wanted=wanted,
+            running=running,
+            admitted=running + run.placed,
+            refused=refused,
+            message=run.unschedulable.message if run.unschedulable else None,
+            victims=[victim.full_name for victim in run.victims],
+        )
 
 
 def _stage(answer: NodeAnswer) -> Stage:

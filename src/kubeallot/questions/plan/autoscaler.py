@@ -104,7 +104,7 @@ class Autoscaler(Model, frozen=True):
             origin=f"{file} VPA {self.metadata.name}".lstrip(),
             namespace=self.metadata.namespace or None,
             target=Target(reference.kind, reference.name),
-            wish=self,
+            recommendation=self,
             void=void,
         )
 

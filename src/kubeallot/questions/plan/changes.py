@@ -17,7 +17,7 @@ from kubeallot.simulation.resizes import Sizes
 
 
 class AskedAmount(msgspec.Struct):
-    """What a wish comes to for one pod."""
+    """What a recommendation comes to for one pod."""
 
     values: Values = {}
     warnings: list[str] = []
@@ -37,7 +37,7 @@ class Change(msgspec.Struct, frozen=True, kw_only=True):
     namespace: str | None
     # An empty kind stands for any pod or workload of that name.
     target: Target
-    wish: Recommendation
+    recommendation: Recommendation
     # The names of its pods, where the file lists them. They count even if the snapshot shows no such owner.
     pods: tuple[str, ...] | None = None
     # Why there is nothing to do, such as a recommendation that is yet to be made.

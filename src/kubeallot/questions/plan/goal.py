@@ -152,19 +152,19 @@ class Goals:
         """What each change asks of the pod, and what that adds up to."""
         rules = self._policies.rules(pod)
         if not is_at_rest(pod):
-            asks = [each.wish.ask(pod, self._policies) for each in changes]
+            asks = [each.recommendation.ask(pod, self._policies) for each in changes]
             return asks, Goal(pod, asks, self._policies, is_at_rest=False)
         key = (
             rules,
             pod.metadata.namespace,
             pod.spec.containers[0].image,
-            *[id(each.wish) for each in changes],
+            *[id(each.recommendation) for each in changes],
         )
         known, shape = self._known.setdefault(key, []), _shape(pod)
         for other, asks, goal in known:
             if other == shape:
                 return asks, goal
-        asks = [each.wish.ask(pod, self._policies) for each in changes]
+        asks = [each.recommendation.ask(pod, self._policies) for each in changes]
         goal = Goal(pod, asks, self._policies, is_at_rest=True)
         known[:] = [(shape, asks, goal), *known[: _MOST_SHAPES - 1]]
         return asks, goal
@@ -193,7 +193,7 @@ def is_at_rest(pod: Pod) -> bool:
 
 
 def _shape(pod: Pod) -> object:
-    """All that a wish, the API server or a sync reads of a pod at rest."""
+    """All that a recommendation, the API server or a sync reads of a pod at rest."""
     spec = pod.spec
     default = pod.metadata.annotations.get(DEFAULT_CONTAINER_ANNOTATION)
     containers = spec.containers, spec.init_containers

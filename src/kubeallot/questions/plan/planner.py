@@ -19,14 +19,13 @@ from kubeallot.questions.plan.verdicts import Verdicts
 from kubeallot.questions.status.answer import room_of
 from kubeallot.remedies.choose import MOST_WITH_REMEDIES
 from kubeallot.simulation.cluster import Cluster
-from kubeallot.simulation.state import ClusterState, cluster_of
 
 # In a larger plan, remedies wait until `resize` is asked about one pod.
 MOST_PODS_FOR_REMEDIES = 200
 
 
 def plan(
-    cluster: Cluster | ClusterState,
+    cluster: Cluster,
     changes: Sequence[Change] = (),
     *,
     vpa: bool = False,
@@ -40,7 +39,6 @@ def plan(
     `namespace` narrows the plan, and is that of changes which name none; with `all_namespaces` those are
     looked for everywhere. `progress` is called with the number of pods that are done, and their total.
     """
-    cluster = cluster_of(cluster)
     own = [each.as_change() for each in autoscalers_in(cluster.snapshot)]
     only = None if all_namespaces else namespace
     if vpa:
@@ -87,8 +85,8 @@ def _in_namespace(own: list[Change], namespace: str | None) -> list[Change]:
 def _governors(matcher: Matcher, home: str | None, changes: Sequence[Change]) -> dict[str, Autoscaler]:
     """By UID, each pod's VPA, whether or not its change comes from there. One with no advice is idle."""
     return {
-        pod.metadata.uid: each.wish
+        pod.metadata.uid: each.recommendation
         for each in changes
-        if isinstance(each.wish, Autoscaler) and not each.void
+        if isinstance(each.recommendation, Autoscaler) and not each.void
         for pod in matcher.index.named(each.namespace or home, each.target.name).get(each.target.kind, ())
     }

@@ -6,7 +6,7 @@ from kubeallot.answers import warnings as surprises
 from kubeallot.answers.assignments import assignments_view
 from kubeallot.answers.results import Result
 from kubeallot.answers.sizes import Values, differing, flattened, value_changes, values_of
-from kubeallot.api.errors import InputError
+from kubeallot.api.errors import InputError, check_type
 from kubeallot.api.pod import CPU, MEMORY, Pod
 from kubeallot.api.selector_syntax import parse_label_selector
 from kubeallot.kubelet.node_info import demand
@@ -37,6 +37,7 @@ def resize(
 ) -> list[Result]:
     """One result for each pod of `target`, such as `web-0` or `deploy/web`. No namespace means all."""
     cluster = cluster_of(cluster)
+    check_type(str | None, "text", target=target, namespace=namespace, selector=selector, container=container)
     requests, limits = {CPU: cpu, MEMORY: memory}, {CPU: cpu_limit, MEMORY: memory_limit}
     request = ResizeRequest.of(container, requests, limits, patch, memory_usage)
     labels = parse_label_selector(selector) if selector else None

@@ -1,10 +1,10 @@
 """How much room each node has, which resizes wait there, and who holds its CPUs and devices."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from kubeallot.answers.results import Answer, Result
 from kubeallot.answers.words import quantity
-from kubeallot.api.errors import InputError
+from kubeallot.api.errors import InputError, check_type
 from kubeallot.api.pod import CPU, MEMORY, RESIZE_IN_PROGRESS, RESIZE_PENDING, Pod
 from kubeallot.api.selector_syntax import parse_label_selector
 from kubeallot.api.selectors import LabelSelector
@@ -75,7 +75,12 @@ def status(
     Nodes that are named get their NUMA maps; with `with_maps`, all do.
     """
     cluster = cluster_of(cluster)
-    nodes = [nodes] if isinstance(nodes, str) else nodes
+    check_type(Iterable, "the names of nodes", nodes=nodes)
+    check_type(str | None, "text", namespace=namespace)
+    check_type(str | LabelSelector | None, "text", selector=selector)
+    nodes = [nodes] if isinstance(nodes, str) else list(nodes)
+    for name in nodes:
+        check_type(str, "the name of a node", nodes=name)
     selector = parse_label_selector(selector) if isinstance(selector, str) else selector
     picked = [cluster.node(name) for name in dict.fromkeys(nodes) or sorted(cluster.snapshot.nodes)]
     names = [node.name for node in picked if selector is None or selector.matches(node.metadata.labels)]

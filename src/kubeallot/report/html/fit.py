@@ -7,6 +7,7 @@ from kubeallot.answers.words import resource_name
 from kubeallot.api.pod import CPU, MEMORY
 from kubeallot.questions.fit.results import Fit, FitResult, FitSummary, Precision, Stage
 from kubeallot.report.devices import device_answer_text
+from kubeallot.report.fit import scheduling_lines
 from kubeallot.report.html.model import (
     Badge,
     Detail,
@@ -43,7 +44,7 @@ def fit_page(fit: Fit) -> Page:
         results = list(islice(remaining, summary.nodes))
         subject = _subject(summary) if several else ""
         findings.append(_finding(summary, results, subject))
-        rows += [_row(each, subject) for each in sorted(results, key=_rank)]
+        rows += [_row(each, subject) for each in sorted(results, key=lambda each: each.rank)]
         maps += [map_row(each.node, each.numa_map, subject) for each in results if each.numa_map]
     nodes = Table(
         id=_NODES,
@@ -62,10 +63,6 @@ def _subject(summary: FitSummary) -> str:
     return f"{summary.kind} {summary.namespace}/{summary.pod}"
 
 
-def _rank(result: FitResult) -> int:
-    return (None, *_STAGES).index(result.stopped_by)
-
-
 def _finding(summary: FitSummary, results: Sequence[FitResult], match: str) -> Remark:
     first = results[0]
     if first.verdict is Verdict.REFUSED:
@@ -78,6 +75,8 @@ def _finding(summary: FitSummary, results: Sequence[FitResult], match: str) -> R
     finding.figures += (
         Figure(f"Asks for {resource_name(resource)}", size) for resource, size in asked.items()
     )
+    if summary.scheduling:
+        finding.remarks += scheduling_lines(summary.scheduling, is_first_replica=summary.replicas is not None)
     if replicas := summary.replicas:
         running = f", with the {replicas.running:,} running now" if replicas.running else ""
         finding.remarks.append(f"{finding.headline}.")
