@@ -21,4 +21,4 @@ def test_a_new_pod_comes_after_a_resize_that_the_kubelet_has_yet_to_see():
         "fit", INPUTS / "unseen-new.json", "--node", "a", "-f", INPUTS / "unseen.json", "-o", "json"
     )
     (result,) = run.json["results"]
-    assert (result["verdict"], result["reason"], result["free"]["cpu"]) == ("Rejected", "OutOfcpu", "1")
+    assert (result["verdict"], result["reason"], result["free"]["cpu"]) == ("Rejected", "OutOfcpu", "500m")

@@ -82,7 +82,7 @@ def scheduling_lines(scheduling: Scheduling, *, is_first_replica: bool = False) 
         return
     yield f"The scheduler finds no node for {pod}: {scheduling.message}"
     if scheduling.victims:
-        yield f"It then preempts {listing(scheduling.victims)} on {scheduling.nominated_node}, to place the pod there."
+        yield f"The scheduler preempts {listing(scheduling.victims)} on {scheduling.nominated_node} for it."
 
 
 def _by_outcome(results: Sequence[FitResult]) -> list[list[FitResult]]:

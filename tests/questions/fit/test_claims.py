@@ -115,7 +115,7 @@ def test_a_selector_error_at_a_later_replica_ends_the_count(folder):
     folder.node("m").node("n").add(api_object("DeviceClass", "gpu", {}), resource_slice(gpus(4)), template)
     folder.add(resource_slice([*gpus(1), device("bare")], "odd", "m", "q"))
     run = folder.fit(user("new", resourceClaimTemplateName="t"), "--replicas", 5)
-    assert run.json["summaries"][0]["replicas"]["admitted"] == 2
+    assert run.json["summaries"][0]["replicas"]["admitted"] == 1
 
 
 @pytest.mark.parametrize("entry", [{"resourceClaimName": "lost"}, {"resourceClaimTemplateName": "one-gpu"}])

@@ -121,7 +121,9 @@ def test_replicas_are_counted_on_each_node_and_in_all(folder):
     folder.node("n1").node("n2", pods=[pod("old", 8)])
     run = folder.fit(pod("new", 5), "--replicas", 4)
     assert (run.status, by_node(run, "replicas")) == (1, {"n1": 2, "n2": 1})
-    assert run.json["summaries"][0]["replicas"] == {"wanted": 4, "running": 0, "admitted": 3, "refused": None}
+    counts = run.json["summaries"][0]["replicas"]
+    assert counts.pop("message").startswith("0/2 nodes are available: 2 Insufficient cpu.")
+    assert counts == {"wanted": 4, "running": 0, "admitted": 3, "refused": None, "victims": []}
     assert folder.fit(pod("new", 5), "--replicas", 3).status == 0
 
 

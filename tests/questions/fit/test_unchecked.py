@@ -8,7 +8,11 @@ from tests.questions.fit.snapshots import pod, remedy, said, workload
 @pytest.mark.parametrize(
     ("asked", "field", "words"),
     [
-        (workload("StatefulSet", pod("db"), volumeClaimTemplates=[{"spec": {}}]), "assumptions", "volumes"),
+        (
+            workload("StatefulSet", pod("db"), volumeClaimTemplates=[{"spec": {}}]),
+            "assumptions",
+            "StorageClasses",
+        ),
         (workload("Deployment", pod("web"), replicas=9), "assumptions", "--replicas 9"),
         (pod("job", schedulerName="volcano"), "assumptions", "scheduler volcano"),
         (pod("job", schedulingGates=[{"name": "example.com/queue"}]), "warnings", "example.com/queue"),

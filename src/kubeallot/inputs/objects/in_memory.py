@@ -1,7 +1,7 @@
 """Reads objects that a program already holds: dicts, lists of them, and typed pods and nodes."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, ValuesView
 from typing import Any
 
 import msgspec
@@ -23,7 +23,7 @@ def flattened(values: Iterable[object], depth: int = 0) -> Iterator[object]:
     if depth > MOST_DEPTH:
         raise too_deep().within(file=IN_MEMORY)
     for value in values:
-        if isinstance(value, list | tuple | Iterator):
+        if isinstance(value, list | tuple | ValuesView | Iterator):
             yield from flattened(value, depth + 1)
         else:
             yield value

@@ -81,7 +81,8 @@ class FitDryRun:
             pod = objects.rules_on("").create(asked)
         if isinstance(pod, Refusal):
             return pod
-        pod = objects.with_identity(replace(pod, spec=replace(pod.spec, node_name="")))
+        # The answer is for the moment when its scheduling gates are gone, and a warning says so.
+        pod = objects.with_identity(replace(pod, spec=replace(pod.spec, node_name="", scheduling_gates=())))
         if original is None or not is_first:
             return pod
         status = replace(

@@ -27,7 +27,7 @@ def for_node(dry_run: FitDryRun, answer: NodeAnswer) -> Iterator[str]:
     yield from restart_faults(kubelet)
     if admitted.refusal:
         return
-    yield from _delays(kubelet, pod)
+    yield from _delays(kubelet, dry_run.subject.pod)
     if dry_run.is_bound and answer.fit.devices.decided:
         yield (
             "Only the scheduler allocates claims, so a pod with nodeName would wait for these devices for "

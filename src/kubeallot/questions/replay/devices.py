@@ -145,6 +145,10 @@ class _Player:
         decision = schedule(self._state, pod).decision
         if decision.node is None:
             self._state.delete(pod)
+        if decision.tied:
+            assumed.append(
+                f"Several nodes tie; {decision.node} is taken, and the scheduler may take another."
+            )
         return replace(decision, assumptions=(*decision.assumptions, *assumed))
 
     def _delete(self, name: str) -> None:
