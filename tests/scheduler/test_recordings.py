@@ -42,7 +42,7 @@ def answer(cluster, pod):
     }
 
 
-@pytest.mark.parametrize("case", recorded_cases())
+@pytest.mark.parametrize("case", list(recorded_cases()))
 def test_the_answer_is_the_real_schedulers(case):
     config = scheduler_config(case["config"]) if "config" in case else None
     cluster = Cluster(case["snapshot"]["items"], Release.of(case["release"]), config)

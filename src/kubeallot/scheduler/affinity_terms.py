@@ -1,11 +1,11 @@
 """Pod affinity terms: which pods a term selects, and which running pods have a term that selects a pod."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
-from kubeallot.api.affinity import PodAffinityTerm
+from kubeallot.api.affinity import Affinity, PodAffinityTerm
 from kubeallot.api.codec import to_json
 from kubeallot.api.pod import Pod
 from kubeallot.api.selectors import LabelSelector
@@ -124,26 +124,45 @@ class RunningTerms:
     """The terms of the pods on the nodes, filed under a label that a pod must have to be selected."""
 
     def __init__(self) -> None:
+        # A pod's terms are filed only when a pod of their namespace is scheduled. Until then the pod waits
+        # here under that namespace, or under None if a term reaches into other namespaces.
+        self._unfiled: defaultdict[str | None, list[tuple[NodeSet, Pod, Affinity]]] = defaultdict(list)
         self._by_affinity: dict[tuple[str, bytes], list[SharedTerm]] = {}
         self._by_term: dict[tuple[object, ...], SharedTerm] = {}
         # By namespace, and then label key and value. None stands for any namespace, or for any labels.
-        self._by_label: dict[tuple[str | None, tuple[str, str] | None], list[SharedTerm]] = {}
+        self._by_label: dict[tuple[str | None, tuple[str, str | None] | None], list[SharedTerm]] = {}
         # The nodes where a pod's terms may be unknown.
         self.unknown: NodeSet = 0
 
     def add(self, node: NodeSet, pods: Sequence[Pod]) -> None:
         for pod in pods:
             affinity = pod.spec.affinity
-            if affinity is None or not (affinity.pod_affinity or affinity.pod_anti_affinity):
+            if affinity is None:
                 continue
+            reach: str | None = pod.metadata.namespace or "default"
+            for each in affinity.pod_affinity, affinity.pod_anti_affinity:
+                if each is None:
+                    continue
+                required = each.required_during_scheduling_ignored_during_execution
+                preferred = each.preferred_during_scheduling_ignored_during_execution
+                if not (required or preferred):
+                    self.unknown |= node
+                for term in required:
+                    if term.namespaces or term.namespace_selector:
+                        reach = None
+                for weighted in preferred:
+                    if weighted.pod_affinity_term.namespaces or weighted.pod_affinity_term.namespace_selector:
+                        reach = None
+            self._unfiled[reach].append((node, pod, affinity))
+
+    def _file_pods(self, reach: str | None) -> None:
+        for node, pod, affinity in self._unfiled.pop(reach, ()):
             key = pod.metadata.namespace, to_json((affinity.pod_affinity, affinity.pod_anti_affinity))
             shared = self._by_affinity.get(key)
             if shared is None:
                 shared = self._by_affinity[key] = list(self._shared_terms(pod))
             for each in shared:
                 each.add(node, pod)
-            if not shared:
-                self.unknown |= node
 
     def _shared_terms(self, pod: Pod) -> Iterator[SharedTerm]:
         # A term that a pod states twice counts twice in a score.
@@ -166,6 +185,8 @@ class RunningTerms:
                 self._by_label.setdefault((namespace, label), []).append(shared)
 
     def that_may_select(self, pod: Pod) -> list[SharedTerm]:
+        self._file_pods(pod.namespace)
+        self._file_pods(None)
         if not self._by_label:
             return []
         return [

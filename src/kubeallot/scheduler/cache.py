@@ -15,6 +15,7 @@ from kubeallot.scheduler.node_sets import Groups, K, NodeSet, members, union
 
 # A cache that runs for long starts over from its present state, so that its history does not grow forever.
 _LONGEST_HISTORY = 100_000
+_LONG_STREAK = 20
 
 
 class PodIndex(Protocol):
@@ -60,6 +61,7 @@ class _Shared:
         self.later_pods = later_pods
         self.start = History()
         self.memo = Memo()
+        self.streaks: dict[Hashable, tuple[Hashable, int]] = {}
         self.added_pods: list[tuple[int, Pod]] = []
         self.added_nodes: list[tuple[int, Node]] = []
         # Each index, with how many of the snapshot's nodes and of the later additions it has been shown.
@@ -119,6 +121,8 @@ class Cache:
         self.nodes: NodeSet = (1 << len(shared.nodes)) - 1
 
     def fork(self) -> "Cache":
+        # Otherwise each of many short-lived forks would have to start over by itself.
+        self._start_over_if_long()
         twin = Cache.__new__(Cache)
         twin.__dict__.update(self.__dict__, _changed=self._changed.fork())
         return twin
@@ -192,6 +196,16 @@ class Cache:
         """Group all nodes, or at least these, by a value that depends only on the key and the Node."""
         memo = self._shared.memo
         return memo.groups(key, self._node_history, self.nodes & nodes, lambda new: self.group(new, value_of))
+
+    def is_in_demand(self, subject: Hashable, key: Hashable) -> bool:
+        """Say whether `key` has come up many times in a row, as it does for the replicas of a large workload.
+
+        It then pays to group all nodes for that key, instead of taking a shortcut for each pod.
+        """
+        last, times = self._shared.streaks.get(subject, (None, 0))
+        times = times + 1 if key == last else 1
+        self._shared.streaks[subject] = key, times
+        return times > _LONG_STREAK
 
     def index(self, key: Hashable, make: Callable[[], Index]) -> Index:
         shared = self._shared
@@ -268,14 +282,13 @@ class Cache:
     def _replace(self, info: NodeInfo) -> None:
         self._changed[info.position] = info
         self._history = self._history.then(info.position)
-        if (
-            max(self._history.length, len(self._shared.added_pods) + len(self._shared.added_nodes))
-            > _LONGEST_HISTORY
-        ):
-            self._start_over()
+        self._start_over_if_long()
 
-    def _start_over(self) -> None:
+    def _start_over_if_long(self) -> None:
+        """This gives the nodes new positions, so a NodeSet is good only until the next change or fork."""
         old = self._shared
+        if max(self._history.length, len(old.added_pods) + len(old.added_nodes)) <= _LONGEST_HISTORY:
+            return
         infos = self.infos((1 << len(old.names)) - 1)
         nodes = {info.name: info.node for info in infos if self.nodes >> info.position & 1}
         pods = {info.name: info.pods for info in infos}

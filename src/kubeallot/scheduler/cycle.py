@@ -1,21 +1,29 @@
 """One scheduling cycle: the plugins' work for one pod, from the pre-filters to preemption."""
 
+from msgspec.structs import replace
+
 from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import UNSCHEDULABLE, Pod
 from kubeallot.api.release import Gate
 from kubeallot.scheduler.framework import SKIP, Code, Context, Plugin, Status, unresolvable
 from kubeallot.scheduler.message import no_nodes_available
 from kubeallot.scheduler.node_info import NodeInfo
-from kubeallot.scheduler.node_sets import Groups, NodeSet, add, union, within
+from kubeallot.scheduler.node_sets import NodeSet, union
 from kubeallot.scheduler.plugins import default_preemption
 from kubeallot.scheduler.plugins.dynamic_resources import DynamicResources
 from kubeallot.scheduler.profile import FILTER, POST_FILTER, PRE_ENQUEUE, SCORE
-from kubeallot.scheduler.ranking import best_nodes
 from kubeallot.scheduler.registry import PLUGINS
 from kubeallot.scheduler.results import NO_DEVICES, Decision, NodeFit
+from kubeallot.scheduler.scoring import best_nodes
 
 # Up to this many nodes, judging each one is quicker than asking a plugin about the whole cluster.
 _FEW_NODES = 2
+# The real scheduler looks for at least this many feasible nodes before it stops filtering.
+SMALLEST_SAMPLE = 100
+_DEVICES_LAST = (
+    "Devices were looked for on the nodes with the best scores, until one had them. "
+    "The other nodes that tie with it may lack them."
+)
 
 
 def _with_opening(status: Status, opening: str) -> Status:
@@ -25,6 +33,16 @@ def _with_opening(status: Status, opening: str) -> Status:
 
 def _from_filter(plugin: Plugin, status: Status) -> Status:
     return _with_opening(status, f'running "{plugin.name}" filter plugin: ')
+
+
+def _preempting(decision: Decision, outcome: default_preemption.Preemption) -> Decision:
+    return replace(
+        decision,
+        nominated_node=outcome.node,
+        victims=tuple(pod for pod in outcome.victims if not pod.metadata.deletion_timestamp),
+        terminating_victims=tuple(pod for pod in outcome.victims if pod.metadata.deletion_timestamp),
+        assumptions=decision.assumptions + outcome.assumptions,
+    )
 
 
 class Cycle:
@@ -85,16 +103,15 @@ class Cycle:
         )
         return NodeFit(tuple(refusals), devices)
 
-    def _filter(self, nodes: NodeSet) -> dict[Status, NodeSet]:
+    def _filter(self, nodes: NodeSet, leave_out: Plugin | None = None) -> dict[Status, NodeSet]:
         """Group the nodes that do not pass by their first refusal."""
         singly = nodes if nodes.bit_count() <= _FEW_NODES else nodes & self._cache.named(self._nominees)
-        refusals = {
-            status: group for status, group in self._cache.group(singly, self.judge).items() if status
-        }
+        judged = self._cache.group(singly, self.judge) if singly else {}
+        refusals = {status: group for status, group in judged.items() if status}
         nodes ^= singly
         for plugin in self.filters:
-            if not nodes:
-                break
+            if not nodes or plugin is leave_out:
+                continue
             for status, group in plugin.filter_all(nodes).items():
                 if status and (refused := group & nodes):
                     status = _from_filter(plugin, status)
@@ -116,34 +133,23 @@ class Cycle:
                 narrowing.append(plugin.name)
         return nodes, unresolvable(f"node(s) didn't satisfy plugin(s) [{' '.join(sorted(narrowing))}]")
 
-    def refusals(self, nodes: NodeSet) -> dict[Status, NodeSet]:
+    def refusals(self, nodes: NodeSet, leave_out: Plugin | None = None) -> dict[Status, NodeSet]:
         if refusal := self._pre_filter_refusal():
             return {refusal[1]: nodes}
         narrowed, status = self._narrow(nodes)
         # The nominated node is judged by the filters even if the pre-filters leave it out.
         narrowed |= nodes & self._nominated_node
-        return self._filter(narrowed) | ({status: nodes ^ narrowed} if nodes != narrowed else {})
+        return self._filter(narrowed, leave_out) | ({status: nodes ^ narrowed} if nodes != narrowed else {})
 
     @property
     def _nominated_node(self) -> NodeSet:
         name = self.pod.status.nominated_node_name
         return self._cache.named((name,)) if name else 0
 
-    def _weighted_scores(self, feasible: NodeSet) -> list[Groups[int]]:
-        found: list[Groups[int]] = []
-        for name, weight in self._enabled[SCORE].items():
-            if name in self.plugins and (scores := within(self.plugins[name].score(feasible), feasible)):
-                weighted = {score * weight: group for score, group in scores.items()}
-                if left_out := feasible ^ union(scores.values()):
-                    weighted[0] = weighted.get(0, 0) | left_out
-                found.append(weighted)
-        return found
-
-    def total_scores(self, feasible: NodeSet) -> Groups[int]:
-        totals = {0: feasible}
-        for scores in self._weighted_scores(feasible):
-            totals = add(totals, scores)
-        return totals
+    @property
+    def scoring(self) -> list[tuple[Plugin, int]]:
+        """The plugins that score, each with its weight."""
+        return [(self.plugins[name], weight) for name, weight in self._enabled[SCORE].items()]
 
     def decide(self, nodes: NodeSet, *, preempt: bool) -> Decision:
         if self._refusing and self._refusing[0][0].name in self._enabled[PRE_ENQUEUE]:
@@ -153,6 +159,8 @@ class Cycle:
         nominated = nodes & self._nominated_node
         if nominated and not self._refusing and not self._filter(nominated):
             return self._placed(nominated)
+        if nodes.bit_count() > SMALLEST_SAMPLE and (decision := self._with_devices_last(nodes)):
+            return decision
         refusals = self.refusals(nodes)
         errors = [
             (self._cache.first(group).name, each)
@@ -166,9 +174,33 @@ class Cycle:
         feasible = nodes ^ union(refusals.values())
         if not feasible:
             return self._post_filter(nodes, refusals, preempt)
-        return self._placed(
-            best_nodes(self._weighted_scores(feasible), feasible) if feasible.bit_count() > 1 else feasible
-        )
+        return self._placed(best_nodes(self.scoring, feasible) if feasible.bit_count() > 1 else feasible)
+
+    def _with_devices_last(self, nodes: NodeSet) -> Decision | None:
+        """Rank the nodes first, and look for devices only until one node has them.
+
+        A search for devices on every node of a large cluster would take too long for each pod. The real
+        scheduler does not search all of them either. None leaves the decision to the ordinary way.
+        """
+        if self.devices not in self.filters or not self.devices.can_wait_for_scores:
+            return None
+        refusals = self.refusals(nodes, leave_out=self.devices)
+        rest = nodes ^ union(refusals.values())
+        if rest.bit_count() <= SMALLEST_SAMPLE or any(each.code is Code.ERROR for each in refusals):
+            return None
+        while rest:
+            best = best_nodes(self.scoring, rest)
+            while best:
+                info = self._cache.first(best)
+                status = self.devices.filter(info)
+                if status is None:
+                    decision = self._placed(best)
+                    return replace(decision, assumptions=(*decision.assumptions, _DEVICES_LAST))
+                if status.code is Code.ERROR:
+                    return None
+                rest &= ~(1 << info.position | self.devices.nodes_without_devices)
+                best &= rest
+        return None
 
     def _placed(self, best: NodeSet) -> Decision:
         info = self._cache.first(best)
@@ -199,15 +231,8 @@ class Cycle:
                 outcome = plugin.post_filter(nodes, resolvable)
                 nominated = outcome.node
                 if outcome.victims:
-                    return Decision(
-                        message=message,
-                        nominated_node=nominated,
-                        victims=tuple(pod for pod in outcome.victims if not pod.metadata.deletion_timestamp),
-                        terminating_victims=tuple(
-                            pod for pod in outcome.victims if pod.metadata.deletion_timestamp
-                        ),
-                        warnings=warnings,
-                        assumptions=assumptions + outcome.assumptions,
+                    return _preempting(
+                        Decision(None, message, warnings=warnings, assumptions=assumptions), outcome
                     )
                 reasons.append(outcome.reason)
         message = f"{message} {', '.join(reasons)}" if reasons else message

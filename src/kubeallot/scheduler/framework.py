@@ -111,6 +111,14 @@ class Plugin:
         """
         return {}
 
+    def score_ceilings(self, feasible: NodeSet) -> Groups[int] | None:
+        """Group the nodes by a number that their score cannot exceed, if that is much quicker than `score`.
+
+        `score` is then asked only about the nodes that could still win. So this is only for a plugin whose
+        score of one node does not depend on which other nodes are feasible.
+        """
+        return None
+
     def reserve(self, info: NodeInfo) -> None:
         """Take what the pod needs on this node. It follows `pre_filter`, unless that skipped the plugin."""
 

@@ -1,12 +1,10 @@
 """One node and the pods that are bound to it, as the scheduler counts them."""
 
-from collections.abc import Iterable
-
 from kubeallot.api.node import Node
 from kubeallot.api.pod import CPU, MEMORY, Container, Pod, PodSpec
 from kubeallot.api.release import Release
 from kubeallot.api.requests import add_to, amounts, container_requests, in_node_units, peak, pod_level
-from kubeallot.kubelet.node_info import PODS, NodeUnits, footprint, node_units, status_agrees
+from kubeallot.kubelet.node_info import PODS, NodeUnits, counted_requests, node_units, status_agrees
 
 # What a container that requests no CPU or memory counts for in a score: 100 millicores and 200 MiB.
 _DEFAULT_REQUESTS = {CPU: 100, MEMORY: 200 * 2**20}
@@ -36,7 +34,9 @@ def non_zero_requests(pod: Pod, requests: NodeUnits, release: Release) -> tuple[
     def with_defaults(container: Container) -> NodeUnits:
         if is_settled or container not in spec.lasting_containers:
             return _DEFAULT_REQUESTS | node_units(container_requests(container))
-        return _DEFAULT_REQUESTS | footprint(Pod(spec=PodSpec((container,)), status=pod.status), release)
+        return _DEFAULT_REQUESTS | counted_requests(
+            Pod(spec=PodSpec((container,)), status=pod.status), release
+        )
 
     total = peak(spec, with_defaults)
     add_to(total, node_units(amounts(spec.overhead)))
@@ -92,16 +92,19 @@ class NodeInfo:
             return self.requested if name == "requested" else self.non_zero_requested
         raise AttributeError(name)
 
-    def _count(self, pods: Iterable[Pod], sign: int) -> None:
-        requested, non_zero = self.requested, self.non_zero_requested
+    def _count(self, pods: tuple[Pod, ...], sign: int) -> None:
+        requested, release = self.requested, self._release
+        cpu = memory = 0
         for pod in pods:
-            requests = footprint(pod, self._release)
-            for resource, amount in requests.items():
-                requested[resource] = requested.get(resource, 0) + sign * amount
-            requested[PODS] += sign
-            cpu, memory = non_zero_requests(pod, requests, self._release)
-            non_zero[CPU] += sign * cpu
-            non_zero[MEMORY] += sign * memory
+            requests = counted_requests(pod, release)
+            for resource in requests:
+                requested[resource] = requested.get(resource, 0) + sign * requests[resource]
+            more_cpu, more_memory = non_zero_requests(pod, requests, release)
+            cpu += more_cpu
+            memory += more_memory
+        requested[PODS] += sign * len(pods)
+        self.non_zero_requested[CPU] += sign * cpu
+        self.non_zero_requested[MEMORY] += sign * memory
 
     def find(self, wanted: str) -> Pod | None:
         """Return the pod with this `identity`."""

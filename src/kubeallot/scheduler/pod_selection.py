@@ -1,5 +1,6 @@
 """Counts the pods that a label selector selects on each node, without visiting every pod."""
 
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
 
 from kubeallot.api.codec import to_json
@@ -13,7 +14,7 @@ from kubeallot.scheduler.node_sets import Groups, NodeSet, union
 _FEW_NODES = 64
 
 
-def required_labels(selector: LabelSelector) -> Iterator[tuple[str, tuple[str, ...]]]:
+def required_labels(selector: LabelSelector) -> Iterator[tuple[str, tuple[str | None, ...]]]:
     """Yield each key that a selected pod must have, with the values that it may have."""
     for key, value in selector.match_labels.items():
         yield key, (value,)
@@ -22,30 +23,33 @@ def required_labels(selector: LabelSelector) -> Iterator[tuple[str, tuple[str, .
             yield each.key, each.values
 
 
-class _NodesByNamespace(dict[str, NodeSet]):
-    def add(self, node: NodeSet, pods: Sequence[Pod]) -> None:
-        for namespace in {pod.metadata.namespace or "default" for pod in pods}:
-            self[namespace] = self.get(namespace, 0) | node
+class _PodsByNamespace:
+    """Where the pods are. A label is indexed only in the namespaces in which a selector asks for it."""
 
-
-class _NodesByLabel:
-    """Where the pods with one label key are, by the label's value and then by namespace."""
-
-    def __init__(self, key: str) -> None:
-        self._key = key
-        self.nodes: dict[str, dict[str, NodeSet]] = {}
+    def __init__(self) -> None:
+        self.pods: defaultdict[str, list[tuple[NodeSet, Pod]]] = defaultdict(list)
+        # By namespace and label key: how many of the namespace's pods are indexed, and the nodes by value.
+        self._labels: dict[tuple[str, str], tuple[int, dict[str | None, NodeSet]]] = {}
 
     def add(self, node: NodeSet, pods: Sequence[Pod]) -> None:
         for pod in pods:
-            if (value := pod.metadata.labels.get(self._key)) is not None:
-                by_namespace = self.nodes.get(value) or self.nodes.setdefault(value, {})
-                namespace = pod.metadata.namespace or "default"
-                by_namespace[namespace] = by_namespace.get(namespace, 0) | node
+            self.pods[pod.metadata.namespace or "default"].append((node, pod))
+
+    def nodes_by_value(self, namespace: str, key: str) -> dict[str | None, NodeSet]:
+        """The pods that lack the label are under None."""
+        pods = self.pods.get(namespace, [])
+        indexed, nodes = self._labels.get((namespace, key)) or (0, {})
+        if indexed < len(pods):
+            for node, pod in pods[indexed:]:
+                value = pod.metadata.labels.get(key)
+                nodes[value] = nodes.get(value, 0) | node
+            self._labels[namespace, key] = len(pods), nodes
+        return nodes
 
 
 def namespaces_with_pods(cache: Cache) -> Collection[str]:
     """Return at least every namespace that has a pod on a node."""
-    return cache.index(_NodesByNamespace, _NodesByNamespace).keys()
+    return cache.index(_PodsByNamespace, _PodsByNamespace).pods.keys()
 
 
 class PodSelection:
@@ -102,18 +106,13 @@ class PodSelection:
         return cache.remember(key, self._nodes_to_visit(cache, self.selector), count)
 
     def _nodes_to_visit(self, cache: Cache, selector: LabelSelector) -> NodeSet:
-        required = list(required_labels(selector))
+        index = cache.index(_PodsByNamespace, _PodsByNamespace)
+        namespaces = index.pods.keys() if self.namespaces is None else self.namespaces
         nodes = cache.nodes
-        if not required:
-            return nodes & self._in_namespaces(cache.index(_NodesByNamespace, _NodesByNamespace))
-        for key, values in required:
-            index = cache.index((_NodesByLabel, key), lambda: _NodesByLabel(key))  # noqa: B023
-            nodes &= union(self._in_namespaces(index.nodes.get(value, {})) for value in values)
+        # No pod has the empty key, so asking for its absence finds every pod of a namespace.
+        for key, values in list(required_labels(selector)) or [("", (None,))]:
+            by_value = [index.nodes_by_value(namespace, key) for namespace in namespaces]
+            nodes &= union([each.get(value, 0) for each in by_value for value in values])
             if nodes.bit_count() <= _FEW_NODES:
                 break
         return nodes
-
-    def _in_namespaces(self, nodes: dict[str, NodeSet]) -> NodeSet:
-        if self.namespaces is None:
-            return union(nodes.values())
-        return union(nodes.get(each, 0) for each in self.namespaces)

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from kubeallot.api.pod import CPU, MEMORY
 from kubeallot.kubelet.node_info import PODS, NodeUnits
+from kubeallot.scheduler.cache import Cache
+from kubeallot.scheduler.node_info import NodeInfo
+from kubeallot.scheduler.node_sets import Groups, regroup
 from kubeallot.scheduler.profile import ResourceWeight
 
 EPHEMERAL_STORAGE = "ephemeral-storage"
@@ -24,3 +27,28 @@ def scored_resources(configured: Iterable[ResourceWeight], requests: NodeUnits) 
         for each in configured
         if each.name in (CPU, MEMORY, EPHEMERAL_STORAGE) or (requests.get(each.name) and each.name != PODS)
     )
+
+
+def without_pod(resources: tuple[ScoredResource, ...]) -> tuple[ScoredResource, ...]:
+    """Scores of the nodes as they stand serve pods of every size, so the cache nearly always has them."""
+    return tuple([ScoredResource(name, weight, 0) for name, weight, _ in resources])
+
+
+def _rounded_down(amount: int) -> int:
+    """Keep the three leading bits, so that nodes with similar amounts fall into one group."""
+    dropped = max(0, amount.bit_length() - 3)
+    return amount >> dropped << dropped
+
+
+def largest_share(resources: tuple[ScoredResource, ...], cache: Cache) -> Groups[int]:
+    """Group the nodes by a percentage of their allocatable that none of the pod's requests exceeds."""
+    names = tuple([each.name for each in resources])
+
+    def sizes(info: NodeInfo) -> tuple[int, ...]:
+        return tuple([_rounded_down(info.allocatable.get(name, 0)) for name in names])
+
+    def share(sizes: tuple[int, ...]) -> int:
+        pairs = zip(resources, sizes, strict=True)
+        return max([-(-100 * each.amount // size) for each, size in pairs if size > 0], default=0)
+
+    return regroup(cache.remember_of_nodes((largest_share, names), sizes), share)

@@ -14,20 +14,20 @@ from kubeallot.kubelet.node_info import NodeUnits
 from kubeallot.kubelet.predicates import Shortage
 from kubeallot.scheduler.cache import Cache
 from kubeallot.scheduler.config import SchedulerConfig
-from kubeallot.scheduler.cycle import Cycle
+from kubeallot.scheduler.cycle import SMALLEST_SAMPLE, Cycle
 from kubeallot.scheduler.framework import Context, Plugin
 from kubeallot.scheduler.node_sets import NodeSet, union
+from kubeallot.scheduler.plugins.dynamic_resources import DynamicResources
 from kubeallot.scheduler.plugins.node_resources_fit import NodeResourcesFit
 from kubeallot.scheduler.profile import FILTER, Profile
 from kubeallot.scheduler.registry import PLUGINS
 from kubeallot.scheduler.results import Decision, NodeFit
+from kubeallot.scheduler.scoring import total_scores
 
 __all__ = ["Decision", "NodeFit", "Scheduler"]
 
 _STOCK = SchedulerConfig()
 _RESERVING = [kind for kind in PLUGINS if kind.reserve is not Plugin.reserve]
-# The real scheduler looks for at least this many feasible nodes before it stops filtering.
-_SMALLEST_SAMPLE = 100
 
 
 class Scheduler:
@@ -94,16 +94,17 @@ class Scheduler:
 
     def schedule(self, pod: Pod, nodes: Collection[str] | None = None, *, preempt: bool = True) -> Decision:
         """Decide where the pod goes, and change nothing. `nodes` are the only candidates, if given."""
-        return Cycle(pod, self._context(pod)).decide(self._candidates(nodes), preempt=preempt)
+        context = self._context(pod)
+        return Cycle(pod, context).decide(_candidates(context.cache, nodes), preempt=preempt)
 
     def scores(self, pod: Pod, nodes: Collection[str] | None = None) -> dict[str, int]:
         """Return the total score of each feasible node."""
-        cycle, candidates = Cycle(pod, self._context(pod)), self._candidates(nodes)
+        cycle = Cycle(pod, self._context(pod))
+        cache = cycle.context.cache
+        candidates = _candidates(cache, nodes)
         feasible = candidates & ~union(cycle.refusals(candidates).values())
-        totals = cycle.total_scores(feasible) if feasible else {}
-        return dict(
-            sorted((name, total) for total, group in totals.items() for name in self._cache.names(group))
-        )
+        totals = total_scores(cycle.scoring, feasible) if feasible else {}
+        return dict(sorted((name, total) for total, group in totals.items() for name in cache.names(group)))
 
     def reserve(self, pod: Pod, decision: Decision) -> Pod:
         """Carry out a decision that chose a node: take the volumes and devices, and return the bound pod."""
@@ -114,6 +115,8 @@ class Scheduler:
         for kind in _RESERVING:
             plugin = kind(pod, context)
             if kind.name in context.profile.plugins[FILTER] and plugin.pre_filter() is None:
+                if isinstance(plugin, DynamicResources) and decision.devices.claims:
+                    plugin.fits[info.name] = decision.devices
                 plugin.reserve(info)
         bound = Pod(
             pod.metadata, replace(pod.spec, node_name=info.name), replace(pod.status, nominated_node_name="")
@@ -147,11 +150,12 @@ class Scheduler:
         )
         return Context(self._release, profile, self._cache.without(pod), self._objects, self._devices)
 
-    def _candidates(self, nodes: Collection[str] | None) -> NodeSet:
-        return self._cache.nodes if nodes is None else self._cache.named(nodes)
+
+def _candidates(cache: Cache, nodes: Collection[str] | None) -> NodeSet:
+    return cache.nodes if nodes is None else cache.named(nodes)
 
 
 def _sample_size(nodes: int, profile: Profile) -> int:
     """By default the share falls from half of the nodes to a twentieth as the cluster grows."""
     percentage = profile.percentage_of_nodes_to_score or max(5, 50 - nodes // 125)
-    return max(_SMALLEST_SAMPLE, nodes * percentage // 100)
+    return max(SMALLEST_SAMPLE, nodes * percentage // 100)

@@ -1,5 +1,7 @@
 """Finds devices for a pod's ResourceClaims. The allocator itself is in the `dra` package."""
 
+from functools import cached_property
+
 from kubeallot.api.release import Behaviour, Gate
 from kubeallot.dra.cluster_devices import DeviceFit
 from kubeallot.dra.objects import ResourceClaim
@@ -37,6 +39,26 @@ class DynamicResources(Plugin):
         if info.name not in self.fits:
             self.fits[info.name] = self.context.devices().fit(self.pod, info.node)
         return self.fits[info.name]
+
+    @property
+    def can_wait_for_scores(self) -> bool:
+        """Whether the nodes can be ranked before the devices on them are known."""
+        return bool(self._claims) and not self._scores_subrequests
+
+    @property
+    def _scores_subrequests(self) -> bool:
+        release = self.context.release
+        if all(request.exactly for claim in self._claims for request in claim.spec.devices.requests):
+            return False
+        return release.has(Behaviour.DRA_SCORES_SUBREQUESTS) and release.enabled(Gate.DRA_PRIORITIZED_LIST)
+
+    @cached_property
+    def nodes_without_devices(self) -> NodeSet:
+        """The nodes that no pool serves, if the pod still needs a device. They are sure to be refused."""
+        if not any(claim.spec.devices.requests and not claim.status.allocation for claim in self._claims):
+            return 0
+        cache, inventory = self.context.cache, self.context.devices().inventory
+        return cache.group(cache.nodes, lambda info: bool(inventory.pools_on(info.node))).get(False, 0)
 
     def filter(self, info: NodeInfo) -> Status | None:
         fit = self.fit(info)
@@ -83,15 +105,15 @@ class DynamicResources(Plugin):
 
     def score(self, feasible: NodeSet) -> Groups[int]:
         """Prefer the nodes where the earliest `firstAvailable` entries can be had."""
-        release = self.context.release
-        if not (release.has(Behaviour.DRA_SCORES_SUBREQUESTS) and release.enabled(Gate.DRA_PRIORITIZED_LIST)):
-            return {}
-        if all(request.exactly for claim in self._claims for request in claim.spec.devices.requests):
+        if not self._scores_subrequests:
             return {}
         return normalised(self.context.cache.group(feasible, lambda info: _preference(self.fit(info))))
 
     def reserve(self, info: NodeInfo) -> None:
-        self.context.devices().hold(self.pod, self.fit(info))
+        devices = self.context.devices()
+        if not devices.hold(self.pod, self.fit(info)):
+            # Another pod has taken devices from the same pool since this one's were chosen.
+            devices.hold(self.pod, devices.fit(self.pod, info.node))
 
 
 def _preference(fit: DeviceFit) -> int:

@@ -1,13 +1,14 @@
 """Prefers nodes where the requested shares of CPU and memory would be close to each other."""
 
+from functools import cached_property, partial
 from math import sqrt
 
 from kubeallot.api.release import Behaviour
-from kubeallot.kubelet.node_info import footprint
+from kubeallot.kubelet.node_info import counted_requests
 from kubeallot.scheduler.framework import MAX_SCORE, Plugin
 from kubeallot.scheduler.node_info import NodeInfo
-from kubeallot.scheduler.node_sets import Groups, NodeSet
-from kubeallot.scheduler.resource_scoring import scored_resources
+from kubeallot.scheduler.node_sets import Groups, NodeSet, add, regroup
+from kubeallot.scheduler.resource_scoring import ScoredResource, largest_share, scored_resources, without_pod
 
 _HALF = MAX_SCORE // 2
 
@@ -28,31 +29,59 @@ def _balance(shares: list[float]) -> int:
     return int((1 - deviation) * MAX_SCORE)
 
 
+def _balance_of(resources: tuple[ScoredResource, ...], info: NodeInfo) -> int:
+    allocatable, requested = info.allocatable, info.requested
+    shares = []
+    for name, _, amount in resources:
+        if capacity := allocatable.get(name):
+            share = (requested.get(name, 0) + amount) / capacity
+            shares.append(share if share < 1 else 1.0)
+    return _balance(shares)
+
+
+def _score_of_change(change: int) -> int:
+    """A node scores 75 if the pod leaves its balance as it is, and from 50 to 100 otherwise."""
+    return _HALF + (_HALF + change) // 2
+
+
 class NodeResourcesBalancedAllocation(Plugin):
     name = "NodeResourcesBalancedAllocation"
 
+    @cached_property
+    def _resources(self) -> tuple[ScoredResource, ...]:
+        """There are none for a pod that requests none of them, which is not scored."""
+        requests = counted_requests(self.pod, self.context.release)
+        resources = scored_resources(self.context.profile.balanced_allocation.resources, requests)
+        return resources if any(each.amount for each in resources) else ()
+
+    @property
+    def _scores_change(self) -> bool:
+        return self.context.release.has(Behaviour.SCHEDULER_SCORES_CHANGE_OF_BALANCE)
+
+    def _balances(self, resources: tuple[ScoredResource, ...], nodes: NodeSet) -> Groups[int]:
+        return self.context.cache.remember((_balance_of, resources), nodes, partial(_balance_of, resources))
+
     def score(self, feasible: NodeSet) -> Groups[int]:
-        release, profile = self.context.release, self.context.profile
-        self._resources = scored_resources(
-            profile.balanced_allocation.resources, footprint(self.pod, release)
-        )
-        if not any(each.amount for each in self._resources):
+        after = self._resources
+        if not after:
             return {}
-        scores_change = release.has(Behaviour.SCHEDULER_SCORES_CHANGE_OF_BALANCE)
-        score = self._change_of_balance if scores_change else self._balance_with_pod
-        return self.context.cache.remember((self.name, self._resources), feasible, score)
+        if not self._scores_change:
+            return self._balances(after, feasible)
+        before = without_pod(after)
+        return self.context.cache.remember(
+            (_score_of_change, after),
+            feasible,
+            lambda info: _score_of_change(_balance_of(after, info) - _balance_of(before, info)),
+        )
 
-    def _shares(self, info: NodeInfo, replicas: int) -> list[float]:
-        allocatable, requested = info.allocatable, info.requested
-        return [
-            min((requested.get(name, 0) + replicas * amount) / allocatable[name], 1.0)
-            for name, _, amount in self._resources
-            if allocatable.get(name)
-        ]
-
-    def _balance_with_pod(self, info: NodeInfo) -> int:
-        return _balance(self._shares(info, 1))
-
-    def _change_of_balance(self, info: NodeInfo) -> int:
-        """A node scores 75 if the pod leaves its balance as it is, and from 50 to 100 otherwise."""
-        return _HALF + (_HALF + _balance(self._shares(info, 1)) - _balance(self._shares(info, 0))) // 2
+    def score_ceilings(self, feasible: NodeSet) -> Groups[int] | None:
+        if not self._resources or self.context.cache.is_in_demand(self.name, self._resources):
+            return None
+        # A pod moves the deviation by at most half of its largest share. One more point allows for rounding.
+        gains = regroup(
+            largest_share(self._resources, self.context.cache), lambda share: (share + 1) // 2 + 1
+        )
+        if self._scores_change:
+            return regroup(gains, _score_of_change)
+        balances = add(self._balances(without_pod(self._resources), feasible), gains)
+        return regroup(balances, lambda balance: balance if balance < MAX_SCORE else MAX_SCORE)

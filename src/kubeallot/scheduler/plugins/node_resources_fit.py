@@ -1,5 +1,7 @@
 """Keeps a pod off nodes that lack the resources that it requests, and scores nodes by how full they are."""
 
+from functools import cached_property, partial
+
 from msgspec.structs import asdict, replace
 
 from kubeallot.api.pod import CPU, MEMORY, Pod
@@ -7,12 +9,49 @@ from kubeallot.kubelet.node_info import PODS, demand
 from kubeallot.kubelet.predicates import Shortage
 from kubeallot.scheduler.framework import MAX_SCORE, Code, Figures, Plugin, Status
 from kubeallot.scheduler.node_info import NodeInfo, non_zero_requests
-from kubeallot.scheduler.node_sets import Groups, NodeSet
-from kubeallot.scheduler.profile import on_shape
-from kubeallot.scheduler.resource_scoring import EPHEMERAL_STORAGE, scored_resources
+from kubeallot.scheduler.node_sets import Groups, NodeSet, add, union
+from kubeallot.scheduler.profile import ScoringStrategy, on_shape
+from kubeallot.scheduler.resource_scoring import (
+    EPHEMERAL_STORAGE,
+    ScoredResource,
+    largest_share,
+    scored_resources,
+    without_pod,
+)
 
 # Upstream lists the rest in a map's random order; here they go by name.
 _LISTED_FIRST = {PODS: 0, CPU: 1, MEMORY: 2, EPHEMERAL_STORAGE: 3}
+
+
+def _score(strategy: ScoringStrategy, resources: tuple[ScoredResource, ...], info: NodeInfo) -> int:
+    """Return the weighted mean of the resources' scores, over the resources that the node has."""
+    total = weights = 0
+    for name, weight, amount in resources:
+        if not (capacity := info.allocatable.get(name)):
+            continue
+        requested = amount + (info.non_zero_requested.get(name) or info.requested.get(name, 0))
+        if requested > capacity:
+            requested = capacity
+        if strategy.type == "LeastAllocated":
+            score = (capacity - requested) * MAX_SCORE // capacity
+        elif strategy.type == "MostAllocated":
+            score = requested * MAX_SCORE // capacity
+        else:
+            score = on_shape(strategy.requested_to_capacity_ratio.shape, requested * 100 // capacity)
+            if not score:
+                # A shape leaves a resource that scores 0 out of the mean.
+                continue
+        total += score * weight
+        weights += weight
+    if not weights:
+        return 0
+    return int(total / weights + 0.5) if strategy.type == "RequestedToCapacityRatio" else total // weights
+
+
+def _free(resource: str, info: NodeInfo) -> int:
+    """Return the largest power of two that the node has free, or 0."""
+    free = info.allocatable.get(resource, 0) - info.requested.get(resource, 0)
+    return 1 << free.bit_length() - 1 if free > 0 else 0
 
 
 class NodeResourcesFit(Plugin):
@@ -54,44 +93,44 @@ class NodeResourcesFit(Plugin):
         return Status(Code.UNRESOLVABLE if is_too_small else Code.UNSCHEDULABLE, tuple(reasons))
 
     def filter_all(self, nodes: NodeSet) -> Groups[Status | None]:
-        return self.context.cache.remember((self.name, self._asked), nodes, self.filter)
+        cache, key = self.context.cache, (self.name, self._asked)
+        if not cache.is_in_demand(self.name, key):
+            nodes &= ~self._with_plenty(nodes)
+        return cache.remember(key, nodes, self.filter)
+
+    def _with_plenty(self, nodes: NodeSet) -> NodeSet:
+        """Return nodes that are sure to fit the pod, going by groups that serve pods of every size."""
+        cache = self.context.cache
+        for resource, amount in self._asked:
+            free = cache.remember((_free, resource), nodes, partial(_free, resource))
+            nodes &= ~union([group for at_least, group in free.items() if at_least < amount])
+        return nodes
 
     def figures(self, info: NodeInfo) -> Figures:
         """The message lists every resource that is short. The figures are those of the first."""
         return asdict(self.shortages(info)[0])
 
-    def score(self, feasible: NodeSet) -> Groups[int]:
-        release = self.context.release
-        self._strategy = self.context.profile.node_resources_fit.scoring_strategy
+    @cached_property
+    def _resources(self) -> tuple[ScoredResource, ...]:
         # Upstream scores the containers' requests here, even where the pod has requests of its own.
         containers = Pod(spec=replace(self.pod.spec, resources=None))
         requests = demand(containers)
-        requests[CPU], requests[MEMORY] = non_zero_requests(containers, requests, release)
-        self._resources = scored_resources(self._strategy.resources, requests)
-        return self.context.cache.remember((self._strategy, self._resources), feasible, self._score)
+        requests[CPU], requests[MEMORY] = non_zero_requests(containers, requests, self.context.release)
+        return scored_resources(self.context.profile.node_resources_fit.scoring_strategy.resources, requests)
 
-    def _score(self, info: NodeInfo) -> int:
-        """Return the weighted mean of the resources' scores, over the resources that the node has."""
-        strategy = self._strategy.type
-        total = weights = 0
-        for name, weight, amount in self._resources:
-            if not (capacity := info.allocatable.get(name)):
-                continue
-            before = info.non_zero_requested.get(name) or info.requested.get(name, 0)
-            requested = min(before + amount, capacity)
-            if strategy == "LeastAllocated":
-                score = (capacity - requested) * MAX_SCORE // capacity
-            elif strategy == "MostAllocated":
-                score = requested * MAX_SCORE // capacity
-            elif not (
-                score := on_shape(
-                    self._strategy.requested_to_capacity_ratio.shape, requested * 100 // capacity
-                )
-            ):
-                # A shape leaves a resource that scores 0 out of the mean.
-                continue
-            total += score * weight
-            weights += weight
-        if not weights:
-            return 0
-        return int(total / weights + 0.5) if strategy == "RequestedToCapacityRatio" else total // weights
+    def _scores(self, resources: tuple[ScoredResource, ...], nodes: NodeSet) -> Groups[int]:
+        strategy = self.context.profile.node_resources_fit.scoring_strategy
+        return self.context.cache.remember((strategy, resources), nodes, partial(_score, strategy, resources))
+
+    def score(self, feasible: NodeSet) -> Groups[int]:
+        return self._scores(self._resources, feasible)
+
+    def score_ceilings(self, feasible: NodeSet) -> Groups[int] | None:
+        strategy = self.context.profile.node_resources_fit.scoring_strategy.type
+        if strategy == "RequestedToCapacityRatio" or self.context.cache.is_in_demand(_score, self._resources):
+            return None
+        # A pod can only lower the score for LeastAllocated. It raises the other by at most its share.
+        before = self._scores(without_pod(self._resources), feasible)
+        if strategy == "LeastAllocated":
+            return before
+        return add(before, largest_share(self._resources, self.context.cache))
