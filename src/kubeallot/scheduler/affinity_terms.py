@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import NamedTuple
 
 from kubeallot.api.affinity import Affinity, PodAffinityTerm
@@ -22,7 +22,7 @@ class Namespace(ApiObject, frozen=True):
     """Only its labels are read."""
 
 
-class TermKind(Enum):
+class TermKind(IntEnum):
     REQUIRED_AFFINITY = auto()
     REQUIRED_ANTI_AFFINITY = auto()
     # Its weight is negative if it comes from an anti-affinity.

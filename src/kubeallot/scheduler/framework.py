@@ -1,7 +1,7 @@
 """What a plugin is given, and what it answers."""
 
 from collections.abc import Callable, Collection, Iterable
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import ClassVar, NamedTuple
 
 from kubeallot.api.pod import Pod
@@ -18,7 +18,7 @@ MAX_SCORE = 100
 Figures = dict[str, int | str]
 
 
-class Code(Enum):
+class Code(IntEnum):
     # Removing pods from the node might help, so preemption tries it.
     UNSCHEDULABLE = auto()
     UNRESOLVABLE = auto()

@@ -14,13 +14,13 @@ NodeSet = int
 Groups = Mapping[K, NodeSet]
 
 _DIGIT_VALUES = bytes.maketrans(b"01", b"\0\1")
-# Below this size, taking the bits off one by one is quicker than a pass over all positions.
-_FEW = 24
+# If fewer than one in this many bits are set, taking them off one by one is quicker than a pass over all.
+_SPARSE = 24
 
 
 def members(nodes: NodeSet, by_position: Sequence[T]) -> list[T]:
     """Return the items at the positions of the nodes, in order of position."""
-    if nodes.bit_count() > _FEW:
+    if nodes.bit_count() * _SPARSE > nodes.bit_length():
         return list(compress(by_position, bin(nodes)[:1:-1].encode().translate(_DIGIT_VALUES)))
     found = []
     while nodes:

@@ -12,6 +12,8 @@ from kubeallot.scheduler.node_sets import Groups, NodeSet, union
 
 # With no more nodes than this left to visit, it does not pay to index a further label.
 _FEW_NODES = 64
+# No pod has the empty key, so every pod meets the requirement that it has no value.
+_ANY_POD: tuple[str, tuple[str | None, ...]] = "", (None,)
 
 
 def required_labels(selector: LabelSelector) -> Iterator[tuple[str, tuple[str | None, ...]]]:
@@ -59,6 +61,7 @@ class PodSelection:
         self.selector = selector
         # None stands for all of them.
         self.namespaces = namespaces
+        self._first_label = next(required_labels(selector), _ANY_POD) if selector else _ANY_POD
 
     def __and__(self, other: "PodSelection") -> "PodSelection":
         mine, theirs = self.selector, other.selector
@@ -74,12 +77,12 @@ class PodSelection:
         selector, namespaces = self.selector, self.namespaces
         if selector is None:
             return []
-        # Most pods fail this first test, which is much quicker than the whole selector.
-        wanted = selector.match_labels.items()
+        # Most pods fail on the first label, which is much quicker to test than the whole selector.
+        key, values = self._first_label
         return [
             pod
             for pod in pods
-            if wanted <= pod.metadata.labels.items()
+            if pod.metadata.labels.get(key) in values
             and (namespaces is None or pod.namespace in namespaces)
             and selector.matches(pod.metadata.labels)
         ]
@@ -109,8 +112,7 @@ class PodSelection:
         index = cache.index(_PodsByNamespace, _PodsByNamespace)
         namespaces = index.pods.keys() if self.namespaces is None else self.namespaces
         nodes = cache.nodes
-        # No pod has the empty key, so asking for its absence finds every pod of a namespace.
-        for key, values in list(required_labels(selector)) or [("", (None,))]:
+        for key, values in list(required_labels(selector)) or [_ANY_POD]:
             by_value = [index.nodes_by_value(namespace, key) for namespace in namespaces]
             nodes &= union([each.get(value, 0) for each in by_value for value in values])
             if nodes.bit_count() <= _FEW_NODES:
