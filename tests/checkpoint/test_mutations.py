@@ -12,7 +12,7 @@ from kubeallot.checkpoint.inspection import Flaw
 from kubeallot.checkpoint.states import KINDS, CpuState, MemoryState
 from kubeallot.checkpoint.store import MemoryStore
 from kubeallot.checkpoint.wire import Format
-from kubeallot.inputs.checkpoints.node_context import Given, read_circumstances
+from kubeallot.inputs.checkpoints.node_context import Given, read_node_context
 from kubeallot.questions.checkpoint.node_context import StateFile
 from kubeallot.questions.checkpoint.repair import plan_repair
 from kubeallot.report.checkpoint_contents import contents_plain, contents_text
@@ -106,7 +106,7 @@ def test_the_strict_reader_gives_a_state_or_says_why_not(kind):
 @each_kind
 def test_a_repair_is_declined_or_gives_a_file_that_the_engine_starts_on(node, kind):
     _, pods, _, facts = map(str, node.inputs())
-    informed, _ = read_circumstances(str(node.folder), [], Given(snapshots=[pods], node_files=[facts]))
+    informed, _ = read_node_context(str(node.folder), [], Given(snapshots=[pods], node_files=[facts]))
     others = [
         StateFile(each.file_name, each, node.path(each).read_bytes()) for each in KINDS if each is not kind
     ]

@@ -13,7 +13,7 @@ from kubeallot.checkpoint.recognition import kinds_by_content
 from kubeallot.cli.options import Command, output_option, release_options
 from kubeallot.cli.output import STRUCTURED, warn, write_structured, write_text
 from kubeallot.inputs.checkpoints.kubelet_folder import read_state_files
-from kubeallot.inputs.checkpoints.node_context import Given, read_circumstances
+from kubeallot.inputs.checkpoints.node_context import Given, read_node_context
 from kubeallot.inputs.checkpoints.running_kubelet import kubelet_using
 from kubeallot.inputs.formats.text import STANDARD_INPUT
 from kubeallot.questions.checkpoint.diagnosis import StartVerdict, diagnose, inspect_file
@@ -31,7 +31,7 @@ class _NotWrittenError(Exception):
 
 
 def _with_files(subcommand: Command) -> Command:
-    """Adds PATH and the flags that tell of its node, and passes on what they name as `files` and `known`."""
+    """Add PATH and the flags that describe its node, and pass what they name as `files` and `known`."""
 
     @click.argument("path", type=_ANY_PATH)
     @click.option(
@@ -59,7 +59,7 @@ def _with_files(subcommand: Command) -> Command:
         flags["host_root"] = flags["host_root"] or ("/" if this_node else None)
         given = Given(**{name: flags.pop(name) for name in Given.__struct_fields__})
         files, assumptions = read_state_files(path)
-        known, warnings = read_circumstances(path, files, given)
+        known, warnings = read_node_context(path, files, given)
         warn(*warnings)
         return subcommand(files, replace(known, assumptions=(*assumptions, *known.assumptions)), **flags)
 
@@ -160,6 +160,6 @@ def _write(repairs: list[FileRepair], backups: dict[str, str]) -> None:
     for each in repairs:
         file = each.diagnosis.file
         try:
-            backups[file.path] = str(replace_with_backup(Path(file.path), file.data, each.result.data))
+            backups[file.path] = str(replace_with_backup(Path(file.path), file.on_disk, each.result.data))
         except OSError as error:
             raise _NotWrittenError(f"{file.path} cannot be written: {error.strerror}.") from None

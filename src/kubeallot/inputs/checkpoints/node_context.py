@@ -40,7 +40,7 @@ class Given(msgspec.Struct, frozen=True, kw_only=True):
     gates: Mapping[str, bool] | None = None
 
 
-def read_circumstances(path: str, files: Sequence[StateFile], given: Given) -> tuple[NodeContext, list[str]]:
+def read_node_context(path: str, files: Sequence[StateFile], given: Given) -> tuple[NodeContext, list[str]]:
     """Also gives warnings."""
     snapshot = read_snapshot(given.snapshots, with_node_folders=False)
     has_objects = any(map(object_files, given.snapshots))

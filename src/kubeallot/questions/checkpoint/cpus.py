@@ -1,4 +1,4 @@
-"""Checks and mends `cpu_manager_state`."""
+"""Checks and repairs `cpu_manager_state`."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -10,22 +10,22 @@ from kubeallot.api.kubelet_config import KubeletConfig
 from kubeallot.api.pod import CPU
 from kubeallot.checkpoint.inspection import Inspection
 from kubeallot.checkpoint.states import CpuState, pods_of
-from kubeallot.questions.checkpoint import holdings
+from kubeallot.questions.checkpoint import entries
 from kubeallot.questions.checkpoint.deductions import deduced_cpus
+from kubeallot.questions.checkpoint.entries import ByContainer, Entitlements, Entry, Objection
 from kubeallot.questions.checkpoint.findings import (
     HAND_EDIT,
     NEEDS_CONFIG,
     NEEDS_HARDWARE,
     Finding,
     Loss,
-    Mended,
+    RepairedState,
     Severity,
     needs,
 )
-from kubeallot.questions.checkpoint.holdings import ByContainer, ContainerAssignment, Objection, Wanted
 from kubeallot.questions.checkpoint.node_context import NodeContext
 from kubeallot.questions.checkpoint.policies import (
-    AFRESH,
+    POLICY_CHANGES,
     changed_policy,
     policy_change,
     policy_for_repair,
@@ -38,6 +38,8 @@ from kubeallot.topology.startup import FaultKind, StateFault, cpu_state_faults
 
 _Cpus = frozenset[int]
 _NONE, _STATIC = "none", "static"
+# The kubelet saves the shared pool and a container's CPUs in separate writes (kubernetes#84783).
+_KILLED = "a kubelet that was killed between two writes of the file"
 _RESERVATION = "a change of reservedSystemCPUs, kubeReserved, systemReserved or strict-cpu-reservation"
 
 
@@ -56,44 +58,48 @@ def findings(state: CpuState, known: NodeContext) -> Iterator[Finding]:
             yield _explained(fault, state, known)
         if known.reserves_unknown_cpus:
             yield from _strictness_doubts(state, known)
-        wanted = _wanted(setting, known)
-        conflict = partial(_conflict, wanted=wanted, known=known)
-        for holding, objection in holdings.sift(_ranked(state, known), conflict)[1]:
-            yield holdings.objection_finding(known, holding, _named(holding.held), objection)
-        yield from holdings.unpinned_notes(wanted, state.assignments, known)
+        entitled = _entitlements(setting, known)
+        conflict = partial(_conflict, entitled=entitled, known=known)
+        for entry, objection in entries.partition(_ranked(state, known), conflict)[1]:
+            yield entries.objection_finding(known, entry, _named(entry.held), objection)
+        yield from entries.unassigned_notes(entitled, state.assignments, known)
 
 
-def mend(state: CpuState, inspection: Inspection, known: NodeContext) -> Mended:
+def repair(state: CpuState, inspection: Inspection, known: NodeContext) -> RepairedState:
     policy = policy_for_repair(state, _configured(known), _NONE, _STATIC)
     if policy == _NONE or (state.policy == _NONE and not pods_of(state)):
-        losses = [_loss(each, AFRESH) for each in _ranked(state, known)]
-        return Mended(CpuState(policy), policy_change(state.policy, policy), losses)
+        losses = [_loss(each, POLICY_CHANGES) for each in _ranked(state, known)]
+        losses += entries.missing_entries(inspection, {}, _one_level(state).assignments, known)
+        return RepairedState(CpuState(policy), policy_change(state.policy, policy), losses)
     whole = state if inspection.is_whole else _filled_in(state, _listed(known))
     setting = cpu_setting(whole, known)
-    wanted = _wanted(setting, known)
+    entitled = _entitlements(setting, known)
     if known.machine and known.config and not inspection.is_vouched_for:
-        whole = _filled_in(whole, deduced_cpus(whole, setting.policy.idle_shared_cpus, wanted))
-    kept, dropped = holdings.sift(
+        whole = _filled_in(whole, deduced_cpus(whole, setting.policy.idle_shared_cpus, entitled))
+    kept, dropped = entries.partition(
         _ranked(whole, known),
         lambda each, kept: (
-            holdings.unloadable(each, inspection) or _objection(each, kept, setting, wanted, known)
+            entries.unloadable(each, inspection) or _objection(each, kept, setting, entitled, known)
         ),
     )
-    mended = CpuState(
+    repaired = CpuState(
         policy,
         setting.policy.idle_shared_cpus.difference(*(each.held for each in kept)),
-        holdings.kept_of(whole.assignments, kept),
+        entries.kept_of(whole.assignments, kept),
         {each.uid: each.held for each in kept if each.uid in whole.pod_assignments},
-        holdings.kept_of(whole.baselines, kept),
+        entries.kept_of(whole.baselines, kept),
     )
-    if missing := _missing_for(mended, state, inspection, known):
+    if known.machine is None and inspection.is_whole and _has_higher_cpus(repaired, state):
+        # The configuration may reserve a CPU that does not exist, and then no file lets the kubelet start.
+        raise needs(NEEDS_HARDWARE)
+    if missing := _missing_for(repaired, state, inspection, known):
         if kept:
             raise needs(*missing)
         # A kubelet fills in a blank state by itself.
-        mended = CpuState(policy)
-    losses = [_loss(holding, objection.reason) for holding, objection in dropped]
-    losses += holdings.unread_losses(inspection, wanted, whole.assignments, known)
-    return Mended(mended, _changes(state, mended, known), losses)
+        repaired = CpuState(policy)
+    losses = [_loss(entry, objection.reason) for entry, objection in dropped]
+    losses += entries.missing_entries(inspection, entitled, whole.assignments, known)
+    return RepairedState(repaired, _changes(state, repaired, known), losses)
 
 
 def _configured(known: NodeContext) -> str | None:
@@ -101,15 +107,15 @@ def _configured(known: NodeContext) -> str | None:
 
 
 def _one_level(state: CpuState) -> CpuState:
-    return replace(state, assignments=holdings.as_one_level(state.assignments, state.pod_assignments))
+    return replace(state, assignments=entries.as_one_level(state.assignments, state.pod_assignments))
 
 
-def _ranked(state: CpuState, known: NodeContext) -> list[ContainerAssignment[_Cpus]]:
-    return holdings.ranked(_one_level(state).assignments, known)
+def _ranked(state: CpuState, known: NodeContext) -> list[Entry[_Cpus]]:
+    return entries.ranked(_one_level(state).assignments, known)
 
 
-def _wanted(setting: CpuSetting, known: NodeContext) -> Wanted:
-    return holdings.wanted_of(CpuManager(setting.policy, known.release, CpuState(_STATIC)), known)
+def _entitlements(setting: CpuSetting, known: NodeContext) -> Entitlements:
+    return entries.entitlements_of(CpuManager(setting.policy, known.release, CpuState(_STATIC)), known)
 
 
 def _listed(known: NodeContext) -> ByContainer[_Cpus]:
@@ -117,34 +123,40 @@ def _listed(known: NodeContext) -> ByContainer[_Cpus]:
 
 
 def _filled_in(state: CpuState, more: ByContainer[_Cpus]) -> CpuState:
-    return replace(state, assignments=holdings.filled_in(state.assignments, more))
+    return replace(state, assignments=entries.filled_in(state.assignments, more))
 
 
-def _missing_for(mended: CpuState, stored: CpuState, inspection: Inspection, known: NodeContext) -> list[str]:
-    """Without the hardware, the machine's CPUs are those in the file, which must then be beyond doubt."""
+def _has_higher_cpus(repaired: CpuState, stored: CpuState) -> bool:
+    return bool(cpus_in(stored)) and max(cpus_in(repaired), default=0) > max(cpus_in(stored))
+
+
+def _missing_for(
+    repaired: CpuState, stored: CpuState, inspection: Inspection, known: NodeContext
+) -> list[str]:
+    """The further inputs that a repair needs. Without the hardware, the file must show the machine's CPUs."""
     if inspection.is_vouched_for:
         return []
     if not inspection.is_whole:
         return [NEEDS_HARDWARE] * (known.machine is None) + [NEEDS_CONFIG] * (known.config is None)
-    cpus = cpus_in(mended)
+    cpus = cpus_in(repaired)
     # A set that starts above 0 has gaps for a reason: strict-cpu-reservation.
     has_gap = 0 in cpus and len(cpus) <= max(cpus)
-    is_changed = replace(mended, policy=stored.policy) != stored
+    is_changed = replace(repaired, policy=stored.policy) != stored
     return [NEEDS_HARDWARE] * (known.machine is None and (has_gap or is_changed))
 
 
 def _conflict(
-    holding: ContainerAssignment[_Cpus],
-    kept: list[ContainerAssignment[_Cpus]],
-    wanted: Wanted,
+    entry: Entry[_Cpus],
+    kept: list[Entry[_Cpus]],
+    entitled: Entitlements,
     known: NodeContext,
 ) -> Objection | None:
-    """What is wrong with an entry although the kubelet does not check it."""
-    amounts = wanted.get((holding.uid, holding.container))
-    if amounts is not None and amounts.get(CPU, 0) != len(holding.held):
-        return Objection("WrongSize", f"it is due {amounts.get(CPU, 'no')} CPUs of its own")
+    """Find a fault in an entry that the kubelet's own checks would let through."""
+    amounts = entitled.get((entry.uid, entry.container))
+    if amounts is not None and amounts.get(CPU, 0) != len(entry.held):
+        return Objection("WrongSize", f"it should have {amounts.get(CPU, 'no')} exclusive CPUs")
     for other in kept:
-        if (both := holding.held & other.held) and not holdings.may_share(holding, other, known):
+        if (both := entry.held & other.held) and not entries.may_share(entry, other, known):
             reason = f"{known.name(other.uid, other.container)} holds {_named(both)} too"
             return Objection(
                 "CpusHeldTwice", reason, f"{HAND_EDIT}, or cores with unequal numbers of threads"
@@ -153,24 +165,27 @@ def _conflict(
 
 
 def _objection(
-    holding: ContainerAssignment[_Cpus],
-    kept: list[ContainerAssignment[_Cpus]],
+    entry: Entry[_Cpus],
+    kept: list[Entry[_Cpus]],
     setting: CpuSetting,
-    wanted: Wanted,
+    entitled: Entitlements,
     known: NodeContext,
 ) -> Objection | None:
     policy = setting.policy
-    if offline := holding.held - policy.layout.cpus:
+    if offline := entry.held - policy.layout.cpus:
         return Objection("CpusChanged", f"the machine lacks {_named(offline)}")
-    if reserved := holding.held & policy.reserved:
+    if reserved := entry.held & policy.reserved:
         return Objection("ReservedCpusChanged", f"the configuration reserves {_named(reserved)}")
-    if not policy.idle_shared_cpus.difference(holding.held, *(each.held for each in kept)):
+    if not policy.idle_shared_cpus.difference(entry.held, *(each.held for each in kept)):
         return Objection("NoSharedCpus", "the shared pool would be empty")
-    return _conflict(holding, kept, wanted, known)
+    return _conflict(entry, kept, entitled, known)
 
 
 def _strictness_doubts(state: CpuState, known: NodeContext) -> Iterator[Finding]:
-    """CPUs that are reserved by count nearly always include the first, and leave a gap if they do not."""
+    """Guess whether strict-cpu-reservation was switched, where the reserved CPUs are unknown.
+
+    CPUs that are reserved by count nearly always include CPU 0. Under the option the file leaves them out.
+    """
     cpus = cpus_in(state)
     if not (cpus and known.config):
         return
@@ -181,7 +196,7 @@ def _strictness_doubts(state: CpuState, known: NodeContext) -> Iterator[Finding]
         doubt = "is off, but the file lacks CPU 0"
     else:
         return
-    message = f"strict-cpu-reservation {doubt}; it takes {NEEDS_HARDWARE} to tell"
+    message = f"strict-cpu-reservation {doubt}; only {NEEDS_HARDWARE} can tell"
     yield Finding(Severity.UNKNOWN, "ReservationInDoubt", message, "a change of strict-cpu-reservation")
 
 
@@ -198,7 +213,7 @@ def _explained(fault: StateFault, state: CpuState, known: NodeContext) -> Findin
             code, message = "ReservedCpusChanged", f"the shared pool has the strictly reserved {cpus}"
             cause = _RESERVATION
         case FaultKind.PINNED_CPUS_SHARED:
-            code, cause = "PinnedCpusShared", f"{HAND_EDIT}, or a kubelet that died between two writes"
+            code, cause = "PinnedCpusShared", f"{HAND_EDIT}, or {_KILLED}"
             message = f"the shared pool has {cpus}, which {known.name(fault.pod_uid, fault.container)} holds"
         case _:
             in_file = cpus_in(state)
@@ -206,6 +221,8 @@ def _explained(fault: StateFault, state: CpuState, known: NodeContext) -> Findin
             parts = [text.format(_named(ids)) for text, ids in sides.items() if ids]
             code, message = "CpusChanged", f"the file {' and '.join(parts)}"
             cause = f"CPUs added or taken offline, SMT switched, or {_RESERVATION}"
+            if fault.ids - in_file:
+                cause += f"; or {_KILLED}"
     return Finding(Severity.FATAL, code, message, cause, fault.message)
 
 
@@ -216,12 +233,12 @@ def _changes(before: CpuState, after: CpuState, known: NodeContext) -> list[str]
         changes.append(f"set the shared pool{was} to {format_cpus(after.shared_cpus)}")
     return changes + [
         f"give {known.name(each.uid, each.container)} {_named(each.held)}, {how}"
-        for each, how in holdings.regained(before.assignments, after.assignments, _listed(known))
+        for each, how in entries.restored(before.assignments, after.assignments, _listed(known))
     ]
 
 
-def _loss(holding: ContainerAssignment[_Cpus], reason: str) -> Loss:
-    return Loss(holding.uid, holding.container, _named(holding.held), reason)
+def _loss(entry: Entry[_Cpus], reason: str) -> Loss:
+    return Loss(entry.uid, entry.container, _named(entry.held), reason)
 
 
 def _named(cpus: _Cpus) -> str:

@@ -1,13 +1,16 @@
-"""Checks and mends the device plugins' checkpoint."""
+"""Checks and repairs the device plugins' checkpoint."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
+from msgspec.structs import replace
+
 from kubeallot.checkpoint.inspection import Inspection
 from kubeallot.checkpoint.states import DeviceAssignment, DeviceState
-from kubeallot.questions.checkpoint import holdings
-from kubeallot.questions.checkpoint.findings import Finding, Loss, Mended
-from kubeallot.questions.checkpoint.holdings import ContainerAssignment, Objection
+from kubeallot.questions.checkpoint import entries
+from kubeallot.questions.checkpoint.entries import Entry, Objection
+from kubeallot.questions.checkpoint.findings import NO_LONGER_IN_FILE, Finding, Loss, RepairedState
 from kubeallot.questions.checkpoint.node_context import NodeContext
 
 # A resource's name and a device's id.
@@ -15,40 +18,60 @@ _Devices = frozenset[tuple[str, str]]
 
 
 def findings(state: DeviceState, known: NodeContext) -> Iterator[Finding]:
-    for holding, objection in _sifted(state, known)[1]:
-        yield holdings.objection_finding(known, holding, _named(holding.held), objection)
+    for entry, objection in _partitioned(state, known)[1]:
+        yield entries.objection_finding(known, entry, _named(entry.held), objection)
 
 
-def mend(state: DeviceState, inspection: Inspection, known: NodeContext) -> Mended:
+def repair(state: DeviceState, inspection: Inspection, known: NodeContext) -> RepairedState:
     """An entry cannot be rebuilt: only the file has what the plugin answered for it."""
-    kept, dropped = _sifted(state, known)
+    kept, dropped = _partitioned(state, known)
     holders = {(each.uid, each.container) for each in kept}
     assignments = tuple(each for each in state.assignments if (each.pod_uid, each.container) in holders)
     losses = [Loss(each.uid, each.container, _named(each.held), why.reason) for each, why in dropped]
-    losses += holdings.unread_losses(inspection, _wanted(known), _by_container(state.assignments), known)
+    losses += _missing_entries(state, inspection, known)
     # Until its plugin registers again, the kubelet knows only the resources that are listed here.
     unlisted: dict[str, tuple[str, ...]] = {}
     for resource, device in sorted({device for each in kept for device in each.held}):
         if resource not in state.registered:
             unlisted[resource] = (*unlisted.get(resource, ()), device)
     changes = [f"list the devices of {resource} that are in use" for resource in unlisted]
-    return Mended(DeviceState(assignments, state.registered | unlisted), changes, losses)
+    return RepairedState(DeviceState(assignments, state.registered | unlisted), changes, losses)
 
 
-def _wanted(known: NodeContext) -> holdings.Wanted:
+def _missing_entries(state: DeviceState, inspection: Inspection, known: NodeContext) -> list[Loss]:
+    """A container has an entry for each resource, so it can lose one and keep another."""
+    held = _by_container(state.assignments)
+    # A device's id may look like a pod's UID.
+    ids = {device for each in state.assignments for listed in each.devices.values() for device in listed}
+    inspection = replace(
+        inspection, pods_named=inspection.pods_named.difference(ids, *state.registered.values())
+    )
+    entitled = _entitlements(state, inspection, known)
+    losses = entries.missing_entries(inspection, entitled, held, known)
+    for (uid, name), amounts in entitled.items():
+        if not inspection.is_vouched_for and name in held.get(uid, {}):
+            counts = Counter(resource for resource, _ in held[uid][name])
+            lacking = [resource for resource, amount in amounts.items() if counts[resource] < amount]
+            losses += [Loss(uid, name, resource, NO_LONGER_IN_FILE) for resource in lacking]
+    return losses
+
+
+def _entitlements(state: DeviceState, inspection: Inspection, known: NodeContext) -> entries.Entitlements:
+    """Not every extended resource has a device plugin. A whole file lists those that do."""
+    from_plugins = state.registered if inspection.is_whole else {}
     return {
         (uid, container.name): {
             resource: amount.value
             for resource, amount in container.resources.limits.items()
-            if "/" in resource
+            if amount.value and (resource in from_plugins if from_plugins else "/" in resource)
         }
         for uid, pod in known.active_pods.items()
         for container in pod.spec.lasting_containers
     }
 
 
-def _by_container(assignments: tuple[DeviceAssignment, ...]) -> holdings.ByContainer[_Devices]:
-    held: holdings.ByContainer[_Devices] = {}
+def _by_container(assignments: tuple[DeviceAssignment, ...]) -> entries.ByContainer[_Devices]:
+    held: entries.ByContainer[_Devices] = {}
     for each in assignments:
         pod = held.setdefault(each.pod_uid, {})
         devices = {(each.resource, device) for ids in each.devices.values() for device in ids}
@@ -56,17 +79,17 @@ def _by_container(assignments: tuple[DeviceAssignment, ...]) -> holdings.ByConta
     return held
 
 
-def _sifted(
+def _partitioned(
     state: DeviceState, known: NodeContext
-) -> tuple[list[ContainerAssignment[_Devices]], list[tuple[ContainerAssignment[_Devices], Objection]]]:
-    return holdings.sift(holdings.ranked(_by_container(state.assignments), known), partial(_conflict, known))
+) -> tuple[list[Entry[_Devices]], list[tuple[Entry[_Devices], Objection]]]:
+    return entries.partition(
+        entries.ranked(_by_container(state.assignments), known), partial(_conflict, known)
+    )
 
 
-def _conflict(
-    known: NodeContext, holding: ContainerAssignment[_Devices], kept: list[ContainerAssignment[_Devices]]
-) -> Objection | None:
+def _conflict(known: NodeContext, entry: Entry[_Devices], kept: list[Entry[_Devices]]) -> Objection | None:
     for other in kept:
-        if (both := holding.held & other.held) and not holdings.may_share(holding, other, known):
+        if (both := entry.held & other.held) and not entries.may_share(entry, other, known):
             return Objection(
                 "DevicesHeldTwice", f"{known.name(other.uid, other.container)} holds {_named(both)} too"
             )

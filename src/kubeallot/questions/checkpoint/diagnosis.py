@@ -1,4 +1,4 @@
-"""Would the kubelet start on these files?"""
+"""Says whether the kubelet would start on these files, and lists what is wrong with each."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
@@ -6,15 +6,17 @@ from enum import StrEnum
 import msgspec
 from msgspec.structs import replace
 
-from kubeallot.checkpoint.inspection import Flaw, Inspection, inspect
+from kubeallot.checkpoint.inspection import Flaw, Inspection, inspect, without_trailing_bytes
 from kubeallot.checkpoint.recognition import OLDER_FILE_NAME
 from kubeallot.checkpoint.states import CpuState, DeviceState, MemoryState, State, pods_of
+from kubeallot.checkpoint.unknown_fields import has_unknown_fields
 from kubeallot.checkpoint.wire import OlderFormatError
 from kubeallot.questions.checkpoint import cpus, devices, memory, records
+from kubeallot.questions.checkpoint.configuration import configuration_refusal
 from kubeallot.questions.checkpoint.findings import Finding, Severity
-from kubeallot.questions.checkpoint.flaws import flaw_findings
+from kubeallot.questions.checkpoint.flaws import UNKNOWN_FORMAT, flaw_findings, paste_findings
 from kubeallot.questions.checkpoint.node_context import NodeContext, StateFile
-from kubeallot.questions.checkpoint.restart import configuration_refusal, refused_pods
+from kubeallot.questions.checkpoint.restart import refused_pods
 
 
 class StartVerdict(StrEnum):
@@ -39,9 +41,9 @@ class FileDiagnosis(msgspec.Struct, frozen=True):
 
 class Diagnosis(msgspec.Struct, frozen=True):
     files: list[FileDiagnosis]
-    # Those that are about no one file.
+    # The findings about the node as a whole.
     findings: list[Finding]
-    # What the files were checked against: without the configuration, if the kubelet refuses that.
+    # What the files were checked against. It lacks the configuration if the kubelet refuses that.
     known: NodeContext
     assumptions: list[str]
 
@@ -68,7 +70,7 @@ def diagnose(files: Sequence[StateFile], known: NodeContext) -> Diagnosis:
 def inspect_file(file: StateFile, known: NodeContext) -> Inspection:
     inspection = inspect(file.data, file.kind, known.release if known.knows_release else None)
     if file.path.endswith(OLDER_FILE_NAME):
-        # An empty one looks like any other.
+        # Only its name shows that an empty file has the older format.
         flaws = inspection.flaws | {Flaw.OLDER_FORMAT: OlderFormatError(f"a {OLDER_FILE_NAME}").problem}
         return replace(inspection, flaws=flaws, reading=None)
     return inspection
@@ -76,13 +78,23 @@ def inspect_file(file: StateFile, known: NodeContext) -> Inspection:
 
 def diagnose_file(file: StateFile, known: NodeContext) -> FileDiagnosis:
     inspection = inspect_file(file, known)
-    findings = flaw_findings(inspection)
-    if inspection.is_whole:
+    findings = paste_findings(file) + flaw_findings(inspection)
+    if _is_from_a_later_kubelet(file, inspection):
+        findings.append(UNKNOWN_FORMAT)
+    elif inspection.is_whole:
         findings += _content_findings(inspection, known)
         if gone := sum(map(known.is_gone, pods_of(inspection.state))):
             message = f"it has entries of {gone} pod{'s' * (gone > 1)} that ended or went, which is normal"
             findings.append(Finding(Severity.NOTE, "Leftovers", message))
     return FileDiagnosis(file, inspection, findings)
+
+
+def _is_from_a_later_kubelet(file: StateFile, inspection: Inspection) -> bool:
+    """Whether the checksum covers fields that are unknown here. In a file of records it covers all text."""
+    reading = inspection.reading
+    if not (reading and reading.is_intact and isinstance(reading.state, records.Records)):
+        return False
+    return has_unknown_fields(without_trailing_bytes(file.data), reading)
 
 
 def _content_findings(inspection: Inspection, known: NodeContext) -> Iterable[Finding]:
@@ -99,6 +111,13 @@ def _content_findings(inspection: Inspection, known: NodeContext) -> Iterable[Fi
 
 def _unchecked(states: Sequence[State], known: NodeContext) -> Iterator[str]:
     policies = {type(each): each.policy for each in states if isinstance(each, CpuState | MemoryState)}
+    if known.config:
+        # A policy that has just been switched on depends on the hardware too.
+        configured = {
+            CpuState: known.config.cpu_manager_policy,
+            MemoryState: known.config.memory_manager_policy,
+        }
+        policies |= {kind: configured[kind] for kind in policies if configured[kind] in ("static", "Static")}
     if policies and known.config is None:
         yield "The kubelet's policies and reservations are taken to be unchanged; --node-files gives them."
     if policies.get(CpuState, "none") != "none" and known.machine is None:

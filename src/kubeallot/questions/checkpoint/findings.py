@@ -1,4 +1,4 @@
-"""What a diagnosis finds, and what a repair comes to."""
+"""The results of checking and of repairing one state file."""
 
 from enum import StrEnum
 
@@ -8,7 +8,7 @@ from kubeallot.checkpoint.states import State
 
 
 class Severity(StrEnum):
-    """From the worst down."""
+    """The members are in order, from the most severe."""
 
     # The kubelet does not start.
     FATAL = "Fatal"
@@ -38,23 +38,24 @@ class Loss(msgspec.Struct, frozen=True):
     # Empty where it is unknown.
     pod_uid: str
     container: str
-    # Empty where the file no longer tells.
+    # What the container was assigned, or empty if the file no longer shows it.
     held: str
     reason: str
 
 
+NO_LONGER_IN_FILE = "its entry is no longer in the file"
 # Without the pods, nothing shows what a file has lost.
-UNTOLD_LOSS = Loss("", "", "", "whatever else was in the damaged part; with -f, the pods tell")
+UNKNOWN_LOSS = Loss("", "", "", "whatever else was in the damaged part; with -f, the pods tell")
 
 
-class Mended(msgspec.Struct, frozen=True):
+class RepairedState(msgspec.Struct, frozen=True):
     state: State
     changes: list[str] = []
     losses: list[Loss] = []
 
 
 class UnrepairableError(Exception):
-    """The message says why, or what more must be given."""
+    """The message says why a file cannot be repaired, or which further input that needs."""
 
 
 HAND_EDIT = "an edit by hand"
@@ -62,5 +63,5 @@ NEEDS_CONFIG = "the kubelet's configuration (--node-files)"
 NEEDS_HARDWARE = "the hardware (--node-files or --this-node)"
 
 
-def needs(*wanted: str) -> UnrepairableError:
-    return UnrepairableError(f"it takes {' and '.join(wanted)}")
+def needs(*inputs: str) -> UnrepairableError:
+    return UnrepairableError(f"it needs {' and '.join(inputs)}")

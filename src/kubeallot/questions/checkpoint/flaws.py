@@ -1,8 +1,9 @@
-"""What each kind of damage to a file comes from, and what is done about it."""
+"""The usual cause of each kind of damage to a file, and how a repair describes removing it."""
 
 from kubeallot.checkpoint.inspection import Flaw, Inspection
 from kubeallot.checkpoint.states import DeviceState
 from kubeallot.questions.checkpoint.findings import HAND_EDIT, Finding, Severity
+from kubeallot.questions.checkpoint.node_context import StateFile
 
 _CAUSES = {
     Flaw.EMPTY: "a power cut or a full disk",
@@ -15,12 +16,30 @@ _CAUSES = {
     Flaw.OLDER_FORMAT: "a kubelet older than 1.33, whose files are not checked here",
     Flaw.NEWER_FORMAT: "a downgrade, or switching off the gate PodLevelResourceManagers",
 }
-_CURES = {
+_REPAIRS = {
     Flaw.TRAILING_BYTES: "remove the bytes after the JSON value",
     Flaw.BYTE_ORDER_MARK: "save it as UTF-8 without a byte-order mark",
     Flaw.WRONG_CHECKSUM: "set the checksum",
     Flaw.NEWER_FORMAT: "convert it to the format of this release",
 }
+UNKNOWN_FORMAT = Finding(
+    Severity.UNKNOWN,
+    "UnknownFormat",
+    "its checksum is right, but it has fields that no modelled release writes",
+    "a later kubelet, whose files are not checked here",
+)
+PASTED = "Pasted"
+
+
+def paste_findings(file: StateFile) -> list[Finding]:
+    """Prompts around a copy say nothing about the original. In the kubelet's own folder they are damage."""
+    if file.as_pasted is None:
+        return []
+    around = "there are shell prompts or other pasted lines around the JSON"
+    if not file.is_in_place:
+        return [Finding(Severity.NOTE, PASTED, f"{around}, so only the JSON is judged")]
+    severity = Severity.HARMFUL if file.kind is DeviceState else Severity.FATAL
+    return [Finding(severity, PASTED, f"{around}, so the kubelet cannot load it", "a paste from a terminal")]
 
 
 def flaw_findings(inspection: Inspection) -> list[Finding]:
@@ -34,6 +53,6 @@ def flaw_findings(inspection: Inspection) -> list[Finding]:
     return found
 
 
-def cures(inspection: Inspection) -> list[str]:
+def flaw_repairs(inspection: Inspection) -> list[str]:
     flaws = [flaw for flaw in inspection.flaws if flaw is not Flaw.OLDER_FORMAT]
-    return list(dict.fromkeys(_CURES.get(flaw, "write it anew") for flaw in flaws))
+    return list(dict.fromkeys(_REPAIRS.get(flaw, "write it anew") for flaw in flaws))

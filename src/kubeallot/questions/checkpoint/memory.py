@@ -1,4 +1,4 @@
-"""Checks and mends `memory_manager_state`."""
+"""Checks and repairs `memory_manager_state`."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -11,22 +11,22 @@ from kubeallot.api.errors import InputError
 from kubeallot.api.quantity import Quantity
 from kubeallot.checkpoint.inspection import Inspection
 from kubeallot.checkpoint.states import MemoryBlock, MemoryState, pods_of
-from kubeallot.questions.checkpoint import holdings
+from kubeallot.questions.checkpoint import entries
 from kubeallot.questions.checkpoint.deductions import deduced_memory
+from kubeallot.questions.checkpoint.entries import ByContainer, Entitlements, Entry, Objection
 from kubeallot.questions.checkpoint.findings import (
     HAND_EDIT,
     NEEDS_CONFIG,
     Finding,
     Loss,
-    Mended,
+    RepairedState,
     Severity,
     UnrepairableError,
     needs,
 )
-from kubeallot.questions.checkpoint.holdings import ByContainer, ContainerAssignment, Objection, Wanted
 from kubeallot.questions.checkpoint.node_context import NodeContext
 from kubeallot.questions.checkpoint.policies import (
-    AFRESH,
+    POLICY_CHANGES,
     changed_policy,
     policy_change,
     policy_for_repair,
@@ -45,7 +45,7 @@ _NEEDS_MEMORY = "each NUMA node's memory, which lscpu does not tell (--node-file
 _HARDWARE = (
     "memory that the kernel divided differently after a reboot, or a change of huge pages or reservedMemory"
 )
-_CHURN = f"pods that came and went, a kubelet that died between two writes, or {HAND_EDIT}"
+_CHURN = f"pods that came and went, a kubelet that was killed between two writes, or {HAND_EDIT}"
 _FIGURES = {"total": "total", "system_reserved": "systemReserved", "allocatable": "allocatable"}
 _USAGE = {"reserved": "reserved", "free": "free"}
 
@@ -63,36 +63,36 @@ def findings(state: MemoryState, inspection: Inspection, known: NodeContext) -> 
             yield from _static_findings(state, machine, known)
         except InputError as error:
             message = f"its NUMA nodes are impossible under this reservation: {error.problem}"
-            yield Finding(
-                Severity.FATAL, "ImpossibleMemory", message, f"{HAND_EDIT}, or a change of hardware"
-            )
+            suspect = "a mistake in reservedMemory" if inspection.is_vouched_for else HAND_EDIT
+            yield Finding(Severity.FATAL, "ImpossibleMemory", message, f"{suspect}, or a change of hardware")
 
 
-def mend(state: MemoryState, inspection: Inspection, known: NodeContext) -> Mended:
+def repair(state: MemoryState, inspection: Inspection, known: NodeContext) -> RepairedState:
     policy = policy_for_repair(state, _configured(known), _NONE, _STATIC)
     if policy == _NONE or (state.policy == _NONE and not pods_of(state)):
-        losses = [_loss(each, AFRESH) for each in _ranked(state, known)]
-        return Mended(MemoryState(policy), policy_change(state.policy, policy), losses)
+        losses = [_loss(each, POLICY_CHANGES) for each in _ranked(state, known)]
+        losses += entries.missing_entries(inspection, {}, _one_level(state).assignments, known)
+        return RepairedState(MemoryState(policy), policy_change(state.policy, policy), losses)
     whole = state if inspection.is_whole else _filled_in(state, _listed(known))
     empty = _idle_for_repair(whole, inspection, known)
-    wanted = _wanted(empty, known)
-    objection_to = partial(_objection, empty, wanted, known)
+    entitled = _entitlements(empty, known)
+    objection_to = partial(_objection, empty, entitled, known)
     if not inspection.is_vouched_for:
-        held = _with_blocks(empty, holdings.sift(_ranked(whole, known), objection_to)[0])
-        whole = _filled_in(whole, deduced_memory(whole, held, wanted))
-    kept, dropped = holdings.sift(
+        held = _with_blocks(empty, entries.partition(_ranked(whole, known), objection_to)[0])
+        whole = _filled_in(whole, deduced_memory(whole, held, entitled))
+    kept, dropped = entries.partition(
         _ranked(whole, known),
-        lambda each, kept: holdings.unloadable(each, inspection) or objection_to(each, kept),
+        lambda each, kept: entries.unloadable(each, inspection) or objection_to(each, kept),
     )
-    mended = MemoryState(
+    repaired = MemoryState(
         policy,
         _with_blocks(empty, kept),
-        holdings.kept_of(whole.assignments, kept),
+        entries.kept_of(whole.assignments, kept),
         {each.uid: each.held for each in kept if each.uid in whole.pod_assignments},
     )
-    losses = [_loss(holding, objection.reason) for holding, objection in dropped]
-    losses += holdings.unread_losses(inspection, wanted, whole.assignments, known)
-    return Mended(mended, _changes(state, mended, known), losses)
+    losses = [_loss(entry, objection.reason) for entry, objection in dropped]
+    losses += entries.missing_entries(inspection, entitled, whole.assignments, known)
+    return RepairedState(repaired, _changes(state, repaired, known), losses)
 
 
 def _configured(known: NodeContext) -> str | None:
@@ -100,15 +100,15 @@ def _configured(known: NodeContext) -> str | None:
 
 
 def _one_level(state: MemoryState) -> MemoryState:
-    return replace(state, assignments=holdings.as_one_level(state.assignments, state.pod_assignments))
+    return replace(state, assignments=entries.as_one_level(state.assignments, state.pod_assignments))
 
 
-def _ranked(state: MemoryState, known: NodeContext) -> list[ContainerAssignment[_Blocks]]:
-    return holdings.ranked(_one_level(state).assignments, known)
+def _ranked(state: MemoryState, known: NodeContext) -> list[Entry[_Blocks]]:
+    return entries.ranked(_one_level(state).assignments, known)
 
 
-def _wanted(empty: Accounts, known: NodeContext) -> Wanted:
-    return holdings.wanted_of(MemoryManager(known.release, MemoryState(_STATIC, empty)), known)
+def _entitlements(empty: Accounts, known: NodeContext) -> Entitlements:
+    return entries.entitlements_of(MemoryManager(known.release, MemoryState(_STATIC, empty)), known)
 
 
 def _listed(known: NodeContext) -> ByContainer[_Blocks]:
@@ -116,11 +116,11 @@ def _listed(known: NodeContext) -> ByContainer[_Blocks]:
 
 
 def _filled_in(state: MemoryState, more: ByContainer[_Blocks]) -> MemoryState:
-    return replace(state, assignments=holdings.filled_in(state.assignments, more))
+    return replace(state, assignments=entries.filled_in(state.assignments, more))
 
 
-def _with_blocks(accounts: Accounts, held: Iterable[ContainerAssignment[_Blocks]]) -> Accounts:
-    for block in (block for holding in held for block in holding.held):
+def _with_blocks(accounts: Accounts, held: Iterable[Entry[_Blocks]]) -> Accounts:
+    for block in (block for entry in held for block in entry.held):
         accounts = charged(accounts, block, block.size)
     return accounts
 
@@ -130,17 +130,20 @@ def _static_findings(state: MemoryState, machine: Machine, known: NodeContext) -
     empty = empty_accounts(machine, config) if state.numa_nodes else {}
     for fault in memory_state_faults(_one_level(state), machine, config):
         yield _explained(fault, state, empty, known)
-    wanted = _wanted(empty, known)
-    _, dropped = holdings.sift(_ranked(state, known), partial(_objection, empty, wanted, known))
-    for holding, objection in dropped:
+    entitled = _entitlements(empty, known)
+    _, dropped = entries.partition(_ranked(state, known), partial(_objection, empty, entitled, known))
+    for entry, objection in dropped:
         # The kubelet's own check has reported that one.
         if objection.code != "UnknownMemory":
-            yield holdings.objection_finding(known, holding, _named(holding.held), objection)
-    yield from holdings.unpinned_notes(wanted, state.assignments, known)
+            yield entries.objection_finding(known, entry, _named(entry.held), objection)
+    yield from entries.unassigned_notes(entitled, state.assignments, known)
 
 
 def _idle_for_repair(state: MemoryState, inspection: Inspection, known: NodeContext) -> Accounts:
-    """The books before any pod. None at all will do without pods, since a kubelet fills them in itself."""
+    """Each NUMA node's figures before any pod is assigned memory.
+
+    A damaged file without entries may get no figures at all, since a kubelet fills them in by itself.
+    """
     missing = [_NEEDS_MEMORY] * (not (known.machine and known.machine.knows_memory))
     missing += [NEEDS_CONFIG] * (known.config is None)
     machine = memory_machine(state, known, is_trusted=inspection.is_vouched_for)
@@ -149,6 +152,9 @@ def _idle_for_repair(state: MemoryState, inspection: Inspection, known: NodeCont
     except InputError as error:
         if not missing:
             raise UnrepairableError(str(error)) from None
+        if inspection.is_vouched_for and state.numa_nodes:
+            # A kubelet wrote these figures, so the fault may well lie in the input that is missing.
+            raise needs(*missing) from None
         empty = {}
     # If figures from the file disagree with the rest, there is no telling which of them was edited.
     is_sure = not missing or inspection.is_vouched_for or not _differences(state.numa_nodes, empty, _FIGURES)
@@ -161,22 +167,22 @@ def _idle_for_repair(state: MemoryState, inspection: Inspection, known: NodeCont
 
 def _objection(
     empty: Accounts,
-    wanted: Wanted,
+    entitled: Entitlements,
     known: NodeContext,
-    holding: ContainerAssignment[_Blocks],
-    kept: list[ContainerAssignment[_Blocks]],
+    entry: Entry[_Blocks],
+    kept: list[Entry[_Blocks]],
 ) -> Objection | None:
     sizes: Counter[str] = Counter()
     accounts = _with_blocks(empty, kept)
-    for block in holding.held:
+    for block in entry.held:
         if objection := _misplacement(block, accounts):
             return objection
         accounts = charged(accounts, block, block.size)
         sizes[block.resource] += block.size
-    amounts = wanted.get((holding.uid, holding.container))
+    amounts = entitled.get((entry.uid, entry.container))
     if amounts is not None and Counter(amounts) != sizes:
         due = " and ".join(f"{Quantity.of_bytes(size)} of {kind}" for kind, size in amounts.items())
-        return Objection("WrongSize", f"it is due {due or 'no pinned memory'}")
+        return Objection("WrongSize", f"it should have {due or 'no assigned memory'}")
     return None
 
 
@@ -220,7 +226,7 @@ def _explained(fault: StateFault, state: MemoryState, empty: Accounts, known: No
 def _differences(
     stored: Accounts, right: Accounts, figures: dict[str, str]
 ) -> list[tuple[str, int | None, int | None]]:
-    """The first figure that differs in each table, with its stored and its right bytes; None if absent."""
+    """List each table's first figure that differs, with its stored and its right value. None is absent."""
     found: list[tuple[str, int | None, int | None]] = []
     for number in sorted(stored.keys() | right.keys()):
         old, new = (side[number].tables if number in side else {} for side in (stored, right))
@@ -253,7 +259,7 @@ def _changes(before: MemoryState, after: MemoryState, known: NodeContext) -> lis
         changes.append("work out each NUMA node's figures from the assignments")
     return changes + [
         f"give {known.name(each.uid, each.container)} {_named(each.held)}, {how}"
-        for each, how in holdings.regained(before.assignments, after.assignments, _listed(known))
+        for each, how in entries.restored(before.assignments, after.assignments, _listed(known))
     ]
 
 
@@ -261,8 +267,8 @@ def _bytes(count: int | None) -> str:
     return "absent" if count is None else str(Quantity.of_bytes(count))
 
 
-def _loss(holding: ContainerAssignment[_Blocks], reason: str) -> Loss:
-    return Loss(holding.uid, holding.container, _named(holding.held), reason)
+def _loss(entry: Entry[_Blocks], reason: str) -> Loss:
+    return Loss(entry.uid, entry.container, _named(entry.held), reason)
 
 
 def _named(blocks: _Blocks) -> str:

@@ -8,7 +8,7 @@ from kubeallot.api.release import Release
 from kubeallot.checkpoint.states import State
 from kubeallot.topology.machine import Machine
 
-# In the place of a container's name, for what a pod holds as a whole.
+# Stands in place of a container's name in a pod-level assignment.
 WHOLE_POD = ""
 
 
@@ -16,22 +16,33 @@ class StateFile(msgspec.Struct, frozen=True):
     path: str
     kind: type[State]
     data: bytes
+    # If the content was pasted from a terminal, the file as it is. `data` then lacks the surrounding text.
+    as_pasted: bytes | None = None
+    # True if the file lies in a folder that a kubelet has run on, and so is not a copy.
+    is_in_place: bool = False
+
+    @property
+    def on_disk(self) -> bytes:
+        return self.as_pasted or self.data
+
+    def with_data(self, data: bytes) -> "StateFile":
+        return StateFile(self.path, self.kind, data, is_in_place=self.is_in_place)
 
 
 class NodeContext(msgspec.Struct, frozen=True, kw_only=True):
-    """None means unknown."""
+    """What is known of the node. A field that is None is unknown."""
 
     release: Release
     # False if `release` is only the default. Each file is then read as the release that wrote it would.
     knows_release: bool = False
     config: KubeletConfig | None = None
     machine: Machine | None = None
-    # From a `node` block, which gives every machine the page sizes of x86.
+    # True if the machine comes from a `node` block, which always lists the huge page sizes of x86.
     machine_is_described: bool = False
     node: str | None = None
-    # By the UID that the kubelet knows: the node's pods, or without a node, any pods.
+    # The node's pods, or all pods if the node is unknown. The key is the UID that the kubelet uses.
     pods: dict[str, Pod] | None = None
-    # What podresources listed, in the form of states.
+    # The assignments that the podresources API listed earlier.
     listed: tuple[State, ...] = ()
     assumptions: tuple[str, ...] = ()
 
@@ -41,18 +52,18 @@ class NodeContext(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def reserves_unknown_cpus(self) -> bool:
-        """The configuration tells only how many are reserved, and it takes the hardware to tell which."""
+        """Whether the configuration reserves CPUs by count, so that only the hardware can tell which."""
         return self.machine is None and self.config is not None and not self.config.reserved_system_cpus
 
     @property
     def active_pods(self) -> dict[str, Pod]:
-        """Those that the kubelet has admitted and that have not ended, oldest first."""
+        """The pods that the kubelet has admitted and that have not ended, oldest first."""
         pods = self.pods.items() if self.pods and self.node else ()
         active = [(uid, pod) for uid, pod in pods if pod.status.all_container_statuses and not pod.has_ended]
         return dict(sorted(active, key=lambda each: each[1].metadata.creation_timestamp or ""))
 
     def pod(self, uid: str) -> Pod | None:
-        """The pod, if it is known to go on."""
+        """The pod with this UID, unless it is unknown or has ended."""
         pod = (self.pods or {}).get(uid)
         return None if pod is None or pod.has_ended else pod
 

@@ -4,7 +4,7 @@ from kubeallot.checkpoint.states import CpuState, MemoryState, pods_of
 from kubeallot.questions.checkpoint.findings import HAND_EDIT, NEEDS_CONFIG, Finding, Severity, needs
 from kubeallot.topology.startup import StateFault
 
-AFRESH = "the policy changes, and the kubelet starts afresh"
+POLICY_CHANGES = "the policy changes, so the kubelet starts without assignments"
 
 
 def unknown_policy(stored: str, names: tuple[str, str]) -> Finding:
@@ -18,7 +18,11 @@ def changed_policy(fault: StateFault, stored: str, configured: str, field: str) 
 
 
 def policy_for_repair(state: CpuState | MemoryState, configured: str | None, off: str, on: str) -> str:
-    """No kubelet writes entries under the policy that is off, so that name is an edit and no evidence."""
+    """Choose the repaired file's policy.
+
+    No kubelet writes entries under the policy `off`. A file with both was edited, and then only the
+    configuration can tell which policy is right.
+    """
     policy = configured or state.policy
     if policy not in (off, on) or (not configured and policy == off and pods_of(state)):
         raise needs(NEEDS_CONFIG)

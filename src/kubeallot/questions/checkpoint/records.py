@@ -1,4 +1,4 @@
-"""Checks and mends `allocated_pods_state` and `actuated_pods_state`."""
+"""Checks and repairs `allocated_pods_state` and `actuated_pods_state`."""
 
 from collections.abc import Iterator
 
@@ -15,10 +15,10 @@ from kubeallot.kubelet.recovery import actuated_record, allocated_record
 from kubeallot.kubelet.resize_plan import size_of
 from kubeallot.questions.checkpoint.findings import (
     HAND_EDIT,
-    UNTOLD_LOSS,
+    UNKNOWN_LOSS,
     Finding,
     Loss,
-    Mended,
+    RepairedState,
     Severity,
     UnrepairableError,
 )
@@ -53,8 +53,8 @@ def findings(state: Records, inspection: Inspection, known: NodeContext) -> Iter
             yield Finding(Severity.NOTE, "NoRecord", message)
 
 
-def mend(state: Records, inspection: Inspection, known: NodeContext, *, partial: bool) -> Mended:
-    """A record stays if it is possible, and either a checksum vouches for it or status does not deny it."""
+def repair(state: Records, inspection: Inspection, known: NodeContext, *, partial: bool) -> RepairedState:
+    """Keep each valid record that has a right checksum or agrees with the pod's status. Rebuild the rest."""
     active = known.active_pods
     sound = {
         uid: record
@@ -63,13 +63,13 @@ def mend(state: Records, inspection: Inspection, known: NodeContext, *, partial:
         and (
             inspection.is_vouched_for
             or uid not in active
-            or not _contradicts_status(state, record, active[uid], known.release)
+            or _matches_status(state, record, active[uid], known.release)
         )
     }
-    is_complete = inspection.is_whole and sound == state.pods
+    is_complete = inspection.is_whole and sound == state.pods and inspection.pods_named <= sound.keys()
     if not (is_complete or known.knows_pods or partial):
         raise UnrepairableError(
-            "it takes the node's pods (-f, --node), whose status has what the file has lost; "
+            "it needs the node's pods (-f, --node), whose status has what the file has lost; "
             "--partial writes what is left without them"
         )
     doubtful = state.pods.keys() if inspection.is_vouched_for else active.keys()
@@ -79,11 +79,14 @@ def mend(state: Records, inspection: Inspection, known: NodeContext, *, partial:
         if uid in doubtful and uid not in sound
     }
     lost = sorted((state.pods.keys() | inspection.pods_named) - sound.keys() - rebuilt.keys())
-    losses = [Loss(uid, WHOLE_POD, "", "its record is damaged, and no status tells it") for uid in lost]
-    return Mended(
+    losses = [
+        Loss(uid, WHOLE_POD, "", "its record is damaged, and there is no status to rebuild it from")
+        for uid in lost
+    ]
+    return RepairedState(
         type(state)(sound | rebuilt),
         [f"rebuild the record of {known.name(uid)} from its status{_caveat(active[uid])}" for uid in rebuilt],
-        losses if inspection.is_whole or known.knows_pods else [*losses, UNTOLD_LOSS],
+        losses if inspection.is_whole or known.knows_pods else [*losses, UNKNOWN_LOSS],
     )
 
 
@@ -96,6 +99,16 @@ def _from_status(state: Records, pod: Pod, release: Release) -> PodRecord:
 
 def _caveat(pod: Pod) -> str:
     return ", with the limits that it runs under, since a resize is not complete" * pod.status.is_resizing
+
+
+def _matches_status(state: Records, record: PodRecord, pod: Pod, release: Release) -> bool:
+    """Whether the record has the pod's sizes, and has not lost a container or the pod-level resources."""
+    shown = _from_status(state, pod, release)
+    return (
+        shown.containers.keys() <= record.containers.keys()
+        and (shown.pod_level is None or record.pod_level is not None)
+        and not _contradicts_status(state, record, pod, release)
+    )
 
 
 def _contradicts_status(state: Records, record: PodRecord, pod: Pod, release: Release) -> bool:

@@ -1,6 +1,6 @@
-"""Where the hardware or the configuration is unknown, one made up to agree with the file.
+"""Makes up hardware or a configuration that agrees with a state file, where the real one is unknown.
 
-The kubelet's checks can then run in any case, and find what is wrong whatever the unknown part is.
+The kubelet's checks can then always run, and they report only faults that do not depend on the unknown part.
 """
 
 from functools import cached_property
@@ -20,7 +20,7 @@ from kubeallot.topology.cpu_policy import StaticCpuPolicy
 from kubeallot.topology.machine import Cpu, Machine, NumaNode
 from kubeallot.topology.memory_accounts import table
 
-# Strictly reserving a CPU that no machine has asks nothing of the real ones.
+# The static policy needs a reserved CPU. Strictly reserving one that no machine has leaves the others alone.
 _SPARE_CPU = frozenset([MOST_CPUS - 1])
 
 
@@ -40,7 +40,7 @@ def cpus_in(state: CpuState) -> frozenset[int]:
 
 
 def cpu_setting(state: CpuState, known: NodeContext) -> CpuSetting:
-    """For the static policy. CPUs that are reserved by count are unknown without the hardware."""
+    """What to run the static policy's checks with. Which CPUs a count reserves depends on the hardware."""
     config, in_file = known.config, cpus_in(state)
     if config and known.machine:
         return CpuSetting(known.machine, config, known.release)
@@ -62,9 +62,10 @@ def flat_machine(cpus: frozenset[int]) -> Machine:
 
 
 def memory_machine(state: MemoryState, known: NodeContext, *, is_trusted: bool) -> Machine:
-    """The kubelet also compares the sizes of huge page of which there are none.
+    """The machine to run the Static policy's checks with.
 
-    Every NUMA node has the same sizes. Where the hardware does not settle them, the file does.
+    The kubelet compares every huge page size, even one with no pages. All NUMA nodes have the same sizes,
+    which are taken from the file where the hardware does not list them.
     """
     sizes = {size: 0 for node in state.numa_nodes.values() for size in _pages(node)}
     machine = known.machine
@@ -84,7 +85,7 @@ def memory_machine(state: MemoryState, known: NodeContext, *, is_trusted: bool) 
 
 
 def memory_config(state: MemoryState, known: NodeContext) -> KubeletConfig:
-    """For the Static policy."""
+    """The real configuration, or else one with the Static policy and the reservation that the file shows."""
     if known.config:
         return known.config
     reserved = [
