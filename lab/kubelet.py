@@ -3,7 +3,6 @@
 import itertools
 import json
 import os
-import re
 import shlex
 import shutil
 import signal
@@ -37,6 +36,7 @@ BASE_CONFIG = {
     "oomScoreAdj": 0,
     "volumePluginDir": "/var/lib/volume-plugins",
 }
+EXITED = "lab: the kubelet exited"
 _ports = itertools.count(11000)
 
 
@@ -131,15 +131,15 @@ class Kubelet:
 
     def start_as_service(self, restart_seconds):
         """Start it again whenever it exits, as systemd does. This does not wait for it to be ready."""
-        self._launch(f"while :; do {{kubelet}} || sleep {restart_seconds}; done")
+        self._launch(f"while :; do {{kubelet}} || :; echo {EXITED}; sleep {restart_seconds}; done")
 
     def beside(self, *command):
         """A command line that runs a program on the kubelet's node: among the same mounts and hardware."""
         return ["nsenter", f"--mount=/proc/{self._process.pid}/ns/mnt", *command]
 
     def crashes(self):
-        """How often the kubelet has given up since it was last started."""
-        return len(re.findall(r'^panic:|"command failed"', self._recent_log(), re.MULTILINE))
+        """How often the kubelet has exited since `start_as_service`."""
+        return self._recent_log().count(EXITED)
 
     def _recent_log(self):
         return self._log.read_bytes()[self._log_start :].decode(errors="replace")

@@ -34,6 +34,7 @@ def write_machine(root, machine):
         sharing = f"{sum(1 << c[0] for c in cpus if c[4] == l3):0{(max(ids) // 32 + 1) * 8}x}"
         cpu_map = ",".join(sharing[i : i + 8] for i in range(0, len(sharing), 8))
         cache = {"id": l3, "level": 3, "size": "32768K", "type": "Unified", "shared_cpu_map": cpu_map}
+        cache["shared_cpu_list"] = ",".join(str(c[0]) for c in cpus if c[4] == l3)
         for name, value in cache.items():
             put(f"cpu/cpu{cpu}/cache/index3/{name}", value)
     put("cpu/online", ",".join(map(str, ids)))
@@ -50,6 +51,7 @@ def write_machine(root, machine):
     nodes = machine["numa"]
     for index, node in enumerate(nodes):
         put(f"node/node{index}/meminfo", f"Node {index} MemTotal: {to_bytes(node['memory']) >> 10} kB")
+        put(f"node/node{index}/cpulist", ",".join(str(c[0]) for c in cpus if c[3] == index))
         distances = node.get("distances") or [10 if i == index else 20 for i in range(len(nodes))]
         put(f"node/node{index}/distance", " ".join(map(str, distances)))
     for size in PAGE_SIZES:

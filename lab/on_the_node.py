@@ -6,7 +6,6 @@ It prints, as JSON, what `collect --this-node` saved and what `checkpoint repair
 import argparse
 import json
 import subprocess
-import time
 
 from controlplane import ControlPlane, wait_for
 from kubelet import Kubelet
@@ -43,7 +42,6 @@ class Operator:
     def wait_for_crash(self):
         crashes = self.kubelet.crashes()
         wait_for(lambda: self.kubelet.crashes() > crashes, "the kubelet to crash")
-        time.sleep(0.5)  # It has yet to exit.
 
 
 def experiment(operator):

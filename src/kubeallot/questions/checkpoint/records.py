@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from kubeallot.api.meta import Condition
-from kubeallot.api.pod import RESIZABLE, RESIZE_IN_PROGRESS, RESIZE_PENDING, Pod, Resources
+from kubeallot.api.pod import RESIZABLE, RESIZE_IN_PROGRESS, RESIZE_PENDING, Pod, ResourceList, Resources
 from kubeallot.api.quantity import ZERO
 from kubeallot.api.release import Release
 from kubeallot.checkpoint.inspection import Inspection
@@ -102,13 +102,24 @@ def _caveat(pod: Pod) -> str:
 
 
 def _matches_status(state: Records, record: PodRecord, pod: Pod, release: Release) -> bool:
-    """Whether the record has the pod's sizes, and has not lost a container or the pod-level resources."""
+    """Whether the record has the pod's sizes, and has lost no container, resource or pod-level size."""
     shown = _from_status(state, pod, release)
     return (
-        shown.containers.keys() <= record.containers.keys()
+        _fixed_resources(shown) == _fixed_resources(record)
         and (shown.pod_level is None or record.pod_level is not None)
         and not _contradicts_status(state, record, pod, release)
     )
+
+
+def _fixed_resources(record: PodRecord) -> dict[str, list[ResourceList]]:
+    """Each container's requests and limits of the resources that no resize can change."""
+    return {
+        container: [
+            {name: amount for name, amount in amounts.items() if name not in RESIZABLE}
+            for amounts in (resources.requests, resources.limits)
+        ]
+        for container, resources in record.containers.items()
+    }
 
 
 def _contradicts_status(state: Records, record: PodRecord, pod: Pod, release: Release) -> bool:
