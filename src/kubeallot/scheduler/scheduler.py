@@ -16,6 +16,7 @@ from kubeallot.scheduler.cache import Cache
 from kubeallot.scheduler.config import SchedulerConfig
 from kubeallot.scheduler.cycle import SMALLEST_SAMPLE, Cycle
 from kubeallot.scheduler.framework import Context, Plugin
+from kubeallot.scheduler.node_info import NodeInfo
 from kubeallot.scheduler.node_sets import NodeSet, union
 from kubeallot.scheduler.plugins.dynamic_resources import DynamicResources
 from kubeallot.scheduler.plugins.node_resources_fit import NodeResourcesFit
@@ -76,6 +77,26 @@ class Scheduler:
         """Say for each node which plugins refuse it, and why."""
         cycle = Cycle(pod, self._context(pod))
         return {info.name: cycle.explain(info) for info in map(cycle.context.cache.info, nodes) if info}
+
+    def refused_nodes(self, pod: Pod) -> dict[str, list[str]]:
+        """Group the nodes that do not pass by their first refusal, as the scheduler's message does.
+
+        Within a group, the nodes that lack the smallest share of the pod's requests come first.
+        """
+        cycle = Cycle(pod, self._context(pod))
+        cache, fit = cycle.context.cache, cycle.plugins[NodeResourcesFit.name]
+        assert isinstance(fit, NodeResourcesFit)
+        groups: dict[str, NodeSet] = {}
+        for status, nodes in cycle.refusals(cache.nodes).items():
+            groups[status.message] = groups.get(status.message, 0) | nodes
+
+        def lack(info: NodeInfo) -> tuple[float, str]:
+            return sum([each.missing / each.requested for each in fit.shortages(info)]), info.name
+
+        return {
+            message: [info.name for info in sorted(cache.infos(nodes), key=lack)]
+            for message, nodes in groups.items()
+        }
 
     def shortages(self, pod: Pod, node: str) -> list[Shortage]:
         """Return the resources that the node lacks, in the order of the scheduler's message."""
