@@ -1,6 +1,5 @@
 """Finds the pods that a name such as `web-0` or `deploy/web` stands for."""
 
-import re
 from collections.abc import Iterable
 
 import msgspec
@@ -8,6 +7,7 @@ import msgspec
 from kubeallot.api.errors import InputError, not_found
 from kubeallot.api.pod import Pod
 from kubeallot.api.selectors import LabelSelector
+from kubeallot.controllers.ownership import owners_of
 from kubeallot.simulation.snapshot import Snapshot
 
 POD = "Pod"
@@ -24,7 +24,6 @@ _SHORT_NAMES = {
 _KINDS = {
     name: kind for kind, short in _SHORT_NAMES.items() for name in (short, kind.lower(), f"{kind.lower()}s")
 }
-_CRON_RUN = re.compile(r"(.+)-[0-9]{8,}")
 
 
 class Target(msgspec.Struct, frozen=True):
@@ -48,31 +47,15 @@ class Target(msgspec.Struct, frozen=True):
 
 
 class Ownership:
-    """Follows pods up to their controllers, through ReplicaSets and Jobs that the snapshot may lack."""
+    """Says which pods of a snapshot belong to a target."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._owner_of = {
-            (each.metadata.namespace, each.kind, each.metadata.name): each.metadata.controller
-            for each in snapshot.workloads
-        }
+        self._workloads = {each.key: each for each in snapshot.workloads}
 
     def targets_of(self, pod: Pod) -> list[Target]:
-        """Its controller, then that one's."""
-        owner = pod.metadata.controller
-        if owner is None:
-            return []
-        direct, key = Target(owner.kind, owner.name), (pod.namespace, owner.kind, owner.name)
-        if key in self._owner_of:
-            above = self._owner_of[key]
-            return [direct, Target(above.kind, above.name)] if above else [direct]
-        if owner.kind == "ReplicaSet" and (revision := pod.metadata.labels.get("pod-template-hash")):
-            return [direct, Target("Deployment", owner.name.removesuffix(f"-{revision}"))]
-        if owner.kind == "ReplicaSet" and "-" in owner.name:
-            return [direct, Target("Deployment", owner.name.rpartition("-")[0])]
-        if owner.kind == "Job" and (run := _CRON_RUN.fullmatch(owner.name)):
-            return [direct, Target("CronJob", run[1])]
-        return [direct]
+        """Return the pod's controller, and then that one's controller."""
+        return [Target(kind, name) for kind, _, name in owners_of(pod, self._workloads)]
 
     def pods_of(self, target: Target, pods: Iterable[Pod]) -> list[Pod]:
         """A pod with no controller at all counts where the workload's selector picks it."""

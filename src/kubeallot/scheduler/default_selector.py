@@ -50,4 +50,6 @@ def default_selector(pod: Pod, objects: ObjectStore) -> tuple[LabelSelector, str
 
 def _is_deleted(owner: OwnerReference, namespace: str, objects: ObjectStore) -> bool:
     """An owner with a UID has been stored. If the input lists its kind and lacks it, it no longer exists."""
-    return bool(owner.uid) and any(key[:2] == (owner.kind, namespace) for key in objects.workloads)
+    workloads = objects.workloads.flattened().items() if owner.uid else ()
+    # A workload that the simulation has made up has no UID, and says nothing of what the input lists.
+    return any(key[:2] == (owner.kind, namespace) and each.metadata.uid for key, each in workloads)

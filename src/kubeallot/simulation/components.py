@@ -11,6 +11,7 @@ from kubeallot.api.pod import Pod
 from kubeallot.apiserver.rules import PodRules
 from kubeallot.checkpoint.states import MemoryState
 from kubeallot.simulation.cluster import Cluster
+from kubeallot.simulation.controller_queue import ControllerQueue
 from kubeallot.simulation.kubelets import Kubelets
 from kubeallot.simulation.objects import ClusterObjects
 from kubeallot.simulation.resize_log import ResizeLog
@@ -29,6 +30,7 @@ class Components:
         self._objects = cluster.objects.fork()
         self.kubelets = Kubelets(self._objects, {})
         self.resizes = ResizeLog(self._objects, self.kubelets)
+        self.controllers = ControllerQueue()
 
     def _fork(self) -> Self:
         twin = object.__new__(type(self))
@@ -36,6 +38,7 @@ class Components:
         twin.has_kubelets = self.has_kubelets
         twin.kubelets = self.kubelets.fork(twin._objects)
         twin.resizes = self.resizes.fork(twin._objects, twin.kubelets)
+        twin.controllers = self.controllers.fork()
         return twin
 
     @property
@@ -87,6 +90,10 @@ class Components:
         twin.kubelets.discard_changed()
         twin.recount_quotas()
         objects = twin.objects
+        if objects.disrupted:
+            from kubeallot.simulation.budgets import store_statuses
+
+            store_statuses(twin)
         cluster = Cluster(
             objects.as_snapshot(),
             version=origin.version,

@@ -25,6 +25,7 @@ from kubeallot.apiserver.quota import QuotaUse
 from kubeallot.apiserver.rules import PodRules
 from kubeallot.kubelet.node_info import demand
 from kubeallot.simulation.known_state import known_config, without_records_of
+from kubeallot.simulation.pod_index import PodIndex
 from kubeallot.simulation.restore import NodeSetup
 from kubeallot.simulation.restored_node import RestoredNode
 from kubeallot.simulation.snapshot import NodeFiles, Snapshot
@@ -50,6 +51,7 @@ class _Origin:
         self.snapshot = snapshot
         self.config = config
         self.store = ObjectStore(snapshot.documents, snapshot.workloads)
+        self.index = PodIndex(snapshot.pods, self.store.workloads)
         self.pods_by_node: dict[str, list[Pod]] = {}
         for pod in snapshot.pods.values():
             self.pods_by_node.setdefault(pod.spec.node_name, []).append(pod)
@@ -103,6 +105,11 @@ class ClusterObjects:
         self.pods = ForkableDict(snapshot.pods)
         self.node_files = ForkableDict(snapshot.node_files)
         self.store = origin.store.fork()
+        self.index = origin.index.fork(self.pods, self.store.workloads)
+        # The snapshot as it was read, which the status of its disruption budgets describes.
+        self.original_store, self.original_index = origin.store, origin.index
+        # The namespaces in which the simulation has deleted a pod, so that a budget's status may be stale.
+        self.disrupted: frozenset[str] = frozenset()
         self.quota_use: QuotaUse = ForkableDict()
         self._pods_by_node: ForkableDict[str, Sequence[Pod]] = ForkableDict(origin.pods_by_node)
         self._devices: ClusterDevices | None = None
@@ -123,6 +130,7 @@ class ClusterObjects:
         twin.__dict__.update(self.__dict__)
         twin.nodes, twin.pods, twin.node_files = self.nodes.fork(), self.pods.fork(), self.node_files.fork()
         twin.store, twin.quota_use = self.store.fork(), self.quota_use.fork()
+        twin.index = self.index.fork(twin.pods, twin.store.workloads)
         twin._pods_by_node = self._pods_by_node.fork()
         twin._rules, twin._rules_by_node = {}, {}
         twin._devices = self._devices.fork() if self._devices else None
@@ -302,6 +310,8 @@ class ClusterObjects:
     def put_pod(self, pod: Pod) -> None:
         key, node = pod.full_name, pod.spec.node_name
         old: Pod | None = self.pods.get(key)
+        if old is None or (old.metadata is not pod.metadata and _groups_differ(old, pod)):
+            self.index.add(pod)
         if old and (old.uid != pod.uid or old.spec.node_name != node):
             self._take_off_node(old)
             self._tell_scheduler(old, exists=False)
@@ -360,6 +370,11 @@ class ClusterObjects:
             documents={kind: list(store.documents(kind)) for kind in store.kinds()},
             node_files=dict(self.node_files.flattened()),
         )
+
+
+def _groups_differ(old: Pod, new: Pod) -> bool:
+    before, after = old.metadata, new.metadata
+    return before.labels != after.labels or before.owner_references != after.owner_references
 
 
 def _is_dra(kind: str) -> bool:

@@ -12,6 +12,7 @@ from kubeallot.api.errors import InputError, Refusal
 from kubeallot.api.meta import Condition, parse_time
 from kubeallot.api.pod import POD_SCHEDULED, UNSCHEDULABLE, Pod
 from kubeallot.scheduler.results import Decision, NodeFit
+from kubeallot.simulation.budgets import store_statuses
 from kubeallot.simulation.restored_node import RestoredNode
 from kubeallot.simulation.snapshot import NodeFiles
 from kubeallot.simulation.snapshot_managers import AdmitResult
@@ -104,6 +105,9 @@ def _admit_result(state: ClusterState, pod: Pod, node: str, fit: NodeFit) -> Adm
 def schedule(state: ClusterState, pod: Pod, nodes: Collection[str] | None = None) -> Placement:
     """Run one scheduling cycle for a stored pod, and carry out its decision, preemption included."""
     decision = state.objects.scheduler.schedule(pod, nodes)
+    # Only preemption reads the status of budgets, so it is brought up to date only now.
+    if decision.victims and store_statuses(state):
+        decision = state.objects.scheduler.schedule(pod, nodes)
     if victims := decision.victims:
         for victim in victims:
             state.delete(victim)
@@ -117,6 +121,13 @@ def schedule(state: ClusterState, pod: Pod, nodes: Collection[str] | None = None
         others = tuple(each for each in pod.status.conditions if each.type != POD_SCHEDULED)
         bound = replace(bound, status=replace(bound.status, conditions=others, nominated_node_name=""))
     return Placement(bound, decision, victims, bind(state, bound, decision.node))
+
+
+def place(state: ClusterState, pod: Pod, nodes: Collection[str] | None = None) -> Placement:
+    """Store a pod that the API server has admitted. One that names its node skips the scheduler."""
+    if node := pod.spec.node_name:
+        return Placement(pod, Decision(node), (), bind(state, pod, node))
+    return schedule(state, pod, nodes)
 
 
 def bind(state: ClusterState, pod: Pod, node: str) -> AdmitResult:

@@ -121,6 +121,20 @@ class ClusterState(Components):
         objects.charge(self.kubelets.as_charged.pop(stored.uid, stored), None)
         objects.release_claims(stored)
         objects.remove_pod(stored.full_name)
+        if stored.namespace not in objects.disrupted:
+            objects.disrupted |= {stored.namespace}
+        self.controllers.note_deletion(stored)
+
+    def evict(self, pod: Pod | str) -> Refusal | None:
+        """Ask the eviction API to delete a pod. It refuses where a disruption budget does not allow that."""
+        from kubeallot.apiserver.eviction import eviction_refusal
+        from kubeallot.simulation.budgets import budgets_of
+
+        stored = self._stored(pod)
+        refusal = eviction_refusal(stored, budgets_of(self, stored))
+        if refusal is None:
+            self.delete(stored)
+        return refusal
 
     def cordon(self, node: str, unschedulable: bool = True) -> None:
         """Mark a node unschedulable, which also taints it. With False, uncordon it."""
@@ -134,9 +148,11 @@ class ClusterState(Components):
 
     def settle(self) -> None:
         """Let the control plane catch up: count quotas again, and schedule the pods that have no node."""
+        from kubeallot.simulation.budgets import store_statuses
         from kubeallot.simulation.placement import schedule_pending
 
         schedule_pending(self)
+        store_statuses(self)
         self.recount_quotas()
 
     def _stored(self, pod: Pod | str) -> Pod:

@@ -8,7 +8,7 @@ from kubeallot.api.errors import InputError
 from kubeallot.api.meta import Metadata
 from kubeallot.api.node import Node
 from kubeallot.api.pod import MEMORY, Pod
-from kubeallot.api.workload import Controller, with_label_selector
+from kubeallot.api.workload import Controller, as_custom_controller, with_label_selector
 from kubeallot.inputs.formats.lenient import check_spelling, from_typed, simplified
 from kubeallot.inputs.objects.builder import Notes, SnapshotBuilder, describe
 from kubeallot.inputs.objects.events import as_core_event
@@ -117,7 +117,7 @@ def _add_custom_controller(builder: SnapshotBuilder, plain: dict[str, Any], kind
     if not (isinstance(spec, dict) and "template" in spec):
         return
     try:
-        add_controller(builder, from_typed(with_label_selector(plain), Controller), kind)
+        add_controller(builder, from_typed(as_custom_controller(plain), Controller), kind)
     except InputError:
         return
 

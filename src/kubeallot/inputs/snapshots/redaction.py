@@ -27,6 +27,10 @@ _ANNOTATIONS = {
     DEFAULT_CONTAINER_ANNOTATION,
     "resource.kubernetes.io/pod-claim-name",
     "resource.kubernetes.io/extended-resource-claim",
+    # These tell a workload's revisions apart, and the order in which a ReplicaSet deletes its pods.
+    "deployment.kubernetes.io/revision",
+    "deprecated.daemonset.template.generation",
+    "controller.kubernetes.io/pod-deletion-cost",
     *STORAGE_ANNOTATIONS,
 }
 # Any controller may write other conditions, with any text.
@@ -119,14 +123,22 @@ def saved_pod(pod: Pod) -> dict[str, Any]:
 
 
 def saved_workload(workload: Workload) -> dict[str, Any]:
-    spec = {"template": _pod(workload.template), "selector": workload.selector}
-    spec_with_count = spec | {
-        "parallelism" if workload.kind.endswith("Job") else "replicas": workload.replicas
+    settings, status = workload.settings, workload.status
+    claims = tuple(
+        replace(each, metadata=_metadata(each.metadata)) for each in settings.volume_claim_templates
+    )
+    stated = {
+        "template": _pod(workload.written_template),
+        "selector": workload.selector,
+        "parallelism" if workload.kind.endswith("Job") else "replicas": workload.replicas,
     }
-    written: object = {key: value for key, value in spec_with_count.items() if value is not None}
+    spec = to_plain(replace(settings, volume_claim_templates=claims))
+    spec |= {key: value for key, value in stated.items() if value is not None}
     if workload.kind == "CronJob":
-        written = {"jobTemplate": {"spec": written}}
-    return _object(workload.kind, to_plain({"metadata": _metadata(workload.metadata), "spec": written}))
+        spec = {"jobTemplate": {"spec": spec}}
+    status = replace(status, conditions=_conditions(status.conditions))
+    plain = to_plain({"metadata": _metadata(workload.metadata), "spec": spec, "status": status})
+    return _object(workload.kind, {key: value for key, value in plain.items() if value})
 
 
 def saved_document(document: Document) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import count
 
 from msgspec.structs import replace
 
@@ -9,11 +10,14 @@ from kubeallot.api.documents import Document
 from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import Pod, Resources
 from kubeallot.api.requests import qos_class
+from kubeallot.api.workload import STATEFUL_SET
 from kubeallot.apiserver.devices.manifest import apply_manifest
+from kubeallot.controllers.pod_template import with_ordinal
 from kubeallot.dra.objects import ClaimStatus
 from kubeallot.dra.reading import KINDS as DRA_KINDS
 from kubeallot.questions.fit.subject import Subject
 from kubeallot.simulation.cluster import Cluster
+from kubeallot.simulation.objects import ClusterObjects
 from kubeallot.simulation.state import ClusterState
 
 Documents = Mapping[str, list[Document]]
@@ -32,6 +36,9 @@ class FitDryRun:
         self.is_bound = is_bound
         self.state = ClusterState(cluster)
         self._remove_replaced_pods()
+        # The scheduler looks the owner up, since it spreads that owner's pods by default.
+        if subject.owner:
+            self.state.put(subject.owner)
         self._add([each for listed in extra.values() for each in listed])
 
     def _remove_replaced_pods(self) -> None:
@@ -78,7 +85,7 @@ class FitDryRun:
             status = replace(asked.status, phase="Pending", qos_class=qos_class(replace(asked, spec=spec)))
             pod: Pod | Refusal = Pod(asked.metadata, spec, status)
         else:
-            pod = objects.rules_on("").create(asked)
+            pod = objects.rules_on("").create(self._with_ordinal(asked, objects))
         if isinstance(pod, Refusal):
             return pod
         # The answer is for the moment when its scheduling gates are gone, and a warning says so.
@@ -91,6 +98,20 @@ class FitDryRun:
             nominated_node_name=original.status.nominated_node_name,
         )
         return Pod(replace(pod.metadata, uid=original.uid), pod.spec, status)
+
+    def _with_ordinal(self, asked: Pod, objects: ClusterObjects) -> Pod:
+        """A StatefulSet's next pod takes the lowest free ordinal, and the claims that exist for it."""
+        owner, namespace = self.subject.owner, asked.namespace
+        if owner is None or owner.kind != STATEFUL_SET:
+            return asked
+        ordinals = count(owner.settings.ordinals.start if owner.settings.ordinals else 0)
+        ordinal = next(each for each in ordinals if f"{namespace}/{owner.name}-{each}" not in objects.pods)
+        return with_ordinal(
+            asked,
+            owner,
+            ordinal,
+            lambda name: bool(objects.store.document("PersistentVolumeClaim", name, namespace)),
+        )
 
     @cached_property
     def range_defaults(self) -> dict[str, Resources]:

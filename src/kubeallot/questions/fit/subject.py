@@ -1,24 +1,21 @@
 """The pod that a question is about: from a manifest, or from a pod or workload in the cluster."""
 
+from collections.abc import Sequence
+
 import msgspec
 from msgspec.structs import replace
 
 from kubeallot.api.errors import InputError, not_found
 from kubeallot.api.meta import Metadata, parse_time
-from kubeallot.api.pod import Pod, PodStatus
-from kubeallot.api.selectors import Toleration
-from kubeallot.api.workload import Workload
+from kubeallot.api.pod import Pod
+from kubeallot.api.workload import DAEMON_SET as DAEMON_SET
+from kubeallot.api.workload import DEPLOYMENT, REPLICA_SET, STATEFUL_SET, Workload
+from kubeallot.controllers import pod_template, revisions
 from kubeallot.questions.targets import POD, Ownership, Target, find_pods
 from kubeallot.simulation.snapshot import Snapshot
 
-DAEMON_SET = "DaemonSet"
 # These delete a pod before they make its successor. Others let the two overlap.
-_REPLACE_IN_PLACE = (DAEMON_SET, "StatefulSet")
-_NODE_TAINT = "node.kubernetes.io/"
-_DAEMON_TOLERATIONS = {
-    "NoExecute": ("not-ready", "unreachable"),
-    "NoSchedule": ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"),
-}
+_REPLACE_IN_PLACE = (DAEMON_SET, STATEFUL_SET)
 
 
 class Subject(msgspec.Struct, frozen=True):
@@ -35,6 +32,8 @@ class Subject(msgspec.Struct, frozen=True):
     original: Pod | None = None
     # How many pods its workload asks for, where it says so.
     replicas: int | None = None
+    # The controller of a pod that is made from a template. For a Deployment it is a ReplicaSet.
+    owner: Workload | None = None
 
     @property
     def is_stored(self) -> bool:
@@ -63,7 +62,7 @@ def in_cluster(
         find_pods(snapshot, target, namespace)
         raise not_found(target.kind, target.name, ())
     return [
-        _of_workload(workload, [pod for pod in owned if pod.namespace == name], replicas)
+        _of_workload(snapshot, workload, [pod for pod in owned if pod.namespace == name], replicas)
         for name, workload in sorted(stated.items())
     ]
 
@@ -76,8 +75,9 @@ def in_manifest(snapshot: Snapshot, manifest: Snapshot) -> list[Subject]:
         owned = Ownership(snapshot).pods_of(Target(workload.kind, metadata.name), near)
         active = tuple(pod for pod in owned if not pod.has_ended)
         replaced, staying = (active, ()) if workload.kind in _REPLACE_IN_PLACE else ((), active)
+        pod, owner = _from_template(snapshot, workload, active)
         subjects.append(
-            Subject(workload.kind, _from_template(workload), replaced, staying, replicas=workload.replicas)
+            Subject(workload.kind, pod, replaced, staying, replicas=workload.replicas, owner=owner)
         )
     if not subjects:
         raise InputError("the manifest holds no Pod, and no workload with a pod template")
@@ -88,20 +88,13 @@ def _of_pod(pod: Pod, snapshot: Snapshot) -> Subject:
     """A pod that has been through a cluster got its node from the scheduler, unless it is a static one."""
     namesake = snapshot.pods.get(pod.full_name)
     is_dumped = bool(pod.status.phase) or pod is namesake
-    new = _as_new(pod) if is_dumped else pod
+    new = pod_template.copy_of(pod) if is_dumped else pod
     return Subject(POD, new, (namesake,) if namesake else (), original=pod if pod is namesake else None)
-
-
-def _as_new(pod: Pod) -> Pod:
-    old = pod.metadata
-    metadata = Metadata(name=old.name, namespace=old.namespace, labels=old.labels)
-    spec = pod.spec if pod.is_mirror else replace(pod.spec, node_name="")
-    return Pod(metadata, spec, PodStatus())
 
 
 def _workload_of(pod: Pod, target: Target) -> Workload:
     """For a dump of pods alone: the newest one stands for the template."""
-    template = _as_new(pod)
+    template = pod_template.copy_of(pod)
     if target.kind == DAEMON_SET and template.spec.affinity:
         # The controller has tied it to one node.
         affinity = replace(template.spec.affinity, node_affinity=None)
@@ -109,7 +102,7 @@ def _workload_of(pod: Pod, target: Target) -> Workload:
     return Workload(target.kind, Metadata(name=target.name, namespace=pod.namespace), template)
 
 
-def _of_workload(workload: Workload, owned: list[Pod], replicas: int | None) -> Subject:
+def _of_workload(snapshot: Snapshot, workload: Workload, owned: list[Pod], replicas: int | None) -> Subject:
     """One that lacks pods is asked about the next. One that has them all is placed anew."""
     active = [pod for pod in owned if not pod.has_ended]
     settled = tuple(pod for pod in active if _is_settled(pod))
@@ -117,11 +110,13 @@ def _of_workload(workload: Workload, owned: list[Pod], replicas: int | None) -> 
         lacks_pods = len(settled) < (workload.replicas or 0) or _is_trying(owned, settled)
     else:
         lacks_pods = len(settled) < replicas
-    pod = _from_template(workload)
+    pod, owner = _from_template(snapshot, workload, active)
     if workload.kind == DAEMON_SET or not lacks_pods:
-        return Subject(workload.kind, pod, tuple(active), replicas=workload.replicas)
+        return Subject(workload.kind, pod, tuple(active), replicas=workload.replicas, owner=owner)
     waiting = tuple(each for each in active if not _is_settled(each) and not each.metadata.deletion_timestamp)
-    return Subject(workload.kind, pod, waiting, settled, counts_siblings=True, replicas=workload.replicas)
+    return Subject(
+        workload.kind, pod, waiting, settled, counts_siblings=True, replicas=workload.replicas, owner=owner
+    )
 
 
 def _is_trying(owned: list[Pod], settled: tuple[Pod, ...]) -> bool:
@@ -139,15 +134,33 @@ def _is_settled(pod: Pod) -> bool:
     return bool(pod.spec.node_name) and not pod.has_ended and not pod.metadata.deletion_timestamp
 
 
-def _from_template(workload: Workload) -> Pod:
-    template, named = workload.template, workload.metadata
-    metadata = replace(template.metadata, name=named.name, namespace=named.namespace)
-    spec = template.spec
-    if workload.kind == DAEMON_SET:
-        added = [(name, effect) for effect, names in _DAEMON_TOLERATIONS.items() for name in names]
-        added += [("network-unavailable", "NoSchedule")] * spec.host_network
-        tolerations = (
-            Toleration(key=_NODE_TAINT + name, operator="Exists", effect=effect) for name, effect in added
-        )
-        spec = replace(spec, tolerations=(*spec.tolerations, *tolerations))
-    return Pod(metadata, spec)
+def _from_template(
+    snapshot: Snapshot, workload: Workload, pods: Sequence[Pod]
+) -> tuple[Pod, Workload | None]:
+    """Return the workload's next pod, named after the workload, and that pod's controller."""
+    owner: Workload | None = None
+    if workload.template.metadata.controller:
+        # One of the workload's pods stands for the template, and already has its labels and its owner.
+        pod = workload.template
+    else:
+        owner, revision = _revision_of(snapshot, workload, pods)
+        pod = pod_template.pod_of(owner, revision)
+    return Pod(replace(pod.metadata, name=workload.name, generate_name=""), pod.spec), owner
+
+
+def _revision_of(snapshot: Snapshot, workload: Workload, pods: Sequence[Pod]) -> tuple[Workload, str]:
+    stored = next((each for each in snapshot.workloads if each.key == workload.key), None)
+    if stored and stored is not workload and stored.template != workload.template:
+        if workload.kind == DEPLOYMENT:
+            return pod_template.replica_set_of(workload, pod_template.template_hash(workload)), ""
+        return workload, revisions.new_revision(workload)
+    if workload.kind != DEPLOYMENT:
+        return workload, revisions.update_revision(stored or workload, pods)
+    replica_sets = (
+        each
+        for each in snapshot.workloads
+        if (each.kind, each.namespace) == (REPLICA_SET, workload.namespace)
+        and (above := each.metadata.controller)
+        and (above.kind, above.name) == (DEPLOYMENT, workload.name)
+    )
+    return revisions.current_replica_set(stored or workload, replica_sets, pods), ""
