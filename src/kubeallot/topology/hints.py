@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import lru_cache
-from itertools import combinations
+from itertools import combinations, compress
 from typing import Protocol
 
 import msgspec
@@ -35,12 +35,18 @@ class MaskRule(msgspec.Struct, frozen=True):
 
     def __iter__(self) -> Iterator[Mask]:
         masks = all_masks(self.nodes)
-        fitting = {mask for mask in masks[1:] if mask & self.required == self.required}
-        for need, amounts in self.needs:
-            fitting.difference_update(
-                [mask for mask, total in zip(masks, subset_sums(amounts), strict=True) if total < need]
-            )
-        return iter(fitting | self.listed)
+        totals = [subset_sums(amounts) for _, amounts in self.needs]
+        return iter(self.select(masks, totals) - {0} | self.listed)
+
+    def select(self, masks: list[Mask], totals: Iterable[Iterable[int]]) -> set[Mask]:
+        """Return the masks that follow the rule, given for each need the total of each mask."""
+        is_enough = (map(need.__le__, each) for (need, _), each in zip(self.needs, totals, strict=True))
+        fitting = (
+            set.intersection(*(set(compress(masks, each)) for each in is_enough)) if self.needs else set()
+        )
+        return (
+            {mask for mask in fitting if mask & self.required == self.required} if self.required else fitting
+        )
 
 
 Masks = frozenset[Mask] | MaskRule
@@ -119,11 +125,7 @@ def _of_width_by_rule(rule: MaskRule, width: int) -> frozenset[Mask]:
     if not width or any(sum(sorted(amounts)[-width:]) < need for need, amounts in rule.needs):
         return listed
     masks = list(map(sum, combinations([1 << node for node in rule.nodes], width)))
-    fitting = {mask for mask in masks if mask & rule.required == rule.required}
-    for need, amounts in rule.needs:
-        totals = map(sum, combinations(amounts, width))
-        fitting.difference_update([mask for mask, total in zip(masks, totals, strict=True) if total < need])
-    return listed | fitting
+    return listed | rule.select(masks, (map(sum, combinations(amounts, width)) for _, amounts in rule.needs))
 
 
 def counted_hints(

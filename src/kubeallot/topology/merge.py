@@ -45,11 +45,16 @@ def merge_unpreferred(lists: Sequence[Hints], nodes: Sequence[int], tie_break: T
 # The nodes of a pool often have the same free resources, and this is the one step that visits every mask.
 @lru_cache(maxsize=64)
 def _nearest_intersections(offers: tuple[Masks, ...], machine: Mask) -> frozenset[Mask]:
-    listed = [set(offer) for offer in offers]
+    listed = {offer: set(offer) for offer in set(offers)}
+    spans = {offer: reduce(or_, masks) for offer, masks in listed.items()}
     # A node that one resource never names is in no intersection.
-    common = reduce(and_, (reduce(or_, masks) for masks in listed), machine)
-    reachable = _intersections([{mask & common for mask in masks} for masks in listed], nodes_of(common))
-    target = max(min(map(int.bit_count, masks)) for masks in listed)
+    common = reduce(and_, spans.values(), machine)
+    narrowed = {
+        offer: masks if spans[offer] == common else {mask & common for mask in masks}
+        for offer, masks in listed.items()
+    }
+    reachable = _intersections([narrowed[offer] for offer in offers], nodes_of(common))
+    target = max(min(map(int.bit_count, masks)) for masks in listed.values())
     widths = set(map(int.bit_count, reachable))
     return of_width(
         reachable, max((each for each in widths if each <= target), default=min(widths, default=0))
@@ -64,8 +69,12 @@ def _intersections(offers: Sequence[Collection[Mask]], nodes: Sequence[int]) -> 
     """
     masks = all_masks(nodes)
     including = [1] * len(masks)
-    for offer in offers:
-        including = list(map(mul, including, _over_supersets([mask in offer for mask in masks], add)))
+    counts: Sequence[int] = ()
+    for index, offer in enumerate(offers):
+        # Memory and each size of huge page make the same offer.
+        if index == 0 or offer is not offers[index - 1]:
+            counts = _over_supersets([mask in offer for mask in masks], add)
+        including = list(map(mul, including, counts))
     return [mask for mask, ways in zip(masks, _over_supersets(including, sub), strict=True) if mask and ways]
 
 

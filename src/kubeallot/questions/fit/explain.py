@@ -76,6 +76,8 @@ def _kubelet_check(kubelet: RestoredNode, refusal: Refusal) -> Iterator[str]:
     elif refusal.reason.startswith("PodOS"):
         yield f"The pod asks for an operating system other than {kubelet.setup.node.operating_system}."
     elif refusal.reason == "PodLevelResourcesNotSupported":
-        yield "The pod has pod-level resources, and this kubelet has their gate off."
+        is_windows = kubelet.setup.node.operating_system == "windows"
+        why = "a Windows node does not support them" if is_windows else "this kubelet has their gate off"
+        yield f"The pod has pod-level resources, and {why}."
     elif refusal.reason == "UnexpectedAdmissionError":
         yield "The pod is critical, but all the pods that it may preempt would not free enough."

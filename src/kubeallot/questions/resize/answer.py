@@ -139,6 +139,8 @@ def resize_warnings(state: ClusterState, allocated: Pod, outcome: ResizeOutcome)
     node = state.node(pod.spec.node_name)
     if outcome.restarts:
         yield surprises.restart_warning(pod, outcome.restarts)
+    if outcome.verdict is not Verdict.INFEASIBLE:
+        yield from surprises.unfreed_memory_warnings(node, allocated, pod)
     if outcome.victims:
         yield surprises.preemption_warning(outcome.victims)
     if outcome.verdict in (Verdict.STUCK, Verdict.DEFERRED):
