@@ -67,7 +67,8 @@ def collect(host, *flags):
 
 def test_hardware(host):
     machine = collect(host).machine
-    places = [(0, 0, 0, 10), (1, 0, 0, 11), (2, 1, 1, 1), (3, 1, 1, 1)]
+    # cAdvisor takes all cores of a node to be alike, so it does not see that cache 5 spans its node.
+    places = [(0, 0, 0, 10), (1, 0, 0, 11), (2, 1, 1, 5), (3, 1, 1, 5)]
     assert machine.cpus == tuple(Cpu(cpu, *places[cpu % 4]) for cpu in range(7))
     assert machine.numa_nodes == (
         NumaNode(0, 8 << 30, {"hugepages-2Mi": 0}, (10, 21)),

@@ -15,6 +15,7 @@ from kubeallot.kubelet.kubelet import Kubelet
 from kubeallot.kubelet.simulated_runtime import SimulatedRuntime
 from kubeallot.topology.managers import ResourceManagers
 from tests.builders import node, pod, resized
+from tests.simulation.timelines import VERSIONS
 from tests.topology.nodes import STATIC_CPU, STATIC_MEMORY, block, managers, policy
 
 CONFIG = STATIC_CPU | STATIC_MEMORY | policy("single-numa-node")
@@ -24,7 +25,7 @@ NAMES = [f"p{number}" for number in range(8)]
 class Driven:
     """A kubelet with its clock, its pods as the API server has them, and all that it has said."""
 
-    def __init__(self, parent=None, *, has_managers=True):
+    def __init__(self, parent=None, *, has_managers=True, version="1.35"):
         self.now, self.pods = (parent.now, dict(parent.pods)) if parent else (0.0, {})
         self.said = list(parent.said) if parent else []
         hooks = Hooks(now=lambda: self.now, record_event=self.said.append, publish_status=self.take_status)
@@ -38,7 +39,7 @@ class Driven:
         if parent:
             self.kubelet = fork_kubelet(parent.kubelet, **parts)
         else:
-            self.kubelet = Kubelet(node("15 30Gi"), block(CONFIG).config, Release.of("1.35"), **parts)
+            self.kubelet = Kubelet(node("15 30Gi"), block(CONFIG).config, Release.of(version), **parts)
 
     def take_status(self, uid, status):
         self.said.append((uid, status))
@@ -92,7 +93,7 @@ class Driven:
 @pytest.mark.parametrize("seed", range(20))
 def test_a_fork_and_its_parent_behave_alike_and_independently(seed):
     def started():
-        return Driven(has_managers=seed % 2).run(seed)
+        return Driven(has_managers=seed % 2, version=VERSIONS[seed // 2 % len(VERSIONS)]).run(seed)
 
     parent = started()
     fork = Driven(parent)

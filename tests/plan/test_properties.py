@@ -12,6 +12,7 @@ from kubeallot.questions.plan.changes import Change
 from kubeallot.simulation.state import ClusterState
 from tests.builders import container, dumped, node, pod, resized, simulated
 from tests.plan.asking import to, with_quota
+from tests.simulation.timelines import VERSIONS
 
 SEEDS = range(150)
 POLICIES = ((), (), ("memory",), ("cpu",), ("cpu", "memory"))
@@ -74,7 +75,7 @@ def world(seed, *, fits=False, policies=POLICIES, quota=False, waiters=False, pr
                 to(name, written(box.new), written(box.new) * is_guaranteed, container=box.name)
                 for box in parts
             )
-        version = chance.choice(("v1.33.0", "v1.34.0", "v1.35.0")) if not quota else "v1.35.0"
+        version = VERSIONS[seed % len(VERSIONS)]
         simulation = simulated(*pods, on=node(written(room(own)), name=home, version=version))
         for each in chance.sample(pods, 2) if waiters else ():
             if not each.spec.containers[0].resources.limits:

@@ -13,6 +13,7 @@ from kubeallot.questions.plan import goal, planner
 from kubeallot.simulation.cluster import Cluster
 from tests.builders import container, dumped, node, pod, resized, sidecar, simulated
 from tests.plan.asking import owned_by, to, verdicts, with_object, with_quota
+from tests.simulation.timelines import VERSIONS
 
 
 @pytest.fixture
@@ -64,7 +65,7 @@ def test_replicas_that_share_their_work_get_the_plan_that_each_would_alone(plan_
 
 
 @pytest.mark.parametrize("config", [{}, {"cpuCFSQuota": False}, {"cpuCFSQuotaPeriod": "10ms"}], ids=str)
-@pytest.mark.parametrize("version", ["v1.33.0", "v1.34.0", "v1.35.0", "v1.36.0"])
+@pytest.mark.parametrize("version", VERSIONS)
 def test_so_do_pods_with_sizes_of_their_own(plan_both_ways, version, config):
     chance = random.Random(version)
     cpus, memories = ("0", "1m", "5m", "50m", "333m", "1", "1"), ("0", "1000000500m", "1G", "1Gi", "1Gi")

@@ -12,7 +12,7 @@ from kubeallot.remedies.cover import fewest_covering
 from kubeallot.simulation.resizes import Patch
 from kubeallot.simulation.state import ClusterState
 from tests.builders import container, dumped, node, pod, resized, simulated
-from tests.simulation.timelines import RandomTimeline
+from tests.simulation.timelines import VERSIONS, RandomTimeline
 
 DAEMON = {"ownerReferences": [{"kind": "DaemonSet", "name": "agent", "controller": True}]}
 
@@ -168,7 +168,7 @@ def crowded(seed):
         pod(name, f"{chance.randrange(2, 7)}00m {chance.randrange(2, 7)}00Mi", priority=chance.randrange(2))
         for name in "abcdef"
     ]
-    simulation = simulated(*pods, on=node("3600m 3600Mi"))
+    simulation = simulated(*pods, on=node("3600m 3600Mi", version=VERSIONS[seed % len(VERSIONS)]))
     simulation.create(pod("agent", f"{3600 - simulation.manager.used()['cpu']}m", metadata=DAEMON))
     for each in chance.sample(pods[1:], 2):
         simulation.update(resized(each, f"{chance.randrange(7, 12)}00m"))

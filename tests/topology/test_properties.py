@@ -7,6 +7,7 @@ import pytest
 
 from kubeallot.checkpoint.store import MemoryStore
 from kubeallot.topology.alignment import POLICIES, SCOPES
+from tests.simulation.timelines import VERSIONS
 from tests.topology.nodes import (
     GPU,
     STATIC_CPU,
@@ -61,7 +62,7 @@ def random_pod(chance, uid):
 def churn(seed):
     """Yields the managers and the running pods after each admission, and again once the pod runs."""
     chance = random.Random(seed)
-    node, running = managers(*random_node(chance)), {}
+    node, running = managers(*random_node(chance), VERSIONS[seed % len(VERSIONS)]), {}
     for number in range(25):
         if running and chance.random() < 0.4:
             del running[chance.choice(sorted(running))]
