@@ -9,6 +9,7 @@ from kubeallot.api.pod import RESIZE_IN_PROGRESS, RESIZE_PENDING, Pod
 from kubeallot.kubelet.events import KILLING
 from kubeallot.kubelet.preemption import victims_in
 from kubeallot.simulation.kubelets import Kubelets
+from kubeallot.simulation.node import SimulatedNode
 from kubeallot.simulation.objects import ClusterObjects
 from kubeallot.simulation.resizes import Patch, ResizeOutcome, Sizes, Verdict
 
@@ -60,20 +61,41 @@ class ResizeLog:
         else:
             self.catch_up(pod)
 
-    def repeat(self, pod: Pod, replica: ResizeOutcome) -> bool:
-        """Give an untouched pod the valid resize that a replica completed, and say whether that was done.
+    def dry_run(self, pod: Pod, change: Sizes | Patch) -> ResizeOutcome:
+        """Return how the resize would stand if it were sent now. It is tried on a copy of the pod's node."""
+        uid, before, after = pod.metadata.uid, self.current(pod), self.validate(pod, change)
+        if isinstance(after, Refusal):
+            return _refused(before, after)
+        changes = after.metadata.generation != before.metadata.generation
+        verdict = Verdict.ACCEPTED if changes or uid in self._accepted else Verdict.UNCHANGED
+        if not after.spec.node_name:
+            return ResizeOutcome(verdict, after)
+        node, victims = self._kubelets.read(after.spec.node_name).fork(), self._victims.get(uid, ())
+        if changes:
+            victims += _update(node, after)
+        elif not pod.metadata.deletion_timestamp:
+            node.catch_up(uid)
+        return self._outcome_on(node, uid, verdict, victims)
 
-        It skips the container runtime, which is most of a resize's cost, but not the kubelet's admission.
+    def repeat(self, pod: Pod, replica: Pod, restarts: tuple[str, ...]) -> ResizeOutcome | None:
+        """Give an untouched pod the valid resize that a replica completed, or return None if it cannot be.
+
+        It skips the container runtime, but not the kubelet's admission. See `repeated_resizes`.
         """
-        metadata, node, done = pod.metadata, self._kubelets.write(pod.spec.node_name), replica.pod
-        spec = replace(pod.spec, containers=done.spec.containers, init_containers=done.spec.init_containers)
-        after = Pod(replace(metadata, generation=metadata.generation + 1), spec, pod.status)
-        if node.pods[metadata.uid] is not pod or not node.skip_to(Pod(after.metadata, spec, done.status)):
-            return False
-        self._charge(pod, after)
+        metadata, node, sized = pod.metadata, self._kubelets.write(pod.spec.node_name), replica.spec
+        spec = replace(pod.spec, containers=sized.containers, init_containers=sized.init_containers)
+        done = Pod(replace(metadata, generation=metadata.generation + 1), spec, replica.status)
+        if node.pods[metadata.uid] is not pod or not node.skip_to(done):
+            return None
+        self._charge(pod, Pod(done.metadata, spec, pod.status))
         self._accepted.add(metadata.uid)
-        self._unrecorded_restarts[metadata.uid] = replica.restarts
-        return True
+        if restarts:
+            self._unrecorded_restarts[metadata.uid] = restarts
+        return ResizeOutcome(Verdict.ACCEPTED, done, restarts=restarts)
+
+    def has_changed(self, pod: Pod) -> bool:
+        """Say whether the API server has stored a resize of this pod."""
+        return pod.metadata.uid in self._accepted
 
     def catch_up(self, pod: Pod) -> None:
         """Let a resize that the snapshot caught under way run to its end."""
@@ -86,11 +108,7 @@ class ResizeLog:
         if not after.spec.node_name:
             self._objects.put_pod(after)
             return
-        node = self._kubelets.write(after.spec.node_name)
-        node.judge_unseen()
-        seen = len(node.events)
-        node.update(after)
-        if victims := victims_in(node.events[seen:]):
+        if victims := _update(self._kubelets.write(after.spec.node_name), after):
             self._victims[after.uid] = (*self._victims.get(after.uid, ()), *victims)
 
     def _charge(self, before: Pod, after: Pod) -> None:
@@ -138,18 +156,39 @@ class ResizeLog:
         """Return how the pod's resize stands now, which later requests may have changed."""
         uid, current = pod.metadata.uid, self.current(pod)
         if refusal := self._refusals.get(uid):
-            return ResizeOutcome(Verdict.REFUSED, current, refusal.reason, refusal.message, refusal=refusal)
+            return _refused(current, refusal)
         verdict = Verdict.ACCEPTED if uid in self._accepted else Verdict.UNCHANGED
-        if not current.spec.node_name or current.has_ended:
+        if not current.spec.node_name:
+            return ResizeOutcome(verdict, current)
+        node = self._kubelets.read(current.spec.node_name)
+        return self._outcome_on(node, uid, verdict, self._victims.get(uid, ()))
+
+    def _outcome_on(
+        self, node: SimulatedNode, uid: str, verdict: Verdict, victims: tuple[Pod, ...]
+    ) -> ResizeOutcome:
+        """`verdict` is the one that stands unless the kubelet reports something else."""
+        current = node.pods[uid]
+        if current.has_ended:
             return ResizeOutcome(verdict, current)
         restarts = self._unrecorded_restarts.get(uid, ())
-        for each in self._kubelets.read(current.spec.node_name).events:
+        for each in node.events:
             if each.reason == KILLING and each.pod.uid == uid and each.container not in restarts:
                 restarts += (each.container,)
-        victims = self._victims.get(uid, ())
         if pending := current.status.condition(RESIZE_PENDING):
             verdict = Verdict.DEFERRED if pending.reason == Verdict.DEFERRED else Verdict.INFEASIBLE
             return ResizeOutcome(verdict, current, pending.reason, pending.message, restarts, victims)
         if stuck := current.status.condition(RESIZE_IN_PROGRESS):
             return ResizeOutcome(Verdict.STUCK, current, stuck.reason, stuck.message, restarts, victims)
         return ResizeOutcome(verdict, current, restarts=restarts, victims=victims)
+
+
+def _refused(pod: Pod, refusal: Refusal) -> ResizeOutcome:
+    return ResizeOutcome(Verdict.REFUSED, pod, refusal.reason, refusal.message, refusal=refusal)
+
+
+def _update(node: SimulatedNode, pod: Pod) -> tuple[Pod, ...]:
+    """Hand the kubelet a new spec, and return the pods that it killed for it."""
+    node.judge_unseen()
+    seen = len(node.events)
+    node.update(pod)
+    return tuple(victims_in(node.events[seen:]))

@@ -6,7 +6,7 @@ from kubeallot.api.pod import Pod
 from kubeallot.apiserver.refusals import Cause
 from kubeallot.questions.plan.groups import PodMove, ResizeGroup
 from kubeallot.questions.plan.ordering import SHRINK, WHOLE, ResizeStep, worth
-from kubeallot.questions.plan.replicas import RepeatedResizes
+from kubeallot.simulation.repeated_resizes import RepeatedResizes
 from kubeallot.simulation.resizes import ResizeOutcome, Verdict
 from kubeallot.simulation.state import ClusterState
 
@@ -44,9 +44,8 @@ class PlanDryRun:
     def send(self, step: PodStep) -> None:
         pod, goal = step.move.pod, step.move.wanted.goal
         node = pod.spec.node_name
-        if goal.is_at_rest and step.part == WHOLE:
-            self._replicas.resize(self.state, pod, goal)
-        else:
+        prepared = goal.prepared(self._replicas) if step.part == WHOLE else None
+        if not (prepared and self._replicas.complete(self.state, pod, prepared)):
             self.state.resizes.send(pod, step.move.stop(step).sizes)
         self.steps.append(step)
         # A pod's second step replaces a first that still waits.

@@ -20,6 +20,7 @@ from kubeallot.kubelet.node_info import NodeUnits, demand
 from kubeallot.questions.plan.changes import AskedAmount, Change
 from kubeallot.questions.plan.policies import Policies
 from kubeallot.questions.resize.request import DEFAULT_CONTAINER_ANNOTATION
+from kubeallot.simulation.repeated_resizes import PreparedResize, RepeatedResizes, is_at_rest
 
 # A workload has a few shapes at most, as during a rollout. More than that are not worth searching.
 _MOST_SHAPES = 8
@@ -138,6 +139,15 @@ class Goal:
         # One step, from the spec as it stands.
         self.direct = StepSize(pod, differing(asked, self.in_spec), self.rules)
         self._from_spec = Route(self, pod)
+        self._prepared: PreparedResize | None = None
+
+    def prepared(self, replicas: RepeatedResizes) -> PreparedResize | None:
+        """Return the whole resize in the form that the simulation's shortcut takes, if it may take it."""
+        if self._prepared is None and self.is_at_rest and (resized := self.direct.resized):
+            self._prepared = replicas.prepare(
+                self.pod, self.direct.sizes, resized, is_always_valid=self.is_judged_alone
+            )
+        return self._prepared
 
     def route(self, pod: Pod, allocated: Pod) -> Route:
         return self._from_spec if allocated is pod else Route(self, allocated)
@@ -168,28 +178,6 @@ class Goals:
         goal = Goal(pod, asks, self._policies, is_at_rest=True)
         known[:] = [(shape, asks, goal), *known[: _MOST_SHAPES - 1]]
         return asks, goal
-
-
-def is_at_rest(pod: Pod) -> bool:
-    """Whether it is an ordinary pod, running at the size of its spec as far as its status shows."""
-    spec, status = pod.spec, pod.status
-    if (
-        status.phase != "Running"
-        or not spec.node_name
-        or spec.resources
-        or pod.is_mirror
-        or status.is_resizing
-    ):
-        return False
-    shown = {each.name: each for each in status.all_container_statuses}
-    # A pod that was written by hand may have no container statuses at all.
-    for container in spec.lasting_containers if shown else ():
-        own, size = shown.get(container.name), container.resources
-        if not (own and own.state.running and own.resources == size):
-            return False
-        if own.allocated_resources and own.allocated_resources != size.requests:
-            return False
-    return all(each.state.terminated or each.state.running for each in status.init_container_statuses)
 
 
 def _shape(pod: Pod) -> object:

@@ -10,7 +10,6 @@ from kubeallot.questions.plan.goal import Goals
 from kubeallot.questions.plan.groups import groups_of
 from kubeallot.questions.plan.matching import Matcher, PlanScope
 from kubeallot.questions.plan.policies import Policies
-from kubeallot.questions.plan.replicas import RepeatedResizes
 from kubeallot.questions.plan.results import NodeRoom, Plan, PlannedResize
 from kubeallot.questions.plan.search import OrderSearch
 from kubeallot.questions.plan.steps import DraftStep, draft_steps, numbered
@@ -19,6 +18,7 @@ from kubeallot.questions.plan.verdicts import Verdicts
 from kubeallot.questions.status.answer import room_of
 from kubeallot.remedies.choose import MOST_WITH_REMEDIES
 from kubeallot.simulation.cluster import Cluster
+from kubeallot.simulation.repeated_resizes import RepeatedResizes
 
 # In a larger plan, remedies wait until `resize` is asked about one pod.
 MOST_PODS_FOR_REMEDIES = 200

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable, Iterator
 from kubeallot.questions.plan.dry_run import PlanDryRun, PodStep, lacks_room
 from kubeallot.questions.plan.groups import PodMove, ResizeGroup, free_room
 from kubeallot.questions.plan.ordering import REST, SHRINK, find_order, most_that_fit
-from kubeallot.questions.plan.replicas import RepeatedResizes
 from kubeallot.questions.status.answer import room_of
 from kubeallot.simulation.cluster import Cluster
+from kubeallot.simulation.repeated_resizes import RepeatedResizes
 from kubeallot.simulation.resizes import Verdict
 from kubeallot.simulation.state import ClusterState
 

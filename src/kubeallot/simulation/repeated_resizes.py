@@ -1,0 +1,155 @@
+"""A shortcut for many resizes of running pods. It skips the container runtime, which is most of their cost.
+
+The kubelet's admission still judges every pod, and so does the API server wherever a node or a quota has a
+say. What follows admission depends on which values change and on the kubelet's configuration, but not on
+ordinary amounts. One full run therefore serves as the precedent for all resizes that share those.
+"""
+
+from collections.abc import Hashable
+
+import msgspec
+
+from kubeallot.api.errors import Refusal
+from kubeallot.api.kubelet_config import KubeletConfig
+from kubeallot.api.pod import CPU, MEMORY, ContainerStatus, Pod, PodStatus, ResourceList
+from kubeallot.api.quantity import ZERO
+from kubeallot.kubelet.actuation import limit_falls
+from kubeallot.simulation.resizes import ResizeOutcome, Sizes, Verdict
+from kubeallot.simulation.restore import NodeSetup
+from kubeallot.simulation.restored_node import RestoredNode
+from kubeallot.simulation.state import ClusterState
+
+# A cluster has a few pools of nodes. Beyond that, comparing configurations would cost what it saves.
+_MOST_SETUPS = 8
+_USUAL_PERIOD = KubeletConfig().cpu_cfs_quota_period
+
+
+class _Precedent(msgspec.Struct, frozen=True, gc=False):
+    setup: NodeSetup
+    restarts: tuple[str, ...]
+
+
+class PreparedResize(msgspec.Struct, frozen=True, gc=False):
+    """What holds for every replica that goes from one size to another."""
+
+    sizes: Sizes
+    # One of the replicas, with the new sizes in its spec and its status.
+    done: Pod
+    # Whether the API server would accept it for every replica, whatever the nodes and quotas hold.
+    is_always_valid: bool
+    lowers_memory_limit: bool
+    precedents: list[_Precedent]
+
+
+class RepeatedResizes:
+    def __init__(self) -> None:
+        self._precedents: dict[Hashable, list[_Precedent]] = {}
+
+    def prepare(self, pod: Pod, sizes: Sizes, resized: Pod, *, is_always_valid: bool) -> PreparedResize:
+        """`pod` must be at rest, and `resized` is what the API server makes of it."""
+        spec, lowers, is_ordinary = pod.spec, False, True
+        pattern: list[Hashable] = [spec.restart_policy, len(spec.containers)]
+        for container, after in zip(spec.all_containers, resized.spec.all_containers, strict=True):
+            old, new = container.resources, after.resources
+            pattern += container.name, container.restart_policy, container.resize_policy
+            is_ordinary = is_ordinary and _is_ordinary(old.requests) and _is_ordinary(old.limits)
+            if new is not old:
+                pattern += _changed(old.requests, new.requests), _changed(old.limits, new.limits)
+                is_ordinary = is_ordinary and _is_ordinary(new.requests) and _is_ordinary(new.limits)
+                lowers |= limit_falls(old.limits.get(MEMORY, ZERO).value, new.limits.get(MEMORY, ZERO).value)
+        # A resize with an odd amount is like no other.
+        precedents = self._precedents.setdefault(tuple(pattern), []) if is_ordinary else []
+        return PreparedResize(sizes, _with_sizes_in_status(resized), is_always_valid, lowers, precedents)
+
+    def complete(self, state: ClusterState, pod: Pod, resize: PreparedResize) -> ResizeOutcome | None:
+        """Carry out the resize of a pod at rest if it completes at once, and return its outcome.
+
+        None means that nothing was changed, and that the resize has to be sent the long way.
+        """
+        node = state.node(pod.spec.node_name)
+        if _has_facts_of_its_own(pod, resize, node):
+            return None
+        setup = node.setup
+        for precedent in resize.precedents:
+            known = precedent.setup
+            if known.release is setup.release and (
+                known.config is setup.config or known.config == setup.config
+            ):
+                break
+        else:
+            if len(resize.precedents) >= _MOST_SETUPS:
+                return None
+            outcome = state.resizes.dry_run(pod, resize.sizes)
+            if outcome.verdict is not Verdict.ACCEPTED:
+                return None
+            resize.precedents.append(precedent := _Precedent(setup, outcome.restarts))
+        if not resize.is_always_valid and isinstance(state.resizes.validate(pod, resize.sizes), Refusal):
+            return None
+        return state.resizes.repeat(pod, resize.done, precedent.restarts)
+
+
+def is_at_rest(pod: Pod) -> bool:
+    """Say whether it is an ordinary pod that runs at the size of its spec, as far as its status shows."""
+    spec, status = pod.spec, pod.status
+    if status.phase != "Running" or not spec.node_name or spec.resources or pod.is_mirror:
+        return False
+    shown = {each.name: each for each in status.all_container_statuses}
+    # A pod that was written by hand may have no container statuses at all.
+    for container in spec.lasting_containers if shown else ():
+        own, size = shown.get(container.name), container.resources
+        if not (own and own.state.running and own.resources == size):
+            return False
+        if own.allocated_resources and own.allocated_resources != size.requests:
+            return False
+    for each in status.init_container_statuses:
+        if not (each.state.terminated or each.state.running):
+            return False
+    return not status.is_resizing
+
+
+def _has_facts_of_its_own(pod: Pod, resize: PreparedResize, node: RestoredNode) -> bool:
+    """Checkpoints, devices and a measured memory usage can each make one replica differ from the others."""
+    files = node.files
+    if files.states or files.devices:
+        return True
+    # Under other CFS settings, a status may show another CPU limit than the spec's.
+    config = files.config
+    if config and not (config.cpu_cfs_quota and config.cpu_cfs_quota_period == _USUAL_PERIOD):
+        return True
+    return resize.lowers_memory_limit and pod.metadata.uid in files.memory_usage
+
+
+def _changed(old: ResourceList, new: ResourceList) -> tuple[bool, bool]:
+    return old.get(CPU, ZERO).nano != new.get(CPU, ZERO).nano, (
+        old.get(MEMORY, ZERO).nano != new.get(MEMORY, ZERO).nano
+    )
+
+
+def _is_ordinary(amounts: ResourceList) -> bool:
+    """To a runtime, zero is no value at all, and a fraction of a millicore or of a byte cannot be set."""
+    for resource, amount in amounts.items():
+        if amount.nano <= 0 or amount.nano % (10**6 if resource == CPU else 10**9):
+            return False
+    return True
+
+
+def _with_sizes_in_status(pod: Pod) -> Pod:
+    sizes, status = {each.name: each.resources for each in pod.spec.all_containers}, pod.status
+
+    def showing(statuses: tuple[ContainerStatus, ...]) -> tuple[ContainerStatus, ...]:
+        return tuple(
+            [
+                ContainerStatus(each.name, each.state, each.restart_count, size.requests, size)
+                for each in statuses
+                if (size := sizes.get(each.name)) is not None
+            ]
+        )
+
+    shown = PodStatus(
+        status.phase,
+        qos_class=status.qos_class,
+        conditions=status.conditions,
+        init_container_statuses=showing(status.init_container_statuses),
+        container_statuses=showing(status.container_statuses),
+    )
+    return Pod(pod.metadata, pod.spec, shown)
