@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
 from controlplane import fetch, wait_for
@@ -132,6 +133,16 @@ class Kubelet:
     def start_as_service(self, restart_seconds):
         """Start it again whenever it exits, as systemd does. This does not wait for it to be ready."""
         self._launch(f"while :; do {{kubelet}} || :; echo {EXITED}; sleep {restart_seconds}; done")
+
+    @contextmanager
+    def frozen_while_starting(self):
+        """Hold a kubelet still as soon as it has logged a line, before it has opened its sockets."""
+        wait_for(self._recent_log, "the kubelet's first line", interval=0.005)
+        os.killpg(self._process.pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.killpg(self._process.pid, signal.SIGCONT)
 
     def beside(self, *command):
         """A command line that runs a program on the kubelet's node: among the same mounts and hardware."""

@@ -5,6 +5,7 @@ It prints, as JSON, what `collect --this-node` saved and what `checkpoint repair
 
 import argparse
 import json
+import shutil
 import subprocess
 
 from controlplane import ControlPlane, wait_for
@@ -53,7 +54,11 @@ def experiment(operator):
     result["repairWhileRunning"] = operator.repair()
 
     kubelet.stop()
+    # Without a process, the configuration can only be found where kubeadm keeps it.
+    shutil.copy(kubelet.folder / "config.json", kubelet.state / "config.yaml")
     kubelet.start_as_service(RESTART_SECONDS)
+    with kubelet.frozen_while_starting():
+        result["repairDuringTry"] = operator.repair()
     operator.wait_for_crash()
     result["collectBetweenTries"] = operator.collect("crashing")
     operator.wait_for_crash()

@@ -12,16 +12,20 @@ from msgspec.structs import replace
 from kubeallot.api.codec import to_plain
 from kubeallot.api.errors import InputError
 from kubeallot.checkpoint.formats import decode_state, encode_as
-from kubeallot.checkpoint.states import KINDS, DeviceState
-from kubeallot.checkpoint.wire import Format
+from kubeallot.checkpoint.formats import read_document as read_state_document
+from kubeallot.checkpoint.states import KINDS, DeviceState, State
+from kubeallot.checkpoint.unknown_fields import has_unknown_fields
+from kubeallot.checkpoint.wire import parse_object
 from kubeallot.inputs.formats.documents import read_document
 from kubeallot.inputs.formats.text import file_error
-from kubeallot.inputs.nodes.kubelet_flags import Flags, parse_flags, with_flags
+from kubeallot.inputs.nodes.kubelet_flags import Flags, parse_flags, parse_kubeadm_flags, with_flags
 from kubeallot.inputs.nodes.node_folder import CONFIG, MACHINE, parse_kubelet_config
 from kubeallot.inputs.nodes.sysfs import read_machine_info
 from kubeallot.inputs.snapshots.saving import indented
+from kubeallot.topology.cadvisor import parse_machine_info
 
 _KUBELET_DIR = "/var/lib/kubelet"
+_KUBEADM_FLAGS = "kubeadm-flags.env"
 _CONFIG_HEAD = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
 
 
@@ -36,7 +40,10 @@ def gather_node(host_root: str = "/", kubelet_dir: str | None = None, config: st
     root = Path(host_root)
     gathered = Gathered()
     try:
-        gathered.files[MACHINE] = indented(read_machine_info(root))
+        hardware = read_machine_info(root)
+        # Hardware that no command could read later is an error now, while the node is at hand.
+        parse_machine_info(hardware)
+        gathered.files[MACHINE] = indented(hardware)
         flags = _running_kubelet(root)
         folder = Path(kubelet_dir or _flag_path(root, flags, "root-dir") or _within(root, _KUBELET_DIR))
         _add_config(gathered, root, flags, Path(config) if config else None, folder)
@@ -67,6 +74,14 @@ def _running_kubelet(root: Path) -> Flags | None:
     return None
 
 
+def _kubeadm_flags(folder: Path) -> Flags:
+    path = folder / _KUBEADM_FLAGS
+    try:
+        return parse_kubeadm_flags(path.read_text(errors="replace")) if path.exists() else {}
+    except InputError as error:
+        raise error.within(file=str(path)) from None
+
+
 def _add_config(gathered: Gathered, root: Path, flags: Flags | None, file: Path | None, folder: Path) -> None:
     file = file or _flag_path(root, flags, "config")
     if flags is None:
@@ -74,9 +89,10 @@ def _add_config(gathered: Gathered, root: Path, flags: Flags | None, file: Path 
             gathered.warnings.append("No kubelet configuration was found. Name it with --kubelet-config.")
             return
         file = file or folder / CONFIG
-        gathered.warnings.append(
-            f"No running kubelet was found, so {file} is saved without flags or drop-ins."
-        )
+        # A kubelet that keeps crashing has no process most of the time.
+        flags = _kubeadm_flags(folder)
+        how = f"with only the flags in {_KUBEADM_FLAGS}" if flags else "without flags or drop-ins"
+        gathered.warnings.append(f"No running kubelet was found, so {file} is saved {how}.")
     drop_ins = _flag_path(root, flags, "config-dir")
     merged: dict[str, Any] = {}
     for path in ([file] if file else []) + (sorted(drop_ins.rglob("*.conf")) if drop_ins else []):
@@ -107,18 +123,28 @@ def _add_checkpoints(gathered: Gathered, folder: Path, usual_folder: Path) -> No
         if path is None:
             continue
         found = True
-        data = path.read_bytes()
         try:
-            state = decode_state(data, kind)
+            gathered.files[path.name] = _rewritten(path.read_bytes(), kind)
         except InputError as error:
-            gathered.warnings.append(f"{path} is damaged, and is left out: {error}")
-            continue
-        gathered.files[path.name] = _without_responses(state) if isinstance(state, DeviceState) else data
+            gathered.warnings.append(f"{path} {error.problem}")
     if not found:
         gathered.warnings.append(f"{folder} holds no checkpoints. Name the right folder with --kubelet-dir.")
 
 
-def _without_responses(state: DeviceState) -> bytes:
-    """What a device plugin answers holds environment variables for the container."""
-    assignments = tuple(replace(each, plugin_response=b"") for each in state.assignments)
-    return encode_as(replace(state, assignments=assignments), Format.BASIC)
+def _rewritten(data: bytes, kind: type[State]) -> bytes:
+    """Write the file anew from what was read of it, so that nothing unknown can reach the snapshot.
+
+    A later kubelet may store whole pods in these files, with their environment variables.
+    """
+    try:
+        state = decode_state(data, kind)
+    except InputError as error:
+        raise InputError(f"is damaged, and is left out: {error}") from None
+    reading = read_state_document(parse_object(data.decode(errors="replace")), kind)
+    if has_unknown_fields(data, reading):
+        raise InputError("has a format that is unknown and might hold secrets, and is left out.")
+    if isinstance(state, DeviceState):
+        # What a device plugin answers holds environment variables for the container.
+        assignments = tuple(replace(each, plugin_response=b"") for each in state.assignments)
+        state = replace(state, assignments=assignments)
+    return encode_as(state, reading.format)
