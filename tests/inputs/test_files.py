@@ -10,7 +10,7 @@ from benchmarks import cluster_dump
 from kubeallot.api.errors import InputError
 from kubeallot.api.pod import Pod
 from kubeallot.api.quantity import Quantity
-from kubeallot.inputs.formats.lenient import check_spelling
+from kubeallot.api.spelling import check_spelling
 from kubeallot.inputs.objects import dump
 from kubeallot.inputs.snapshots.files import read_snapshot
 from tests.inputs.objects import deployment, listed, node, pod, read, running, write

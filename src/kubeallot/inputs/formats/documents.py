@@ -6,19 +6,20 @@ from typing import Any
 import msgspec
 
 from kubeallot.api.errors import InputError
+from kubeallot.inputs.formats.pastes import refuse_output_for_people, unpasted
 from kubeallot.inputs.formats.text import Progress, display_name, read_bytes
 
 # Kubernetes objects nest about 15 levels deep, and schemas in custom resource definitions about 50.
 MOST_DEPTH = 100
 
-# What kubectl prints on standard error, and so lands in a file with `2>&1`; and a pasted prompt.
+# What kubectl prints on standard error, and so lands in a file with `2>&1`.
 _KUBECTL_MESSAGE = re.compile(
     rb"(?:(?:\x1b\[[0-9;]*m)?(?:Warning|WARNING|warning):(?:\x1b\[0m)? |[IWE][0-9]{4} [0-9:.]{8,} "
     # Login plugins' warnings go on in a second line, and PowerShell wraps an error in several.
     rb"|To learn more, consult |kubectl(?:\.exe)? : (?s:.{0,4000}?)FullyQualifiedErrorId"
     rb"|Flag --|No resources found|Error from server"
     rb"|error: |Kubeconfig user entry |Unable to connect to the server|The connection to the server "
-    rb"|\$ (?:kubectl|oc) )[^\r\n]*"
+    rb"|Cluster info dumped to )[^\r\n]*"
 )
 # Much quicker to search a large file for than `^` is.
 _UNINDENTED_LINE = re.compile(rb"\n[^ \n]")
@@ -27,13 +28,8 @@ _FAILURE = re.compile(
 )
 # Groups are atomic, not possessive: before Python 3.11.5 a possessive group can match wrongly.
 _JSON_START = re.compile(rb'(?>(?:[\s\[]|(?://|#)[^\n]*+|/\*(?>(?:[^*]|\*(?!/))*)\*/)*)\{\s*(?:["}]|/[/*])')
-_FENCED = re.compile(rb"(\s*)```\w*(\s.*)^```\s*", re.DOTALL | re.MULTILINE)
-_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
-# Where YAML or JSON needs a real space: at either end of a line, and after a colon, dash or comma.
-_SPACING = re.compile(
-    rb"(?:^|(?<=[-:,]))(?>(?:[ \t]|\xc2\xa0)+)|(?<!\xa0)(?>(?:\xc2\xa0)+)(?= ?\r?$)", re.MULTILINE
-)
 _YAML_SEPARATOR = re.compile(rb"^---", re.MULTILINE)
+_SORTED_LIST = re.compile(rb"[\s-]*apiVersion: \S+\s+items:")
 _STRING = rb'"(?>(?:[^"\\\n]++|\\.)*)"?'
 _COMMENT = re.compile(_STRING + rb"|(?://|#)[^\n]*|/\*[\s\S]*?(?:\*/|\Z)")
 _TRAILING_COMMA = re.compile(_STRING + rb"|(?<![\s,\[{])\s*+,(?=\s*+[\]}])")
@@ -63,10 +59,13 @@ def only_document(documents: list[Any], file: str = "") -> Any:
 def parse_documents(data: bytes, file: str, progress: Progress | None = None) -> list[Any]:
     """`data` is UTF-8: JSON values one after another, or YAML documents."""
     data, failures = without_kubectl_messages(data)
-    if len(data) <= _LARGEST_EDITED:
-        data = _as_before_pasting(data)
+    bare = unpasted(data)
     try:
-        documents = _parse_json(data) if looks_like_json(data) else _parse_yaml(data, progress)
+        if looks_like_json(bare):
+            documents = _parse_json(bare)
+        else:
+            refuse_output_for_people(bare)
+            documents = _parse_yaml(data if bare == data else unpasted(data, b"---"), progress)
     except InputError as error:
         raise error.within(file=file) from None
     if failures and not documents:
@@ -108,15 +107,6 @@ def too_deep() -> InputError:
     return InputError(f"nested more than {MOST_DEPTH} levels deep")
 
 
-def _as_before_pasting(data: bytes) -> bytes:
-    """Undo what copying from a chat or a web page does, keeping line numbers."""
-    if fenced := _FENCED.fullmatch(data):
-        data = fenced[1] + fenced[2]
-    if _NO_BREAK_SPACE in data:
-        data = _SPACING.sub(lambda spacing: spacing[0].replace(_NO_BREAK_SPACE, b" "), data)
-    return data
-
-
 def _parse_json(data: bytes) -> list[Any]:
     try:
         documents = _DECODER.decode_lines(data)
@@ -146,7 +136,29 @@ def _without_edits(data: bytes) -> bytes:
 def _parse_yaml(data: bytes, progress: Progress | None = None) -> list[Any]:
     from kubeallot.inputs.formats.yaml_values import parse_yaml
 
-    return parse_yaml(data, MOST_DEPTH, progress)
+    try:
+        documents = parse_yaml(data, MOST_DEPTH, progress)
+    except InputError as error:
+        is_list = _SORTED_LIST.match(data) and b"\nkind: " not in data
+        last = data.count(b"\n") + 1
+        is_at_end = error.subject.startswith((f"line {last},", f"line {last + 1},"))
+        raise (_cut_short().within(subject=error.subject) if is_list and is_at_end else error) from None
+    if any(map(_is_cut_list, documents)):
+        raise _cut_short()
+    return documents
+
+
+def _is_cut_list(document: object) -> bool:
+    """kubectl sorts keys, so a list's kind comes after its items. YAML that is cut before it still parses."""
+    if not (isinstance(document, dict) and {"apiVersion", "items"} <= document.keys()):
+        return False
+    kind = document.get("kind")
+    return kind is None or (list(document)[-1] == "kind" and not str(kind).endswith("List"))
+
+
+def _cut_short() -> InputError:
+    hint = "kubectl writes `kind: List` after the items, and it is missing; dump it again"
+    return InputError("the list is cut short", hint=hint)
 
 
 def _json_error(error: msgspec.DecodeError, data: bytes) -> InputError:

@@ -8,8 +8,9 @@ from kubeallot.api.errors import InputError
 from kubeallot.api.meta import Metadata
 from kubeallot.api.node import Node
 from kubeallot.api.pod import MEMORY, Pod
+from kubeallot.api.spelling import check_spelling, simplified
 from kubeallot.api.workload import Controller, as_custom_controller, with_label_selector
-from kubeallot.inputs.formats.lenient import check_spelling, from_typed, simplified
+from kubeallot.inputs.formats.lenient import from_typed
 from kubeallot.inputs.objects.builder import Notes, SnapshotBuilder, describe
 from kubeallot.inputs.objects.events import as_core_event
 

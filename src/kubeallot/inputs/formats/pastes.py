@@ -1,0 +1,114 @@
+"""Undoes what copying from a terminal, a chat or a web page adds to a file. Line numbers are kept."""
+
+import re
+
+from kubeallot.api.errors import InputError
+
+# A paste is small, so a larger file is searched only for a prompt on its first and last line.
+_LARGEST_PASTE = 16 << 20
+
+_USER_AT_HOST = r"[\w.-]{1,64}@[\w.-]{1,128}"
+# Debian's and Red Hat's bash, a bare shell as in a debug pod, and PowerShell.
+_LONG_PROMPTS = (
+    rf'{_USER_AT_HOST}:[^\s$#"]{{0,200}} ?[$#]',
+    rf"\[{_USER_AT_HOST} [^\]\n]{{0,200}}\] ?[$#]",
+    rf'{_USER_AT_HOST} [^\s,;"]{{1,200}} [%$#](?= |\r?$)',
+    r"(?:ba|z)?sh-[0-9.]{1,8}[$#]",
+    r"(?:PS )?(?:[A-Z]:\\|(?<=PS )/)[^>\n]{0,200}>",
+)
+_SHORT_PROMPTS = (
+    r'(?:[~/][^\s,;"]{0,200} [$#]|\$)(?= |\r?$)',
+    r"[%>](?= (?:kubectl|oc|k|cat|sudo|lscpu|numactl|krr|helm|kustomize)\b)",
+    "\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT}|\N{HEAVY ROUND-TIPPED RIGHTWARDS ARROW}",
+    r"\[sudo\] password for ",
+    # A command that was copied without its prompt.
+    r"(?:kubectl|oc) (?:get|-n|--namespace|--context|cluster-info) ",
+)
+_PROMPT = r"(?:\([^()\n]{1,80}\) )?(?:" + "|".join(_LONG_PROMPTS + _SHORT_PROMPTS) + ")"
+# A command goes on after a line that ends in a backslash.
+_COMMAND_LINE = re.compile(rf"^{_PROMPT}(?:[^\r\n]*\\\r?\n)*[^\r\n]*".encode(), re.MULTILINE)
+# A file without a final newline leaves the next prompt on its last line. zsh marks that with a %.
+_AFTER_JSON = re.compile(
+    rf'([}}\]])(?:(?:{"|".join(_LONG_PROMPTS)})[^"\r\n]*|(?<=[}}"0-9]\}})[%$] *)(?=\r?$)'.encode(),
+    re.MULTILINE,
+)
+# Only an unindented fence counts, since a YAML string may hold an indented one.
+_FENCE = re.compile(rb"^(?:```+|~~~+)[ \t]*[\w+-]*[ \t]*(?=\r?$)|(?<=[}\]])```(?=\s*$)", re.MULTILINE)
+_INLINE_FENCE = re.compile(rb"\A(\s*)```(?=[{\[])")
+_COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]")
+_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
+# Where YAML or JSON needs a real space: at either end of a line, and after a colon, dash or comma.
+_SPACING = re.compile(
+    rb"(?:^|(?<=[-:,]))(?>(?:[ \t]|\xc2\xa0)+)|(?<!\xa0)(?>(?:\xc2\xa0)+)(?= ?\r?$)", re.MULTILINE
+)
+
+_DESCRIBED = re.compile(rb"^Name: {2,}(\S+)\s*\n(?:[A-Z][^\n]*\n){0,12}?Labels: {2,}", re.MULTILINE)
+# A line by which each kind's description is known, and what to fetch instead.
+_DESCRIBED_KINDS = (
+    (rb"^Kind: +VerticalPodAutoscaler", "vpa -A"),
+    (rb"^(?:Roles|Node):", "nodes,pods -A"),
+    (rb"^StrategyType:", "nodes,pods,deployments,replicasets -A"),
+)
+_KUBECTL_TABLE = re.compile(rb"\s*(?:NAMESPACE {2,})?NAME {2,}[A-Z][A-Z%(]")
+_DRAWN_TABLE = re.compile("^[ \t]*(?:┏|╭)(?:━|─)".encode(), re.MULTILINE)
+
+
+def unpasted(data: bytes, between: bytes = b"") -> bytes:
+    """Remove prompts with their commands, Markdown fences and the prose outside them, and colours.
+
+    `between` takes the place of each prompt and fence, since what two commands printed is two documents.
+    """
+    if len(data) > _LARGEST_PASTE:
+        first, last = data.find(b"\n") + 1, data.rfind(b"\n", 0, len(data) - 2) + 1
+        if not 0 < first <= last:
+            return data
+        head, tail = (
+            _COMMAND_LINE.sub(between, part[:4096]) + part[4096:] for part in (data[:first], data[last:])
+        )
+        is_same = (head, tail) == (data[:first], data[last:])
+        return data if is_same else b"".join((head, memoryview(data)[first:last], tail))
+    if b"\x1b[" in data:
+        data = _COLOUR.sub(b"", data)
+    if _NO_BREAK_SPACE in data:
+        data = _SPACING.sub(lambda spacing: spacing[0].replace(_NO_BREAK_SPACE, b" "), data)
+    if b"```" in data or b"~~~" in data:
+        data = _inside_fences(_INLINE_FENCE.sub(rb"\1", data), between)
+    data = _COMMAND_LINE.sub(lambda line: between + _newlines(line[0]), data)
+    return _AFTER_JSON.sub(rb"\1", data)
+
+
+def refuse_output_for_people(data: bytes) -> None:
+    """Raise an InputError for `kubectl describe` and for tables, with the command to run instead."""
+    top = data[: 1 << 16]
+    if _DESCRIBED.search(top):
+        what = next((what for line, what in _DESCRIBED_KINDS if re.search(line, top, re.MULTILINE)), None)
+        hint = f"run kubectl get {what or 'KIND NAME'} -o json instead"
+        raise InputError(
+            "this is the output of kubectl describe, which leaves out fields that matter", hint=hint
+        )
+    if _KUBECTL_TABLE.match(top):
+        hint = "run kubectl get with -o json, as in kubectl get nodes,pods -A -o json"
+        raise InputError("this is one of kubectl's tables, and not the objects", hint=hint)
+    if _DRAWN_TABLE.search(top):
+        raise InputError("this is a table drawn for a terminal", hint="for KRR, run it with -f json")
+
+
+def _inside_fences(data: bytes, between: bytes) -> bytes:
+    """With an odd number of fences one was not copied, so it is not known which side is prose."""
+    parts = _FENCE.split(data)
+    if len(parts) % 2 == 0:
+        return b"".join(parts)
+    if len(parts) == 1:
+        return data
+    kept = (part if index % 2 else _prose_dropped(part) for index, part in enumerate(parts))
+    return b"".join(between * (index % 2) + part for index, part in enumerate(kept))
+
+
+def _prose_dropped(text: bytes) -> bytes:
+    """Objects outside the fences are kept, so that none is lost in silence."""
+    holds_objects = re.search(rb'^(?:apiVersion|kind):|^\{\s*"', text, re.MULTILINE)
+    return text if holds_objects else _newlines(text)
+
+
+def _newlines(text: bytes) -> bytes:
+    return b"\n" * text.count(b"\n")
