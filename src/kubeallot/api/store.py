@@ -10,6 +10,7 @@ from kubeallot.api.errors import InputError
 from kubeallot.api.forkable import ForkableDict
 from kubeallot.api.kinds import KINDS
 from kubeallot.api.meta import Metadata
+from kubeallot.api.spelling import check_if_hand_written
 from kubeallot.api.workload import Workload
 
 
@@ -40,6 +41,7 @@ class _Entry:
         if type(self.typed) is not kind:
             document = self.document
             try:
+                check_if_hand_written(document.plain, kind)
                 self.typed = from_plain(document.plain, kind)
             except InputError as error:
                 raise error.within(file=document.file, subject=f"{document.kind} {document.name}") from None

@@ -85,7 +85,7 @@ def _is_manifest(written: str) -> bool:
 
 
 def _read_manifest(path: str, namespace: str) -> Snapshot:
-    manifest = read_snapshot([path], namespace=namespace)
+    manifest = read_snapshot([path], namespace=namespace, is_manifest=True)
     warn(*manifest.warnings)
     if not (manifest.pods or manifest.workloads):
         raise InputError("holds no Pod, and no workload with a pod template", file=display_name(path))

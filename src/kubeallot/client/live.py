@@ -21,6 +21,7 @@ from kubeallot.inputs.nodes.usage import add_metrics
 from kubeallot.inputs.objects.builder import SnapshotBuilder
 from kubeallot.inputs.objects.coverage import compare_with_checkpoints
 from kubeallot.inputs.objects.events import DISRUPTION_REASONS, explains_trouble
+from kubeallot.inputs.objects.odd_objects import settle_odd_objects
 from kubeallot.inputs.snapshots.files import collector_paused
 from kubeallot.inputs.snapshots.redaction import without_empty_affinity
 from kubeallot.simulation.snapshot import Snapshot
@@ -78,7 +79,7 @@ def read_cluster(
     return snapshot
 
 
-def _tidied(snapshot: Snapshot) -> Snapshot:
+def _tidy(snapshot: Snapshot) -> None:
     """Leave out what a saved snapshot would leave out too, so that both give the same answers."""
     if events := snapshot.documents.get(kinds.EVENT.name):
         events[:] = [each for each in events if explains_trouble(each.plain)]
@@ -86,7 +87,6 @@ def _tidied(snapshot: Snapshot) -> Snapshot:
     snapshot.workloads = [
         replace(each, template=without_empty_affinity(each.template)) for each in snapshot.workloads
     ]
-    return snapshot
 
 
 class _Reading:
@@ -126,7 +126,10 @@ class _Reading:
         self._require(kinds.NODE)
         self._check_named_nodes()
         self._read(*self._other_requests(for_scheduler))
-        return _tidied(self._builder.finish())
+        _tidy(self._builder.finish())
+        settle_odd_objects(snapshot, has_all_nodes=self.has_all_nodes)
+        self.asked_nodes = [name for name in self.asked_nodes if name in snapshot.nodes]
+        return snapshot
 
     def fill_in_usage(self, snapshot: Snapshot) -> None:
         if all(snapshot.node_files[name].memory_usage for name in self.asked_nodes):
@@ -284,4 +287,5 @@ class _Reading:
     def _check_named_nodes(self) -> None:
         for name in self._question.nodes:
             if name not in self._builder.snapshot.nodes:
+                self._builder.snapshot.check_not_skipped("Node", name)
                 raise not_found("node", name, self.lister.names(kinds.NODE))

@@ -5,6 +5,7 @@ from typing import Any
 
 from kubeallot.api.codec import from_plain, without_nulls
 from kubeallot.api.errors import InputError
+from kubeallot.api.spelling import check_if_hand_written
 from kubeallot.dra.objects import (
     EXACT_COUNT,
     DeviceClass,
@@ -26,6 +27,9 @@ KINDS: dict[str, type[DraObject]] = {
 def read_object(kind: str, plain: Plain) -> DraObject:
     """Decode an object that `as_v1` has returned."""
     try:
+        # Slices are large, and are written by drivers.
+        if kind != ResourceSlice.__name__:
+            check_if_hand_written(plain, KINDS[kind])
         return from_plain(plain, KINDS[kind])
     except InputError as error:
         raise error.within(subject=subject_of(kind, plain)) from None

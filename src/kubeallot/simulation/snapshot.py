@@ -5,6 +5,7 @@ from enum import StrEnum
 import msgspec
 
 from kubeallot.api.documents import Document
+from kubeallot.api.errors import InputError
 from kubeallot.api.kubelet_config import KubeletConfig
 from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
@@ -60,3 +61,11 @@ class Snapshot(msgspec.Struct):
     # What reading could not settle, for every answer to list.
     assumptions: list[str] = []
     warnings: list[str] = []
+    # What is wrong with each object that reading left out, by its kind, namespace and name.
+    skipped: dict[tuple[str, str, str], str] = {}
+
+    def check_not_skipped(self, kind: str, name: str, namespace: str | None = None) -> None:
+        """Raise the fault of an object that was left out, for a question that is about that object."""
+        for (skipped_kind, place, skipped_name), fault in self.skipped.items():
+            if (skipped_kind, skipped_name) == (kind, name) and namespace in (None, place):
+                raise InputError(fault)

@@ -1,6 +1,5 @@
 """The `node` block of a scenario or a fleet file: a machine, its kubelet's configuration and its devices."""
 
-import difflib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any, TypeVar
@@ -12,6 +11,7 @@ from kubeallot.api.cpuset import MOST_CPUS
 from kubeallot.api.errors import InputError, not_found
 from kubeallot.api.kubelet_config import KubeletConfig
 from kubeallot.api.quantity import ZERO, Quantity
+from kubeallot.api.spelling import check_spelling
 from kubeallot.topology.lscpu import parse_lscpu
 from kubeallot.topology.machine import Cpu, Machine, NumaNode, PluginDevice, PluginDevices, huge_page_resource
 
@@ -93,10 +93,7 @@ def _read_strictly(plain: object, kind: type[S]) -> S:
 
 def _config(plain: dict[str, Any]) -> KubeletConfig:
     """Most of a kubelet's fields do not matter here, so only a near miss of one that does is an error."""
-    known = {key.lower(): key for key in _keys(KubeletConfig)}
-    for key in plain.keys() - known.values():
-        if near := difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.9):
-            raise InputError(f'key "{key}" not found', hint=f"did you mean {known[near[0]]}?")
+    check_spelling(plain, KubeletConfig)
     return from_plain(plain, KubeletConfig)
 
 

@@ -1,4 +1,4 @@
-"""Undoes what copying from a terminal, a chat or a web page adds to a file. Line numbers are kept."""
+"""Removes what a terminal, a chat or a web page adds around data. Line numbers are kept."""
 
 import re
 
@@ -42,6 +42,7 @@ _SPACING = re.compile(
     rb"(?:^|(?<=[-:,]))(?>(?:[ \t]|\xc2\xa0)+)|(?<!\xa0)(?>(?:\xc2\xa0)+)(?= ?\r?$)", re.MULTILINE
 )
 
+_LOG_START = b"\n==== START logs for container "
 _DESCRIBED = re.compile(rb"^Name: {2,}(\S+)\s*\n(?:[A-Z][^\n]*\n){0,12}?Labels: {2,}", re.MULTILINE)
 # A line by which each kind's description is known, and what to fetch instead.
 _DESCRIBED_KINDS = (
@@ -75,6 +76,19 @@ def unpasted(data: bytes, between: bytes = b"") -> bytes:
         data = _inside_fences(_INLINE_FENCE.sub(rb"\1", data), between)
     data = _COMMAND_LINE.sub(lambda line: between + _newlines(line[0]), data)
     return _AFTER_JSON.sub(rb"\1", data)
+
+
+def without_container_logs(data: bytes, file: str) -> bytes:
+    """Remove the logs that `kubectl cluster-info dump` prints between its lists."""
+    kept, done = [], 0
+    while (start := data.find(_LOG_START, done)) >= 0:
+        closing = b"==== END" + data[start + len(b"\n==== START") : data.find(b"\n", start + 1)].rstrip()
+        end = data.find(closing, start)
+        if end < 0:
+            raise InputError("the dump is cut short inside a container's log", file=file)
+        kept += data[done:start], b"\n" * data.count(b"\n", start, end)
+        done = end + len(closing)
+    return b"".join([*kept, data[done:]]) if kept else data
 
 
 def refuse_output_for_people(data: bytes) -> None:

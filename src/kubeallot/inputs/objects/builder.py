@@ -39,8 +39,15 @@ class _Stored(msgspec.Struct):
 class SnapshotBuilder:
     """An object that comes twice is kept once: see `_supersedes`."""
 
-    def __init__(self, namespace: str = "default") -> None:
+    def __init__(self, namespace: str = "default", *, is_manifest: bool = False) -> None:
         self.snapshot = Snapshot()
+        # A question is about every object of a manifest, so a faulty one is an error and is not skipped.
+        self.is_manifest = is_manifest
+        # How many objects were added, and the kind of each one that was passed over.
+        self.used = 0
+        self.unused_kinds: list[str] = []
+        # The faults of the objects that were skipped.
+        self.faults: list[InputError] = []
         # How many objects were seen, including those of kinds that are skipped.
         self.count = 0
         # The files whose list has a continue token, and so is one page of several.
@@ -62,6 +69,7 @@ class SnapshotBuilder:
         return [stored.document for stored in self._documents.values() if stored.document.kind == kind]
 
     def add_node(self, node: Node) -> None:
+        self.used += 1
         if not node.name:
             node = replace(node, metadata=self._completed(node.metadata, namespaced=False))
         name = node.name
@@ -77,6 +85,7 @@ class SnapshotBuilder:
             metadata = self._completed(metadata)
             pod = replace(pod, metadata=metadata)
         pod = as_stored(pod)
+        self.used += 1
         key = f"{metadata.namespace}/{metadata.name}"
         stored = self.snapshot.pods.setdefault(key, pod)
         if stored is not pod and stored != pod and self._supersedes(metadata, stored.metadata, f"Pod {key}"):
@@ -85,6 +94,7 @@ class SnapshotBuilder:
     def add_workload(self, workload: Workload) -> None:
         metadata = self._completed(workload.metadata)
         workload = replace(workload, metadata=metadata)
+        self.used += 1
         key = describe(workload.kind, metadata.namespace, metadata.name)
         stored = self._workloads.get(key)
         if stored is None or (stored != workload and self._supersedes(metadata, stored.metadata, key)):
@@ -92,6 +102,7 @@ class SnapshotBuilder:
 
     def add_document(self, kind: str, metadata: Metadata, plain: dict[str, Any], file: str) -> None:
         metadata = self._completed(metadata, namespaced=KINDS[kind].namespaced)
+        self.used += 1
         names = {"name": metadata.name} | ({"namespace": metadata.namespace} if metadata.namespace else {})
         plain = plain | {"kind": kind, "metadata": plain["metadata"] | names}
         key = describe(kind, metadata.namespace, metadata.name)
@@ -108,11 +119,18 @@ class SnapshotBuilder:
 
     def add_notes(self, notes: Notes) -> None:
         self.was_collected = True
+        self.used += 1
         self.snapshot.server_version = notes.server_version
         for assumption in notes.assumptions:
             self.assume(assumption)
         self.snapshot.documents |= {kind: [] for kind in notes.empty_kinds}
         self._node_assumptions |= notes.node_assumptions
+
+    def skip(self, kind: str, namespace: str, name: str, fault: InputError) -> None:
+        """Leave an object out. Its fault becomes an error again if a question is about it."""
+        self.faults.append(fault)
+        namespaced = kind not in KINDS or KINDS[kind].namespaced
+        self.snapshot.skipped[kind, (namespace or self._namespace) if namespaced else "", name] = str(fault)
 
     def assume(self, assumption: str) -> None:
         if assumption not in self.snapshot.assumptions:
@@ -123,6 +141,9 @@ class SnapshotBuilder:
         snapshot.workloads = self.workloads
         for stored in self._documents.values():
             snapshot.documents.setdefault(stored.document.kind, []).append(stored.document)
+        snapshot.warnings += (f"An object is left out: {fault}" for fault in self.faults[:_MOST_NAMED])
+        if len(self.faults) > _MOST_NAMED:
+            snapshot.warnings.append(f"{len(self.faults) - _MOST_NAMED:,} more faulty objects are left out.")
         if self._conflicts:
             snapshot.warnings.append(
                 f"The input has differing copies of {name_some(self._conflicts)}. "

@@ -14,6 +14,7 @@ import msgspec
 from kubeallot.api import kinds
 from kubeallot.api.codec import decode_quantity
 from kubeallot.api.errors import InputError
+from kubeallot.api.kinds import Kind
 from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
 from kubeallot.api.workload import Controller
@@ -23,11 +24,14 @@ from kubeallot.inputs.formats.documents import (
     parse_documents,
     without_kubectl_messages,
 )
-from kubeallot.inputs.formats.text import Buffer, Progress, as_utf8, display_name, map_json, read_bytes
+from kubeallot.inputs.formats.pastes import unpasted, without_container_logs
+from kubeallot.inputs.formats.text import Buffer, Progress, as_utf8, display_name, map_json, read_unchanged
 from kubeallot.inputs.objects.builder import SnapshotBuilder
 from kubeallot.inputs.objects.plain import add_controller, add_plain, is_manifest
 
 _REPORT_EVERY = 8 << 20
+# Up to this size a file may have been typed, even if its pods have a status, so its spelling is checked.
+_LARGEST_TYPED = 64 << 10
 # kubectl sorts keys, which puts these two first. The API server puts `kind` first.
 _HEAD = re.compile(
     rb'\{\s*"(apiVersion|kind)":\s*"([\w./-]*)",\s*"(?!\1)(?:apiVersion|kind)":\s*"([\w./-]*)"'
@@ -60,23 +64,49 @@ _CONTROLLERS = msgspec.json.Decoder(Controller, dec_hook=_quantity)
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
-def add_file(builder: SnapshotBuilder, path: str, progress: Progress | None = None) -> None:
+def add_file(
+    builder: SnapshotBuilder, path: str, progress: Progress | None = None, implied: Kind | None = None
+) -> None:
+    """`implied` is the kind of the objects that state none."""
     view = map_json(path)
-    if view is None or not _add_json(builder, view, path, progress):
-        add_text(builder, read_bytes(path), display_name(path), progress)
+    if view is None or not _add_json(builder, view, path, progress, implied):
+        add_bytes(builder, read_unchanged(path), display_name(path), progress, implied)
 
 
-def add_text(builder: SnapshotBuilder, data: bytes, file: str, progress: Progress | None = None) -> None:
-    if looks_like_json(data) and _add_json(builder, data, file, progress):
+def add_bytes(
+    builder: SnapshotBuilder,
+    data: bytes,
+    file: str,
+    progress: Progress | None = None,
+    implied: Kind | None = None,
+) -> None:
+    """`data` is as it was saved, in any encoding, and perhaps compressed."""
+    # Logs may hold any bytes, so they go before the text is decoded, and again if it was compressed.
+    text = as_utf8(without_container_logs(data, file), file)
+    add_text(builder, text if text is data else without_container_logs(text, file), file, progress, implied)
+
+
+def add_text(
+    builder: SnapshotBuilder,
+    data: bytes,
+    file: str,
+    progress: Progress | None = None,
+    implied: Kind | None = None,
+) -> None:
+    if looks_like_json(data) and _add_json(builder, data, file, progress, implied):
         return
     quiet, failures = without_kubectl_messages(data)
-    if len(quiet) == len(data) or not (looks_like_json(quiet) and _add_json(builder, quiet, file, progress)):
-        add_plain(builder, parse_documents(data, file, progress), file)
+    bare = unpasted(quiet)
+    if bare == data or not (looks_like_json(bare) and _add_json(builder, bare, file, progress, implied)):
+        names = (implied.name, implied.api_version) if implied else ()
+        add_plain(builder, parse_documents(data, file, progress), file, *names)
     for failure in failures:
         builder.assume(f"{file} is taken to be complete, although kubectl reported: {failure}")
 
 
-def _add_json(builder: SnapshotBuilder, data: Buffer, file: str, progress: Progress | None) -> bool:
+def _add_json(
+    builder: SnapshotBuilder, data: Buffer, file: str, progress: Progress | None, implied: Kind | None
+) -> bool:
     """Return False and add nothing, unless the data is clean JSON objects or lists, one after another."""
     try:
         lists = [_List("List", items=v) if isinstance(v, list) else v for v in _LISTS.decode_lines(data)]
@@ -85,14 +115,18 @@ def _add_json(builder: SnapshotBuilder, data: Buffer, file: str, progress: Progr
     except _UNREADABLE:
         return False
     done = next_report = 0
+    is_small = len(data) <= _LARGEST_TYPED
     for each in lists:
+        within = (
+            each if each.kind not in ("", "List") or not implied else _List(implied.name, implied.api_version)
+        )
         for item in each.items or ():
             if done >= next_report:
                 next_report = done + _REPORT_EVERY
                 _release(data)
                 if progress:
                     progress(done, len(data))
-            _add_item(builder, item, each, file)
+            _add_item(builder, item, within, file, is_small)
             done += len(item)
         builder.count += bool(each.kind)
         if each.metadata and each.metadata.token:
@@ -110,10 +144,11 @@ def _release(data: Buffer) -> None:
         data.madvise(mmap.MADV_DONTNEED)
 
 
-def _add_item(builder: SnapshotBuilder, item: msgspec.Raw, within: _List, file: str) -> None:
+def _add_item(builder: SnapshotBuilder, item: msgspec.Raw, within: _List, file: str, is_small: bool) -> None:
     implied = within.kind.removesuffix("List")
     try:
-        if _add_typed(builder, item, implied, within.api_version):
+        may_be_typed = is_small and b'"resourceVersion"' not in bytes(item)
+        if not may_be_typed and _add_typed(builder, item, implied, within.api_version):
             builder.count += 1
             return
     except (*_UNREADABLE, InputError):

@@ -7,14 +7,19 @@ from kubeallot.api.codec import Model
 from kubeallot.api.errors import InputError
 from kubeallot.api.meta import Metadata
 from kubeallot.api.node import Node
-from kubeallot.api.pod import MEMORY, Pod
-from kubeallot.api.spelling import check_spelling, simplified
+from kubeallot.api.pod import MEMORY, RESIZABLE, Pod
+from kubeallot.api.spelling import check_if_hand_written, check_spelling, nearest, simplified
 from kubeallot.api.workload import Controller, as_custom_controller, with_label_selector
 from kubeallot.inputs.formats.lenient import from_typed
 from kubeallot.inputs.objects.builder import Notes, SnapshotBuilder, describe
 from kubeallot.inputs.objects.events import as_core_event
 
 _TINY_BYTES = 100_000
+_ENDED = ("Succeeded", "Failed")
+_SIGNS_OF_A_KNOWN_KIND = (
+    *(("spec", key) for key in ("containers", "template", "jobTemplate", "targetRef")),
+    *(("status", key) for key in ("allocatable", "capacity")),
+)
 _BY_SIMPLIFIED = {simplified(name): name for name in (*kinds.KINDS, "List")}
 
 
@@ -29,23 +34,67 @@ def add_plain(builder: SnapshotBuilder, plain: Any, file: str, kind: str = "", a
             add_plain(builder, item, file, kind, api_version)
     if not isinstance(plain, dict):
         return
-    kind = str(plain.get("kind") or kind)
+    if plain.get("kind") in (None, "", "List") and "items" in plain:
+        kind = f"{kind}List" if kind else str(plain.get("kind") or "")
+    else:
+        kind = str(plain.get("kind") or kind or _evident_kind(plain))
     api_version = str(plain.get("apiVersion") or api_version)
+    is_list = kind.endswith("List") or (not kind and "items" in plain)
     try:
-        if kind.endswith("List") or (not kind and "items" in plain):
+        if is_list:
             _add_list(builder, plain, file, kind, api_version)
         elif kind:
             builder.count += 1
             _add_object(builder, plain, file, kind, api_version)
         else:
-            _add_kindless(builder, plain)
+            _add_kindless(builder, plain, file)
     except InputError as error:
-        raise error.within(file=file, subject=_subject(kind, plain)) from None
+        error.within(file=file, subject=_subject(kind, plain))
+        if is_list or builder.is_manifest or not _may_be_skipped(kind, plain):
+            raise error from None
+        _skip(builder, kind, plain, error)
 
 
 def is_manifest(pod: Pod) -> bool:
-    """Whether a person may have typed it, since no API server has seen it."""
+    """Say whether no API server or kubelet has seen the pod, so that a person may have typed it."""
     return not (pod.metadata.resource_version or pod.status.phase)
+
+
+def _at(plain: object, *path: str) -> Any:
+    for key in path:
+        plain = plain.get(key) if isinstance(plain, dict) else None
+    return plain
+
+
+def _was_dumped(plain: dict[str, Any]) -> bool:
+    return bool(_at(plain, "metadata", "resourceVersion") or _at(plain, "metadata", "creationTimestamp"))
+
+
+def _evident_kind(plain: dict[str, Any]) -> str:
+    """Go's typed clients leave out the kind, so tools that save what they list often do too."""
+    if not _was_dumped(plain):
+        return ""
+    if _at(plain, "spec", "containers") and _at(plain, "status", "phase"):
+        return "Pod"
+    return "Node" if _at(plain, "status", "nodeInfo") else ""
+
+
+def _may_be_skipped(kind: str, plain: dict[str, Any]) -> bool:
+    """A fault in what a person wrote stays an error, unless it is in a pod that runs nowhere."""
+    phase = _at(plain, "status", "phase")
+    is_idle = kind == "Pod" and phase and (phase in _ENDED or not _at(plain, "spec", "nodeName"))
+    return bool(is_idle) or (kind != "Status" and _was_dumped(plain))
+
+
+def _skip(builder: SnapshotBuilder, kind: str, plain: dict[str, Any], fault: InputError) -> None:
+    namespace, name = (str(_at(plain, "metadata", key) or "") for key in ("namespace", "name"))
+    builder.skip(kind, namespace, name, fault)
+    node = _at(plain, "spec", "nodeName")
+    if kind == "Pod" and node and isinstance(node, str) and _at(plain, "status", "phase") not in _ENDED:
+        builder.assume(
+            f"{_subject(kind, plain)} could not be read and is taken to request nothing, so node {node} may "
+            "have less free than is shown."
+        )
 
 
 def add_controller(builder: SnapshotBuilder, controller: Controller, kind: str) -> None:
@@ -74,11 +123,14 @@ def _add_object(builder: SnapshotBuilder, plain: dict[str, Any], file: str, name
     kind = kinds.known_kind(name, version)
     if kind is kinds.POD:
         pod = from_typed(plain, Pod)
+        check_if_hand_written(plain, Pod)
+        if pod.spec.node_name and pod.status.phase and not pod.metadata.resource_version:
+            _check_resource_names(pod)
         if is_manifest(pod):
-            check_spelling(plain, Pod)
             _note_tiny_memory(builder, pod, _subject(name, plain))
         builder.add_pod(pod)
     elif kind is kinds.NODE:
+        check_if_hand_written(plain, Node)
         builder.add_node(from_typed(plain, Node))
     elif kind in kinds.WORKLOADS:
         controller = from_typed(with_label_selector(plain), Controller)
@@ -97,8 +149,19 @@ def _add_object(builder: SnapshotBuilder, plain: dict[str, Any], file: str, name
         raise InputError(f"holds an error from the API server instead of data: {plain.get('message')}")
     elif (meant := _BY_SIMPLIFIED.get(simplified(name), name)) != name and kinds.may_be(meant, version):
         raise InputError(f'"{name}" is not a kind', field="kind", hint=f"did you mean {meant}?")
-    elif name not in kinds.KINDS:
-        _add_custom_controller(builder, plain, name)
+    elif name in kinds.KINDS or not _add_custom_controller(builder, plain, name):
+        builder.unused_kinds.append(name)
+
+
+def _check_resource_names(pod: Pod) -> None:
+    """A running pod never passes the API server's validation here, which would name these otherwise."""
+    for container in pod.spec.all_containers:
+        for name in sorted(
+            {*container.resources.requests, *container.resources.limits}.difference(RESIZABLE)
+        ):
+            if meant := nearest(name, RESIZABLE):
+                field = f"the resources of {container.name}"
+                raise InputError(f'"{name}" is not a resource', field=field, hint=f"did you mean {meant}?")
 
 
 def _note_tiny_memory(builder: SnapshotBuilder, pod: Pod, subject: str) -> None:
@@ -112,26 +175,35 @@ def _note_tiny_memory(builder: SnapshotBuilder, pod: Pod, subject: str) -> None:
             )
 
 
-def _add_custom_controller(builder: SnapshotBuilder, plain: dict[str, Any], kind: str) -> None:
+def _add_custom_controller(builder: SnapshotBuilder, plain: dict[str, Any], kind: str) -> bool:
     """An unknown kind counts as a workload, as Argo's Rollout does, if it reads as one."""
-    spec = plain.get("spec")
-    if not (isinstance(spec, dict) and "template" in spec):
-        return
+    if _at(plain, "spec", "template") is None:
+        return False
     try:
         add_controller(builder, from_typed(as_custom_controller(plain), Controller), kind)
     except InputError:
-        return
+        return False
+    return True
 
 
-def _add_kindless(builder: SnapshotBuilder, plain: dict[str, Any]) -> None:
-    """Files that are no API objects are skipped, apart from the output of `kubectl version -o json`."""
-    server = plain.get("serverVersion")
-    if isinstance(server, dict) and isinstance(server.get("gitVersion"), str):
-        builder.snapshot.server_version = server["gitVersion"]
-    if server or "clientVersion" in plain:
+def _add_kindless(builder: SnapshotBuilder, plain: dict[str, Any], file: str) -> None:
+    """What is no API object is passed over, apart from a record of the API server's version."""
+    # These are the forms of `kubectl version -o json` and of a support bundle.
+    version = _at(plain, "serverVersion", "gitVersion") or _at(plain, "info", "gitVersion")
+    if isinstance(version, str):
+        builder.snapshot.server_version = version
+    if version or "clientVersion" in plain:
         builder.count += 1
+        builder.used += 1
+    elif "kubeletconfig" in plain:
+        builder.unused_kinds.append("KubeletConfiguration")
     elif "metadata" in plain and plain.keys() & {"apiVersion", "spec", "status"}:
-        raise InputError("the kind is missing", field="kind", hint="add kind: Pod, or whichever it is")
+        meant = next((key for key in plain if nearest(str(key), ("kind",))), None)
+        hint = f"did you mean kind for {meant}?" if meant else "add kind: Pod, or whichever it is"
+        fault = InputError("the kind is missing", field="kind", hint=hint)
+        if builder.is_manifest or any(_at(plain, *path) for path in _SIGNS_OF_A_KNOWN_KIND):
+            raise fault
+        _skip(builder, "", plain, fault.within(file=file, subject=_subject("", plain)))
 
 
 def _subject(kind: str, plain: dict[str, Any]) -> str:

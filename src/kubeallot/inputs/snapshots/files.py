@@ -13,6 +13,7 @@ from kubeallot.inputs.objects.builder import SnapshotBuilder
 from kubeallot.inputs.objects.coverage import compare_with_checkpoints, note_hidden_pods
 from kubeallot.inputs.objects.dump import add_file
 from kubeallot.inputs.objects.in_memory import IN_MEMORY, plain_objects
+from kubeallot.inputs.objects.odd_objects import settle_odd_objects
 from kubeallot.inputs.objects.plain import add_plain
 from kubeallot.simulation.snapshot import Snapshot
 
@@ -28,13 +29,14 @@ def read_snapshot(
     progress: Progress | None = None,
     with_node_folders: bool = True,
     objects: Sequence[object] = (),
+    is_manifest: bool = False,
 ) -> Snapshot:
     """Read a dump, a saved snapshot or a manifest. `namespace` is for objects that state none.
 
     Each of `node_files` is `[NODE|LABEL=VALUE:]FOLDER`. `progress` is called with the bytes of the
     files that are done, and their total. `objects` are already in memory, and are added after the files.
     """
-    builder = SnapshotBuilder(namespace)
+    builder = SnapshotBuilder(namespace, is_manifest=is_manifest)
     files = {path: object_files(path) for path in paths}
     overall = _OverallProgress([file for listed in files.values() for file in listed], progress)
     node_folders = [each for path in paths if with_node_folders for each in _node_folders(path).items()]
@@ -46,6 +48,8 @@ def read_snapshot(
             if builder.count == before and not _node_folders(path):
                 raise _nothing_in(path)
         add_plain(builder, plain_objects(objects), IN_MEMORY)
+        if builder.faults and not builder.used:
+            raise builder.faults[0]
         snapshot = builder.finish()
         if node_folders or node_files:
             from kubeallot.inputs.nodes.node_files import add_node_files
@@ -57,6 +61,8 @@ def read_snapshot(
             for file in dict.fromkeys(builder.paged_files)
         )
         (compare_with_checkpoints if builder.was_collected else note_hidden_pods)(snapshot)
+        if with_node_folders and not is_manifest:
+            settle_odd_objects(snapshot)
     return snapshot
 
 

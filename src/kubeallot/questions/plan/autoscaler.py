@@ -10,6 +10,7 @@ from kubeallot.api.errors import InputError
 from kubeallot.api.meta import Condition, Metadata
 from kubeallot.api.pod import CPU, RESIZABLE, Container, Pod, ResourceList
 from kubeallot.api.quantity import Quantity
+from kubeallot.api.spelling import check_if_hand_written
 from kubeallot.apiserver.limit_range import Limit
 from kubeallot.questions.plan.changes import AskedAmount, Change, no_such_container
 from kubeallot.questions.plan.policies import Policies
@@ -177,6 +178,7 @@ def autoscalers_in(snapshot: Snapshot) -> list[Autoscaler]:
     found = []
     for document in snapshot.documents.get(KIND, ()):
         try:
+            check_if_hand_written(document.plain, Autoscaler)
             found.append(from_plain(document.plain, Autoscaler))
         except InputError as error:
             subject = f"{KIND} {document.plain['metadata']['name']}"

@@ -9,7 +9,9 @@ from kubeallot.api.codec import from_plain
 from kubeallot.api.errors import InputError, not_found
 from kubeallot.api.meta import Metadata
 from kubeallot.api.node import OS_LABEL, Node, NodeStatus, NodeSystemInfo
+from kubeallot.api.pod import Pod
 from kubeallot.api.release import Release
+from kubeallot.api.spelling import check_spelling
 from kubeallot.simulation.restore import NodeSetup
 from kubeallot.topology.allocatable import node_allocatable, node_capacity
 from kubeallot.topology.node_block import NodeBlock, parse_node_block
@@ -89,5 +91,17 @@ def _steps(plain: object) -> list[ScenarioStep]:
         ((verb, content),) = step.items()
         if verb not in VERBS:
             raise not_found("step", str(verb), VERBS).within(field=field)
+        _check_step(verb, content, field)
         steps.append(ScenarioStep(verb, content))
     return steps
+
+
+def _check_step(verb: str, content: object, field: str) -> None:
+    """A misspelt field would be skipped, and the step would then play as another one than was meant."""
+    try:
+        if verb == "create":
+            check_spelling(content, Pod)
+        elif verb == "resize" and isinstance(content, dict):
+            check_spelling(content.get("patch"), Pod)
+    except InputError as error:
+        raise error.within(subject=f"{field}.{verb}") from None
