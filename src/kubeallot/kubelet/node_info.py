@@ -71,9 +71,6 @@ def counted_requests(allocated: Pod, release: Release) -> NodeUnits:
     return node_units(total)
 
 
-footprint = counted_requests
-
-
 def status_agrees(pod: Pod) -> bool:
     """Return whether the status shows the same requests as the spec, as it nearly always does."""
     spec, status = pod.spec, pod.status

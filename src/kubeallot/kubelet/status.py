@@ -97,7 +97,7 @@ def with_first_memory_request(status: PodStatus, previous: PodStatus, actuated: 
     if previous.phase != "Pending":
         # A pod that was written by hand may show no resources. It then keeps those that it had so far.
         first = (previous.resources or actuated.pod_level or status.resources).requests
-    if MEMORY not in first:
+    if MEMORY not in first or first[MEMORY] == status.resources.requests.get(MEMORY):
         return status
     requests = status.resources.requests | {MEMORY: first[MEMORY]}
     return replace(status, resources=replace(status.resources, requests=requests))
