@@ -52,6 +52,8 @@ if TYPE_CHECKING:
     from kubeallot.questions.resize.answer import resize as resize
     from kubeallot.questions.status.answer import Status as Status
     from kubeallot.questions.status.answer import status as status
+    from kubeallot.questions.why.answer import why as why
+    from kubeallot.questions.why.results import Finding as Finding
     from kubeallot.simulation.cluster import Cluster as Cluster
     from kubeallot.simulation.resizes import Verdict as Verdict
     from kubeallot.simulation.state import ClusterState as ClusterState
@@ -70,6 +72,7 @@ _MODULE_OF = {
     "ContainerReport": "kubelet.runtime",
     "DeviceTracker": "dra.tracker",
     "DirectoryStore": "checkpoint.directory",
+    "Finding": "questions.why.results",
     "FitResult": "questions.fit.results",
     "Gate": "api.release",
     "Hints": "topology.hints",
@@ -110,6 +113,7 @@ _MODULE_OF = {
     "resize": "questions.resize.answer",
     "status": "questions.status.answer",
     "to_plain": "api.codec",
+    "why": "questions.why.answer",
 }
 
 if not TYPE_CHECKING:

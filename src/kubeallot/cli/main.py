@@ -19,8 +19,9 @@ PIPE_CLOSED = 141
 
 # Each is the module kubeallot.cli.NAME, imported only when it runs so that the others start quickly.
 COMMANDS = {
+    "why": "Why is this pod Pending, rejected or stuck, and what would help?",
     "resize": "What happens to this resize?",
-    "status": "How much room has each node, and which resizes wait?",
+    "status": "What has each node free, and which resizes wait?",
     "fit": "Will the kubelet admit this pod, and on which CPUs?",
     "plan": "Which of these changes go through in place, in what order?",
     "replay": "What happens over this timeline?",

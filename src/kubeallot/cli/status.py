@@ -1,5 +1,7 @@
 """`kubeallot status`."""
 
+import shlex
+
 import click
 
 from kubeallot.api.errors import InputError
@@ -8,6 +10,7 @@ from kubeallot.cli.output import HTML, STRUCTURED, write_html, write_structured,
 from kubeallot.client.question import Question
 from kubeallot.questions.status.answer import status
 from kubeallot.report.status import status_text
+from kubeallot.simulation.cluster import Cluster
 
 
 @click.command()
@@ -15,10 +18,11 @@ from kubeallot.report.status import status_text
 @source_options
 @output_option(HTML)
 def command(nodes: tuple[str, ...], source: Source, output: str) -> int:
-    """Show each node's room as its kubelet counts it, which resizes wait, and who holds its devices.
+    """Show what each node has free as its kubelet counts it, which resizes wait, and who holds its devices.
 
-    A NODE that is named also gets a map of its NUMA nodes, where its hardware is known. Here -l picks
-    nodes, and -n narrows the resizes shown; room always counts every namespace.
+    It also counts Pending and rejected pods and missing devices, and lists the workloads whose pods have
+    other sizes than their template. A NODE that is named gets a map of its NUMA nodes, where its hardware is
+    known. Here -l picks nodes, and -n narrows the pods reported; what is free always counts every namespace.
 
     \b
     Example:
@@ -26,9 +30,16 @@ def command(nodes: tuple[str, ...], source: Source, output: str) -> int:
     """
     names = tuple(name.removeprefix("node/") for name in nodes)
     labels = source.label_selector()
-    cluster = source.read(
-        Question(nodes=names, whole_cluster=not names, usage=True, devices=True, remedies=True)
-    )
+    try:
+        cluster = source.read(
+            Question(nodes=names, whole_cluster=not names, usage=True, devices=True, remedies=True)
+        )
+    except InputError as error:
+        if error.problem.startswith('node "') and len(names) == 1:
+            error.hint = "; ".join(filter(None, (error.hint, _why_hint(names[0], source.namespace))))
+        raise
+    for name in names:
+        _check_is_no_pod(cluster, name)
     if not cluster.snapshot.nodes:
         raise InputError("the input holds no nodes", hint="dump them too: kubectl get nodes,pods -A -o json")
     namespace = None if source.all_namespaces else source.namespace
@@ -42,3 +53,17 @@ def command(nodes: tuple[str, ...], source: Source, output: str) -> int:
     else:
         write_text(status_text(report, wide=output == "wide"))
     return 0
+
+
+def _check_is_no_pod(cluster: Cluster, name: str) -> None:
+    if name in cluster.snapshot.nodes:
+        return
+    pod = next((each for each in cluster.snapshot.pods.values() if each.name == name), None)
+    if pod or "/" in name:
+        hint = _why_hint(name, pod.namespace if pod else None)
+        raise InputError(f'node "{name}" not found: status takes nodes', hint=hint)
+
+
+def _why_hint(name: str, namespace: str | None) -> str:
+    scope = ["-n", namespace] if namespace else []
+    return f"for a pod or workload, run: {shlex.join(['kubeallot', 'why', name, *scope])}"

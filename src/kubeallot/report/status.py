@@ -1,11 +1,14 @@
-"""The nodes' room, open resizes, NUMA maps and device pools, as text."""
+"""The nodes' free resources, open resizes, NUMA maps and device pools, as text."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from kubeallot.answers.words import listing
+from kubeallot.answers.words import counted, listing
 from kubeallot.api.pod import CPU, MEMORY
 from kubeallot.questions.devices import PoolStatus
-from kubeallot.questions.status.answer import NodeState, OpenResize, Status
+from kubeallot.questions.status.answer import NodeState, Status
+from kubeallot.questions.status.drift import TemplateDrift
+from kubeallot.questions.status.resizes import OpenResize
 from kubeallot.report.devices import pools_text
 from kubeallot.report.numa_map import numa_map_text, readable
 from kubeallot.report.results import changes_text, details
@@ -13,20 +16,66 @@ from kubeallot.report.text import paragraph, table
 
 _MAIN = (CPU, MEMORY, "pods")
 _MOST_DEVICES = 100
+_MOST_WORKLOADS = 20
 
 
 def status_text(status: Status, *, wide: bool = False) -> str:
     header = ["NODE", "RELEASE", "CPU USED", "CPU FREE", "MEMORY USED", "MEMORY FREE", "PODS", "RESIZES"]
     parts = [table([*header, "OTHER"] if wide else header, (_node_row(node, wide) for node in status.nodes))]
+    if trouble := list(trouble_summary(status)):
+        parts.append("\n".join(map(paragraph, trouble)))
     if resizes := [each for node in status.nodes for each in node.resizes]:
         header = ["NODE", "QUEUE", "NAMESPACE", "POD", "STATE", "SINCE", "CHANGE", "MISSING"]
         parts += [table(header, map(_resize_row, resizes)), *details(resizes)]
+    if status.drift:
+        parts.append(_drift(status.drift, wide))
     parts += (numa_map_text(node.name, node.numa_map) for node in status.nodes if node.numa_map)
     if status.pools:
         parts.append(_pools(status.pools, wide))
     if notes := list(_notes(status)):
         parts.append("\n".join(notes))
     return "\n\n".join(parts)
+
+
+def trouble_summary(status: Status) -> Iterator[str]:
+    """Yield a sentence for each kind of trouble that `why` explains."""
+    lacking = [
+        f"{count} {resource} on {node.name}"
+        for node in status.nodes
+        for resource, count in node.missing_devices.items()
+    ]
+    if lacking:
+        yield f"Devices are missing, since they are unhealthy and not allocatable: {listing(lacking)}."
+    if status.pending_pods:
+        yield f"{counted(status.pending_pods, 'pod')} {'is' if status.pending_pods == 1 else 'are'} Pending."
+    rejected = Counter(
+        {(node.name, reason): count for node in status.nodes for reason, count in node.rejected_pods.items()}
+    )
+    if total := rejected.total():
+        places = listing(
+            f"{count} with {reason} on {node}" for (node, reason), count in rejected.most_common()
+        )
+        yield f"{counted(total, 'pod')} {'was' if total == 1 else 'were'} rejected by a kubelet: {places}."
+    if lacking or status.pending_pods or total:
+        yield "`kubeallot why -A` gives the causes."
+
+
+def _drift(drift: Sequence[TemplateDrift], wide: bool) -> str:
+    shown = drift if wide else drift[:_MOST_WORKLOADS]
+    rows = (
+        [
+            *(each.namespace, each.workload, f"{len(each.pods)} of {each.total}", each.pods[0]),
+            changes_text(each.changes, named=True),
+        ]
+        for each in shown
+    )
+    lines = [
+        "These workloads have pods whose sizes differ from the template. A new pod gets the template's.",
+        table(["NAMESPACE", "WORKLOAD", "PODS", "FOR EXAMPLE", "TEMPLATE -> POD"], rows),
+    ]
+    if len(shown) < len(drift):
+        lines.append(f"-o wide lists the other {len(drift) - len(shown)}.")
+    return "\n".join(lines)
 
 
 def _pools(pools: Sequence[PoolStatus], wide: bool) -> str:

@@ -1,11 +1,12 @@
-"""How much room each node has, which resizes wait there, and who holds its CPUs and devices."""
+"""What each node has free, which resizes wait there, and who holds its CPUs and devices."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from kubeallot.answers.results import Answer, Result
+from kubeallot.answers.results import Answer
 from kubeallot.answers.words import quantity
 from kubeallot.api.errors import InputError, check_type
-from kubeallot.api.pod import CPU, MEMORY, RESIZE_IN_PROGRESS, RESIZE_PENDING, Pod
+from kubeallot.api.pod import CPU, MEMORY
 from kubeallot.api.selector_syntax import parse_label_selector
 from kubeallot.api.selectors import LabelSelector
 from kubeallot.kubelet.admission import pressures
@@ -15,15 +16,15 @@ from kubeallot.questions.devices import PoolStatus, pool_statuses
 from kubeallot.questions.fit.assumptions import unknown_text
 from kubeallot.questions.fit.warnings import restart_faults
 from kubeallot.questions.numa_map import NumaMap, numa_map
-from kubeallot.questions.resize.answer import held_by, result_of
+from kubeallot.questions.records import Symptom, record_of
+from kubeallot.questions.status.drift import TemplateDrift, template_drift
+from kubeallot.questions.status.resizes import OpenResize, open_resizes
 from kubeallot.remedies.choose import RemedyBudget
 from kubeallot.simulation.cluster import Cluster
 from kubeallot.simulation.known_state import known_config
 from kubeallot.simulation.node import SimulatedNode
-from kubeallot.simulation.resizes import Verdict
 from kubeallot.simulation.state import ClusterState, cluster_of
-
-IN_PROGRESS = "InProgress"
+from kubeallot.simulation.unhealthy_devices import unhealthy_devices
 
 
 class Room(Answer, kw_only=True):
@@ -34,17 +35,6 @@ class Room(Answer, kw_only=True):
     free: dict[str, str]
 
 
-class OpenResize(Result, kw_only=True):
-    """`state` is what the pod's status shows now, and `verdict` how that ends if nothing else happens."""
-
-    state: str
-    since: str | None = None
-    # From 1, in the order of the kubelet's next pass.
-    queue_position: int | None = None
-    # By resource, what a Deferred resize lacks.
-    missing: dict[str, str] = {}
-
-
 class NodeState(Room, kw_only=True):
     name: str
     release: str
@@ -53,6 +43,10 @@ class NodeState(Room, kw_only=True):
     numa_map: NumaMap | None = None
     warnings: list[str] = []
     assumptions: list[str] = []
+    # By resource, how many of a plugin's devices are in the node's capacity but not allocatable.
+    missing_devices: dict[str, int] = {}
+    # By reason, how many Failed pods the kubelet did not admit.
+    rejected_pods: dict[str, int] = {}
 
 
 class Status(Answer, kw_only=True):
@@ -60,6 +54,10 @@ class Status(Answer, kw_only=True):
     # The pools of DRA devices that serve these nodes.
     pools: list[PoolStatus] = []
     assumptions: list[str] = []
+    # How many pods wait for a node. If only some nodes are shown, this counts the pods nominated for them.
+    pending_pods: int = 0
+    # The workloads whose pods on these nodes have other sizes than their template.
+    drift: list[TemplateDrift] = []
 
 
 def status(
@@ -70,7 +68,7 @@ def status(
     selector: str | LabelSelector | None = None,
     with_maps: bool = False,
 ) -> Status:
-    """Of the nodes named, else of all that the selector picks. A namespace narrows only the resizes shown.
+    """Of the nodes named, else of all that the selector picks. A namespace narrows only the pods reported.
 
     Nodes that are named get their NUMA maps; with `with_maps`, all do.
     """
@@ -93,9 +91,23 @@ def status(
             _add_map(state, shown)
         states.append(shown)
     report = Status(nodes=states, assumptions=list(cluster.snapshot.assumptions))
+    _add_pods(cluster, report, namespace, is_whole=not (nodes or selector))
     if names and cluster.snapshot.documents.keys() & {"ResourceSlice", "ResourceClaim"}:
         _add_pools(cluster, report, names, is_whole=not (nodes or selector))
     return report
+
+
+def _add_pods(cluster: Cluster, report: Status, namespace: str | None, *, is_whole: bool) -> None:
+    names = {each.name for each in report.nodes}
+    report.pending_pods = sum(
+        namespace in (None, pod.namespace) and (is_whole or pod.status.nominated_node_name in names)
+        for pod in cluster.pods_on("")
+        if not (pod.has_ended or pod.metadata.deletion_timestamp)
+    )
+    pods = (
+        pod for name in sorted(names) for pod in cluster.pods_on(name) if namespace in (None, pod.namespace)
+    )
+    report.drift = template_drift(cluster.snapshot, pods)
 
 
 def _add_pools(cluster: Cluster, report: Status, names: Sequence[str], *, is_whole: bool) -> None:
@@ -140,11 +152,10 @@ def room_of(node: SimulatedNode) -> Room:
 
 def _node_state(state: ClusterState, name: str, namespace: str | None, budget: RemedyBudget) -> NodeState:
     cluster, node = state.cluster, state.node(name)
-    room, queue = room_of(node), node.manager.pending
-    unsettled = [
-        pod for pod in cluster.pods_on(name) if _state(pod, queue) and namespace in (None, pod.namespace)
-    ]
-    unsettled.sort(key=lambda pod: (queue.index(pod.uid) if pod.uid in queue else len(queue), pod.full_name))
+    room = room_of(node)
+    failed = (pod for pod in cluster.pods_on(name) if pod.has_ended and namespace in (None, pod.namespace))
+    records = filter(None, map(record_of, failed))
+    rejected = Counter(each.reason for each in records if each.symptom is Symptom.REJECTED)
     return NodeState(
         name=name,
         release=str(node.setup.release),
@@ -152,36 +163,9 @@ def _node_state(state: ClusterState, name: str, namespace: str | None, budget: R
         used=room.used,
         free=room.free,
         pressures=pressures(node.setup.node),
-        resizes=[_open_resize(state.fork(), pod, queue, budget) for pod in unsettled],
+        resizes=open_resizes(state, name, namespace, budget),
         warnings=node_warnings(cluster, name),
         assumptions=node_assumptions(cluster, name),
-    )
-
-
-def _state(pod: Pod, queue: list[str]) -> str:
-    if pod.has_ended:
-        return ""
-    if pending := pod.status.condition(RESIZE_PENDING):
-        return pending.reason
-    if in_progress := pod.status.condition(RESIZE_IN_PROGRESS):
-        return in_progress.reason or IN_PROGRESS
-    return "Unseen" if pod.uid in queue else ""
-
-
-def _open_resize(state: ClusterState, pod: Pod, queue: list[str], budget: RemedyBudget) -> OpenResize:
-    node, allocated = state.node(pod.spec.node_name), held_by(state, pod)
-    shortages = node.manager.shortages(pod) if pod.uid in queue else []
-    state.resizes.catch_up(pod)
-    outcome = state.resizes.outcome(pod)
-    result = result_of(state, allocated, {}, outcome)
-    if outcome.verdict is Verdict.UNCHANGED:
-        result.verdict = Verdict.ACCEPTED
-    budget.add_to(result, state, pod, {}, outcome)
-    condition = pod.status.condition(RESIZE_PENDING) or pod.status.condition(RESIZE_IN_PROGRESS)
-    return OpenResize(
-        **{name: getattr(result, name) for name in result.__struct_fields__},
-        state=_state(pod, queue),
-        since=condition.last_transition_time if condition else None,
-        queue_position=queue.index(pod.uid) + 1 if pod.uid in queue else None,
-        missing={each.resource: str(quantity(each.resource, each.missing)) for each in shortages},
+        missing_devices=unhealthy_devices(cluster.node(name)),
+        rejected_pods=dict(rejected.most_common()),
     )

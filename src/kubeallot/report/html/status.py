@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from kubeallot.answers.words import amount
 from kubeallot.api.pod import CPU, MEMORY
-from kubeallot.questions.status.answer import NodeState, OpenResize, Status
+from kubeallot.questions.status.answer import NodeState, Status
+from kubeallot.questions.status.resizes import OpenResize
 from kubeallot.report.html.model import (
     Badge,
     Figure,

@@ -1,0 +1,60 @@
+"""`kubeallot why`."""
+
+import click
+
+from kubeallot.cli.options import Source, output_option, source_options
+from kubeallot.cli.output import STRUCTURED, progress_bar, write_structured, write_text
+from kubeallot.client.question import Question
+from kubeallot.questions.targets import Target
+from kubeallot.questions.why.answer import answer
+from kubeallot.questions.why.scope import DEVICE_CLAIM, NODE, VOLUME_CLAIM, parse_target
+from kubeallot.report.why import why_text
+
+
+@click.command()
+@click.argument("words", metavar="[TARGET]", nargs=-1)
+@source_options
+@output_option()
+def command(words: tuple[str, ...], source: Source, output: str) -> int:
+    """Say why a pod is Pending, was rejected or preempted, or waits for a resize, and what would help.
+
+    TARGET is a pod's NAME, or deploy/NAME, sts/NAME, resourceclaim/NAME, pvc/NAME or node/NAME. Without one,
+    it lists what is wrong in the namespace, or with -A in the cluster, the worst first. It quotes what the
+    cluster recorded, replays that decision, and says so if the two differ. Nothing is changed.
+
+    \b
+    Example:
+      kubeallot why web-0 -n shop
+    """
+    if len(words) > 2 or (len(words) == 2 and "/" in words[0]):
+        raise click.UsageError("Give at most one TARGET.")
+    target = parse_target("/".join(words)) if words else None
+    labels = source.label_selector()
+    cluster = source.read(_question(target, source))
+    namespace = source.scope(cluster)
+    if source.files and not source.namespace:
+        # A dump has no kubectl context. If it holds one namespace alone, that is the one meant.
+        snapshot = cluster.snapshot
+        present = {each.metadata.namespace for each in snapshot.workloads}
+        present.update(pod.namespace for pod in snapshot.pods.values())
+        namespace = present.pop() if namespace and len(present) == 1 else namespace
+    with progress_bar("Explaining") as progress:
+        why = answer(cluster, target, namespace=namespace, selector=labels, progress=progress)
+    if output in STRUCTURED:
+        write_structured(why, output)
+    else:
+        write_text(why_text(why, wide=output == "wide"))
+    return 1 if why.results else 0
+
+
+def _question(target: Target | None, source: Source) -> Question:
+    """Only the kubelets that bear on a target are asked, but a replay needs all that the scheduler reads."""
+    if target is None:
+        selector = source.selector or ""
+        return Question(
+            whole_cluster=not selector, selector=selector, scheduling=True, usage=True, events=True
+        )
+    if target.kind == NODE:
+        return Question(nodes=(target.name,), scheduling=True, usage=True, events=True)
+    targets = () if target.kind in (DEVICE_CLAIM, VOLUME_CLAIM) else ((target.kind, target.name),)
+    return Question(targets=targets, scheduling=True, usage=True, events=True)

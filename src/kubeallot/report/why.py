@@ -1,0 +1,174 @@
+"""The findings of `why` as text. The sentences that sum them up are kept apart, for other forms to share."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from kubeallot.answers.words import counted, listing
+from kubeallot.questions.records import Symptom
+from kubeallot.questions.why.results import Finding, Why
+from kubeallot.report.results import changes_text, labelled
+from kubeallot.report.text import paragraph, printable
+
+_LABEL_WIDTH = 14
+_MOST_FINDINGS = 30
+_MOST_NAMES = 4
+# What is said of one subject and of several.
+_PREDICATES = {
+    Symptom.PENDING: ("is Pending", "are Pending"),
+    Symptom.REJECTED: ("was rejected by the kubelet", "were rejected by the kubelet"),
+    Symptom.PREEMPTED: ("was preempted", "were preempted"),
+    Symptom.EVICTED: ("was evicted by the kubelet", "were evicted by the kubelet"),
+    Symptom.NOT_RUNNING: ("is not running", "are not running"),
+    Symptom.OPEN_RESIZE: ("has an open resize", "have open resizes"),
+    Symptom.NO_EXCLUSIVE_CPUS: ("runs without exclusive CPUs", "run without exclusive CPUs"),
+    Symptom.MISSING_PODS: ("is short of pods", "are short of pods"),
+    Symptom.UNALLOCATED_CLAIM: ("is not allocated", "are not allocated"),
+    Symptom.MISSING_DEVICES: ("is missing devices", "are missing devices"),
+    Symptom.NODE_CONDITION: ("is unhealthy", "are unhealthy"),
+}
+_NOUNS = {
+    Symptom.MISSING_PODS: "workload",
+    Symptom.UNALLOCATED_CLAIM: "claim",
+    Symptom.MISSING_DEVICES: "node",
+    Symptom.NODE_CONDITION: "node",
+}
+
+
+def summary(why: Why) -> str:
+    """Sum up an answer in a sentence or two."""
+    if not why.results:
+        return f"Nothing is wrong with the scheduling, admission or resizing of {why.scope}."
+    counts: Counter[Symptom] = Counter()
+    for each in why.results:
+        counts[each.symptom] += _count(each)
+    parts = (
+        f"{counted(count, _NOUNS.get(symptom, 'pod'))} {_PREDICATES[symptom][count > 1]}"
+        for symptom, count in counts.items()
+    )
+    causes = f" There are {len(why.results)} findings, the worst first." * (len(why.results) > 1)
+    return f"In {why.scope}, {listing(parts, most=len(counts))}.{causes}"
+
+
+def headline(finding: Finding) -> str:
+    """Say who is in what trouble, and where."""
+    count, where = _count(finding), f"{finding.namespace}/" if finding.namespace else ""
+    predicate = _PREDICATES[finding.symptom][count > 1]
+    if finding.symptom is Symptom.OPEN_RESIZE:
+        predicate = (
+            f"has a resize that is {finding.verdict}" if count == 1 else f"have {finding.verdict} resizes"
+        )
+    if finding.kind == "Node":
+        return f"{'Node ' + finding.node if count == 1 else counted(count, 'node')} {predicate}"
+    if finding.kind != "Pod":
+        return f"{finding.kind} {where}{finding.pod} {predicate}"
+    if count == 1:
+        subject = f"Pod {where}{finding.pod}"
+    else:
+        owner = f" of {finding.workload}" if finding.workload else ""
+        subject = f"{count} pods{owner} in {finding.namespace}"
+    nodes = finding.nodes
+    place = f" on {nodes[0] if len(nodes) == 1 else counted(len(nodes), 'node')}" if nodes else ""
+    return f"{subject} {predicate}{place}"
+
+
+def replay_summary(finding: Finding) -> str:
+    """Say whether the engine agrees with the record. It is empty where there is nothing to replay."""
+    if finding.reproduced:
+        return f"It gives the same answer. {finding.difference}".strip()
+    replayed = finding.replayed
+    if finding.reproduced is None or replayed is None:
+        return finding.difference
+    if replayed.verdict.is_yes:
+        outcome = f"the pod is scheduled to {replayed.node}" if replayed.node else f"{replayed.verdict}"
+    else:
+        outcome = replayed.reason or replayed.verdict
+    return f"It gives another answer: {outcome}. {finding.difference}"
+
+
+def _count(finding: Finding) -> int:
+    return {"Pod": len(finding.pods), "Node": len(finding.nodes)}.get(finding.kind, 1)
+
+
+def why_text(why: Why, *, wide: bool = False) -> str:
+    """`wide` shows every finding and every name."""
+    shown = why.results if wide else why.results[:_MOST_FINDINGS]
+    uses = Counter(each for finding in shown for each in finding.assumptions)
+    shared = list(dict.fromkeys([*(each for each, count in uses.items() if count > 1), *why.assumptions]))
+    parts = [] if len(why.results) == 1 else [paragraph(summary(why))]
+    for number, finding in enumerate(shown, 1):
+        title = f"{number}. " * (len(why.results) > 1) + headline(finding)
+        since = f", since {finding.since}" if finding.since else ""
+        parts.append("\n".join([printable(title + since), *_details(finding, shared, wide)]))
+    if rest := len(why.results) - len(shown):
+        parts.append(f"-o wide also shows the other {counted(rest, 'finding')}.")
+    if others := why.other_namespaces:
+        parts.append(
+            paragraph(
+                f"Other namespaces have pods in trouble: {listing(others)}. -A looks at every namespace."
+            )
+        )
+    if shared:
+        parts.append("\n".join(paragraph(each, "Assumed: ") for each in shared))
+    return "\n\n".join(parts)
+
+
+def _quoted(label: str, *words: str) -> str:
+    """Kubernetes' messages stay on one line, so that they can be searched for."""
+    return f"  {label + ':':<{_LABEL_WIDTH - 2}}{printable(': '.join(filter(None, words)))}"
+
+
+def _command(command: str) -> str:
+    return " " * (_LABEL_WIDTH + 2) + printable(command)
+
+
+def _details(finding: Finding, shared: Sequence[str], wide: bool) -> Iterator[str]:
+    yield from _subjects(finding, wide)
+    yield from _record(finding)
+    if text := replay_summary(finding):
+        yield labelled("Replay", text)
+    replayed = finding.replayed
+    if replayed and replayed.message and finding.difference and replayed.message != finding.message:
+        yield _quoted("Now", replayed.message)
+    yield labelled("Why", finding.explanation)
+    # With a single node, the explanation has said it all.
+    for each in finding.excluded if sum(each.count for each in finding.excluded) > 1 else ():
+        is_said = each.nodes[:1] == [finding.closest_node] and each.filter == "NodeResourcesFit"
+        detail = (
+            f"{listing(each.nodes, most=3) if each.count <= 3 else each.nodes[0] + ' and others'}."
+            if is_said
+            else each.explanation
+        )
+        yield labelled(counted(each.count, "node"), f"{each.message}. {'On ' * is_said}{detail}")
+    for number, remedy in enumerate(finding.remedies, 1):
+        yield labelled(f"Remedy {number}" if len(finding.remedies) > 1 else "Remedy", remedy.text)
+        yield from (_command(action.command) for action in remedy.actions)
+    for step in finding.next_steps:
+        yield labelled("Next", step.text)
+        yield from [_command(step.command)] if step.command else ()
+    yield from (labelled("Warning", each) for each in finding.warnings)
+    yield from (labelled("Assumed", each) for each in finding.assumptions if each not in shared)
+
+
+def _subjects(finding: Finding, wide: bool) -> Iterator[str]:
+    for label, names in ("Pods", finding.pods), ("Nodes", finding.nodes):
+        if len(names) > 1:
+            yield labelled(label, listing(names, most=len(names) if wide else _MOST_NAMES))
+    if len(finding.pods) > 1 and len(finding.nodes) > 1:
+        yield labelled("Example", f"{finding.pod} on {finding.node}")
+    if finding.changes:
+        yield labelled("Change", changes_text(finding.changes, named=len(finding.containers) > 1))
+
+
+def _record(finding: Finding) -> Iterator[str]:
+    if finding.reason or finding.message:
+        yield _quoted("Recorded", finding.reason, finding.message)
+    for event in finding.events:
+        times = f" ({event.count} times)" if event.count > 1 else ""
+        about = "" if event.about.endswith(f"/{finding.pod}") else f" on {event.about}"
+        is_repeat = bool(finding.message) and (
+            event.message in finding.message or finding.message in event.message
+        )
+        if not is_repeat:
+            yield _quoted("Event", f"{event.reason}{about}{times}", event.message)
+        elif times:
+            yield _quoted("Event", f"{event.reason}{about}{times}, with the same message")
