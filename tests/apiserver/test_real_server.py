@@ -160,3 +160,29 @@ def test_seeded_pods_and_patches(server):
     assert comparison.differences == []
     common = {Cause.QOS_CHANGE, Cause.REMOVAL, Cause.LIMIT_RANGE, Cause.QUOTA, Cause.BAD_PATCH, "resized"}
     assert common <= comparison.outcomes.keys()
+
+
+_BIG = {"op": "add", "path": "/spec/x", "value": "x" * 400_000}
+_GENERATION = {"op": "test", "path": "/metadata/generation"}
+
+
+@pytest.mark.parametrize(
+    ("patch", "is_refused"),
+    [
+        ([_GENERATION | {"value": 1}], False),
+        ([_GENERATION | {"value": True}], True),
+        ([_GENERATION | {"value": 1.0}], True),
+        ([_BIG, *[{"op": "copy", "from": "/spec/x", "path": "/spec/y"}] * 7], False),
+        ([_BIG, *[{"op": "copy", "from": "/spec/x", "path": "/spec/y"}] * 8], True),
+        ([_GENERATION | {"value": 1}] * 10_001, True),
+    ],
+    ids=["1", "true", "1.0", "7 copies", "8 copies", "many operations"],
+)
+def test_the_bounds_of_a_json_patch(server, patch, is_refused):
+    pods = f"/api/v1/namespaces/{server.new_namespace()}/pods"
+    manifest = {"metadata": {"name": "p"}, "spec": {"containers": [{"name": "c", "image": "app"}]}}
+    pod = from_plain(server.request("POST", pods, manifest), Pod)
+    real = attempt(server, "PATCH", f"{pods}/p/resize", patch, JSON_PATCH)
+    ours = PodRules(Release.of("1.34")).patch_resize(pod, patch)
+    assert isinstance(real, str) == isinstance(ours, Refusal) == is_refused
+    assert not is_refused or ours.message == real

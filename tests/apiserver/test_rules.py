@@ -118,9 +118,12 @@ def test_a_json_patch_may_name_fields_that_are_not_modelled():
     assert env["path"] in api.assumptions[0]
 
 
-def test_a_json_patch_that_keeps_doubling_is_refused():
-    double = {"op": "copy", "from": "/spec/containers", "path": "/spec/containers/0"}
-    assert rules().patch_resize(POD, [double] * 60).figures["detail"].endswith("the copies are too large")
+@pytest.mark.parametrize("source", ["/spec/containers", "/spec"])
+def test_a_json_patch_that_keeps_doubling_is_refused(source):
+    """The second names no field that a resize changes, which must not excuse it."""
+    places = (f"{source}/{0 if source != '/spec' else f'x{n}'}" for n in range(40))
+    patch = [{"op": "copy", "from": source, "path": place} for place in places]
+    assert "copies add up to over" in rules().patch_resize(POD, patch).figures["detail"]
 
 
 @pytest.mark.parametrize("version", VERSIONS)

@@ -9,7 +9,7 @@ from kubeallot.api.errors import InputError, Refusal
 from kubeallot.api.pod import Pod
 from kubeallot.api.quantity import QuantityError
 from kubeallot.apiserver.assumptions import Assumptions
-from kubeallot.apiserver.json_patch import apply_operation
+from kubeallot.apiserver.json_patch import JsonPatcher, PatchTooLarge
 from kubeallot.apiserver.refusals import Cause, PatchError, fault, quoted, refusal
 from kubeallot.apiserver.strategic_patch import go_format, strategic_merge
 
@@ -17,7 +17,7 @@ _QUANTITY_MAPS = ("limits", "requests", "overhead")
 _NAMED_LISTS = ("containers", "initContainers", "resourceClaims", "claims")
 # The JSON paths that the typed pod holds in full. Elsewhere the real pod may have fields that this one lacks.
 _KNOWN_PLACE = re.compile(
-    r"/metadata/(name|uid|resourceVersion)"
+    r"/metadata/(name|uid|resourceVersion|generation)"
     r"|/spec/resources(/.*)?"
     r"|/spec/(containers|initContainers)(/[^/]*(/name|/resources(/.*)?|/resizePolicy(/.*)?)?)?"
 )
@@ -96,12 +96,17 @@ def _as_served(pod: Pod) -> dict[str, Any]:
 def _apply_json_patch(plain: dict[str, Any], patch: object, assumptions: Assumptions) -> None:
     if not isinstance(patch, list) or not all(isinstance(each, dict) for each in patch):
         raise PatchError("error decoding patch: expected an object, or a list of operations")
+    patcher = JsonPatcher(plain, len(patch))
     for operation in patch:
         try:
-            apply_operation(plain, operation)
-        except PatchError:
+            patcher.apply(operation)
+        except PatchError as error:
             path = str(operation.get("path"))
-            if _KNOWN_PLACE.fullmatch(path) or not _POD_PLACE.fullmatch(path):
+            if (
+                isinstance(error, PatchTooLarge)
+                or _KNOWN_PLACE.fullmatch(path)
+                or not _POD_PLACE.fullmatch(path)
+            ):
                 raise
             assumptions.note(
                 f"The patch's operation on {path} is taken to apply; no resize changes that field."
