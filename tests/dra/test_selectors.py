@@ -52,9 +52,55 @@ except InputError as error:
     assert "pip install 'kubeallot[dra]'" in run(program, pytestconfig.rootpath)
 
 
-def test_a_function_that_is_not_provided_is_not_called_invalid():
-    with pytest.raises(SelectorUnavailable, match="function isIP"):
-        compile_selector('isIP("10.0.0.1")', Release.of())
+@pytest.mark.parametrize(
+    ("expression", "problem"),
+    [
+        ('format.dns1123Label().validate("a").hasValue()', "library format"),
+        ("+".join("1" * 40) + " > 0", "at most 32 deep"),
+    ],
+)
+def test_a_selector_that_cannot_be_read_here_is_not_called_invalid(expression, problem):
+    with pytest.raises(SelectorUnavailable, match=problem):
+        compile_selector(expression, Release.of())
+
+
+def grown(start, growth, test):
+    """A selector that applies `growth` to the variable `x` ten times over."""
+    return f"cel.bind(x, {start}, {f'cel.bind(x, {growth}, ' * 10}{test}{')' * 11}"
+
+
+def test_a_stored_selector_is_stopped_at_the_cost_limit():
+    expression = grown("'xxxxxxxxxxxxxxxx'", "+".join("x" * 8), "x.size() > 0")
+    assert compile_selector(expression, Release.of()).exceeds_cost_estimate()
+    failure = b.fit(b.resource_slice(b.gpus(8)), b.claim("c", b.ask(where=expression))).failure
+    assert failure.message.endswith("CEL runtime error: operation cancelled: actual cost limit exceeded")
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        grown("[1]", "+".join("x" * 8), "x.size() > 0"),
+        grown("[1]", "[x, x, x, x, x, x, x, x]", "x == x"),
+        grown("'xxxxxxxxxxxxxxxx'", "'%s%s%s%s%s%s%s%s'.format([x, x, x, x, x, x, x, x])", "x.size() > 0"),
+    ],
+    ids=["long list", "deep list", "long string"],
+)
+def test_huge_values_that_kubernetes_does_not_charge_for_are_refused(expression):
+    with pytest.raises(SelectorUnavailable, match="too many"):
+        b.fit(b.resource_slice(b.gpus(1)), b.claim("c", b.ask(where=expression)))
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "[3, 1, 2].sort() == [1, 2, 3] && ['b', 'a'].sortBy(x, x) == ['a', 'b']",
+        "[1, 2, 1].distinct() == [1, 2] && [1, 2].reverse() == [2, 1]",
+        "lists.range(4).slice(1, 3) == [1, 2] && [[1], [2, 3]].flatten() == [1, 2, 3]",
+        "{1: 2}.transformMapEntry(k, v, {v: k}) == {2: 1} && [5].transformList(i, v, i + v) == [5]",
+    ],
+)
+def test_the_lists_extension_of_1_35(expression):
+    assert compile_selector(expression, Release.of("1.35"), is_new=True)("d", Device()) is True
 
 
 def test_a_stored_selector_that_does_not_compile_is_reported_with_its_text_and_device():

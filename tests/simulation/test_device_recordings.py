@@ -23,6 +23,8 @@ def comparable(step):
 
 def gist(message):
     """Without what preemption adds, the CEL library's own words, and the pool that came first by chance."""
+    if "could not find ResourceClaim" in message:
+        return ""  # The real scheduler holds such a pod back, and writes no message.
     message = re.sub(r" (still not schedulable|no new claims to deallocate|preemption:).*", "", message)
     return re.sub(r"(CEL runtime error|but resource pool).*", r"\1", message, flags=re.DOTALL)
 

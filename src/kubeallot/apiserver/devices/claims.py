@@ -16,6 +16,7 @@ from kubeallot.apiserver.refusals import (
     Fault,
     duplicate,
     fault,
+    forbidden_field,
     invalid_value,
     required,
     unsupported,
@@ -98,3 +99,5 @@ def selector_faults(selectors: Sequence[Selector], path: str, release: Release) 
             program = compile_selector(expression, release, is_new=True)
             if isinstance(program, SelectorError):
                 yield invalid_value(place, expression, program.problem)
+            elif program.exceeds_cost_estimate():
+                yield forbidden_field(place, "too complex, exceeds cost limit")

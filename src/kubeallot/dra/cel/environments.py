@@ -1,12 +1,14 @@
-"""The two CEL environments: one that checks a selector's types, and one that runs it."""
+"""The environment in which the CEL library parses a selector and checks its types."""
 
 from functools import cache
 from itertools import permutations
 
 from cel_expr_python import cel
 
-from kubeallot.dra.cel.functions import FUNCTIONS
+from kubeallot.dra.cel.functions import FUNCTIONS, CelQuantity, Function
 from kubeallot.dra.cel.interface import Dialect
+from kubeallot.dra.cel.standard import ORDERINGS
+from kubeallot.dra.cel.syntax import CONTAINER
 
 _EXTENSIONS = """
 extensions:
@@ -17,78 +19,58 @@ extensions:
 - {name: two-var-comprehensions}
 """
 _LISTS = "- {name: lists, version: 2}"
+# The type of an attribute's value. It passes for any type, like `dyn`, but cannot be iterated over.
+ANY = "google.protobuf.Any"
+_CONVERTIBLE_TO_STRING = ("bool", "int", "uint", "double", "string", "bytes", "timestamp", "duration")
 
 
-def _types(*, opaque: bool) -> dict[str, cel.Type]:
-    kind = cel.Type
-    return {
-        "bool": kind.BOOL,
-        "int": kind.INT,
-        "uint": kind.UINT,
-        "double": kind.DOUBLE,
-        "string": kind.STRING,
-        "dyn": kind.DYN,
-        "list": kind.List(kind.DYN),
-        "strings": kind.List(kind.STRING),
-        "quantity": kind.AbstractType("kubernetes.Quantity") if opaque else kind.BYTES,
-        "semver": kind.AbstractType("kubernetes.Semver") if opaque else kind.BYTES,
-    }
-
-
-def device_fields(dialect: Dialect) -> dict[str, cel.Type]:
-    def by_domain(value: cel.Type) -> cel.Type:
-        return cel.Type.Map(cel.Type.STRING, cel.Type.Map(cel.Type.STRING, value))
-
-    return {
-        "driver": cel.Type.STRING,
-        "attributes": by_domain(cel.Type.DYN),
-        "capacity": by_domain(_types(opaque=True)["quantity"]),
-        **({"allowMultipleAllocations": cel.Type.BOOL} if dialect.sharing else {}),
-    }
-
-
-def _environment(
-    variables: dict[str, cel.Type],
-    types: dict[str, cel.Type],
-    operators: list[cel.FunctionDecl],
-    *,
-    lists: bool,
-) -> cel.Env:
-    overloads: dict[str, dict[str, cel.Overload]] = {}
-    for function in FUNCTIONS:
-        parameters = [types[name] for name in function.parameters]
-        # As bytes, a quantity's overload and a version's become one.
-        names = ("bytes" if types[name] == cel.Type.BYTES else name for name in function.parameters)
-        label = "_".join((function.name, *names))
-        overloads.setdefault(function.name, {})[label] = cel.Overload(
-            label, types[function.result], parameters, function.is_member, function.run
+def _type(name: str) -> cel.Type:
+    container, _, item = name.partition(" of ")
+    if item:
+        return (
+            cel.Type.List(_type(item)) if container == "list" else cel.Type.Map(cel.Type.STRING, _type(item))
         )
-    declared = {name: cel.FunctionDecl(name, list(each.values())) for name, each in overloads.items()}
-    # Only an extension can add to another's function, and only `functions` keeps opaque types.
-    additions = [declared.pop("indexOf"), declared.pop("lastIndexOf"), *operators]
-    return cel.NewEnv(
-        config=cel.NewEnvConfigFromYaml(_EXTENSIONS + (_LISTS if lists else "")),
-        variables=variables,
-        extensions=[cel.CelExtension("kubernetes", additions)],
-        functions=list(declared.values()),
-    )
+    if name == ANY:
+        return cel.Type(ANY)
+    return cel.Type.AbstractType(name) if "." in name else getattr(cel.Type, name.upper())
+
+
+def device_fields(dialect: Dialect) -> dict[str, str]:
+    return {
+        "driver": "string",
+        "attributes": f"map of map of {ANY}",
+        "capacity": f"map of map of {CelQuantity.type_name}",
+        **({"allowMultipleAllocations": "bool"} if dialect.sharing else {}),
+    }
+
+
+def _overload(function: Function) -> cel.Overload:
+    label = " ".join((function.name, *function.parameters))
+    parameters = [_type(name) for name in function.parameters]
+    return cel.Overload(label, _type(function.result), parameters, function.is_member)
 
 
 @cache
 def checker(dialect: Dialect) -> cel.Env:
-    """Has Kubernetes' own types, so it refuses what the API server does. It cannot run anything."""
-    types = _types(opaque=True)
-    mixed = list(permutations(("int", "uint", "double"), 2))
-    comparisons = [
-        cel.FunctionDecl(
-            name, [cel.Overload(a + name + b, cel.Type.BOOL, [types[a], types[b]]) for a, b in mixed]
-        )
-        for name in ("_<_", "_<=_", "_>_", "_>=_")
-    ]
-    fields = {f"device.{name}": kind for name, kind in device_fields(dialect).items()}
-    return _environment({"device": cel.Type.DYN, **fields}, types, comparisons, lists=dialect.lists)
-
-
-@cache
-def evaluator() -> cel.Env:
-    return _environment({"device": cel.Type.DYN}, _types(opaque=False), [], lists=True)
+    numbers = list(permutations(("int", "uint", "double"), 2))
+    declared = (
+        *FUNCTIONS,
+        *(Function("string", (kind,), "string", str, is_member=False) for kind in _CONVERTIBLE_TO_STRING),
+        *(Function(name, pair, "bool", run, False) for name, run in ORDERINGS.items() for pair in numbers),
+    )
+    overloads: dict[str, list[cel.Overload]] = {}
+    for function in declared:
+        overloads.setdefault(function.name, []).append(_overload(function))
+    # Only an extension can add overloads to a standard function, but it cannot name Kubernetes' types.
+    # So `string`, which needs them, is declared anew in the container and hides the standard one.
+    additions = [cel.FunctionDecl(x, overloads.pop(x)) for x in ("indexOf", "lastIndexOf", *ORDERINGS)]
+    overloads[f"{CONTAINER}.string"] = overloads.pop("string")
+    # The library cannot declare an object type, so each field of `device` is a variable of its own.
+    fields = {f"device.{name}": _type(kind) for name, kind in device_fields(dialect).items()}
+    return cel.NewEnv(
+        config=cel.NewEnvConfigFromYaml(_EXTENSIONS + (_LISTS if dialect.lists else "")),
+        container=CONTAINER,
+        variables={"device": cel.Type.DYN, **fields},
+        extensions=[cel.CelExtension("kubernetes", additions)],
+        functions=[cel.FunctionDecl(name, each) for name, each in overloads.items()],
+    )

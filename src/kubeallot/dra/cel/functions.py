@@ -1,168 +1,213 @@
-"""Kubernetes' additions to CEL: quantities, versions, and its list and regular-expression functions.
-
-The library has no opaque values at run time, so quantities and versions travel as tagged bytes. Equal
-values have equal bytes, and none holds a NUL, at which the library would cut them.
-"""
+"""Kubernetes' additions to CEL: quantities, versions, URLs, addresses, lists and regular expressions."""
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache, reduce
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from kubeallot.api.quantity import Quantity, QuantityError
-from kubeallot.dra.cel.source import AS_WRITTEN
+from kubeallot.dra.cel import standard
+from kubeallot.dra.cel.network import Cidr, Ip, Url, check_url, parse_cidr, parse_ip, parse_url
+from kubeallot.dra.cel.values import EvaluationError, Meter, Opaque, equal
 from kubeallot.dra.semver import Version, parse_version
 
-NO_OVERLOAD = "no such overload"
 _NANO = 10**9
 _PARTS = re.compile(r"[+-]?([0-9]*)(?:\.([0-9]*))?(.*)")
 # What Kubernetes trusts to fit an int64, counting three digits for each power of 1024.
 _MOST_BINARY_DIGITS = 14
 _MOST_DECIMAL_DIGITS = 18
-_NO_INTEGER = b"q1"
 
 
 class Function(NamedTuple):
     name: str
-    # A member function's first parameter is its receiver.
+    # Type names. A member function's first parameter is its receiver.
     parameters: tuple[str, ...]
     result: str
     run: Callable[..., Any]
     is_member: bool = True
+    # Whether `run` takes the evaluation's meter before its arguments.
+    is_metered: bool = False
 
 
-def encode_quantity(nano: int) -> bytes:
-    return b"q%d" % nano
+@dataclass(frozen=True)
+class CelQuantity(Opaque):
+    type_name = "kubernetes.Quantity"
+
+    nano: int
+    # Kubernetes holds `1000m`, `1.0`, `1.5Gi` and `100Ti` as decimals, which it never calls integers.
+    is_integer: bool = field(compare=False)
 
 
-def encode_version(text: str, normalize: bool = False) -> bytes:
-    version = parse_version(text, normalize)
-    if version is None:
-        raise ValueError(f'"{text}" is not a semantic version')
-    return f"v{version}".encode()
+@dataclass(frozen=True)
+class Semver(Opaque):
+    type_name = "kubernetes.Semver"
+
+    version: Version
 
 
-def _nano(encoded: bytes | int) -> int:
-    if isinstance(encoded, int):
-        return encoded * _NANO
-    if not encoded.startswith(b"q"):
-        raise ValueError(NO_OVERLOAD)
-    return int(encoded[1:])
-
-
-def _version(encoded: bytes) -> Version:
-    version = parse_version(encoded[1:].decode()) if encoded.startswith(b"v") else None
-    if version is None:
-        raise ValueError(NO_OVERLOAD)
-    return version
-
-
-def _quantity(text: str) -> bytes:
+@lru_cache(maxsize=1024)
+def parse_quantity(text: str) -> CelQuantity:
+    try:
+        nano = Quantity.parse(text).nano
+    except QuantityError:
+        nano = None
+    parts = _PARTS.fullmatch(text)
     # Unlike a manifest's, this text is not trimmed first.
-    if not _is_quantity(text):
-        raise ValueError(f'"{text}" is not a quantity')
-    return encode_quantity(Quantity.parse(text).nano)
-
-
-def _quantity_as_written(text: str) -> bytes:
-    """Kubernetes holds `1000m`, `1.0`, `1.5Gi` and `100Ti` as decimals, which it never calls integers."""
-    encoded, parts = _quantity(text), _PARTS.fullmatch(text)
-    assert parts is not None
+    if nano is None or parts is None or text != text.strip():
+        raise EvaluationError(f'"{text}" is not a quantity')
     whole, fraction, suffix = parts[1].lstrip("0") or "0", parts[2] or "", parts[3]
     if suffix.endswith("i"):
         is_integer = not fraction and len(whole) + 3 * " KMGTPE".index(suffix[0]) <= _MOST_BINARY_DIGITS
     else:
         last_digit = Quantity.parse(f"1{suffix}").nano // 10 ** len(fraction)
         is_integer = last_digit >= _NANO and len(whole + fraction) <= _MOST_DECIMAL_DIGITS
-    return encoded if is_integer else _NO_INTEGER
+    return CelQuantity(nano, is_integer and _fits_int64(nano))
 
 
-def _is_quantity(text: str) -> bool:
-    try:
-        Quantity.parse(text)
-    except QuantityError:
-        return False
-    return text == text.strip()
+def _fits_int64(nano: int) -> bool:
+    return -(2**63) <= nano // _NANO < 2**63
 
 
-def _is_integer(encoded: bytes) -> bool:
-    whole, rest = divmod(_nano(encoded), _NANO)
-    return rest == 0 and -(2**63) <= whole < 2**63
+def _as_integer(quantity: CelQuantity) -> int:
+    if not quantity.is_integer:
+        raise EvaluationError("cannot convert value to integer")
+    return quantity.nano // _NANO
 
 
-def _as_integer(encoded: bytes) -> int:
-    if not _is_integer(encoded):
-        raise ValueError("cannot convert value to integer")
-    return _nano(encoded) // _NANO
+def _add(left: CelQuantity, right: CelQuantity | int, sign: int = 1) -> CelQuantity:
+    other = CelQuantity(right * _NANO, True) if isinstance(right, int) else right
+    nano = left.nano + sign * other.nano
+    is_integer = all(each.is_integer or not each.nano for each in (left, other))
+    return CelQuantity(nano, is_integer and _fits_int64(nano))
 
 
-def _sign(number: int) -> int:
-    return (number > 0) - (number < 0)
+def parse_semver(text: str, normalize: bool = False) -> Semver:
+    version = parse_version(text, normalize)
+    if version is None:
+        raise EvaluationError(f'"{text}" is not a semantic version')
+    return Semver(version)
 
 
-def _compare(left: bytes, right: bytes) -> int:
-    if left.startswith(b"q"):
-        return _sign(_nano(left) - _nano(right))
-    one, other = _version(left).precedence, _version(right).precedence
-    return (one > other) - (one < other)
+def _compare(left: Any, right: Any) -> int:
+    one, other = (x.nano if isinstance(x, CelQuantity) else x.version.precedence for x in (left, right))
+    return int(one > other) - int(one < other)
 
 
-def _find_all(text: str, pattern: str, most: int = -1) -> list[str]:
-    found = [match[0] for match in re.finditer(pattern, text, re.ASCII)]
+def _succeeds(parse: Callable[..., object]) -> Callable[..., bool]:
+    def test(*arguments: Any) -> bool:
+        try:
+            parse(*arguments)
+        except EvaluationError:
+            return False
+        return True
+
+    return test
+
+
+def _find_all(meter: Meter, text: str, pattern: str, most: int = -1) -> list[str]:
+    """Match with RE2, as Go does. The library can only replace, so each match is put between markers."""
+    marker = next(chr(code) for code in range(0xE000, 0x110000) if chr(code) not in text)
+    marked = standard.call_library("regex.replace", False, [text, pattern, rf"{marker}\0{marker}"], meter)
+    found: list[str] = marked.split(marker)[1::2]
     return found if most < 0 else found[:most]
 
 
-def _positions(items: list[Any], wanted: Any) -> list[int]:
-    return [index for index, item in enumerate(items) if item == wanted] or [-1]
+def _positions(meter: Meter, items: list[Any], wanted: Any) -> list[int]:
+    return [index for index, item in enumerate(items) if equal(item, wanted, meter)] or [-1]
 
 
-def _is_semver(text: str, normalize: bool = False) -> bool:
-    return parse_version(text, normalize) is not None
+def _is_sorted(meter: Meter, items: list[Any]) -> bool:
+    return not any(standard.compare("_>_", a, b, meter) for a, b in pairwise(items))
+
+
+def _sum(meter: Meter, items: list[Any]) -> Any:
+    return reduce(lambda a, b: standard.FUNCTIONS["_+_"](meter, a, b), items) if items else 0
+
+
+def _extreme(name: str, beats: str) -> Callable[[Meter, list[Any]], Any]:
+    def find(meter: Meter, items: list[Any]) -> Any:
+        if not items:
+            raise EvaluationError(f"{name} called on empty list")
+        return reduce(lambda best, item: item if standard.compare(beats, item, best, meter) else best, items)
+
+    return find
+
+
+_QUANTITY, _SEMVER = CelQuantity.type_name, Semver.type_name
+_URL, _IP, _CIDR = Url.type_name, Ip.type_name, Cidr.type_name
+_SUMMABLE = ("int", "uint", "double", "duration")
+_COMPARABLE = (*_SUMMABLE, "bool", "timestamp", "string", "bytes")
+
+
+def _global(name: str, parameters: tuple[str, ...], result: str, run: Callable[..., Any]) -> Function:
+    return Function(name, parameters, result, run, is_member=False)
+
+
+def _metered(name: str, parameters: tuple[str, ...], result: str, run: Callable[..., Any]) -> Function:
+    return Function(name, parameters, result, run, is_metered=True)
 
 
 FUNCTIONS = (
-    Function("quantity", ("string",), "quantity", _quantity, is_member=False),
-    Function(AS_WRITTEN, ("string",), "quantity", _quantity_as_written, is_member=False),
-    Function("isQuantity", ("string",), "bool", _is_quantity, is_member=False),
-    Function("sign", ("quantity",), "int", lambda q: _sign(_nano(q)), is_member=False),
-    Function("isInteger", ("quantity",), "bool", _is_integer),
-    Function("asInteger", ("quantity",), "int", _as_integer),
-    Function("asApproximateFloat", ("quantity",), "double", lambda q: _nano(q) / _NANO),
+    _global("quantity", ("string",), _QUANTITY, parse_quantity),
+    _global("isQuantity", ("string",), "bool", _succeeds(parse_quantity)),
+    _global("sign", (_QUANTITY,), "int", lambda q: (q.nano > 0) - (q.nano < 0)),
+    Function("isInteger", (_QUANTITY,), "bool", lambda q: q.is_integer),
+    Function("asInteger", (_QUANTITY,), "int", _as_integer),
+    Function("asApproximateFloat", (_QUANTITY,), "double", lambda q: q.nano / _NANO),
+    *(Function("add", (_QUANTITY, other), _QUANTITY, _add) for other in (_QUANTITY, "int")),
+    *(Function("sub", (_QUANTITY, x), _QUANTITY, lambda a, b: _add(a, b, -1)) for x in (_QUANTITY, "int")),
     *(
         function
-        for other in ("quantity", "int")
-        for function in (
-            Function(
-                "add", ("quantity", other), "quantity", lambda a, b: encode_quantity(_nano(a) + _nano(b))
-            ),
-            Function(
-                "sub", ("quantity", other), "quantity", lambda a, b: encode_quantity(_nano(a) - _nano(b))
-            ),
-        )
-    ),
-    *(
-        function
-        for kind in ("quantity", "semver")
+        for kind in (_QUANTITY, _SEMVER)
         for function in (
             Function("compareTo", (kind, kind), "int", _compare),
             Function("isLessThan", (kind, kind), "bool", lambda a, b: _compare(a, b) < 0),
             Function("isGreaterThan", (kind, kind), "bool", lambda a, b: _compare(a, b) > 0),
         )
     ),
-    Function("semver", ("string",), "semver", encode_version, is_member=False),
-    Function("semver", ("string", "bool"), "semver", encode_version, is_member=False),
-    Function("isSemver", ("string",), "bool", _is_semver, is_member=False),
-    Function("isSemver", ("string", "bool"), "bool", _is_semver, is_member=False),
-    Function("major", ("semver",), "int", lambda v: _version(v).major),
-    Function("minor", ("semver",), "int", lambda v: _version(v).minor),
-    Function("patch", ("semver",), "int", lambda v: _version(v).patch),
-    Function("find", ("string", "string"), "string", lambda s, p: "".join(_find_all(s, p, 1))),
-    Function("findAll", ("string", "string"), "strings", _find_all),
-    Function("findAll", ("string", "string", "int"), "strings", _find_all),
-    Function("isSorted", ("list",), "bool", lambda items: all(a <= b for a, b in pairwise(items))),
-    Function("sum", ("list",), "dyn", sum),
-    Function("min", ("list",), "dyn", min),
-    Function("max", ("list",), "dyn", max),
-    Function("indexOf", ("list", "dyn"), "int", lambda items, item: _positions(items, item)[0]),
-    Function("lastIndexOf", ("list", "dyn"), "int", lambda items, item: _positions(items, item)[-1]),
+    _global("semver", ("string",), _SEMVER, parse_semver),
+    _global("semver", ("string", "bool"), _SEMVER, parse_semver),
+    _global("isSemver", ("string",), "bool", _succeeds(parse_semver)),
+    _global("isSemver", ("string", "bool"), "bool", _succeeds(parse_semver)),
+    Function("major", (_SEMVER,), "int", lambda v: v.version.major),
+    Function("minor", (_SEMVER,), "int", lambda v: v.version.minor),
+    Function("patch", (_SEMVER,), "int", lambda v: v.version.patch),
+    _global("url", ("string",), _URL, parse_url),
+    _global("isURL", ("string",), "bool", _succeeds(check_url)),
+    Function("getScheme", (_URL,), "string", lambda url: url.scheme),
+    Function("getHost", (_URL,), "string", lambda url: url.host),
+    Function("getHostname", (_URL,), "string", Url.hostname),
+    Function("getPort", (_URL,), "string", Url.port),
+    Function("getEscapedPath", (_URL,), "string", lambda url: url.escaped_path),
+    Function("getQuery", (_URL,), "map of list of string", Url.query_values),
+    _global("ip", ("string",), _IP, parse_ip),
+    _global("isIP", ("string",), "bool", _succeeds(parse_ip)),
+    _global("ip.isCanonical", ("string",), "bool", lambda text: str(parse_ip(text)) == text),
+    Function("family", (_IP,), "int", lambda ip: ip.address.version),
+    Function("isUnspecified", (_IP,), "bool", lambda ip: ip.address.is_unspecified),
+    Function("isLoopback", (_IP,), "bool", lambda ip: ip.address.is_loopback),
+    Function("isLinkLocalUnicast", (_IP,), "bool", lambda ip: ip.address.is_link_local),
+    Function("isLinkLocalMulticast", (_IP,), "bool", Ip.is_link_local_multicast),
+    Function("isGlobalUnicast", (_IP,), "bool", Ip.is_global_unicast),
+    _global("cidr", ("string",), _CIDR, parse_cidr),
+    _global("isCIDR", ("string",), "bool", _succeeds(parse_cidr)),
+    Function("containsIP", (_CIDR, _IP), "bool", Cidr.contains_ip),
+    Function("containsIP", (_CIDR, "string"), "bool", lambda cidr, x: cidr.contains_ip(parse_ip(x))),
+    Function("containsCIDR", (_CIDR, _CIDR), "bool", Cidr.contains_cidr),
+    Function("containsCIDR", (_CIDR, "string"), "bool", lambda cidr, x: cidr.contains_cidr(parse_cidr(x))),
+    Function("ip", (_CIDR,), _IP, lambda cidr: cidr.ip),
+    Function("masked", (_CIDR,), _CIDR, Cidr.masked),
+    Function("prefixLength", (_CIDR,), "int", lambda cidr: cidr.prefix_length),
+    *(_global("string", (kind,), "string", str) for kind in (_IP, _CIDR)),
+    _metered("find", ("string", "string"), "string", lambda *given: "".join(_find_all(*given)[:1])),
+    _metered("findAll", ("string", "string"), "list of string", _find_all),
+    _metered("findAll", ("string", "string", "int"), "list of string", _find_all),
+    *(_metered("isSorted", (f"list of {kind}",), "bool", _is_sorted) for kind in _COMPARABLE),
+    *(_metered("sum", (f"list of {kind}",), kind, _sum) for kind in _SUMMABLE),
+    *(_metered("min", (f"list of {kind}",), kind, _extreme("min", "_<_")) for kind in _COMPARABLE),
+    *(_metered("max", (f"list of {kind}",), kind, _extreme("max", "_>_")) for kind in _COMPARABLE),
+    _metered("indexOf", ("list of dyn", "dyn"), "int", lambda *given: _positions(*given)[0]),
+    _metered("lastIndexOf", ("list of dyn", "dyn"), "int", lambda *given: _positions(*given)[-1]),
 )

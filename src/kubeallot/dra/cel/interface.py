@@ -1,7 +1,6 @@
 """What callers know of a compiled selector. This module can be imported without the CEL library."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import msgspec
 
@@ -23,8 +22,13 @@ class SelectorUnavailable(InputError):
     """Kubernetes may well accept the selector, but kubeallot cannot run it."""
 
 
-# A compiled selector takes the driver's name and the device.
-Program = Callable[[str, Device], bool | SelectorError]
+class Program(Protocol):
+    """A compiled selector."""
+
+    def __call__(self, driver: str, device: Device) -> bool | SelectorError: ...
+
+    def exceeds_cost_estimate(self) -> bool:
+        """Say whether the API server finds it too complex. The scheduler does not ask."""
 
 
 class Dialect(NamedTuple):

@@ -1,64 +1,81 @@
-"""One selector: type-checked as the API server does, then run on devices."""
+"""One selector, checked as the API server checks it and then run on devices."""
 
 import re
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Hashable, Iterable
+from typing import Any, NamedTuple
 
-from cel_expr_python import cel
-
-from kubeallot.dra.cel import source
-from kubeallot.dra.cel.environments import checker, device_fields, evaluator
-from kubeallot.dra.cel.functions import NO_OVERLOAD, encode_quantity, encode_version
-from kubeallot.dra.cel.interface import Dialect, Program, SelectorError, SelectorUnavailable
+from kubeallot.dra.cel.cost_estimate import estimate_cost
+from kubeallot.dra.cel.environments import checker, device_fields
+from kubeallot.dra.cel.functions import parse_quantity, parse_semver
+from kubeallot.dra.cel.interface import Dialect, SelectorError, SelectorUnavailable
+from kubeallot.dra.cel.interpreter import Interpreter
+from kubeallot.dra.cel.syntax import CONTAINER, Call, Identifier, Literal, Node, Select, decode_tree
+from kubeallot.dra.cel.validators import first_problem
+from kubeallot.dra.cel.values import COST_LIMIT, CostLimitExceeded, DomainMap, EvaluationError, type_name
 from kubeallot.dra.objects import Device
 
-_NOT_PROVIDED = re.compile(r"undeclared reference to '(url|isURL|ip|isIP|cidr|isCIDR|format)\b")
-_STATUS = re.compile(r"^[A-Z_]+: | \[[A-Z_]+\]$")
-_MISSING_KEY = re.compile(r'Key not found in map : "?(.*?)"?')
+_FORMAT_LIBRARY = "undeclared reference to 'format"
+_TOO_DEEP = "recursion limit exceeded"
+_NOISE = re.compile(rf"^[A-Z_]+: | \[[A-Z_]+\]$|{CONTAINER}\.(?=string')|(?<=in container '){CONTAINER}")
+# This matches strings and comments too, with an empty group, so that nothing is found inside them.
+_FIELD_TEST = re.compile(
+    r"""\b[rR](?:"[^"]*"|'[^']*')|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|//[^\n]*"""
+    r"|\bhas\s*\(\s*device\s*\.\s*(\w+)\s*\)"
+)
 
 
-def compile_program(expression: str, dialect: Dialect) -> Program | SelectorError:
-    problem = _type_problem(expression, dialect)
-    return SelectorError(problem, at_compile_time=True) if problem else _Runner(expression)
-
-
-def _type_problem(expression: str, dialect: Dialect) -> str:
-    for field in source.fields_named(expression):
-        if field not in device_fields(dialect):
-            return f"compilation failed: undefined field '{field}'"
+def compile_program(expression: str, dialect: Dialect) -> "Selector | SelectorError":
+    fields = device_fields(dialect)
+    # To the checker the fields of `device` are variables, which `has` cannot test. They are always set.
+    text = _FIELD_TEST.sub(lambda match: "true" if match[1] in fields else match[0], expression)
     try:
-        checked = checker(dialect).compile(source.without_field_tests(expression))
-    except (RuntimeError, TypeError) as error:  # A TypeError is for text that has no UTF-8 form.
-        if missing := _NOT_PROVIDED.search(str(error)):
-            problem = f"kubeallot does not provide Kubernetes' CEL function {missing[1]}"
-            raise SelectorUnavailable(problem, hint=f"in the selector {expression}") from None
-        return f"compilation failed: {_STATUS.sub('', str(error))}"
-    try:
-        result = checked.return_type().name().lower()
-    except RuntimeError:  # The library cannot name an optional or an opaque type.
-        result = "an optional, a quantity or a version"
-    return "" if result in ("bool", "dyn") else f"must evaluate to bool or the unknown type, not {result}"
+        tree = decode_tree(checker(dialect).compile(text).serialize())
+    except (RuntimeError, TypeError, ValueError) as error:  # A TypeError is for text that has no UTF-8 form.
+        if _FORMAT_LIBRARY in str(error):
+            raise _unavailable(
+                "kubeallot does not provide Kubernetes' CEL library format", expression
+            ) from None
+        if _TOO_DEEP in str(error):
+            raise _unavailable("kubeallot reads selectors that nest at most 32 deep", expression) from None
+        return SelectorError(f"compilation failed: {_NOISE.sub('', str(error))}", at_compile_time=True)
+    problem = first_problem(tree, fields)
+    return SelectorError(problem, at_compile_time=True) if problem else Selector(expression, tree)
 
 
-class _Runner:
-    def __init__(self, expression: str) -> None:
-        self._text = source.with_spellings_kept(source.with_whole_maps_unfilled(expression))
-        self._maps = [name for name in source.MAPS if name in expression]
-        self._empty_domains: dict[str, Any] = {domain: {} for domain in source.possible_domains(expression)}
-        self._used_as_text = source.names_used_as_text(expression)
-        # By those of `_used_as_text` that are versions on the device. Mostly there is one, for none.
-        self._variants: dict[frozenset[str], cel.Expression] = {}
-        self._reads = source.only_reads(expression)
+def _unavailable(problem: str, expression: str) -> SelectorUnavailable:
+    return SelectorUnavailable(problem, hint=f"in the selector {expression}")
+
+
+class _Read(NamedTuple):
+    """An attribute or a capacity that a selector reads by name."""
+
+    is_attribute: bool
+    domain: str
+    name: str
+
+
+class Selector:
+    def __init__(self, expression: str, tree: Node) -> None:
+        self._expression = expression
+        self._tree = tree
+        self._reads = _reads(tree)
         # Devices that agree on all that the selector reads share one evaluation.
         self._verdicts: dict[Hashable, bool | SelectorError] = {}
+
+    def exceeds_cost_estimate(self) -> bool:
+        return estimate_cost(self._tree) > COST_LIMIT
 
     def __call__(self, driver: str, device: Device) -> bool | SelectorError:
         if self._reads is None:
             return self._evaluate(driver, device)
         seen: list[Hashable] = [driver, device.allow_multiple_allocations]
         for read in self._reads:
-            values = device.attributes if read.map == "attributes" else device.capacity
-            seen += values.get(read.name), values.get(f"{read.domain}/{read.name}")
+            for name in read.name, f"{read.domain}/{read.name}":
+                if read.is_attribute:
+                    seen.append(device.attributes.get(name))
+                else:
+                    # A quantity's spelling decides whether it is an integer.
+                    seen.append(str(device.capacity[name].value) if name in device.capacity else None)
         key = tuple(seen)
         if key not in self._verdicts:
             self._verdicts[key] = self._evaluate(driver, device)
@@ -66,52 +83,61 @@ class _Runner:
 
     def _evaluate(self, driver: str, device: Device) -> bool | SelectorError:
         try:
-            result = self._compiled_for(device).eval(data={"device": self._variable(driver, device)})
-            kind, value = result.type(), result.value()
-        except (RuntimeError, ValueError) as error:
+            result = Interpreter().evaluate(self._tree, {"device": _variable(driver, device)})
+        except (EvaluationError, CostLimitExceeded) as error:
             return SelectorError(str(error))
-        if kind == cel.Type.BOOL:
-            return bool(value)
-        if kind == cel.Type.ERROR:
-            return SelectorError(_in_kubernetes_words(_STATUS.sub("", value)))
-        name = "kubernetes.Semver" if kind == cel.Type.BYTES else kind.name().lower()
-        return SelectorError(f"CEL result of type {name} could not be converted to bool")
-
-    def _compiled_for(self, device: Device) -> cel.Expression:
-        names = (name.rpartition("/")[2] for name, each in device.attributes.items() if each.version)
-        versions = frozenset(self._used_as_text.intersection(names))
-        if versions not in self._variants:
-            text = source.failing_on(self._text, versions)
-            self._variants[versions] = evaluator().compile(text, disable_check=True)
-        return self._variants[versions]
-
-    def _variable(self, driver: str, device: Device) -> dict[str, Any]:
-        variable = {"driver": driver, "allowMultipleAllocations": device.allow_multiple_allocations}
-        for field in self._maps:
-            by_domain: dict[str, dict[str, Any]] = {}
-            for name, value in (_attributes if field == "attributes" else _capacities)(device).items():
-                domain, _, short_name = name.rpartition("/")
-                by_domain.setdefault(domain or driver, {})[short_name] = value
-            variable[field] = {driver: {}, **self._empty_domains, **by_domain}
-            variable[field + source.UNFILLED] = by_domain
-        return variable
+        except SelectorUnavailable as error:
+            raise _unavailable(str(error), self._expression) from None
+        except RecursionError:
+            raise _unavailable("the selector's values nest too deep", self._expression) from None
+        if isinstance(result, bool):
+            return result
+        return SelectorError(f"CEL result of type {type_name(result)} could not be converted to bool")
 
 
-def _attributes(device: Device) -> dict[str, Any]:
-    values = {}
-    for name, attribute in device.attributes.items():
-        for kind, value in attribute.values:
-            values[name] = encode_version(str(value)) if kind == "version" else value
-    return values
+def _variable(driver: str, device: Device) -> dict[str, Any]:
+    def by_domain(values: Iterable[tuple[str, Any]]) -> DomainMap:
+        domains = DomainMap()
+        for name, value in values:
+            domain, _, short_name = name.rpartition("/")
+            domains.setdefault(domain or driver, {})[short_name] = value
+        return domains
+
+    return {
+        "driver": driver,
+        "allowMultipleAllocations": device.allow_multiple_allocations,
+        "attributes": by_domain(
+            (name, parse_semver(str(value)) if kind == "version" else value)
+            for name, attribute in device.attributes.items()
+            for kind, value in attribute.values
+        ),
+        "capacity": by_domain((name, parse_quantity(str(x.value))) for name, x in device.capacity.items()),
+    }
 
 
-def _capacities(device: Device) -> dict[str, Any]:
-    return {name: encode_quantity(capacity.value.nano) for name, capacity in device.capacity.items()}
+def _reads(tree: Node) -> list[_Read] | None:
+    """Return the values that the selector reads by name, or None if it may see more of the device."""
+    reads, uses = [], 0
+    for node in tree.walk():
+        match _path(node):
+            case ["device"]:
+                uses += 1
+            case ["device", "driver" | "allowMultipleAllocations"]:
+                uses -= 1
+            case ["device", "attributes" | "capacity" as field, domain, name]:
+                reads.append(_Read(field == "attributes", domain, name))
+    return reads if len(reads) == uses else None
 
 
-def _in_kubernetes_words(problem: str) -> str:
-    if missing := _MISSING_KEY.fullmatch(problem):
-        return f"no such key: {missing[1]}"
-    if problem.startswith("No matching overloads"):
-        return NO_OVERLOAD
-    return "division by zero" if problem == "divide by zero" else problem
+def _path(node: Node) -> list[str] | None:
+    """Return the variable and the constant keys of an expression such as `a.b["c"].?d`."""
+    match node:
+        case Identifier():
+            return [node.name]
+        case (
+            Select(operand=operand, field=key)
+            | Call(function="_[_]" | "_[?_]" | "_?._", arguments=[operand, Literal(value=str(key))])
+        ):
+            path = _path(operand)
+            return path and [*path, key]
+    return None
