@@ -1,9 +1,11 @@
 """`kubeallot resize`."""
 
+import shlex
 from functools import partial
 
 import click
 
+from kubeallot.api.errors import InputError
 from kubeallot.api.pod import CPU, MEMORY
 from kubeallot.api.quantity import Quantity
 from kubeallot.cli.options import Decorator, Source, checked, output_option, source_options
@@ -58,6 +60,15 @@ def command(
         raise click.UsageError("Give one TARGET, or a selector with -l.")
     target = Target.parse("/".join(words)) if words else None
     requests, limits = {CPU: cpu, MEMORY: memory}, {CPU: cpu_limit, MEMORY: memory_limit}
+    if target and patch is None and all(each is None for each in (*requests.values(), *limits.values())):
+        why = shlex.join(
+            ["kubeallot", "why", str(target), *(["-n", source.namespace] if source.namespace else [])]
+        )
+        hint = (
+            "give --cpu, --memory, --cpu-limit, --memory-limit or --patch; for a resize already sent, run: "
+            f"{why}"
+        )
+        raise InputError("nothing to change", hint=hint)
     request = ResizeRequest.of(container, requests, limits, patch, memory_usage)
     labels = source.label_selector()
     targets = ((target.kind, target.name),) if target else ()

@@ -143,6 +143,8 @@ class RestoredNode(SimulatedNode):
 
     def admit(self, pod: Pod) -> AdmitResult:
         """Hand the kubelet a pod that was just bound to it. A rejected pod stays, as Failed."""
+        from kubeallot.simulation.unhealthy_devices import refusal_for_health
+
         self.judge_unseen()
         if self._attached is None:
             self._attach(for_resizes=False)
@@ -152,6 +154,10 @@ class RestoredNode(SimulatedNode):
             self.gaps += tuple(gaps)
             managers.guess_assignments(gaps, managers.zones or self.zones(), self.active_pods)
         managers.forget_last_answer()
+        if refused := refusal_for_health(
+            self.setup, pod, (each for each in self.pods.values() if not each.has_ended)
+        ):
+            managers.refused_for_health[pod.uid] = refused
         self._new_uids |= {pod.uid}
         seen = len(self.events)
         self.create(pod)

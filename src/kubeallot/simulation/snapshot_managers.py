@@ -75,6 +75,8 @@ class SnapshotManagers(ResourceManagers):
 
     def forget_last_answer(self) -> None:
         self.admission = Admission()
+        # By UID, the refusal that a new pod gets because devices are unhealthy.
+        self.refused_for_health: dict[str, Admission] = {}
         self.doubt: Admission | None = None
         self.was_judged_alone = False
 
@@ -100,6 +102,10 @@ class SnapshotManagers(ResourceManagers):
             admission = certain or Admission()
         if self.zones and admission.refusal is None:
             self.doubt, admission = None, self.zones.admit(pod)
+        # Alignment is decided first, and devices are allocated before CPUs and memory.
+        is_misaligned = admission.refusal and admission.refusal.reason == TOPOLOGY_AFFINITY_ERROR
+        if pod.uid in self.refused_for_health and not is_misaligned:
+            self.doubt, self.was_judged_alone, admission = None, False, self.refused_for_health[pod.uid]
         self.admission = admission
         return admission
 

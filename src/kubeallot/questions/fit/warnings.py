@@ -8,11 +8,16 @@ from kubeallot.api.cpuset import format_cpus
 from kubeallot.api.pod import MEMORY, Pod
 from kubeallot.checkpoint.states import CpuState, MemoryState
 from kubeallot.kubelet.node_info import demand
+from kubeallot.questions.device_health import unhealthy_text
 from kubeallot.questions.fit import explain
 from kubeallot.questions.fit.dry_run import FitDryRun
+from kubeallot.questions.pinning import lost_exclusive_cpus
+from kubeallot.questions.records import quoted_record
+from kubeallot.questions.targets import POD
 from kubeallot.simulation.placement import NodeAnswer
 from kubeallot.simulation.restored_node import RestoredNode
 from kubeallot.simulation.snapshot_managers import AdmitResult, without_hardware
+from kubeallot.simulation.unhealthy_devices import unhealthy_devices
 from kubeallot.simulation.unknowns import plugin_resources, state_of
 from kubeallot.topology import startup
 from kubeallot.topology.outcome import SMT_ALIGNMENT_ERROR, Facts
@@ -20,8 +25,13 @@ from kubeallot.topology.pinning import uses_pod_level_resources
 
 
 def for_node(dry_run: FitDryRun, answer: NodeAnswer) -> Iterator[str]:
+    if dry_run.subject.kind == POD:
+        yield from filter(None, map(quoted_record, dry_run.subject.replaced))
     yield from answer.fit.devices.warnings
     admitted, kubelet, pod = answer.admit_result, answer.kubelet, answer.pod
+    node = dry_run.state.objects.node(answer.node)
+    if unhealthy := unhealthy_devices(node):
+        yield from (unhealthy_text(node, each) for each in plugin_resources(pod) if each in unhealthy)
     if admitted is None or kubelet is None:
         return
     yield from restart_faults(kubelet)
@@ -40,6 +50,7 @@ def for_node(dry_run: FitDryRun, answer: NodeAnswer) -> Iterator[str]:
         yield surprises.preemption_warning(admitted.victims)
     yield from _doubt(admitted)
     yield from _lost_pinning(kubelet, pod, admitted)
+    yield from _not_guaranteed(kubelet, pod)
     if not kubelet.gaps:
         yield from _shared_cpus(admitted.admission.facts)
     yield from _stopped_by_restart(kubelet)
@@ -100,6 +111,12 @@ def _lost_pinning(kubelet: RestoredNode, pod: Pod, admitted: AdmitResult) -> Ite
         messages = without_hardware(kubelet.setup).admit(pod, ()).warnings
     for message in messages:
         yield f"PodLevelResourcesIncompatible: {message}. The pod runs, but that manager pins nothing for it."
+
+
+def _not_guaranteed(kubelet: RestoredNode, pod: Pod) -> Iterator[str]:
+    if kubelet.setup.config.cpu_manager_policy == "static":
+        lost = lost_exclusive_cpus(pod, kubelet.setup.release)
+        yield from [lost.explanation] if lost and lost.cause == "NotGuaranteed" else ()
 
 
 def _shared_cpus(facts: Facts) -> Iterator[str]:

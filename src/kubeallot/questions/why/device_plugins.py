@@ -12,6 +12,7 @@ from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
 from kubeallot.checkpoint.states import DeviceState
 from kubeallot.kubelet.node_info import demand
+from kubeallot.questions.device_health import unhealthy_text
 from kubeallot.questions.records import has_run
 from kubeallot.questions.why import next_steps
 from kubeallot.questions.why.evidence import Evidence
@@ -66,17 +67,6 @@ def explain_device_failure(evidence: Evidence, pod: Pod, failure: DeviceFailure,
         _too_few(evidence, node, failure, finding)
     else:
         _not_registered(evidence, pod, node, failure.resource, finding)
-
-
-def unhealthy_text(node: Node, resource: str) -> str:
-    count, status = unhealthy_devices(node)[resource], node.status
-    text = (
-        f"Node {node.name} has a capacity of {status.capacity[resource]} {resource} and "
-        f"{status.allocatable[resource]} allocatable, so {counted(count, 'device')} "
-        f"{'is' if count == 1 else 'are'} unhealthy."
-    )
-    is_all = not status.allocatable[resource].value
-    return text + " The kubelet also counts all devices as unhealthy while their plugin is down." * is_all
 
 
 def plugin_log(node: str) -> NextStep:

@@ -6,10 +6,11 @@ from functools import partial
 from kubeallot.api.meta import Condition
 from kubeallot.api.node import Node
 from kubeallot.kubelet.admission import pressures
+from kubeallot.questions.device_health import unhealthy_text
 from kubeallot.questions.records import Symptom
 from kubeallot.questions.why import next_steps
 from kubeallot.questions.why.cases import Severity
-from kubeallot.questions.why.device_plugins import UNHEALTHY, plugin_log, unhealthy_text
+from kubeallot.questions.why.device_plugins import UNHEALTHY, plugin_log
 from kubeallot.questions.why.events import latest_of_each_reason
 from kubeallot.questions.why.evidence import Case, Evidence
 from kubeallot.questions.why.results import Finding
