@@ -15,6 +15,10 @@ from kubeallot.scheduler.profile import DEFAULT_PLUGINS, Percentage, Profile
 
 _KIND = "KubeSchedulerConfiguration"
 _MULTI_POINT = "multiPoint"
+_POINTS = {
+    *(_MULTI_POINT, "preEnqueue", "queueSort", "preFilter", "filter", "postFilter", "preScore", "score"),
+    *("reserve", "permit", "preBind", "bind", "postBind", "placementGenerate", "placementScore"),
+}
 # For each plugin whose arguments bear on an answer: the field of a Profile that holds them, and their type.
 _ARGUMENTS: dict[str, tuple[str, type[Model]]] = {
     "NodeResourcesFit": ("node_resources_fit", profiles.NodeResourcesFitArgs),
@@ -81,6 +85,8 @@ def _read(written: _Configuration) -> SchedulerConfig:
         name = each.scheduler_name or DEFAULT_SCHEDULER
         if name in found:
             raise InputError(f'two profiles are named "{name}"', field=f"{place}.schedulerName")
+        if unknown := sorted(each.plugins.keys() - _POINTS):
+            raise InputError("there is no such extension point", field=f"{place}.plugins.{unknown[0]}")
         percentage = each.percentage_of_nodes_to_score
         found[name] = replace(
             _with_arguments(each, place),

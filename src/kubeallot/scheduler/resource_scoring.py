@@ -41,7 +41,7 @@ def _rounded_down(amount: int) -> int:
 
 
 def largest_share(resources: tuple[ScoredResource, ...], cache: Cache) -> Groups[int]:
-    """Group the nodes by a percentage of their allocatable that none of the pod's requests exceeds."""
+    """Group the nodes by a percentage of their allocatable that each of the pod's requests stays below."""
     names = tuple([each.name for each in resources])
 
     def sizes(info: NodeInfo) -> tuple[int, ...]:
@@ -49,6 +49,6 @@ def largest_share(resources: tuple[ScoredResource, ...], cache: Cache) -> Groups
 
     def share(sizes: tuple[int, ...]) -> int:
         pairs = zip(resources, sizes, strict=True)
-        return max([-(-100 * each.amount // size) for each, size in pairs if size > 0], default=0)
+        return max([100 * each.amount // size + 1 for each, size in pairs if size > 0], default=0)
 
     return regroup(cache.remember_of_nodes((largest_share, names), sizes), share)

@@ -77,10 +77,8 @@ class NodeResourcesBalancedAllocation(Plugin):
     def score_ceilings(self, feasible: NodeSet) -> Groups[int] | None:
         if not self._resources or self.context.cache.is_in_demand(self.name, self._resources):
             return None
-        # A pod moves the deviation by at most half of its largest share. One more point allows for rounding.
-        gains = regroup(
-            largest_share(self._resources, self.context.cache), lambda share: (share + 1) // 2 + 1
-        )
+        # A pod moves the deviation by at most half of its largest share.
+        gains = regroup(largest_share(self._resources, self.context.cache), lambda share: (share + 1) // 2)
         if self._scores_change:
             return regroup(gains, _score_of_change)
         balances = add(self._balances(without_pod(self._resources), feasible), gains)
