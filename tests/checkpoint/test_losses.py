@@ -71,6 +71,7 @@ def test_after_any_one_byte_changes_each_assignment_is_kept_or_listed(node, kind
     [
         (DeviceState, "PodDeviceEntries", "PodDeviceEntzies"),
         (DeviceState, '["gpu0"]', '["gpu1"]'),
+        (DeviceState, '"DeviceIDs":{', '"DeviceIDs":('),
         (CpuState, "entries", "entzies"),
         (CpuState, '"4,12"', '"4,13"'),
         (CpuState, CACHE, "f" + CACHE[1:]),
@@ -107,6 +108,11 @@ def test_records_under_an_unknown_key_are_rebuilt_or_left_alone(node):
 
 def test_a_record_that_lost_its_container_is_rebuilt(node):
     node.edit(ActuatedState, "ContainerResources", "Containers")
+    assert node.repair() == [] and node.is_as_it_was()
+
+
+def test_a_record_that_lost_its_limits_is_rebuilt_during_a_resize(node):
+    node.edit(AllocatedState, "limits", "caps")
     assert node.repair() == [] and node.is_as_it_was()
 
 

@@ -1,13 +1,14 @@
 """Finds the one byte that has changed in a state file, with the help of the file's checksum.
 
 A changed digit in a CPU list or in a device's id leaves a file that looks plausible. Giving such a file a new
-checksum would make the damage permanent. The guesses here come from three sources, and a guess counts only
+checksum would make the damage permanent. The guesses here come from several sources, and a guess counts only
 if it makes the stored checksum right.
 """
 
+import json
 import re
 from collections.abc import Collection, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, product
 
 import msgspec
 
@@ -19,6 +20,7 @@ from kubeallot.checkpoint.inspection import Inspection, inspect
 _MOST_GUESSES = 100
 _CONTEXT_BYTES = 8
 _PRINTABLE = range(0x21, 0x7F)
+_PUNCTUATION = b'{}[]":,\\'
 _NEVER_WRITTEN = re.compile(rb"[^\x21-\x7e]")
 _QUOTED = re.compile(rb'(?<=")[^"]+(?=")')
 # The keys that lead to entries, in the files whose checksum does not cover their keys.
@@ -42,7 +44,12 @@ def undo_changed_byte(
     data: bytes, inspection: Inspection, names: Collection[str], release: Release | None
 ) -> Correction | None:
     """`inspection` is that of `data`, and `names` are the pod UIDs and container names that it may hold."""
-    sources = _from_checksum(data, inspection), _misspellings(data, names), _for_stray_byte(data)
+    sources = (
+        _from_checksum(data, inspection),
+        _misspellings(data, names),
+        _for_stray_byte(data),
+        _for_syntax_error(data),
+    )
     for position, byte in chain.from_iterable(islice(source, _MOST_GUESSES) for source in sources):
         corrected = data[:position] + bytes([byte]) + data[position + 1 :]
         found = inspect(corrected, type(inspection.state), release)
@@ -85,3 +92,15 @@ def _for_stray_byte(data: bytes) -> Iterator[_Guess]:
     strays = list(islice(_NEVER_WRITTEN.finditer(data.rstrip(b"\r\n")), 2))
     if len(strays) == 1:
         yield from ((strays[0].start(), byte) for byte in _PRINTABLE)
+
+
+def _for_syntax_error(data: bytes) -> Iterator[_Guess]:
+    """A parser stops at a damaged piece of punctuation, or just after it."""
+    try:
+        json.loads(data.decode("latin-1"))
+    except json.JSONDecodeError as error:
+        positions = range(min(error.pos, len(data) - 1), max(error.pos - 4, -1), -1)
+        yield from product(positions, _PUNCTUATION)
+    except (ValueError, RecursionError):
+        # A number or the nesting is beyond the parser's limits, which one changed byte does not cause.
+        return

@@ -41,7 +41,7 @@ class Given(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def read_node_context(path: str, files: Sequence[StateFile], given: Given) -> tuple[NodeContext, list[str]]:
-    """Also gives warnings."""
+    """Return what is known of the node, and the warnings that came up while reading it."""
     snapshot = read_snapshot(given.snapshots, with_node_folders=False)
     has_objects = any(map(object_files, given.snapshots))
     mentioned = {uid for file in files for uid in pods_named(text_of(file.data))}
@@ -72,14 +72,14 @@ def read_node_context(path: str, files: Sequence[StateFile], given: Given) -> tu
 
 
 def _own_folder(path: str) -> str:
-    """What lies beside a file counts only if the file is not a renamed copy."""
+    """The folder to look for the node's configuration in. A renamed copy has no such folder."""
     if path.endswith(DeviceState.file_name):
         return path.removesuffix(DeviceState.file_name) or os.curdir
     return (os.path.dirname(path) or os.curdir) if os.path.basename(path) in map(base_name, KINDS) else path
 
 
 def _folders(own_folder: str, given: Given, node: str | None, snapshot: Snapshot) -> list[NodeFolder]:
-    """The first to tell a thing settles it: the flags, then the files' own folder, then the snapshots."""
+    """The folders that describe the node, in order of precedence: flags, the files' own, snapshots."""
     folders = []
     if given.host_root:
         folders.append(NodeFolder(given.host_root, NodeFiles(machine=_own_hardware(given.host_root))))
@@ -110,13 +110,13 @@ def _listed(
     try:
         return with_pod_resources(files, listed, node, snapshot).states
     except InputError as error:
-        # It was listed before the change that stops the kubelet.
+        # The listing may be older than the change that stops the kubelet, and then does not fit the node.
         snapshot.warnings.append(f"podresources.json is not used: {error}")
         return ()
 
 
 def _node(path: str, given: Given, snapshot: Snapshot, mentioned: set[str]) -> str | None:
-    """The one that is named, or runs the files' pods, or has its name in the path, or is the only one."""
+    """Pick the node that --node names, or runs the files' pods, or is in the path, or is the only one."""
     names = set(snapshot.nodes) | {pod.spec.node_name for pod in snapshot.pods.values()} - {""}
     for folder in (os.path.join(each, NODES_FOLDER) for each in given.snapshots):
         names.update(list_folder(folder) if os.path.isdir(folder) else ())
@@ -138,7 +138,7 @@ def _scoped(argument: str) -> tuple[str, str]:
 
 
 def _given_folders(arguments: Sequence[str], node: str | None, snapshot: Snapshot) -> list[str]:
-    """Those that are meant for the node: its own, then its pool's, then everybody's."""
+    """The --node-files that apply: those for this node, then for one of its labels, then for all."""
     labels = snapshot.nodes[node].metadata.labels if node in snapshot.nodes else {}
     scopes = [node, *(f"{label}={value}" for label, value in labels.items()), ""]
     given = list(map(_scoped, arguments))

@@ -14,7 +14,11 @@ _SOCKETS = ("pod-resources/kubelet.sock", f"{_DEVICE_FOLDER}/kubelet.sock")
 
 
 def kubelet_using(file: Path) -> str | None:
-    """How a kubelet that uses this file's folder shows itself, or None if none does."""
+    """Describe the sign that a kubelet uses this file's folder, or return None if there is none.
+
+    A crash-looping kubelet leaves no sign between two tries. Writing then is safe, since its next try takes
+    far longer to reach the files than a repair takes to replace them.
+    """
     for folder in dict.fromkeys((file.absolute().parent, file.resolve().parent)):
         root = folder.parent if folder.name == _DEVICE_FOLDER else folder
         if sign := _process_using(root, folder) or _listening_in(root):

@@ -106,9 +106,17 @@ def _matches_status(state: Records, record: PodRecord, pod: Pod, release: Releas
     shown = _from_status(state, pod, release)
     return (
         _fixed_resources(shown) == _fixed_resources(record)
+        and all(_names(each) <= _names(record.containers[name]) for name, each in shown.containers.items())
         and (shown.pod_level is None or record.pod_level is not None)
         and not _contradicts_status(state, record, pod, release)
     )
+
+
+def _names(resources: Resources) -> set[str]:
+    return {
+        *(f"requests.{name}" for name in resources.requests),
+        *(f"limits.{name}" for name in resources.limits),
+    }
 
 
 def _fixed_resources(record: PodRecord) -> dict[str, list[ResourceList]]:
