@@ -8,7 +8,7 @@ import hashlib
 import random
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -96,10 +96,14 @@ def pod_names(nodes: int = FULL_SIZE) -> list[tuple[App, str]]:
 
 
 def write_dump(path: Path, nodes: int = FULL_SIZE) -> None:
+    write_objects(path, objects(nodes))
+
+
+def write_objects(path: Path, items: Iterable[Plain]) -> None:
     encoder = msgspec.json.Encoder(order="sorted")
     with open(path, "wb") as file:
         file.write(b'{\n    "apiVersion": "v1",\n    "items": [')
-        for index, plain in enumerate(objects(nodes)):
+        for index, plain in enumerate(items):
             text = b"\n" + msgspec.json.format(encoder.encode(plain), indent=4)
             file.write(b"," * bool(index) + text.replace(b"\n", b"\n        "))
         file.write(
