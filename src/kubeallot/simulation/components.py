@@ -78,6 +78,8 @@ class Components:
 
     def without_resize_of(self, pod: Pod) -> Self:
         """Return a new state in which every resize of this one was sent, except this pod's."""
+        if not self.resizes.has_touched(pod):
+            return self._fork()
         state = object.__new__(type(self))
         Components.__init__(state, self.cluster)
         state.kubelets.usage = self.kubelets.usage

@@ -24,6 +24,7 @@ class ResizeLog:
         self._history: list[tuple[Pod, Pod]] = []
         # All of these go by the pod's UID.
         self._accepted: set[str] = set()
+        self._caught_up: set[str] = set()
         self._refusals: dict[str, Refusal] = {}
         self._victims: dict[str, tuple[Pod, ...]] = {}
         # The restarts of resizes that were skipped to their end, and so left no events.
@@ -34,6 +35,7 @@ class ResizeLog:
         twin._history, twin._accepted = self._history.copy(), self._accepted.copy()
         twin._refusals, twin._victims = self._refusals.copy(), self._victims.copy()
         twin._unrecorded_restarts = self._unrecorded_restarts.copy()
+        twin._caught_up = self._caught_up.copy()
         return twin
 
     def current(self, pod: Pod) -> Pod:
@@ -93,13 +95,14 @@ class ResizeLog:
             self._unrecorded_restarts[metadata.uid] = restarts
         return ResizeOutcome(Verdict.ACCEPTED, done, restarts=restarts)
 
-    def has_changed(self, pod: Pod) -> bool:
-        """Say whether the API server has stored a resize of this pod."""
-        return pod.metadata.uid in self._accepted
+    def has_touched(self, pod: Pod) -> bool:
+        """Say whether a resize of this pod was stored, or one from before the snapshot was run to its end."""
+        return pod.metadata.uid in self._accepted or pod.metadata.uid in self._caught_up
 
     def catch_up(self, pod: Pod) -> None:
         """Let a resize that the snapshot caught under way run to its end."""
         if pod.spec.node_name and not pod.metadata.deletion_timestamp:
+            self._caught_up.add(pod.uid)
             self._kubelets.write(pod.spec.node_name).catch_up(pod.uid)
 
     def _store(self, before: Pod, after: Pod) -> None:
