@@ -163,15 +163,14 @@ def test_the_search_agrees_with_brute_force(version, is_old):
     rng, found = random.Random(version), Counter()
     for _ in range(400):
         case = random_case(rng, may_take_all=not is_old)
-        outcome = allocate(b.fit(*as_objects(*case), version=version).problem)
+        problem = b.fit(*as_objects(*case), version=version).problem
+        outcome = allocate(problem)
         expected = brute_force(*case, may_repeat=is_old)
         if expected is None:
-            assert (
-                outcome.intended
-                == outcome.result
-                == Failure(FailureCause.NO_FIT, "cannot allocate all claims")
-            ), case
+            assert outcome.intended == Failure(FailureCause.NO_FIT, "cannot allocate all claims"), case
         else:
             assert [pick.candidate.device.id.device for pick in outcome.intended] == expected, case
+        if not problem.may_repeat_distinct_values and (expected is None or not is_old):
+            assert outcome.result == outcome.intended, case
         found[expected is not None] += 1
     assert min(found[True], found[False]) > 100

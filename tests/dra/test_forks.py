@@ -9,7 +9,7 @@ from tests.dra import builders as b
 
 NODES = [b.node("n"), b.node("m")]
 # With these gates off, a shared device makes the cluster warn for as long as its slice exists.
-GATES = b.GATES | {"DRAConsumableCapacity": False}
+GATES = b.GATES | {"DRAConsumableCapacity": False, "DRADeviceTaintRules": True}
 
 
 def random_object(rng):

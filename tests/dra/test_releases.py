@@ -65,20 +65,28 @@ def test_a_slice_shorter_than_the_request_crashes_1_34():
     assert not b.fit(*objects, version="1.35").warnings
 
 
-def test_a_held_share_draws_counters_from_1_36():
+def test_a_held_share_draws_counters_from_1_36_2():
     parts = [b.shared("a", 8, consumesCounters=b.draws(1)), b.device("b", consumesCounters=b.draws(1))]
     objects = *b.partitioned(parts, 1), b.share_holder("other", "a", 8), b.claim("c", b.ask())
-    assert by_release(*objects, releases=RELEASES[1:]) == [["b"], FailureCause.NO_FIT, FailureCause.NO_FIT]
+    assert by_release(*objects, releases=("1.36.1", "1.36.2", "1.37")) == [
+        ["b"],
+        FailureCause.NO_FIT,
+        FailureCause.NO_FIT,
+    ]
 
 
-def test_a_tainted_partition_keeps_the_counters_that_it_was_tried_with_before_1_37():
+def test_a_tainted_partition_keeps_the_counters_that_it_was_tried_with_before_1_36_3():
     parts = [
         b.device("a", consumesCounters=b.draws(1), taints=b.TAINTED),
         b.device("b", consumesCounters=b.draws(1)),
     ]
     objects = *b.partitioned(parts, 1), b.claim("c", b.ask())
-    assert by_release(*objects, releases=RELEASES[1:]) == [FailureCause.NO_FIT, FailureCause.NO_FIT, ["b"]]
-    assert "the claims would get b" in b.fit(*objects, version="1.36").warnings[0]
+    assert by_release(*objects, releases=("1.35", "1.36.2", "1.36.3", "1.37")) == [
+        *[FailureCause.NO_FIT] * 2,
+        ["b"],
+        ["b"],
+    ]
+    assert "the claims would get b" in b.fit(*objects, version="1.36.2").warnings[0]
 
 
 def test_a_held_share_of_no_capacity_draws_its_counters_again_in_1_36():
@@ -101,12 +109,43 @@ def test_all_as_a_later_choice_is_cut_short_before_1_36():
     assert "confuses" in b.fit(*objects, version="1.35").warnings[0]
 
 
-@pytest.mark.parametrize("release", RELEASES)
-def test_distinct_attribute_is_enforced_with_a_warning_in_1_34(release):
-    claim = b.claim("c", b.ask(2), constraints=[b.distinct("group")])
-    decision = b.fit(b.resource_slice(b.gpus(4, group_size=2)), claim, version=release)
-    assert b.picked(decision) == ["g0", "g2"]
-    assert bool(decision.warnings) == (release == "1.34")
+def test_distinct_attribute_lets_equal_values_pass_and_warns():
+    """1.34 never compares values. Later releases compare a device with the request's previous one only."""
+    objects = (
+        b.resource_slice(b.gpus(4, group_size=2)),
+        b.claim("c", b.ask(2), constraints=[b.distinct("group")]),
+    )
+    assert by_release(*objects) == [["g0", "g1"], *[["g0", "g2"]] * 3]
+    assert "lets equal values pass" in b.fit(*objects, version="1.34").warnings[0]
+    assert not b.fit(*objects).warnings
+    devices = [b.device(f"g{index}", {"group": index % 2}) for index in range(3)]
+    three = b.fit(b.resource_slice(devices), b.claim("c", b.ask(3), constraints=[b.distinct("group")]))
+    assert b.picked(three) == ["g0", "g1", "g2"]
+    assert "lets equal values pass" in three.warnings[0]
+
+
+def test_all_fails_on_a_full_shared_device_from_1_37():
+    devices = b.resource_slice([b.shared("small", 2), b.shared("full", 10), b.shared("free", 10)])
+    wanted = b.claim("c", b.ask("all", memory=5))
+    outcomes = by_release(devices, b.share_holder("other", "full", 8), wanted, releases=RELEASES[2:])
+    assert outcomes == [["free"], FailureCause.NO_FIT]
+    assert b.picked(b.fit(devices, wanted)) == ["full", "free"]
+
+
+@pytest.mark.parametrize(
+    ("release", "crashes"), [("1.35.5", True), ("1.35.6", False), ("1.36.1", True), ("1.36.2", False)]
+)
+def test_all_on_partitions_warns_of_a_crash_until_its_patch(release, crashes):
+    objects = *b.partitioned([b.device("a", consumesCounters=b.draws(1))], 1), b.claim("c", b.ask("all"))
+    assert any("crashes" in each for each in b.fit(*objects, version=release).warnings) == crashes
+
+
+def test_taint_rules_have_a_gate_of_their_own_from_1_35():
+    rule = b.api_object("DeviceTaintRule", "r", {"taint": b.TAINTED[0], "deviceSelector": {"device": "g0"}})
+    objects = b.resource_slice(b.gpus(2)), rule, b.claim("c", b.ask())
+    assert by_release(*objects) == [["g1"], ["g0"], ["g0"], ["g1"]]
+    assert "--feature-gates DRADeviceTaintRules=true" in b.fit(*objects, version="1.36").warnings[0]
+    assert b.picked(b.fit(*objects, version="1.36", gates={"DRADeviceTaintRules": True})) == ["g1"]
 
 
 def test_distinct_attribute_needs_its_gate_from_1_35():

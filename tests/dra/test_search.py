@@ -18,7 +18,7 @@ def parts(count, units):
         [b.resource_slice(b.gpus(31)), b.claim("c", *[b.ask(4)] * 8)],
         [b.resource_slice(b.gpus(63)), b.claim("c", b.ask(32)), b.claim("d", b.ask(32))],
         [b.resource_slice(b.gpus(64, 16)), b.claim("c", b.ask(9), b.ask(8), constraints=[b.match("group")])],
-        [b.resource_slice(b.gpus(64, 8)), b.claim("c", b.ask(9), constraints=[b.distinct("group")])],
+        [b.resource_slice(b.gpus(64, 8)), b.claim("c", *[b.ask()] * 9, constraints=[b.distinct("group")])],
         [b.resource_slice(b.gpus(64)), b.claim("c", b.ask(20), *[b.ask(3, f"{b.ATTRIBUTES}.index < 5")] * 2)],
         [b.resource_slice(b.gpus(20)), b.claim("c", b.ask(10), [b.ask(12), b.ask(11)])],
         [*b.partitioned(parts(40, 2), 31), b.claim("c", b.ask(8), b.ask(8))],

@@ -5,7 +5,7 @@ import re
 from kubeallot.api.quantity import Quantity
 from kubeallot.api.release import Release
 from kubeallot.questions.replay.devices import replay_devices
-from tests.recorded import cases
+from tests.recorded import cases_of_every_release
 
 
 def comparable(step):
@@ -29,10 +29,10 @@ def gist(message):
     return re.sub(r"(CEL runtime error|but resource pool).*", r"\1", message, flags=re.DOTALL)
 
 
-@cases("devices")
+@cases_of_every_release("devices")
 def test_replay_agrees_with_the_scheduler(case):
     scenario = case["scenario"]
-    result = replay_devices(scenario, Release.of("1.34", scenario.get("featureGates", {})))
+    result = replay_devices(scenario, Release.of(case["release"], scenario.get("featureGates", {})))
     assert [comparable(step) for step in result["steps"]] == [
         comparable(step) for step in case["recorded"]["steps"]
     ]

@@ -43,6 +43,7 @@ class Gate(StrEnum):
     DRA_PARTITIONABLE_DEVICES = "DRAPartitionableDevices"
     DRA_CONSUMABLE_CAPACITY = "DRAConsumableCapacity"
     DRA_DEVICE_TAINTS = "DRADeviceTaints"
+    DRA_DEVICE_TAINT_RULES = "DRADeviceTaintRules"
     DRA_EXTENDED_RESOURCE = "DRAExtendedResource"
     DRA_BINDING_CONDITIONS = "DRADeviceBindingConditions"
     DRA_LIST_ATTRIBUTES = "DRAListTypeAttributes"
@@ -75,6 +76,7 @@ _GATES = {
     Gate.DRA_PARTITIONABLE_DEVICES: {"1.34": _OFF, "1.36": _ON},
     Gate.DRA_CONSUMABLE_CAPACITY: {"1.34": _OFF, "1.36": _ON},
     Gate.DRA_DEVICE_TAINTS: {"1.34": _OFF, "1.36": _ON},
+    Gate.DRA_DEVICE_TAINT_RULES: {"1.35": _OFF, "1.37": _ON},
     Gate.DRA_EXTENDED_RESOURCE: {"1.34": _OFF, "1.36": _ON, "1.37": _LOCKED},
     Gate.DRA_BINDING_CONDITIONS: {"1.34": _OFF, "1.36": _ON},
     Gate.DRA_LIST_ATTRIBUTES: {"1.36": _OFF},
@@ -135,7 +137,7 @@ class Behaviour(StrEnum):
     PORTWORX_LIMIT_NEEDS_MIGRATED_NODE = auto()
     CSI_DRIVER_OPTS_IN_TO_INSTALL_CHECK = auto()
 
-    DRA_IGNORES_DISTINCT_ATTRIBUTE = auto()
+    DRA_DISTINCT_ATTRIBUTE_COMPARES_POINTERS = auto()
     DRA_CHECKS_CAPACITY_BY_POSITION = auto()
     DRA_RESTARTS_FOR_EACH_DEVICE = auto()
     DRA_MIXES_UP_ALL_IN_SUBREQUESTS = auto()
@@ -153,6 +155,13 @@ class Behaviour(StrEnum):
     DRA_SEES_SHARES_WITHOUT_CAPACITY = auto()
     DRA_SELECTORS_HAVE_LISTS_EXTENSION = auto()
     DRA_SELECTOR_ERROR_NAMES_DEVICE = auto()
+    DRA_ALL_INCLUDES_FULL_DEVICES = auto()
+    DRA_ALL_CRASHES_ON_COUNTERS = auto()
+    DRA_KEYS_COUNTERS_BY_POOL_NAME = auto()
+    DRA_TAINT_RULES_HAVE_OWN_GATE = auto()
+    DRA_SERVES_RESOURCE_LISTED_AS_ZERO = auto()
+    DRA_SCORES_EXTENDED_RESOURCES = auto()
+    QUOTA_COUNTS_DEVICES_AS_EXTENDED_RESOURCES = auto()
 
 
 class _Span(NamedTuple):
@@ -208,7 +217,7 @@ _BEHAVIOURS = {
     Behaviour.PORTWORX_LIMIT_NEEDS_MIGRATED_NODE: _Span(until="1.36"),
     Behaviour.CSI_DRIVER_OPTS_IN_TO_INSTALL_CHECK: _Span(since="1.36"),
 
-    Behaviour.DRA_IGNORES_DISTINCT_ATTRIBUTE: _Span(until="1.35"),
+    Behaviour.DRA_DISTINCT_ATTRIBUTE_COMPARES_POINTERS: _Span(until="1.35"),
     Behaviour.DRA_CHECKS_CAPACITY_BY_POSITION: _Span(until="1.35"),
     Behaviour.DRA_RESTARTS_FOR_EACH_DEVICE: _Span(until="1.36"),
     Behaviour.DRA_MIXES_UP_ALL_IN_SUBREQUESTS: _Span(until="1.36"),
@@ -217,15 +226,22 @@ _BEHAVIOURS = {
     Behaviour.DRA_COUNTERS_SPAN_POOL: _Span(since="1.35"),
     Behaviour.DRA_COUNTER_SLICES_REACH_EVERY_NODE: _Span(since="1.35", until="1.37"),
     Behaviour.DRA_SHARED_DEVICE_DRAWS_COUNTERS_ONCE: _Span(since="1.35"),
-    Behaviour.DRA_HELD_SHARES_DRAW_COUNTERS: _Span(since="1.36"),
+    Behaviour.DRA_HELD_SHARES_DRAW_COUNTERS: _Span(since="1.36.2 1.37"),
     Behaviour.DRA_TAINT_EFFECT_NONE: _Span(since="1.35"),
     Behaviour.DRA_SCORES_SUBREQUESTS: _Span(since="1.35"),
     Behaviour.DRA_SORTS_POOLS: _Span(since="1.36"),
     Behaviour.DRA_DISTINCT_ATTRIBUTE_NEEDS_NO_GATE: _Span(until="1.35"),
-    Behaviour.DRA_DEAD_ENDS_KEEP_COUNTERS: _Span(until="1.37"),
+    Behaviour.DRA_DEAD_ENDS_KEEP_COUNTERS: _Span(until="1.36.3 1.37"),
     Behaviour.DRA_SEES_SHARES_WITHOUT_CAPACITY: _Span(since="1.37"),
     Behaviour.DRA_SELECTORS_HAVE_LISTS_EXTENSION: _Span(since="1.35"),
     Behaviour.DRA_SELECTOR_ERROR_NAMES_DEVICE: _Span(since="1.37"),
+    Behaviour.DRA_ALL_INCLUDES_FULL_DEVICES: _Span(since="1.37"),
+    Behaviour.DRA_ALL_CRASHES_ON_COUNTERS: _Span(since="1.35", until="1.35.6 1.36.2 1.37"),
+    Behaviour.DRA_KEYS_COUNTERS_BY_POOL_NAME: _Span(since="1.35", until="1.36.4 1.37"),
+    Behaviour.DRA_TAINT_RULES_HAVE_OWN_GATE: _Span(since="1.35"),
+    Behaviour.DRA_SERVES_RESOURCE_LISTED_AS_ZERO: _Span(since="1.35"),
+    Behaviour.DRA_SCORES_EXTENDED_RESOURCES: _Span(since="1.35"),
+    Behaviour.QUOTA_COUNTS_DEVICES_AS_EXTENDED_RESOURCES: _Span(since="1.35"),
 }  # fmt: skip
 
 _VERSION = re.compile(r"v?1\.([0-9]{1,3})(?:\.([0-9]{1,9})(?![0-9]).*|[.+-].*)?")

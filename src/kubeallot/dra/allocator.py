@@ -1,6 +1,7 @@
 """Allocates a pod's claims on one node, as the scheduler's structured allocator does."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import msgspec
 
@@ -24,7 +25,7 @@ Result = list[Pick] | Failure
 
 
 class AllocatorResult(msgspec.Struct, frozen=True):
-    """`result` is the scheduler's. `intended` is what it would be if the scheduler undid its dead ends."""
+    """`result` is the scheduler's. `intended` is what it would be without the scheduler's bugs."""
 
     result: Result
     intended: Result
@@ -36,11 +37,25 @@ def allocate(problem: Problem, budget: int = BUDGET) -> AllocatorResult:
     except Aborted as abort:
         return AllocatorResult(abort.failure, abort.failure)
     intended = solve(problem, problem.requests, budget)
+    is_lax = problem.may_repeat_distinct_values
     if intended is _NO_FIT:
-        # What dead ends leave behind can only remove solutions, so the real search finds none either.
-        return AllocatorResult(_no_fit(problem), _no_fit(problem))
+        intended = _no_fit(problem)
+        # What dead ends leave behind can only remove solutions. Only a lax `distinctAttribute` adds some.
+        if not is_lax or Search(problem, _without_distinct(problem.requests), budget).is_ruled_out():
+            return AllocatorResult(intended, intended)
     leaky = LeakySearch(problem, problem.requests, budget)
-    return AllocatorResult(_run(leaky) if leaky.can_differ() else intended, intended)
+    result = _run(leaky) if is_lax or leaky.can_differ() else intended
+    return AllocatorResult(_no_fit(problem) if result is _NO_FIT else result, intended)
+
+
+def _without_distinct(requests: list[list[Choice]]) -> list[list[Choice]]:
+    return [
+        [
+            replace(each, constraints=[c for c in each.constraints if c.spec.match_attribute])
+            for each in request
+        ]
+        for request in requests
+    ]
 
 
 def solve(problem: Problem, requests: list[list[Choice]], budget: int = BUDGET) -> Result:

@@ -5,6 +5,7 @@ from math import factorial
 
 from kubeallot.api.release import Behaviour
 from kubeallot.dra.allocator import AllocatorResult, Result
+from kubeallot.dra.objects import Constraint
 from kubeallot.dra.partial_allocation import Pick
 from kubeallot.dra.problem import Choice, Failure, FailureCause, Problem
 
@@ -13,7 +14,7 @@ _ORDERS_BEFORE_TIMEOUT = 3_000_000
 
 
 def warnings(problem: Problem, outcome: AllocatorResult) -> Iterator[str]:
-    yield from (f"The scheduler of {problem.release} {fault}" for fault in _faults(problem, outcome))
+    yield from (f"The scheduler of {problem.release.version} {fault}" for fault in _faults(problem, outcome))
     if isinstance(outcome.result, Failure) and outcome.result.cause in (
         FailureCause.ERROR,
         FailureCause.SELECTOR_ERROR,
@@ -25,12 +26,11 @@ def _faults(problem: Problem, outcome: AllocatorResult) -> Iterator[str]:
     has, picks = problem.release.has, _picks(outcome.result)
     by_position = problem.sharing and has(Behaviour.DRA_CHECKS_CAPACITY_BY_POSITION)
     choices = [choice for request in problem.requests for choice in request]
-    is_distinct = any(
-        constraint.spec.distinct_attribute for choice in choices for constraint in choice.constraints
-    )
-    if is_distinct and has(Behaviour.DRA_IGNORES_DISTINCT_ATTRIBUTE):
-        yield "lets equal values pass a distinctAttribute; this answer enforces it."
-    if (intended := _picks(outcome.intended)) and intended != picks:
+    if repeated := _repeated_distinct_attribute(picks):
+        yield f"lets equal values pass {repeated}, so two of these devices have the same value."
+    elif (intended := _picks(outcome.intended)) and intended != picks and problem.may_repeat_distinct_values:
+        yield "checks distinctAttribute only in part, which changes the devices that it finds."
+    elif intended and intended != picks:
         also = ", and checks capacity against the wrong device of a slice" if by_position else ""
         devices = ", ".join(pick.candidate.device.id.device for pick in intended)
         yield (
@@ -45,6 +45,13 @@ def _faults(problem: Problem, outcome: AllocatorResult) -> Iterator[str]:
         yield "looks for devices twice for a claim that the pod names twice, and binds it only on a retry."
     if by_position and _overruns_slice(picks):
         yield "crashes when a request's nth device comes from a slice of fewer than n devices."
+    if has(Behaviour.DRA_ALL_CRASHES_ON_COUNTERS) and any(
+        each.device.counters for choice in choices if choice.takes_all for each in choice.candidates
+    ):
+        yield "crashes when a request for all devices meets one that consumes counters."
+    names = [pool.id.pool for pool in problem.pools if pool.counters]
+    if has(Behaviour.DRA_KEYS_COUNTERS_BY_POOL_NAME) and len(set(names)) < len(names):
+        yield "mixes up the counters of two drivers' pools that have one name. Here they are kept apart."
     for choice in _passed_over(problem, picks):
         if _orders_tried(problem, choice) > _ORDERS_BEFORE_TIMEOUT:
             yield f"may time out on {choice.name}, before it gets to the choice that fits."
@@ -63,6 +70,17 @@ def assumptions(problem: Problem, outcome: AllocatorResult) -> Iterator[str]:
 
 def _picks(result: Result) -> list[Pick]:
     return [] if isinstance(result, Failure) else result
+
+
+def _repeated_distinct_attribute(picks: list[Pick]) -> Constraint | None:
+    seen = set()
+    for choice, candidate, _ in picks:
+        for constraint in choice.constraints:
+            value = constraint, constraint.values[candidate.device]
+            if constraint.spec.distinct_attribute and value in seen:
+                return constraint.spec
+            seen.add(value)
+    return None
 
 
 def _passed_over(problem: Problem, picks: list[Pick]) -> Iterator[Choice]:

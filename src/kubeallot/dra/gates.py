@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from kubeallot.api.release import Behaviour, Gate, Release
 from kubeallot.dra.reading import Plain, blocks, claim_path, exact_requests_of, requests_of
 
+_OF_CLASS = {"extendedResourceName": Gate.DRA_EXTENDED_RESOURCE}
 _OF_SLICE = {
     "sharedCounters": Gate.DRA_PARTITIONABLE_DEVICES,
     "perDeviceNodeSelection": Gate.DRA_PARTITIONABLE_DEVICES,
@@ -26,9 +27,15 @@ _OF_CONSTRAINT = {"distinctAttribute": Gate.DRA_CONSUMABLE_CAPACITY}
 def gates_missed(kind: str, plain: Plain, release: Release) -> set[Gate]:
     """The gates that are off, and that an object in the layout of v1 uses."""
     missed = {gate for block, field, gate in _fields_turned_off(kind, plain, release) if block[field]}
-    if kind == "DeviceTaintRule" and not release.enabled(Gate.DRA_DEVICE_TAINTS):
-        missed.add(Gate.DRA_DEVICE_TAINTS)
-    return missed
+    return missed | taint_rule_gates_missed(release) if kind == "DeviceTaintRule" else missed
+
+
+def taint_rule_gates_missed(release: Release) -> set[Gate]:
+    """Return the disabled gates that keep DeviceTaintRules from having an effect."""
+    needed = {Gate.DRA_DEVICE_TAINTS}
+    if release.has(Behaviour.DRA_TAINT_RULES_HAVE_OWN_GATE):
+        needed.add(Gate.DRA_DEVICE_TAINT_RULES)
+    return {gate for gate in needed if not release.enabled(gate)}
 
 
 def drop_gated_fields(kind: str, plain: Plain, release: Release) -> None:
@@ -45,6 +52,9 @@ def _fields_turned_off(kind: str, plain: Plain, release: Release) -> Iterator[tu
 
 
 def _gated_blocks(kind: str, plain: Plain, release: Release) -> Iterator[tuple[Plain, dict[str, Gate]]]:
+    if kind == "DeviceClass":
+        yield from ((spec, _OF_CLASS) for spec in blocks(plain, "spec"))
+        return
     if kind == "ResourceSlice":
         yield from ((spec, _OF_SLICE) for spec in blocks(plain, "spec"))
         for device in blocks(plain, "spec", "devices"):

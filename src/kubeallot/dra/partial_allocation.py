@@ -40,7 +40,7 @@ class PartialAllocation:
     def is_taken(self, choice: Choice, candidate: CandidateDevice) -> bool:
         """Admin access reuses any device, except one that its own claim took."""
         claims = self._claims_by_device.get(candidate.device, ())
-        return choice.claim in claims if choice.request.admin_access else candidate.is_held or bool(claims)
+        return candidate.is_held or (choice.claim in claims if choice.request.admin_access else bool(claims))
 
     def is_untouched(self, device: PoolDevice) -> bool:
         return not self._claims_by_device.get(device) and not self.shares.get(device)
@@ -69,11 +69,13 @@ class PartialAllocation:
         return bool(device.counters)
 
     def meets_constraints(self, choice: Choice, device: PoolDevice) -> bool:
-        for constraint in choice.constraints:
-            value, earlier = constraint.values[device], self.constraint_values[constraint]
-            if value is None or (earlier and (value in earlier) != bool(constraint.spec.match_attribute)):
-                return False
-        return True
+        return all(self._meets(constraint, device) for constraint in choice.constraints)
+
+    def _meets(self, constraint: ClaimConstraint, device: PoolDevice) -> bool:
+        value, earlier = constraint.values[device], self.constraint_values[constraint]
+        return value is not None and (
+            not earlier or (value in earlier) == bool(constraint.spec.match_attribute)
+        )
 
     def draw_counters(self, device: PoolDevice, times: int = 1) -> None:
         for key, amount in device.counters.items():
@@ -110,3 +112,47 @@ class PartialAllocation:
         else:
             self._claims_by_device[device].discard(pick.choice.claim)
         return pick
+
+
+class SchedulersAllocation(PartialAllocation):
+    """Checks `distinctAttribute` as the scheduler does, which lets some equal values pass.
+
+    The scheduler remembers one value for each request, that of its latest device. When it puts a device
+    back it forgets that value, and does not recall the one before.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self._remembered: defaultdict[ClaimConstraint, dict[str, object]] = defaultdict(dict)
+
+    def _compared(self, constraint: ClaimConstraint, device: PoolDevice) -> object:
+        # Comparing pointers makes a value equal only to itself, on the same device.
+        by_pointer = self.problem.release.has(Behaviour.DRA_DISTINCT_ATTRIBUTE_COMPARES_POINTERS)
+        return device if by_pointer else constraint.values[device]
+
+    def _meets(self, constraint: ClaimConstraint, device: PoolDevice) -> bool:
+        if constraint.spec.match_attribute or constraint.values[device] is None:
+            return super()._meets(constraint, device)
+        return self._compared(constraint, device) not in self._remembered[constraint].values()
+
+    def meets_constraints(self, choice: Choice, device: PoolDevice) -> bool:
+        for position, constraint in enumerate(choice.constraints):
+            if not self._meets(constraint, device):
+                # The device was added to the constraints before this one, and is now removed from them.
+                self._forget(choice, choice.constraints[:position])
+                return False
+        return True
+
+    def mark(self, choice: Choice, device: PoolDevice) -> None:
+        super().mark(choice, device)
+        for constraint in choice.constraints:
+            self._remembered[constraint][choice.request_name] = self._compared(constraint, device)
+
+    def put_back(self) -> Pick:
+        pick = super().put_back()
+        self._forget(pick.choice, pick.choice.constraints)
+        return pick
+
+    def _forget(self, choice: Choice, constraints: list[ClaimConstraint]) -> None:
+        for constraint in constraints:
+            self._remembered[constraint].pop(choice.request_name, None)

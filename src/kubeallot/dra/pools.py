@@ -11,6 +11,7 @@ import msgspec
 from kubeallot.api.forkable import ForkableDict
 from kubeallot.api.node import Node
 from kubeallot.api.release import Behaviour, Gate, Release
+from kubeallot.dra.gates import taint_rule_gates_missed
 from kubeallot.dra.objects import DeviceClass, DeviceTaintRule, PoolId, ResourceSlice, TaintSelector
 from kubeallot.dra.pool_device import CounterKey, PoolDevice, counter_scope
 
@@ -187,7 +188,8 @@ class Inventory:
         cached = self._devices.get(source.name)
         if cached is None or cached[0] is not source:
             devices = [PoolDevice(source, each, self.release) for each in source.spec.devices]
-            for _, rule in sorted(self.taint_rules.items()):
+            rules = {} if taint_rule_gates_missed(self.release) else self.taint_rules
+            for _, rule in sorted(rules.items()):
                 for device in devices:
                     if self._selects(rule.spec.device_selector, device):
                         device.taints += (rule.spec.taint,)

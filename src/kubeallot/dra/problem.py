@@ -78,7 +78,7 @@ class CandidateDevice:
     device: PoolDevice
     # What is taken of a shared device.
     share: Share
-    # A device that is held or tainted stays a candidate, because trying it has side effects upstream.
+    # A device that is held, full or tainted stays a candidate, because trying it has side effects upstream.
     is_held: bool = False
     taint: Taint | None = None
     # An error that ends the attempt if the search gets as far as this device.
@@ -96,6 +96,11 @@ class Choice:
     request: ExactRequest
     constraints: list[ClaimConstraint]
     candidates: list[CandidateDevice] = field(default_factory=list)
+
+    @property
+    def request_name(self) -> str:
+        """The name without that of the `firstAvailable` entry."""
+        return self.name.partition("/")[0]
 
     @property
     def takes_all(self) -> bool:
@@ -152,6 +157,17 @@ class Problem:
                 for rank, (name, exact) in enumerate(request.asks)
             ]
 
+    @property
+    def may_repeat_distinct_values(self) -> bool:
+        """Whether the scheduler's check of `distinctAttribute` may let equal values pass here."""
+        by_pointer = self.release.has(Behaviour.DRA_DISTINCT_ATTRIBUTE_COMPARES_POINTERS)
+        return any(
+            constraint.spec.distinct_attribute and (by_pointer or choice.count > 1)
+            for request in self.requests
+            for choice in request
+            for constraint in choice.constraints
+        )
+
     def find_candidates(self, request: list[Choice]) -> None:
         """Raises Aborted where the scheduler gives up before it searches."""
         for choice in request:
@@ -203,7 +219,9 @@ class Problem:
                 if candidate := self._candidate(choice, device, selecting):
                     if candidate.error:
                         raise Aborted(candidate.error)
-                    candidate.is_held = self.is_held(choice, device)
+                    candidate.is_held = self.is_held(choice, device) or not self.has_capacity(
+                        choice.request, device
+                    )
                     yield candidate
 
     def _any_device(self, choice: Choice) -> Iterator[CandidateDevice]:
@@ -228,10 +246,18 @@ class Problem:
             return CandidateDevice(device, {}, error=error) if error else None
         if device.source.spec.per_device_node_selection and not device.reaches(self.node):
             return None
-        if not self.has_capacity(choice.request, device):
+        if not self._may_have_capacity(choice, device):
             return None
         share = share_of(device.spec, choice.request) if device.is_shared else None
         return CandidateDevice(device, share or {}, taint=self.blocking_taint(choice.request, device))
+
+    def _may_have_capacity(self, choice: Choice, device: PoolDevice) -> bool:
+        """In some releases `All` includes the devices that other claims have filled, and then fails."""
+        if self.has_capacity(choice.request, device):
+            return True
+        if not (choice.takes_all and self.release.has(Behaviour.DRA_ALL_INCLUDES_FULL_DEVICES)):
+            return False
+        return fits_in(share_of(device.spec, choice.request), capacity_left(device.spec, ()))
 
     def skips(self, pool: Pool) -> bool:
         unusable = bool(pool.fault) or not pool.is_complete

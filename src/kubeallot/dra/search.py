@@ -11,7 +11,7 @@ from typing import NamedTuple
 from kubeallot.api.release import Behaviour
 from kubeallot.dra.counting import demand_of, may_complete
 from kubeallot.dra.objects import MOST_DEVICES_PER_CLAIM
-from kubeallot.dra.partial_allocation import PartialAllocation, Pick
+from kubeallot.dra.partial_allocation import PartialAllocation, Pick, SchedulersAllocation
 from kubeallot.dra.pool_device import PoolDevice
 from kubeallot.dra.problem import Aborted, CandidateDevice, Choice, Failure, FailureCause, Problem
 
@@ -169,6 +169,11 @@ class Search:
 class LeakySearch(Search):
     """The scheduler's own search, which does not undo all that it tries."""
 
+    def __init__(self, problem: Problem, requests: list[list[Choice]], budget: int) -> None:
+        super().__init__(problem, requests, budget)
+        self._partial = SchedulersAllocation(problem)
+        self._leaks_counters = problem.release.has(Behaviour.DRA_DEAD_ENDS_KEEP_COUNTERS)
+
     @cached_property
     def _checks_by_position(self) -> bool:
         return self._problem.sharing and self._problem.release.has(Behaviour.DRA_CHECKS_CAPACITY_BY_POSITION)
@@ -179,9 +184,8 @@ class LeakySearch(Search):
             or any(device.is_shared for pool in self._problem.pools for device in pool.devices)
         ):
             return True
-        leaks = self._problem.release.has(Behaviour.DRA_DEAD_ENDS_KEEP_COUNTERS)
         return (
-            leaks
+            self._leaks_counters
             and bool(self._problem.counters_left)
             and any(
                 each.device.counters and (each.taint or choice.constraints or each.device.is_shared)
@@ -219,9 +223,9 @@ class LeakySearch(Search):
 
     def _put_back(self) -> None:
         pick = self._partial.put_back()
-        if pick.drew_counters and pick.candidate.device.is_shared:
+        if self._leaks_counters and pick.drew_counters and pick.candidate.device.is_shared:
             self._partial.draw_counters(pick.candidate.device)
 
     def _lose_counters(self, device: PoolDevice) -> None:
-        if self._partial.would_draw(device):
+        if self._leaks_counters and self._partial.would_draw(device):
             self._partial.draw_counters(device)
