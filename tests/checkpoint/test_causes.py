@@ -6,10 +6,10 @@ import pytest
 import yaml
 
 from kubeallot.checkpoint.checksum import checksum_of_text
-from kubeallot.checkpoint.states import AllocatedState, CpuState, MemoryState
+from kubeallot.checkpoint.states import KINDS, AllocatedState, CpuState, MemoryState
 from kubeallot.topology.memory_policy import empty_accounts
 from kubeallot.topology.node_block import parse_node_block
-from tests.checkpoint.node import lscpu
+from tests.checkpoint.node import lscpu, sound
 from tests.command_line import kubeallot
 
 
@@ -94,3 +94,36 @@ def test_a_later_kubelets_file_is_neither_called_sound_nor_rewritten(node):
     node.path(AllocatedState).write_text(json.dumps({"data": data, "checksum": checksum_of_text(data)}))
     assert node.faults() == ["UnknownFormat"]
     assert node.obstacle() == "its format is unknown"
+
+
+PASTES = [
+    "me@n1:~$ sudo cat /var/lib/kubelet/state\n{}me@n1:~$",
+    "[root@n1 kubelet]# cat state\r\n{}[root@n1 kubelet]# \r\n",
+    "The file holds:\n```json\n{}\n```\n",
+]
+
+
+@pytest.mark.parametrize("paste", PASTES)
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_json_in_a_paste_is_judged(node, kind, paste):
+    (node.root / "pasted.txt").write_text(paste.format(node.path(kind).read_text()))
+    run = kubeallot("checkpoint", "verify", node.root / "pasted.txt", "-o", "json")
+    (finding,) = run.json["files"][0]["findings"]
+    assert (run.status, finding["severity"]) == (0, "Note") and "shell prompts" in finding["message"]
+
+
+def test_a_fault_in_a_paste_is_found_and_repaired(node):
+    node.edit(CpuState, '"checksum":', '"checksum":1')
+    pasted = PASTES[0].format(node.path(CpuState).read_text())
+    node.path(CpuState).write_text(pasted)
+    assert node.faults() == ["WrongChecksum"]
+    assert node.repair() == [] and node.state(CpuState) == sound(CpuState)
+    assert (node.folder / "cpu_manager_state.backup-1").read_text() == pasted
+
+
+def test_a_paste_into_the_kubelets_own_folder_is_a_fault(node):
+    node.path(MemoryState).write_text(PASTES[0].format(node.path(MemoryState).read_text()))
+    assert node.faults() == []
+    (node.folder / "pods").mkdir()
+    assert node.faults() == ["Pasted"]
+    assert node.repair() == [] and node.is_as_it_was()

@@ -5,6 +5,7 @@ import os
 from kubeallot.api.errors import InputError
 from kubeallot.checkpoint.recognition import OLDER_FILE_NAME, base_name, recognise
 from kubeallot.checkpoint.states import KINDS, AllocatedState, State
+from kubeallot.inputs.formats.pastes import unpasted
 from kubeallot.inputs.formats.text import display_name, file_error, read_unchanged
 from kubeallot.questions.checkpoint.node_context import StateFile
 
@@ -17,7 +18,7 @@ def read_state_files(path: str) -> tuple[list[StateFile], list[str]]:
     if os.path.isdir(path):
         return _folder(path), []
     data = _read(path)
-    kinds = recognise(os.path.basename(path), data)
+    kinds = recognise(os.path.basename(path), unpasted(data))
     if not kinds:
         hint = "if it is one, put the original name in its name, as in cpu_manager_state.copy"
         raise InputError("this is not a kubelet's state file", file=display_name(path), hint=hint)
@@ -25,7 +26,7 @@ def read_state_files(path: str) -> tuple[list[StateFile], list[str]]:
         f"{display_name(path)} is taken to be {kinds[0].file_name}. "
         f'Put "actuated" in its name if it is {kinds[-1].file_name}, which looks alike.'
     )
-    return [StateFile(path, kinds[0], data)], [assumption] * (len(kinds) > 1)
+    return [_state_file(path, kinds[0], data)], [assumption] * (len(kinds) > 1)
 
 
 def _folder(path: str) -> list[StateFile]:
@@ -46,8 +47,17 @@ def _first_of(folder: str, kind: type[State]) -> StateFile | None:
             continue
         except OSError as error:
             raise file_error(error, path) from None
-        return StateFile(path, kind, _read(path))
+        return _state_file(path, kind, _read(path))
     return None
+
+
+def _state_file(path: str, kind: type[State], data: bytes) -> StateFile:
+    # Every kubelet makes a folder `pods` beside its state files.
+    root = path.removesuffix(kind.file_name)
+    is_in_place = root != path and os.path.isdir(os.path.join(root, "pods"))
+    if (content := unpasted(data)) == data:
+        return StateFile(path, kind, data, is_in_place=is_in_place)
+    return StateFile(path, kind, content.strip(), as_pasted=data, is_in_place=is_in_place)
 
 
 def _read(path: str) -> bytes:

@@ -11,7 +11,7 @@ _CAUSES = {
     Flaw.TRAILING_BYTES: "a crash of the file system, or a shorter file written over a longer one",
     Flaw.BYTE_ORDER_MARK: "an editor or a shell on Windows",
     Flaw.MALFORMED: f"{HAND_EDIT}, or a failing disk",
-    Flaw.WRONG_CHECKSUM: HAND_EDIT,
+    Flaw.WRONG_CHECKSUM: f"{HAND_EDIT}, or a failing disk",
     Flaw.WRONG_FILE: "a copy put back under the wrong name",
     Flaw.OLDER_FORMAT: "a kubelet older than 1.33, whose files are not checked here",
     Flaw.NEWER_FORMAT: "a downgrade, or switching off the gate PodLevelResourceManagers",
