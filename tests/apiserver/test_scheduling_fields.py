@@ -1,4 +1,4 @@
-"""What the API server writes into a new pod for the scheduler, and the quota scope that reads its affinity."""
+"""What the API server writes into a new pod for the scheduler, and the quota scope for affinity."""
 
 import pytest
 

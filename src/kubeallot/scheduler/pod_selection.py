@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
+from operator import itemgetter
 
 from kubeallot.api.codec import to_json
 from kubeallot.api.pod import Pod
 from kubeallot.api.selectors import LabelSelector
 from kubeallot.scheduler.cache import Cache
 from kubeallot.scheduler.node_info import NodeInfo
-from kubeallot.scheduler.node_sets import Groups, NodeSet, union
+from kubeallot.scheduler.node_sets import Groups, NodeSet, regroup, union
 
 # With no more nodes than this left to visit, it does not pay to index a further label.
 _FEW_NODES = 64
@@ -99,14 +100,14 @@ class PodSelection:
         if self.selector is None:
             return {}
 
-        def count(info: NodeInfo) -> int:
+        def count(info: NodeInfo) -> tuple[int, int]:
             selected = self.among(info.pods)
-            if with_terminating:
-                return len(selected)
-            return sum(not pod.metadata.deletion_timestamp for pod in selected)
+            return len(selected), len([pod for pod in selected if not pod.metadata.deletion_timestamp])
 
-        key: Hashable = PodSelection, to_json(self.selector), self.namespaces, with_terminating
-        return cache.remember(key, self._nodes_to_visit(cache, self.selector), count)
+        # Both counts are kept together, since a pod's spread and its anti-affinity often share a selector.
+        key: Hashable = PodSelection, to_json(self.selector), self.namespaces
+        counts = cache.remember(key, self._nodes_to_visit(cache, self.selector), count)
+        return regroup(counts, itemgetter(0 if with_terminating else 1))
 
     def _nodes_to_visit(self, cache: Cache, selector: LabelSelector) -> NodeSet:
         index = cache.index(_PodsByNamespace, _PodsByNamespace)

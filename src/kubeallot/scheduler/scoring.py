@@ -30,12 +30,19 @@ def best_nodes(plugins: WeightedPlugins, feasible: NodeSet) -> NodeSet:
             unsettled.append((plugin, weight))
         else:
             settled += _scores([(plugin, weight)], feasible)
-    if unsettled:
-        # The most promising nodes set a total. Any node whose ceilings stay below that total is out.
-        _, promising = _search(settled + ceilings, feasible)
-        reached, _ = _search(settled + _scores(unsettled, promising), promising)
-        _, feasible = _search(settled + ceilings, feasible, enough=reached)
-    return _search(settled + _scores(unsettled, feasible), feasible)[1]
+    if not unsettled:
+        return _search(settled, feasible)[1]
+    # Score the most promising nodes first, until no other node's ceilings reach the best total so far.
+    best_total, best = -1, 0
+    while feasible:
+        ceiling_total, promising = _search(settled + ceilings, feasible)
+        if ceiling_total < best_total:
+            break
+        total, nodes = _search(settled + _scores(unsettled, promising), promising)
+        if total >= best_total:
+            best_total, best = total, best | nodes if total == best_total else nodes
+        feasible ^= promising
+    return best
 
 
 def _scores(plugins: WeightedPlugins, nodes: NodeSet) -> list[Groups[int]]:
@@ -50,12 +57,12 @@ def _weighted(scores: Groups[int], weight: int, nodes: NodeSet) -> Groups[int]:
     return weighted
 
 
-def _search(scores: Sequence[Groups[int]], nodes: NodeSet, enough: int | None = None) -> tuple[int, NodeSet]:
-    """Return the highest total and its nodes. With `enough`, return all nodes whose total reaches that.
+def _search(scores: Sequence[Groups[int]], nodes: NodeSet) -> tuple[int, NodeSet]:
+    """Return the highest total and its nodes.
 
     Each of `scores` is one plugin's weighted scores, and has a group for every one of `nodes`. The search
     picks one group of each plugin, the highest first. It leaves a branch when the groups have no node in
-    common, or when the remaining plugins cannot lift it to the total that is needed.
+    common, or when the remaining plugins cannot lift it to the best total so far.
     """
     levels = [sorted(groups.items(), reverse=True) for groups in scores]
     # The plugins that set the nodes furthest apart come first, since they cut off the most.
@@ -63,12 +70,12 @@ def _search(scores: Sequence[Groups[int]], nodes: NodeSet, enough: int | None = 
     most_to_come = [0] * len(levels)
     for depth in range(len(levels) - 1, 0, -1):
         most_to_come[depth - 1] = most_to_come[depth] + levels[depth][0][0]
-    needed, found = enough or 0, 0
+    needed, found = 0, 0
 
     def search(depth: int, total: int, rest: NodeSet) -> None:
         nonlocal needed, found
         if depth == len(levels):
-            if enough is None and total > needed:
+            if total > needed:
                 needed, found = total, 0
             found |= rest
             return
