@@ -210,7 +210,17 @@ class ResourceManagers:
     ) -> CpuManager | None:
         policy = cpu_policy(machine, config, self._release)
         if state:
-            self._check(state, startup.cpu_state_faults(state, machine, config, self._release))
+            faults = startup.cpu_state_faults(state, machine, config, self._release)
+            if self._is_running and policy:
+                # Where cores differ in size, the kubelet can hand out a strictly reserved CPU. Its state then
+                # has that CPU too, which is no sign of another machine.
+                reserved = policy.reserved if policy.options.strict_cpu_reservation else frozenset()
+                faults = [
+                    each
+                    for each in faults
+                    if each.kind is not FaultKind.OTHER_CPUS or not each.ids <= reserved
+                ]
+            self._check(state, faults)
         if policy is None:
             return None
         if state is None or not (state.shared_cpus or state.assignments):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from kubeallot.api.pod import Pod, PodStatus
+from kubeallot.api.workload import Workload
 from kubeallot.questions.fit.dry_run import FitDryRun
 from kubeallot.questions.fit.subject import Subject
 from kubeallot.questions.records import Record
@@ -46,6 +47,8 @@ class Evidence:
         self.snapshot = cluster.snapshot
         self.events = Events(cluster.snapshot.documents.get("Event", ()))
         self.ownership = Ownership(cluster.snapshot)
+        # By namespace, and then by each owner up the chain. The pods without a controller are under None.
+        self._by_owner: dict[str, dict[Target | None, list[Pod]]] = {}
 
     def workload_of(self, pod: Pod) -> Target | None:
         owners = self.ownership.targets_of(pod)
@@ -68,6 +71,18 @@ class Evidence:
         for pod in self.snapshot.pods.values():
             found.setdefault(pod.metadata.namespace, []).append(pod)
         return found
+
+    def pods_of(self, workload: Workload) -> list[Pod]:
+        """Return a workload's pods in any phase, also those whose ReplicaSet or Job the input lacks."""
+        namespace = workload.namespace
+        if namespace not in self._by_owner:
+            by_owner = self._by_owner[namespace] = {}
+            for pod in self.pods_by_namespace.get(namespace, ()):
+                for owner in self.ownership.targets_of(pod) or [None]:
+                    by_owner.setdefault(owner, []).append(pod)
+        by_owner, target = self._by_owner[namespace], Target(workload.kind, workload.name)
+        orphans = by_owner.get(None, ())
+        return [*by_owner.get(target, ()), *(self.ownership.pods_of(target, orphans) if orphans else ())]
 
     def siblings(self, pod: Pod) -> list[Pod]:
         """Return the active pods of the pod's controller."""

@@ -20,6 +20,7 @@ from kubeallot.questions.why.scope import DEVICE_CLAIM, VOLUME_CLAIM, claims_use
 from kubeallot.scheduler.results import Decision
 from kubeallot.simulation.placement import ask_node
 from kubeallot.simulation.resizes import Verdict
+from kubeallot.simulation.state import ClusterState
 
 _OPENING = re.compile(r"0/([0-9]+) nodes are available: (.*)", re.DOTALL)
 _COUNTED_REASON = re.compile(r"(?:^|, )([0-9]+) (.+?)(?=, [0-9]+ |\.?$)")
@@ -44,7 +45,10 @@ def record_from_events(evidence: Evidence, pod: Pod) -> Record | None:
 
 def explain(evidence: Evidence, group: PodGroup, finding: Finding, with_remedies: bool) -> bool:
     finding.events += _claim_events(evidence, group.pod)
-    if not evidence.snapshot.nodes and not group.pod.spec.scheduling_gates:
+    if group.pod.spec.scheduling_gates:
+        _explain_gates(evidence, group.pod, finding)
+        return True
+    if not evidence.snapshot.nodes:
         _explain_record_alone(finding)
         return True
     dry_run = evidence.dry_run(group.pod)
@@ -70,6 +74,20 @@ def _claim_events(evidence: Evidence, pod: Pod) -> list[RecordedEvent]:
         for kind in (VOLUME_CLAIM, DEVICE_CLAIM)
         for name in claims_used(pod, kind)
         for event in evidence.events.about(kind, Metadata(name=name, namespace=pod.namespace))
+    )
+
+
+def _explain_gates(evidence: Evidence, pod: Pod, finding: Finding) -> None:
+    message = ClusterState(evidence.cluster).objects.scheduler.schedule(pod).message
+    finding.cause, finding.reproduced = (
+        "SchedulingGates",
+        message == finding.message if finding.message else None,
+    )
+    finding.replayed = Replayed(verdict=Verdict.REJECTED, reason="SchedulingGated", message=message)
+    finding.explanation = (
+        "The scheduler ignores the pod until its scheduling gates are removed: "
+        f"{listing(each.name for each in pod.spec.scheduling_gates)}. The controller that added a gate, "
+        "such as a job queue, is the one that removes it."
     )
 
 
@@ -113,17 +131,10 @@ def _explain_refusal(
     reason = "SchedulerError" if decision.is_error else UNSCHEDULABLE
     finding.replayed = Replayed(
         verdict=Verdict.REJECTED,
-        reason="SchedulingGated" if pod.spec.scheduling_gates else reason,
+        reason=reason,
         message=decision.message,
         node=decision.nominated_node or "",
     )
-    if gates := [each.name for each in pod.spec.scheduling_gates]:
-        finding.cause = "SchedulingGates"
-        finding.explanation = (
-            f"The scheduler ignores the pod until its scheduling gates are removed: {listing(gates)}. The "
-            "controller that added a gate, such as a job queue, is the one that removes it."
-        )
-        return
     exclusions = Exclusions(dry_run.state, pod)
     closest = exclusions.closest[0]
     finding.cause = str(closest.fit.filters[0].figures["filter"]) if closest.fit.filters else "Unknown"

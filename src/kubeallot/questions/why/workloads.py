@@ -78,18 +78,15 @@ def _shortfall(evidence: Evidence, top: Workload, creator: Workload) -> _Shortfa
     if creator.kind in _KEEP_REPLICAS:
         wanted = 1 if creator.replicas is None else creator.replicas
         if len(pods) < wanted:
-            pods = _active_pods(evidence, creator)
+            pods = [
+                pod
+                for pod in evidence.pods_of(creator)
+                if not (pod.has_ended or pod.metadata.deletion_timestamp)
+            ]
         if len(pods) >= wanted and not (creator.kind == "Deployment" and _failure_condition(creator)):
             return None
-    record = _failure_condition(creator) or _failure_condition(top) or _failure_event(evidence, creator, pods)
+    record = _failure_condition(creator) or _failure_condition(top) or _failure_event(evidence, creator)
     return _Shortfall(top, creator, pods, wanted, record) if record or wanted else None
-
-
-def _active_pods(evidence: Evidence, workload: Workload) -> list[Pod]:
-    """This also finds the pods whose ReplicaSet the input lacks, and those that only the selector picks."""
-    near = evidence.pods_by_namespace.get(workload.key[1], ())
-    owned = evidence.ownership.pods_of(Target(workload.kind, workload.metadata.name), near)
-    return [pod for pod in owned if not (pod.has_ended or pod.metadata.deletion_timestamp)]
 
 
 def _failure_condition(workload: Workload) -> Record | None:
@@ -99,7 +96,7 @@ def _failure_condition(workload: Workload) -> Record | None:
     return None
 
 
-def _failure_event(evidence: Evidence, workload: Workload, pods: Sequence[Pod]) -> Record | None:
+def _failure_event(evidence: Evidence, workload: Workload) -> Record | None:
     """An Event outlives its cause. Where no number of replicas tells, a later pod shows that it is over."""
     events = (
         each
@@ -110,9 +107,8 @@ def _failure_event(evidence: Evidence, workload: Workload, pods: Sequence[Pod]) 
     if latest is None:
         return None
     if workload.kind not in _KEEP_REPLICAS and latest.last_seen:
-        near = evidence.pods_by_namespace.get(workload.key[1], ())
-        owned = evidence.ownership.pods_of(Target(workload.kind, workload.metadata.name), near)
-        if any((pod.metadata.creation_timestamp or "") > latest.last_seen for pod in (*pods, *owned)):
+        owned = evidence.pods_of(workload)
+        if any((pod.metadata.creation_timestamp or "") > latest.last_seen for pod in owned):
             return None
     return Record(Symptom.MISSING_PODS, latest.reason, latest.message)
 
@@ -174,12 +170,12 @@ def _create(dry_run: FitDryRun, count: int) -> tuple[int, Refusal | None]:
 
 def _is_worth_reporting(evidence: Evidence, short: _Shortfall, is_named: bool) -> bool:
     """Judge a shortfall for which neither the cluster nor the replay gives a reason."""
-    near = evidence.pods_by_namespace.get(short.top.key[1], ())
-    owned = evidence.ownership.pods_of(Target(short.top.kind, short.top.metadata.name), near)
+    owned = evidence.pods_of(short.top)
     if any(pod.status.phase in ("Pending", "Failed") or pod.metadata.deletion_timestamp for pod in owned):
         # Its controller waits for that pod, or is about to replace it.
         return False
-    return is_named or bool(near)
+    # An input without any pod of the namespace has left them out.
+    return is_named or short.top.namespace in evidence.pods_by_namespace
 
 
 def _essence(message: str) -> str:
