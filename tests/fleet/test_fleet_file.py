@@ -47,6 +47,14 @@ def test_a_node_declares_the_resizes_that_its_release_has():
     ]
 
 
+def test_a_group_states_its_ephemeral_storage_and_extended_resources():
+    stated = {"ephemeral-storage": "1Ti", "example.com/dongle": 4}
+    kubelet = {"evictionHard": {"nodefs.available": "24Gi"}}
+    usual, own = map(node_status, fleet_of({}, {"name": "b", "capacity": stated, "kubelet": kubelet}).groups)
+    assert str(usual["capacity"]["ephemeral-storage"]) == "100Gi"
+    assert [str(own["allocatable"][name]) for name in stated] == ["1000Gi", "4"]
+
+
 def test_gates_from_the_flag_reach_those_who_read_the_node():
     (group,) = fleet_of({}, gates={"PodLevelResources": False}).groups
     assert group.written_block["kubelet"] == {"featureGates": {"PodLevelResources": False}}
@@ -67,6 +75,9 @@ def test_shards_share_out_every_node_once_and_keep_theirs_when_the_file_grows(co
 @pytest.mark.parametrize(
     ("group", "error"),
     [
+        ({"capacity": {"cpu": 8}}, "capacity[cpu]: only ephemeral-storage and extended resources"),
+        ({"capacity": {"a.com/b": "-1"}}, "capacity[a.com/b]: must not be negative"),
+        ({"capacity": {"a.com/b": 1.5}}, "capacity[a.com/b]: must be a whole number"),
         ({"cuont": 2}, 'nodes[0]: key "cuont" not found (did you mean count?)'),
         ({"count": -1}, "nodes[0]: count: expected int >= 0"),
         ({"name": "Big_One"}, 'nodes[0]: name: "Big_One" is not a name'),

@@ -290,3 +290,30 @@ def test_health_and_metrics_are_served_on_loopback(fleet):
     assert fleet.get("/other")[0] == 404
     assert fleet.metric("kubeallot_fleet_nodes") == 35
     assert "# TYPE kubelet_pod_in_progress_resizes gauge" in fleet.get("/metrics")[1]
+
+
+def test_a_container_becomes_ready_late_after_each_start(pods, node):
+    restarting = container(resizePolicy=[{"resourceName": "memory", "restartPolicy": "RestartContainer"}])
+    pod = pods.run("a", node, restarting, annotations={"ready-after": "never"})
+    assert (app(pod)["started"], app(pod)["ready"]) == (True, False)
+    assert condition(pod, "Ready")["message"] == "containers with unready status: [app]"
+    pods.annotate("a", {"ready-after": "1s"})
+    pods.when("a", lambda pod: condition(pod, "Ready")["status"] == "True")
+
+    pods.annotate("a", {"ready-after": "1h"})
+    pods.resize("a", requests={"cpu": "2"})
+    assert app(pods.settled("a"))["ready"]
+    pods.resize("a", requests={"memory": "2Gi"})
+    pod = pods.when("a", lambda pod: app(pod)["restartCount"] == 1 and "running" in app(pod)["state"])
+    assert (app(pod)["ready"], condition(pod, "Ready")["status"]) == (False, "False")
+    pods.annotate("a", {"ready-after": None})
+    pods.when("a", lambda pod: condition(pod, "Ready")["status"] == "True")
+
+
+def test_a_pod_may_request_ephemeral_storage_up_to_what_is_allocatable(pods, node):
+    def asking(amount):
+        return {"name": "app", "image": "app:1", "resources": {"requests": {"ephemeral-storage": amount}}}
+
+    pods.run("a", node, asking("80Gi"))
+    pods.create("b", node, asking("11Gi"))
+    assert pods.in_phase("b", "Failed")["status"]["reason"] == "OutOfephemeral-storage"

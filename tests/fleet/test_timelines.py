@@ -34,7 +34,9 @@ def plane(start_cluster):
 
 @pytest.fixture(scope="module")
 def fleet(plane, tmp_path_factory):
-    groups = [{"name": node, "version": "1.34", **case["scenario"]["node"]} for node, case in BY_NODE.items()]
+    # The recordings leave out ephemeral storage, which depends on the disk of the machine that made them.
+    shared_fields = {"version": "1.34", "capacity": {"ephemeral-storage": 0}}
+    groups = [{"name": node, **shared_fields, **case["scenario"]["node"]} for node, case in BY_NODE.items()]
     with FleetProcess(tmp_path_factory.mktemp("fleet"), groups, "--kubeconfig", plane.kubeconfig()) as shared:
         yield shared.start()
 

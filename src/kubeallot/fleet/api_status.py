@@ -4,7 +4,7 @@ Whatever must stay the same from one status to the next is taken from the one be
 fleet carries on from what the API shows.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import msgspec
@@ -85,7 +85,11 @@ class ApiStatus(Model, frozen=True):
 class StatusBuilder:
     """Builds the API form of one status that the kubelet has given to a pod."""
 
-    def __init__(self, pod: Pod, status: PodStatus, before: ApiStatus, now: str) -> None:
+    def __init__(
+        self, pod: Pod, status: PodStatus, before: ApiStatus, now: str, unready: Collection[str] = ()
+    ) -> None:
+        """`unready` names the containers that run and are not Ready yet."""
+        self._unready = unready
         self._pod = pod
         self._status = status
         self._before = before
@@ -137,11 +141,12 @@ class StatusBuilder:
             finished_at = was.terminated.finished_at if was.terminated else now
             state = ContainerState(terminated=replace(ending, started_at=started_at, finished_at=finished_at))
         identifier = f"{RUNTIME_NAME}://{self._pod.uid}-{name}-{status.restart_count}"
+        has_completed = runs_once and state.terminated and not state.terminated.exit_code
         return ApiContainer(
             name=name,
             state=state,
             last_state=last_state,
-            ready=bool(state.running or (runs_once and state.terminated and not state.terminated.exit_code)),
+            ready=bool((state.running and name not in self._unready) or has_completed),
             started=bool(state.running),
             restart_count=status.restart_count,
             image=container.image,

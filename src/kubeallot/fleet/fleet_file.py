@@ -11,6 +11,8 @@ from msgspec.structs import replace
 
 from kubeallot.api.codec import Model, to_plain
 from kubeallot.api.errors import InputError, not_found
+from kubeallot.api.pod import ResourceList
+from kubeallot.api.quantity import ZERO, Quantity
 from kubeallot.api.release import Release
 from kubeallot.api.selectors import Taint
 from kubeallot.fleet.durations import parse_duration
@@ -24,6 +26,12 @@ from kubeallot.topology.managers import ResourceManagers
 from kubeallot.topology.node_block import NodeBlock, parse_node_block
 
 MOST_NODES = 100_000
+
+_EPHEMERAL_STORAGE = "ephemeral-storage"
+_DEFAULT_CAPACITY = {_EPHEMERAL_STORAGE: Quantity.parse("100Gi")}
+_EXTENDED_RESOURCE = re.compile(
+    r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?/[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII
+)
 
 # A node's name is also the value of its hostname label, hence the length.
 _NAME = re.compile(r"(?=.{1,63}\Z)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
@@ -47,6 +55,7 @@ class _WrittenGroup(Model, frozen=True):
     devices: dict[str, Any] = {}
     resource_slices: bool | list[dict[str, Any]] = False
     topology_delay: str = "0s"
+    capacity: dict[str, Quantity] = {}
 
 
 class NodeGroup(msgspec.Struct, frozen=True, eq=False):
@@ -62,6 +71,8 @@ class NodeGroup(msgspec.Struct, frozen=True, eq=False):
     taints: tuple[Taint, ...] | None
     slices: tuple[dict[str, Any], ...]
     topology_delay: float
+    # As in the Node's status.
+    capacity: ResourceList
 
 
 class Shard(msgspec.Struct, frozen=True):
@@ -146,7 +157,8 @@ def _group(written: _WrittenGroup, version: str, gates: Mapping[str, bool]) -> N
     # A device that was offered both ways could be handed out twice.
     block = NodeBlock(block.machine, config, {} if written.resource_slices is True else block.devices)
     version = (version or written.version or str(Release.of())).strip().removeprefix("v")
-    release = _checked_release(version, block)
+    capacity = _capacity(written.capacity, block)
+    release = _checked_release(version, block, capacity)
     return NodeGroup(
         written.name,
         (written.name,) if written.count is None else tuple(numbered),
@@ -158,16 +170,35 @@ def _group(written: _WrittenGroup, version: str, gates: Mapping[str, bool]) -> N
         written.taints,
         slices,
         _delay(written.topology_delay),
+        capacity,
     )
 
 
-def _checked_release(version: str, block: NodeBlock) -> Release:
+def _capacity(stated: ResourceList, block: NodeBlock) -> ResourceList:
+    """Add what the group states to what its machine, kubelet and device plugins give."""
+    derived = node_capacity(block.machine, block.config, block.devices)
+    for name, amount in stated.items():
+        field = f"capacity[{name[:80]}]"
+        if name in derived or not (name == _EPHEMERAL_STORAGE or _EXTENDED_RESOURCE.fullmatch(name)):
+            raise InputError(
+                "only ephemeral-storage and extended resources such as example.com/dongle can be stated here",
+                field=field,
+                hint="machine, kubelet and devices give the other resources",
+            )
+        if amount < ZERO:
+            raise InputError("must not be negative", field=field)
+        if name != _EPHEMERAL_STORAGE and amount != Quantity.of_milli(amount.value * 1000):
+            raise InputError("must be a whole number", field=field)
+    return dict(sorted((derived | _DEFAULT_CAPACITY | stated).items()))
+
+
+def _checked_release(version: str, block: NodeBlock, capacity: ResourceList) -> Release:
     """Return the release, and refuse a configuration with which the kubelet would not start."""
     field = "version"
     try:
         release = Release.of(version, block.config.feature_gates)
         field = "kubelet"
-        node_allocatable(node_capacity(block.machine, block.config, block.devices), block.config)
+        node_allocatable(capacity, block.config)
         ResourceManagers(block.machine, block.config, release, block.devices)
     except InputError as error:
         raise error.within(field=field) from None

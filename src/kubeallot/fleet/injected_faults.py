@@ -1,5 +1,6 @@
 """The annotations that say how a pod's containers behave."""
 
+import math
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -17,8 +18,9 @@ EXIT_CODE = f"{PREFIX}exit-code"
 RESIZE_DELAY = f"{PREFIX}resize-delay"
 RESIZE_ERROR = f"{PREFIX}resize-error"
 POD_RESIZE_ERROR = f"{PREFIX}pod-resize-error"
+READY_AFTER = f"{PREFIX}ready-after"
 
-_KEYS = (MEMORY_USAGE, RUN_TIME, EXIT_CODE, RESIZE_DELAY, RESIZE_ERROR, POD_RESIZE_ERROR)
+_KEYS = (MEMORY_USAGE, RUN_TIME, EXIT_CODE, RESIZE_DELAY, RESIZE_ERROR, POD_RESIZE_ERROR, READY_AFTER)
 
 
 class InjectedFaults(msgspec.Struct, frozen=True):
@@ -30,6 +32,7 @@ class InjectedFaults(msgspec.Struct, frozen=True):
     update_seconds: float = 0.0
     update_error: str = ""
     pod_update_error: str = ""
+    ready_seconds: dict[str, float] = {}
     # One message for each annotation that could not be read and is ignored.
     errors: tuple[str, ...] = ()
 
@@ -57,8 +60,13 @@ def read_injected_faults(pod: Pod) -> InjectedFaults:
         read(RESIZE_DELAY, lambda: parse_duration(annotations.get(RESIZE_DELAY) or "0"), 0.0),
         annotations.get(RESIZE_ERROR, ""),
         annotations.get(POD_RESIZE_ERROR, ""),
+        read(READY_AFTER, lambda: by_container(pod, READY_AFTER, _ready_seconds, pod.spec.containers), {}),
         tuple(errors),
     )
+
+
+def _ready_seconds(text: str) -> float:
+    return math.inf if text == "never" else parse_duration(text)
 
 
 def _exit_code(text: str) -> int:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import msgspec
 
-from kubeallot.api.meta import parse_time
 from kubeallot.api.node import Node
 from kubeallot.api.pod import RESIZE_IN_PROGRESS, Pod, PodStatus
 from kubeallot.client.rest.failures import warn
@@ -15,6 +14,7 @@ from kubeallot.fleet.events import EventHistory
 from kubeallot.fleet.fleet_file import NodeGroup
 from kubeallot.fleet.injected_faults import read_injected_faults
 from kubeallot.fleet.node_object import Owner
+from kubeallot.fleet.readiness import time_readiness
 from kubeallot.fleet.recovery import allocation_annotation, recover, without_reverted_resizes
 from kubeallot.fleet.tracked_pod import ContainerRun, StateAnnotations, TrackedPod
 from kubeallot.inputs.annotations.assignments import assignments_annotation
@@ -139,6 +139,7 @@ class FleetNode:
             uids.append(uid := tracked.pod.uid)
             del self.pods[uid]
             tracked.cancel_runs()
+            tracked.cancel_readiness_timers()
             self._waiting_writes.pop(tracked, None)
             self.termination_is_written(tracked)
             self._release_assignments(uid)
@@ -203,6 +204,8 @@ class FleetNode:
         conduct.pod_update_error = injected.pod_update_error
         if tracked.status:
             self._time_runs(tracked, tracked.status)
+            time_readiness(tracked, tracked.status, self._writers.write_pod)
+            self._writers.write_pod(tracked)
             self._kubelet.request_sync(pod.uid)
 
     def _time_runs(self, tracked: TrackedPod, status: PodStatus) -> None:
@@ -214,7 +217,7 @@ class FleetNode:
                 continue
             run = earlier.get(each.name)
             if run is None or run.restart_count != each.restart_count:
-                run = ContainerRun(each.restart_count, _start_time(tracked, each.name, each.restart_count))
+                run = ContainerRun(each.restart_count, tracked.start_time(each.name, each.restart_count))
             ends = run.started + max(seconds, _SHORTEST_RERUN_SECONDS if each.restart_count else 0)
             run.timer = asyncio.get_running_loop().call_later(
                 ends - time.time(), self._exit, tracked, each.name
@@ -241,6 +244,8 @@ class FleetNode:
             self._writers.assignments_changed(self)
         if tracked.injected.run_seconds:
             self._time_runs(tracked, status)
+        if tracked.injected.ready_seconds:
+            time_readiness(tracked, status, self._writers.write_pod)
         self._writers.write_pod(tracked)
 
     def _release_assignments(self, uid: str) -> None:
@@ -289,10 +294,3 @@ def node_of(tracked: TrackedPod, nodes: Mapping[str, FleetNode]) -> FleetNode | 
     """Return the node that runs the pod, or None once the pod or its node is gone."""
     node = nodes.get(tracked.pod.spec.node_name)
     return node if node and node.pods.get(tracked.pod.uid) is tracked else None
-
-
-def _start_time(tracked: TrackedPod, name: str, restart_count: int) -> float:
-    api_status = tracked.api_status.container(name)
-    if api_status and api_status.restart_count == restart_count and api_status.state.running:
-        return parse_time(api_status.state.running.started_at)
-    return time.time()

@@ -12,7 +12,7 @@ from kubeallot.api.release import Behaviour, Gate
 from kubeallot.api.selectors import Taint
 from kubeallot.fleet.fleet_file import NodeGroup
 from kubeallot.inputs.annotations.fleet import FLEET_LABEL, NODE_BLOCK, PREFIX
-from kubeallot.topology.allocatable import node_allocatable, node_capacity
+from kubeallot.topology.allocatable import node_allocatable
 
 SAFETY_TAINT = Taint(f"{PREFIX}simulated", "NoSchedule", "true")
 RUNTIME_NAME = "kubeallot"
@@ -49,8 +49,7 @@ def node_metadata(fleet: str, name: str, group: NodeGroup) -> dict[str, Any]:
 
 def node_status(group: NodeGroup) -> dict[str, Any]:
     """Return the Node's status. It has no address, so nothing tries to reach its kubelet."""
-    block = group.block
-    capacity = node_capacity(block.machine, block.config, block.devices)
+    block, capacity = group.block, group.capacity
     info: dict[str, Any] = {
         "kubeletVersion": group.kubelet_version,
         "operatingSystem": "linux",

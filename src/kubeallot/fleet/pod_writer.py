@@ -83,7 +83,9 @@ class PodWriter:
         pod = tracked.pod
         if status.container_statuses and not (tracked.address or pod.spec.host_network):
             tracked.address = self.addresses.next()
-        builder = StatusBuilder(pod, status, tracked.api_status, format_time(int(time.time())))
+        builder = StatusBuilder(
+            pod, status, tracked.api_status, format_time(int(time.time())), tracked.unready
+        )
         api_status = builder.build(tracked.address, tracked.readiness_gates, tracked.exit_codes)
         state_annotations = node.state_annotations(pod.uid, status)
         if state_annotations != tracked.state_annotations or not tracked.api_status.matches(api_status):

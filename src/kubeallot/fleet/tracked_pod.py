@@ -1,13 +1,14 @@
 """A pod as the API server reports it, and what the fleet remembers of it."""
 
 import asyncio
+import time
 from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from kubeallot.api.codec import Model, decode_quantity, field_error
-from kubeallot.api.meta import Metadata
+from kubeallot.api.meta import Metadata, parse_time
 from kubeallot.api.pod import Pod, PodSpec, PodStatus
 from kubeallot.fleet.api_status import ApiStatus
 from kubeallot.fleet.events import EventHistory
@@ -93,7 +94,7 @@ _API_STATUS = msgspec.json.Decoder(ApiStatus, dec_hook=decode_quantity)
 
 
 class ContainerRun(msgspec.Struct, gc=False):
-    """An instance of a container whose run time is set."""
+    """An instance of a container whose run time, or time to become Ready, is set."""
 
     restart_count: int
     started: float
@@ -121,6 +122,7 @@ class TrackedPod(msgspec.Struct, eq=False, kw_only=True):
     injected: InjectedFaults = NO_INJECTED_FAULTS
     # By container name.
     runs: dict[str, ContainerRun] = {}
+    unready: dict[str, ContainerRun] = {}
     exit_codes: dict[str, int] = {}
     history: EventHistory = {}
 
@@ -141,7 +143,23 @@ class TrackedPod(msgspec.Struct, eq=False, kw_only=True):
     def cancel_runs(self) -> dict[str, ContainerRun]:
         """Cancel the timers of the pod's container runs, and return the runs."""
         runs, self.runs = self.runs, {}
-        for run in runs.values():
-            if run.timer:
-                run.timer.cancel()
-        return runs
+        return _with_timers_cancelled(runs)
+
+    def cancel_readiness_timers(self) -> dict[str, ContainerRun]:
+        """Cancel the timers of the containers that are not Ready yet, and return those containers' runs."""
+        runs, self.unready = self.unready, {}
+        return _with_timers_cancelled(runs)
+
+    def start_time(self, name: str, restart_count: int) -> float:
+        """Return when this instance of a container started. One that the API does not show starts now."""
+        shown = self.api_status.container(name)
+        if shown and shown.restart_count == restart_count and shown.state.running:
+            return parse_time(shown.state.running.started_at)
+        return time.time()
+
+
+def _with_timers_cancelled(runs: dict[str, ContainerRun]) -> dict[str, ContainerRun]:
+    for run in runs.values():
+        if run.timer:
+            run.timer.cancel()
+    return runs
