@@ -6,7 +6,6 @@ from typing import NamedTuple
 from kubeallot.api.pod import CPU, MEMORY
 from kubeallot.kubelet.node_info import PODS, NodeUnits
 from kubeallot.scheduler.cache import Cache
-from kubeallot.scheduler.node_info import NodeInfo
 from kubeallot.scheduler.node_sets import Groups, regroup
 from kubeallot.scheduler.profile import ResourceWeight
 
@@ -40,15 +39,34 @@ def _rounded_down(amount: int) -> int:
     return amount >> dropped << dropped
 
 
+def _by_size(resources: tuple[ScoredResource, ...], cache: Cache) -> Groups[tuple[int, ...]]:
+    """Group the nodes by their allocatable of each resource, which is up to a quarter more than is given."""
+    names = tuple([each.name for each in resources])
+    return cache.remember_of_nodes(
+        (_by_size, names),
+        lambda info: tuple([_rounded_down(info.allocatable.get(name, 0)) for name in names]),
+    )
+
+
 def largest_share(resources: tuple[ScoredResource, ...], cache: Cache) -> Groups[int]:
     """Group the nodes by a percentage of their allocatable that each of the pod's requests stays below."""
-    names = tuple([each.name for each in resources])
-
-    def sizes(info: NodeInfo) -> tuple[int, ...]:
-        return tuple([_rounded_down(info.allocatable.get(name, 0)) for name in names])
 
     def share(sizes: tuple[int, ...]) -> int:
         pairs = zip(resources, sizes, strict=True)
         return max([100 * each.amount // size + 1 for each, size in pairs if size > 0], default=0)
 
-    return regroup(cache.remember_of_nodes((largest_share, names), sizes), share)
+    return regroup(_by_size(resources, cache), share)
+
+
+def mean_share(resources: tuple[ScoredResource, ...], cache: Cache, most: int) -> Groups[int]:
+    """Group the nodes by a percentage that the weighted mean of the pod's shares reaches.
+
+    No single share counts for more than `most`.
+    """
+
+    def share(sizes: tuple[int, ...]) -> int:
+        present = [(each, size) for each, size in zip(resources, sizes, strict=True) if size > 0]
+        total = sum([each.weight * min(most, 80 * each.amount // size) for each, size in present])
+        return total // (sum([each.weight for each, _ in present]) or 1)
+
+    return regroup(_by_size(resources, cache), share)

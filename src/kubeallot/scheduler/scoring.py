@@ -70,7 +70,7 @@ def _search(scores: Sequence[Groups[int]], nodes: NodeSet) -> tuple[int, NodeSet
     most_to_come = [0] * len(levels)
     for depth in range(len(levels) - 1, 0, -1):
         most_to_come[depth - 1] = most_to_come[depth] + levels[depth][0][0]
-    needed, found = 0, 0
+    needed, found = sum(groups[-1][0] for groups in levels), 0
 
     def search(depth: int, total: int, rest: NodeSet) -> None:
         nonlocal needed, found

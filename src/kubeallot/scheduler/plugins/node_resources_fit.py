@@ -1,6 +1,7 @@
 """Keeps a pod off nodes that lack the resources that it requests, and scores nodes by how full they are."""
 
 from functools import cached_property, partial
+from operator import neg
 
 from msgspec.structs import asdict, replace
 
@@ -9,18 +10,25 @@ from kubeallot.kubelet.node_info import PODS, demand
 from kubeallot.kubelet.predicates import Shortage
 from kubeallot.scheduler.framework import MAX_SCORE, Code, Figures, Plugin, Status
 from kubeallot.scheduler.node_info import NodeInfo, non_zero_requests
-from kubeallot.scheduler.node_sets import Groups, NodeSet, add, union
+from kubeallot.scheduler.node_sets import Groups, NodeSet, add, regroup, union, within
 from kubeallot.scheduler.profile import ScoringStrategy, on_shape
 from kubeallot.scheduler.resource_scoring import (
     EPHEMERAL_STORAGE,
     ScoredResource,
     largest_share,
+    mean_share,
     scored_resources,
     without_pod,
 )
 
 # Upstream lists the rest in a map's random order; here they go by name.
 _LISTED_FIRST = {PODS: 0, CPU: 1, MEMORY: 2, EPHEMERAL_STORAGE: 3}
+# A spacious node has at least this much of each scored resource free.
+_SPACIOUS_PERCENT = 10
+
+
+def _scored_use(resource: str, info: NodeInfo) -> int:
+    return info.non_zero_requested.get(resource) or info.requested.get(resource, 0)
 
 
 def _score(strategy: ScoringStrategy, resources: tuple[ScoredResource, ...], info: NodeInfo) -> int:
@@ -29,7 +37,7 @@ def _score(strategy: ScoringStrategy, resources: tuple[ScoredResource, ...], inf
     for name, weight, amount in resources:
         if not (capacity := info.allocatable.get(name)):
             continue
-        requested = amount + (info.non_zero_requested.get(name) or info.requested.get(name, 0))
+        requested = amount + _scored_use(name, info)
         if requested > capacity:
             requested = capacity
         if strategy.type == "LeastAllocated":
@@ -46,6 +54,13 @@ def _score(strategy: ScoringStrategy, resources: tuple[ScoredResource, ...], inf
     if not weights:
         return 0
     return int(total / weights + 0.5) if strategy.type == "RequestedToCapacityRatio" else total // weights
+
+
+def _is_spacious(resources: tuple[ScoredResource, ...], info: NodeInfo) -> bool:
+    return all(
+        100 * _scored_use(name, info) <= (100 - _SPACIOUS_PERCENT) * info.allocatable.get(name, 0)
+        for name, _, _ in resources
+    )
 
 
 def _free(resource: str, info: NodeInfo) -> int:
@@ -129,8 +144,11 @@ class NodeResourcesFit(Plugin):
         strategy = self.context.profile.node_resources_fit.scoring_strategy.type
         if strategy == "RequestedToCapacityRatio" or self.context.cache.is_in_demand(_score, self._resources):
             return None
-        # A pod can only lower the score for LeastAllocated. It raises the other by at most its share.
-        before = self._scores(without_pod(self._resources), feasible)
-        if strategy == "LeastAllocated":
-            return before
-        return add(before, largest_share(self._resources, self.context.cache))
+        cache, empty = self.context.cache, without_pod(self._resources)
+        before = self._scores(empty, feasible)
+        if strategy == "MostAllocated":
+            return add(before, largest_share(self._resources, cache))
+        # The pod lowers the score by its share, except where a resource's score would stop at 0.
+        spacious = cache.remember((_is_spacious, empty), feasible, partial(_is_spacious, empty)).get(True, 0)
+        losses = within(mean_share(self._resources, cache, most=_SPACIOUS_PERCENT), spacious)
+        return add(before, regroup(losses, neg))
