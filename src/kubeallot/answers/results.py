@@ -22,19 +22,21 @@ class ValueChange(Answer, kw_only=True):
 
 
 class Action(Answer, kw_only=True):
-    """One thing to do to one pod."""
+    """One command of a remedy. `namespace` and `pod` are empty where it acts on a node."""
 
-    # `resize` or `delete`.
+    # `resize`, `evict`, `cordon`, `uncordon`, `wait` or `create`.
     verb: str
     namespace: str
     pod: str
     # For `resize`: a strategic merge patch on pods/resize.
     patch: dict[str, Any] | None = None
     command: str
+    # The node that is cordoned or uncordoned, or that gets the replacement of an evicted pod.
+    node: str = ""
 
 
 class Remedy(Answer, kw_only=True):
-    """Something that would help. It was run through the engine, and it did."""
+    """Something that would help. It was played on the cluster state, with its actions in this order."""
 
     kind: str
     text: str

@@ -28,6 +28,12 @@ CRITICAL_PRIORITY = 2_000_000_000
 DEFAULT_SCHEDULER = "default-scheduler"
 MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 SOURCE_ANNOTATION = "kubernetes.io/config.source"
+# With one of these values, a pod's owner asks the cluster autoscaler or Karpenter to leave it where it is.
+DO_NOT_EVICT_ANNOTATIONS = {
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+    "karpenter.sh/do-not-disrupt": "true",
+    "karpenter.sh/do-not-evict": "true",
+}
 
 ResourceList = dict[str, Quantity]
 

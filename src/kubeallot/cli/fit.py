@@ -63,6 +63,7 @@ def command(
             selector=labels,
             replicas=replicas,
             progress=progress,
+            file="" if isinstance(asked, Target) else written,
         )
     if output in STRUCTURED:
         write_structured(fit, output)

@@ -1,52 +1,87 @@
-"""Which remedies to try for each verdict, from the gentlest to the harshest."""
+"""Which remedies a resize gets for each verdict, from the gentlest to the harshest."""
 
-from collections.abc import Iterator
+import json
+import shlex
+from collections.abc import Hashable, Iterator
 from itertools import islice
 
+from kubeallot.answers.actions import patch_of
 from kubeallot.answers.results import Remedy, Result
-from kubeallot.answers.sizes import Values, differing
+from kubeallot.answers.sizes import Values, differing, sizes_of
 from kubeallot.answers.words import listing
 from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import Pod
 from kubeallot.remedies import neighbours, own_size
 from kubeallot.remedies.dry_run import ResizeDryRun
-from kubeallot.remedies.neighbour_search import is_tied_to_node
+from kubeallot.remedies.protection import is_tied_to_node
 from kubeallot.simulation.resizes import ResizeOutcome, Verdict
 from kubeallot.simulation.state import ClusterState
 
-# Remedies cost many runs of the engine, so in a long answer only the first few pods get them.
+# Remedies cost many runs of the engine. Beyond this many pods, only the first pod of each cause gets them.
 MOST_WITH_REMEDIES = 25
 # Each run goes through the node's queue, so where that is this long or longer, a pod counts for more.
 _LONG_QUEUE = 15
-_MOST_NODES_TRIED = 40
 _MOST_HOMES = 3
-_LEFT_OUT = "In a long answer only the first pods get remedies; `resize` gives them for a pod named alone."
+_MOST_KUBELETS_ASKED = 40
+_NOTHING_HELPS = {
+    Verdict.REFUSED: "No nearby size passes the API server either, so the rule in its message has to be met.",
+    Verdict.STUCK: "No other size gets past this error, so look at the node's container runtime.",
+}
+_NO_CAPACITY = (
+    "Neither another size nor a safe change to other pods helps, so it needs a node with more free capacity."
+)
 
 
 class RemedyBudget:
-    """One answer's share of work on remedies."""
+    """One answer's share of work on remedies. No result is left without a remedy or a word on why."""
 
-    def __init__(self) -> None:
-        self._left = MOST_WITH_REMEDIES
+    def __init__(self, pods: int = MOST_WITH_REMEDIES) -> None:
+        """`pods` is how many get remedies although an earlier pod had the same cause."""
+        self._left = pods
+        # By cause, the first pod that had it.
+        self._first: dict[Hashable, str] = {}
 
     def add_to(
         self, result: Result, state: ClusterState, pod: Pod, asked: Values, outcome: ResizeOutcome
     ) -> None:
+        """`pod` is as the snapshot has it, and `asked` holds the values that the resize sets."""
         if outcome.verdict.is_yes and not outcome.victims:
             return
-        if self._left <= 0:
-            result.warnings.append(_LEFT_OUT)
+        first = self._first.setdefault(cause_of(state, outcome), pod.full_name)
+        if self._left <= 0 and first != pod.full_name:
+            result.warnings.append(
+                f"Remedies are worked out once for each cause; see {first}. For this pod's own, run "
+                f"`{_own_command(pod, asked)}` on the same input."
+            )
             return
-        result.remedies = remedies_for(state, pod, asked, outcome)
+        dry_run = ResizeDryRun(state, pod, asked)
+        result.remedies = _remedies(dry_run, outcome)
+        result.warnings += dry_run.notes
+        if not result.remedies:
+            result.warnings.append(_NOTHING_HELPS.get(outcome.verdict, _NO_CAPACITY))
         waiters = len(state.node(result.node).manager.pending) if result.node else 0
         self._left -= 1 + (waiters // _LONG_QUEUE) ** 2
 
 
-def remedies_for(state: ClusterState, pod: Pod, asked: Values, outcome: ResizeOutcome) -> list[Remedy]:
-    """`pod` is as the snapshot has it, and `asked` holds the values that the resize sets."""
-    if outcome.verdict.is_yes and not outcome.victims:
-        return []
-    dry_run = ResizeDryRun(state, pod, asked)
+def cause_of(state: ClusterState, outcome: ResizeOutcome) -> Hashable:
+    """Return a key that is equal for resizes that fail by the same rule, whatever their figures."""
+    if outcome.refusal:
+        figures = outcome.refusal.figures
+        return outcome.verdict, figures.get("cause"), figures.get("resource")
+    if outcome.verdict is Verdict.DEFERRED:
+        short = state.node(outcome.pod.spec.node_name).manager.shortages(outcome.pod)
+        return outcome.verdict, *(each.resource for each in short)
+    # The kubelet's messages name the rule first, and give their figures after a comma or a colon.
+    return outcome.verdict, outcome.message.partition(",")[0][:45], bool(outcome.victims)
+
+
+def _own_command(pod: Pod, asked: Values) -> str:
+    words = ["kubeallot", "resize" if asked else "why", f"pod/{pod.name}", f"--namespace={pod.namespace}"]
+    patch = ["--patch", json.dumps(patch_of(pod, sizes_of(asked)), separators=(",", ":"))] if asked else []
+    return shlex.join([*words, *patch])
+
+
+def _remedies(dry_run: ResizeDryRun, outcome: ResizeOutcome) -> list[Remedy]:
     found = list(_candidates(dry_run, outcome))
     is_pending = dry_run.held != dry_run.in_spec and outcome.verdict is not Verdict.REFUSED
     if is_pending and not found and dry_run.goes_through(dry_run.held):
@@ -69,7 +104,7 @@ def _candidates(dry_run: ResizeDryRun, outcome: ResizeOutcome) -> Iterator[Remed
     yield from list(own_size.largest_size(dry_run)) or (() if matching else own_size.one_resource(dry_run))
     if verdict is Verdict.DEFERRED:
         yield from neighbours.pods_to_shrink(dry_run)
-        yield from neighbours.pods_to_leave(dry_run)
+        yield from neighbours.pods_to_move(dry_run)
     if not verdict.is_yes and not matching:
         yield from _new_pod(dry_run)
 
@@ -83,15 +118,18 @@ def _new_pod(dry_run: ResizeDryRun) -> Iterator[Remedy]:
     from kubeallot.simulation.placement import admitting_nodes
 
     state = dry_run.whole.fork()
-    state.delete(pod)
+    is_disruptive = state.evict(pod) is not None
+    if is_disruptive:
+        state.delete(pod)
     new = state.objects.admit_pod(dry_run.as_new_pod(dry_run.wanted))
     if isinstance(new, Refusal):
         return
-    others = [] if is_tied_to_node(pod) else sorted(state.objects.nodes.keys() - {home})
-    homes = [
-        *admitting_nodes(state, new, [home]),
-        *islice(admitting_nodes(state, new, others[:_MOST_NODES_TRIED]), _MOST_HOMES),
-    ]
+    feasible = () if is_tied_to_node(pod) else state.objects.scheduler.scores(new)
+    others = list(islice((name for name in feasible if name != home), _MOST_KUBELETS_ASKED))
+    homes = [*admitting_nodes(state, new, [home]), *islice(admitting_nodes(state, new, others), _MOST_HOMES)]
     if homes:
-        text = f"Replace the pod with a new one of this size; there is room for it on {listing(homes)}."
-        yield Remedy(kind="recreate", text=text)
+        text = f"Replace the pod with a new one of this size; it would be admitted on {listing(homes)}."
+        budget = (
+            " Its PodDisruptionBudget allows no eviction now, so start the new pod first." * is_disruptive
+        )
+        yield Remedy(kind="recreate", text=text + budget)

@@ -22,6 +22,8 @@ class ResizeDryRun:
         self.whole = state
         # As things stand before the resize is sent. It answers quick questions, and is never changed.
         self.before = state.without_resize_of(pod)
+        # Whole sentences on what would have helped, and cannot be offered.
+        self.notes: list[str] = []
         self.in_spec = values_of(pod)
         self.wanted = self.in_spec | asked
         self.held = values_of(self.node.manager.as_allocated(pod)) if pod.spec.node_name else self.in_spec
@@ -63,6 +65,10 @@ class ResizeDryRun:
         """The patch also sets what was asked for, so that it does the same before and after that is sent."""
         stated = {field: values[field] for field in differing(self.wanted, self.in_spec) if field in values}
         return resize_action(self.pod, sizes_of(stated | differing(values, self.in_spec)))
+
+    def request(self) -> list[Action]:
+        """Return the resize itself as an action, unless the cluster has it already."""
+        return [self.action(self.wanted)] if differing(self.wanted, self.in_spec) else []
 
     def as_new_pod(self, values: Values) -> Pod:
         sizes, spec = sizes_of(values), self.pod.spec

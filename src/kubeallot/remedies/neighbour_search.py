@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, islice, permutations
 from typing import Protocol
 
-from kubeallot.api.pod import Pod
 from kubeallot.kubelet.node_info import NodeUnits
 from kubeallot.remedies.cover import fewest_covering
 
@@ -30,12 +29,6 @@ class Estimate(Protocol):
         """How many waiting resizes compete for whatever is freed."""
 
     def missing_after(self, freeings: Iterable[Freeing]) -> NodeUnits: ...
-
-
-def is_tied_to_node(pod: Pod) -> bool:
-    """Deleting such a pod frees nothing, since it comes straight back."""
-    owner = pod.metadata.controller
-    return pod.is_mirror or pod.is_static or (owner is not None and owner.kind == "DaemonSet")
 
 
 def find_neighbours(

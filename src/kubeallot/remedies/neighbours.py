@@ -3,25 +3,26 @@
 from collections.abc import Iterator
 from fractions import Fraction
 
-from kubeallot.answers.actions import delete_action, resize_action
+from kubeallot.answers.actions import resize_action
 from kubeallot.answers.results import Remedy
 from kubeallot.answers.sizes import REQUESTS, Field, Values, described, sizes_of, values_of
-from kubeallot.answers.words import counted, listing, quantity
+from kubeallot.answers.words import counted, listing, quantity, resource_name
 from kubeallot.api.errors import Refusal
-from kubeallot.api.pod import MEMORY, RESIZABLE, RESIZE_IN_PROGRESS, Pod
+from kubeallot.api.pod import CPU, MEMORY, RESIZABLE, RESIZE_IN_PROGRESS, Pod
 from kubeallot.api.requests import GUARANTEED, qos_class
 from kubeallot.kubelet.node_info import NodeUnits, demand
 from kubeallot.kubelet.queue import RETRY_SECONDS
 from kubeallot.remedies.cover import smallest_first
 from kubeallot.remedies.dry_run import ResizeDryRun
-from kubeallot.remedies.neighbour_search import Freeing, find_neighbours, is_tied_to_node
+from kubeallot.remedies.neighbour_search import Freeing, find_neighbours
 from kubeallot.remedies.own_size import GRAIN, units
+from kubeallot.remedies.protection import is_system_critical, opt_out
 from kubeallot.remedies.resize_queue import QueueEstimate
 from kubeallot.simulation.node import SimulatedNode
 from kubeallot.simulation.state import ClusterState
 
-# The share of its request that a neighbour may give up. The second is for where it takes fewer pods.
-_SHARES = (Fraction(1, 2), Fraction(9, 10))
+# The share of its request that a neighbour may give up.
+_MOST_GIVEN_UP = Fraction(1, 2)
 
 
 def _sent(dry_run: ResizeDryRun) -> ClusterState:
@@ -47,56 +48,52 @@ def waiting(dry_run: ResizeDryRun) -> Iterator[Remedy]:
     state.kubelets.write(name).wait(RETRY_SECONDS)
     if state.resizes.outcome(dry_run.pod).verdict.is_yes:
         when = f"once {listing(awaited)}" if awaited else "at the kubelet's next retry, within 3 minutes"
-        yield Remedy(kind="wait", text=f"Wait: it goes through {when}.")
+        yield Remedy(kind="wait", text=f"Wait: it goes through {when}.", actions=dry_run.request())
 
 
-def pods_to_leave(dry_run: ResizeDryRun) -> Iterator[Remedy]:
-    sent = _sent(dry_run)
-    node = sent.node(dry_run.pod.spec.node_name)
-    estimate = QueueEstimate(node, dry_run.pod)
-    movable = {pod.uid: pod for pod in _by_name(_neighbours(node, dry_run.pod)) if not is_tied_to_node(pod)}
+def pods_to_move(dry_run: ResizeDryRun) -> Iterator[Remedy]:
+    """The resize is sent first. The scheduler then counts its size, so no other pod takes what is freed."""
+    # Most resizes go through, and loading the scheduler slows a command's start.
+    from kubeallot.remedies.moves import MoveSearch
 
-    def goes_through_without(freeings: list[Freeing]) -> bool:
-        state = sent.fork()
-        for uid, _ in freeings:
-            state.delete(movable[uid])
-        return state.resizes.outcome(dry_run.pod).verdict.is_yes
+    sent, name = _sent(dry_run), dry_run.pod.spec.node_name
 
-    offers = smallest_first({uid: node.manager.footprint(uid) for uid in movable}, estimate.missing_after(()))
-    if found := find_neighbours(offers, estimate, goes_through_without):
-        leaving = [movable[uid] for uid, _ in found]
-        text = (
-            f"Move {counted(len(leaving), 'pod')} off the node: {listing(pod.full_name for pod in leaving)}."
+    def goes_through(state: ClusterState) -> bool:
+        outcome = state.resizes.outcome(dry_run.pod)
+        return outcome.verdict.is_yes and not outcome.victims
+
+    neighbours = [
+        pod for pod in sent.objects.pods_on(name) if pod.uid != dry_run.pod.uid and not pod.has_ended
+    ]
+    search = MoveSearch(sent, name, neighbours, QueueEstimate(sent.node(name), dry_run.pod), goes_through)
+    if plan := search.find():
+        text = f"Move {counted(len(plan.moves), 'pod')} off the node: {plan.destinations}."
+        yield Remedy(
+            kind="remove", text=" ".join((text, *plan.caveats)), actions=[*dry_run.request(), *plan.actions()]
         )
-        yield Remedy(kind="remove", text=text, actions=[delete_action(pod) for pod in leaving])
-
-
-def _by_name(pods: list[Pod]) -> list[Pod]:
-    return sorted(pods, key=lambda pod: pod.full_name)
+    elif note := search.what_would_have_helped():
+        dry_run.notes.append(note)
 
 
 def pods_to_shrink(dry_run: ResizeDryRun) -> Iterator[Remedy]:
     sent = _sent(dry_run)
     node = sent.node(dry_run.pod.spec.node_name)
-    estimate = QueueEstimate(node, dry_run.pod)
     settled = [
         pod
-        for pod in _by_name(_neighbours(node, dry_run.pod))
-        if not (pod.status.is_resizing or pod.metadata.deletion_timestamp)
+        for pod in sorted(_neighbours(node, dry_run.pod), key=lambda pod: pod.full_name)
+        if not (pod.status.is_resizing or pod.metadata.deletion_timestamp or is_system_critical(pod))
     ]
-    remedies = (_Shrinking(dry_run, sent, settled, share).search(estimate) for share in _SHARES)
-    if found := [each for each in remedies if each]:
-        yield min(found, key=lambda remedy: len(remedy.actions))
+    if remedy := _Shrinking(dry_run, sent, settled).search(QueueEstimate(node, dry_run.pod)):
+        yield remedy
 
 
 class _Shrinking:
-    """Neighbours that each give up at most a given share of their requests."""
+    """Neighbours that each give up a part of their requests."""
 
-    def __init__(self, dry_run: ResizeDryRun, sent: ClusterState, pods: list[Pod], share: Fraction) -> None:
+    def __init__(self, dry_run: ResizeDryRun, sent: ClusterState, pods: list[Pod]) -> None:
         self._dry_run = dry_run
         self._sent = sent
         self._pods = {pod.uid: pod for pod in pods}
-        self._share = share
         self._remedy: Remedy | None = None
 
     def search(self, estimate: QueueEstimate) -> Remedy | None:
@@ -108,11 +105,18 @@ class _Shrinking:
         offers = {
             uid: {name: self._offer(pod, name) for name in resources} for uid, pod in self._pods.items()
         }
-        found = find_neighbours(smallest_first(offers, missing), estimate, self._carry_out, is_partial=True)
-        return self._remedy if found else None
+        by_size = smallest_first(offers, missing)
+        by_priority = {
+            uid: by_size[uid] for uid in sorted(by_size, key=lambda uid: self._pods[uid].spec.priority or 0)
+        }
+        return (
+            self._remedy if find_neighbours(by_priority, estimate, self._carry_out, is_partial=True) else None
+        )
 
     def _carry_out(self, freeings: list[Freeing]) -> bool:
         state, phrases, actions = self._sent.fork(), [], []
+        unmeasured: dict[str, list[str]] = {}
+        restarting = []
         for uid, taken in freeings:
             pod = self._pods[uid]
             values = self._less(pod, taken)
@@ -120,12 +124,29 @@ class _Shrinking:
             outcome = state.resizes.outcome(pod)
             if not outcome.verdict.is_yes:
                 return False
-            caveat = self._caveat(pod, values, outcome.restarts)
-            phrases.append(f"{pod.full_name} to {described(values)}{caveat}")
+            restarting += [pod] if outcome.restarts else []
+            restarts = f", which restarts {listing(outcome.restarts)}" if outcome.restarts else ""
+            phrases.append(f"{pod.full_name} to {described(values)}{restarts}")
             actions.append(resize_action(pod, sizes_of(values)))
-        text = f"Shrink {counted(len(actions), 'pod')}: {'; '.join(phrases)}."
-        self._remedy = Remedy(kind="shrink", text=text, actions=actions)
-        return state.resizes.outcome(self._dry_run.pod).verdict.is_yes
+            for resource in self._unmeasured(pod, values):
+                unmeasured.setdefault(resource, []).append(pod.full_name)
+        sentences = [f"Shrink {counted(len(actions), 'pod')}: {'; '.join(phrases)}."]
+        sentences += (
+            f"The {resource_name(resource)} usage of {listing(names)} is not known, so check it first."
+            for resource, names in unmeasured.items()
+        )
+        self._remedy = Remedy(
+            kind="shrink", text=" ".join(sentences), actions=[*self._dry_run.request(), *actions]
+        )
+        outcome = state.resizes.outcome(self._dry_run.pod)
+        return outcome.verdict.is_yes and not outcome.victims and self._may_restart(restarting)
+
+    def _may_restart(self, pods: list[Pod]) -> bool:
+        """Kubernetes does not count a restart as a disruption, but it is one, so the same guards apply."""
+        if not pods:
+            return True
+        state = self._sent.fork()
+        return not any(opt_out(pod) or state.evict(pod) for pod in pods)
 
     def _offer(self, pod: Pod, resource: str) -> int:
         """By how much the pod's whole request can fall. An init container may hold it up."""
@@ -133,10 +154,11 @@ class _Shrinking:
         resized = self._dry_run.before.resizes.validate(pod, sizes_of(self._less(pod, {resource: whole})))
         if isinstance(resized, Refusal) or self._dry_run.node.manager.preview(resized):
             return 0
-        return whole - demand(resized).get(resource, 0)
+        restarts = any(each.restarts_to_resize(resource) for each in pod.spec.lasting_containers)
+        return whole - demand(resized).get(resource, 0) if not restarts or self._may_restart([pod]) else 0
 
     def _less(self, pod: Pod, cuts: NodeUnits) -> Values:
-        """Cut the largest requests first, each by its share at most, and never to below known usage."""
+        """Cut the largest requests first, each by half at most, and never to below known usage."""
         values, usage = values_of(pod), self._dry_run.node.runtime.conduct(pod.uid).memory_usage
         lowered: Values = {}
         for resource, cut in cuts.items():
@@ -144,7 +166,7 @@ class _Shrinking:
             for field in sorted(fields, key=lambda field: -units(field, values)):
                 size, grain = units(field, values), GRAIN[resource]
                 used = usage.get(field.container, 0) if resource == MEMORY else 0
-                floor = -(-max(size - int(size * self._share), used + 1) // grain) * grain
+                floor = -(-max(size - int(size * _MOST_GIVEN_UP), used + 1) // grain) * grain
                 new = max((size - cut) // grain * grain, floor)
                 if cut > 0 and new < size:
                     cut -= size - new
@@ -154,11 +176,8 @@ class _Shrinking:
                     )
         return lowered
 
-    def _caveat(self, pod: Pod, values: Values, restarts: tuple[str, ...]) -> str:
-        if restarts:
-            return f", which restarts {listing(restarts)}"
-        known = self._dry_run.node.runtime.conduct(pod.uid).memory_usage
-        unsure = any(
-            each.resource == MEMORY and each == each.limit and each.container not in known for each in values
-        )
-        return ", if it uses less than that" if unsure else ""
+    def _unmeasured(self, pod: Pod, values: Values) -> list[str]:
+        """Return the lowered resources whose usage the input does not tell. It never tells that of CPU."""
+        known = self._dry_run.node.runtime.injected_faults(pod.uid).memory_usage
+        unknown = (each.resource for each in values if each.resource == CPU or each.container not in known)
+        return list(dict.fromkeys(unknown))

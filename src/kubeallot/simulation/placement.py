@@ -154,6 +154,12 @@ def schedule_pending(state: ClusterState) -> list[Placement]:
     return list(latest.values())
 
 
+def queued_before(state: ClusterState, pod: Pod) -> list[Pod]:
+    """Return the pods without a node that the scheduler tries before this one, in that order."""
+    waiting = sorted(filter(_is_queued, state.objects.pods_on("")), key=_queue_order)
+    return [each for each in waiting if each.uid != pod.uid and _queue_order(each) < _queue_order(pod)]
+
+
 def _is_queued(pod: Pod) -> bool:
     return not (pod.has_ended or pod.metadata.deletion_timestamp or pod.spec.scheduling_gates)
 

@@ -96,6 +96,14 @@ class Folder:
             managers.container_started(typed.uid, typed.spec.containers[0].name)
         return self.add(*(each for each in running if each["metadata"]["name"] not in gone))
 
+    def spare(self):
+        """Adds a large node for replacements, and gives every running pod without a controller one."""
+        for each in self.objects:
+            if each["kind"] == "Pod" and "nodeName" in each["spec"]:
+                owner = {"kind": "ReplicaSet", "name": each["metadata"]["name"], "controller": True}
+                each["metadata"].setdefault("ownerReferences", [owner])
+        return self.node("spare", kubelet={})
+
     def forget(self, *patterns):
         for pattern in patterns:
             for file in self.path.glob(f"nodes/*/**/{pattern}"):
@@ -130,6 +138,10 @@ def _running(plain, node, age):
 
 def remedy(result, kind):
     return " ".join(each["text"] for each in result["remedies"] if each["kind"] == kind)
+
+
+def evicted(result):
+    return [step["pod"] for each in result["remedies"] for step in each["actions"] if step["verb"] == "evict"]
 
 
 def said(result, field):

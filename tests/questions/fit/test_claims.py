@@ -3,7 +3,7 @@
 import pytest
 
 from tests.dra.builders import ATTRIBUTES, api_object, ask, claim, device, gpus, holder, resource_slice
-from tests.questions.fit.snapshots import burstable, remedy, said
+from tests.questions.fit.snapshots import burstable, said
 
 FIRST, ANY = f"{ATTRIBUTES}.index == 0", f"{ATTRIBUTES}.index >= 0"
 TEMPLATE = api_object("ResourceClaimTemplate", "one-gpu", {"spec": claim("any", ask())["spec"]})
@@ -46,7 +46,7 @@ def test_a_pod_without_its_devices_is_unschedulable(two_gpus, flags):
     assert (result["verdict"], result["reason"]) == ("Rejected", "Unschedulable")
     assert result["message"] == "cannot allocate all claims"
     assert result["claims"]["requests"][0]["ruledOut"][0]["claims"] == ["default/trainer-gpu"]
-    assert "default/trainer has left" in remedy(result, "move")
+    assert "Moving default/trainer off n would have helped" in said(result, "warnings")
     assert "held by default/trainer-gpu" in two_gpus.text(manifest, *flags).out
 
 
@@ -155,4 +155,4 @@ def test_claims_that_a_gate_drops_are_a_warning(two_gpus):
 def test_a_user_that_is_listed_without_its_uid_frees_its_device_too(two_gpus):
     del two_gpus.objects[-1]["status"]["reservedFor"][0]["uid"]
     result = two_gpus.fit([user("new", resourceClaimName="both"), claim("both", ask(2))]).result
-    assert "default/trainer has left" in remedy(result, "move")
+    assert "Moving default/trainer off n would have helped" in said(result, "warnings")

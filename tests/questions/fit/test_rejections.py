@@ -7,9 +7,11 @@ from tests.questions.fit.snapshots import (
     STATIC_MEMORY,
     burstable,
     container,
+    evicted,
     owned,
     pod,
     remedy,
+    said,
 )
 
 # They leave 2 CPUs on NUMA node 0 and 4 on node 1.
@@ -36,22 +38,25 @@ def test_the_remedies_are_a_size_a_pod_to_move_and_a_policy(folder):
     assert "topologyManagerPolicy best-effort, on NUMA nodes 0 and 1" in remedy(result, "policy")
     assert folder.fit(pod("new", 4)).status == 0
     assert folder.fit(pod("new", 5)).status == 1
-    (action,) = next(each["actions"] for each in result["remedies"] if each["kind"] == "move")
-    folder.objects = [each for each in folder.objects if each["metadata"]["name"] != action["pod"]]
-    assert folder.fit(pod("new", 6)).status == 0
+    (moved,) = evicted(folder.spare().fit(pod("new", 6), "--node", "n1").result)
+    folder.objects = [each for each in folder.objects if each["metadata"]["name"] != moved]
+    assert folder.fit(pod("new", 6), "--node", "n1").status == 0
 
 
 def test_only_pods_that_help_and_can_leave_are_moved(folder):
     pods = [owned(pod("agent", 4), "DaemonSet", "agent"), pod("big", 6), burstable("bystander", "100m")]
-    result = folder.node(pods=pods).fit(pod("new", 3)).result
-    assert remedy(result, "move") == "It is admitted once default/big has left the node."
+    result = folder.node(pods=pods).spare().fit(pod("new", 3), "--node", "n1").result
+    assert remedy(result, "move").startswith("It is admitted after moving default/big to spare.")
 
 
 def test_several_pods_are_moved_where_one_is_not_enough(folder):
     result = (
-        folder.node(pods=[pod("a", 6), pod("b", 2), pod("c", 2)]).fit(pod("new", 8), "--node", "n1").result
+        folder.node(pods=[pod("a", 6), pod("b", 2), pod("c", 2)])
+        .spare()
+        .fit(pod("new", 8), "--node", "n1")
+        .result
     )
-    assert remedy(result, "move") == "It is admitted once default/b and default/c have left the node."
+    assert evicted(result) == ["b", "c"]
 
 
 def test_several_resources_are_lowered_where_one_is_not_enough(folder):
@@ -85,7 +90,7 @@ def test_a_memory_group_in_the_way_is_named(folder):
     kubelet = {**STATIC, **STATIC_MEMORY, "topologyManagerPolicy": "restricted"}
     result = folder.node(kubelet=kubelet, pods=[pod("wide", "500m", "20Gi")]).fit(pod("new")).result
     assert "memory of default/wide spans NUMA nodes 0 and 1" in result["explanation"]
-    assert "default/wide has left" in remedy(result, "move")
+    assert "Moving default/wide off n1 would have helped" in said(result, "warnings")
 
 
 def test_memory_on_one_numa_node_keeps_it_out_of_a_group(folder):
@@ -129,7 +134,7 @@ def test_what_a_deleted_pod_holds_in_the_checkpoint_is_free(folder):
 def test_a_size_below_a_limit_range_is_no_remedy(folder):
     bounds = {"limits": [{"type": "Container", "min": {"cpu": "5"}}]}
     folder.node(pods=SPLIT).add({"kind": "LimitRange", "metadata": {"name": "floor"}, "spec": bounds})
-    assert [each["kind"] for each in folder.fit(pod("new", 6)).result["remedies"]] == ["move", "policy"]
+    assert [each["kind"] for each in folder.fit(pod("new", 6)).result["remedies"]] == ["policy"]
 
 
 def test_only_the_first_few_nodes_get_remedies_and_rows(folder):

@@ -2,7 +2,16 @@
 
 import pytest
 
-from tests.questions.fit.snapshots import FULL_CORES, STATIC, STATIC_MEMORY, burstable, container, pod, said
+from tests.questions.fit.snapshots import (
+    FULL_CORES,
+    STATIC,
+    STATIC_MEMORY,
+    burstable,
+    container,
+    evicted,
+    pod,
+    said,
+)
 
 # One core of two threads and four of one.
 HYBRID = {
@@ -81,8 +90,7 @@ def test_the_pod_takes_room_that_a_deferred_resize_waits_for(folder):
 
 def test_no_pod_is_moved_whose_room_a_deferred_resize_would_take(folder):
     folder.node(kubelet={}, pods=[deferred(burstable("waiter", 10), {"cpu": "2"}), burstable("other", 8)])
-    result = folder.fit(burstable("new", 7), "--node", "n1").result
-    assert [action["pod"] for each in result["remedies"] for action in each["actions"]] == ["waiter"]
+    assert evicted(folder.spare().fit(burstable("new", 7), "--node", "n1").result) == ["waiter"]
 
 
 def test_a_bound_pod_runs_without_a_resource_that_the_node_does_not_list(folder):

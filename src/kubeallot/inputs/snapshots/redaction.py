@@ -15,13 +15,21 @@ from kubeallot.api.documents import Document
 from kubeallot.api.kinds import KINDS
 from kubeallot.api.meta import Condition, Metadata
 from kubeallot.api.node import Node
-from kubeallot.api.pod import MIRROR_ANNOTATION, RESIZE_IN_PROGRESS, RESIZE_PENDING, SOURCE_ANNOTATION, Pod
+from kubeallot.api.pod import (
+    DO_NOT_EVICT_ANNOTATIONS,
+    MIRROR_ANNOTATION,
+    RESIZE_IN_PROGRESS,
+    RESIZE_PENDING,
+    SOURCE_ANNOTATION,
+    Pod,
+)
 from kubeallot.api.storage import STORAGE_ANNOTATIONS
 from kubeallot.api.workload import Workload
 from kubeallot.inputs.annotations.fleet import PREFIX
 from kubeallot.questions.resize.request import DEFAULT_CONTAINER_ANNOTATION
 
 _ANNOTATIONS = {
+    *DO_NOT_EVICT_ANNOTATIONS,
     MIRROR_ANNOTATION,
     SOURCE_ANNOTATION,
     DEFAULT_CONTAINER_ANNOTATION,

@@ -23,8 +23,9 @@ def answer(
     selector: LabelSelector | None = None,
     replicas: int | None = None,
     progress: Progress | None = None,
+    file: str = "",
 ) -> Fit:
-    """Each pod or workload of a manifest is tried by itself."""
+    """Each pod or workload of a manifest is tried by itself. Remedies name `file` as the one to apply."""
     if replicas is not None and replicas < 1:
         raise InputError("must be at least 1", subject="replicas")
     if isinstance(asked, Target):
@@ -35,7 +36,7 @@ def answer(
     for subject in subjects:
         bound = node or subject.pod.spec.node_name
         nodes = [cluster.node(bound).name] if bound else _candidates(cluster, selector)
-        survey = Survey(FitDryRun(cluster, subject, extra, is_bound=bool(bound)), nodes)
+        survey = Survey(FitDryRun(cluster, subject, extra, is_bound=bool(bound), file=file), nodes)
         results = survey.results(progress, has_company=len(subjects) > 1, is_counted=bool(replicas))
         count = survey.count_replicas(results, replicas) if replicas else None
         whole.results += results

@@ -29,11 +29,14 @@ class FitDryRun:
     It is never changed afterwards: each attempt works on a fork.
     """
 
-    def __init__(self, cluster: Cluster, subject: Subject, extra: Documents, *, is_bound: bool) -> None:
-        """With `is_bound` the pod names its node, so it skips the scheduler."""
+    def __init__(
+        self, cluster: Cluster, subject: Subject, extra: Documents, *, is_bound: bool, file: str = ""
+    ) -> None:
+        """With `is_bound` the pod names its node, so it skips the scheduler. `file` holds its manifest."""
         self.cluster = cluster
         self.subject = subject
         self.is_bound = is_bound
+        self.file = file
         self.state = ClusterState(cluster)
         self._remove_replaced_pods()
         # The scheduler looks the owner up, since it spreads that owner's pods by default.
@@ -97,7 +100,9 @@ class FitDryRun:
             resource_claim_statuses=original.status.resource_claim_statuses,
             nominated_node_name=original.status.nominated_node_name,
         )
-        return Pod(replace(pod.metadata, uid=original.uid), pod.spec, status)
+        # A pod that is waiting keeps its place in the scheduler's queue.
+        created = (original if self.subject.is_stored else pod).metadata.creation_timestamp
+        return Pod(replace(pod.metadata, uid=original.uid, creation_timestamp=created), pod.spec, status)
 
     def _with_ordinal(self, asked: Pod, objects: ClusterObjects) -> Pod:
         """A StatefulSet's next pod takes the lowest free ordinal, and the claims that exist for it."""

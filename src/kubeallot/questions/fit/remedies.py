@@ -1,22 +1,33 @@
-"""What would get a rejected pod in. Each remedy is tried on a node of its own before it is offered."""
+"""What would get a rejected pod in. Each remedy is played on a fork of the cluster before it is offered."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from kubeallot.answers.actions import delete_action
-from kubeallot.answers.results import Remedy
+from kubeallot.answers.actions import cordon_action, create_action, resize_action
+from kubeallot.answers.results import Action, Remedy
+from kubeallot.answers.sizes import differing, sizes_of, values_of
 from kubeallot.answers.words import listing, resource_name
 from kubeallot.api.errors import Refusal
 from kubeallot.api.kubelet_config import KubeletConfig
-from kubeallot.api.pod import CPU, MEMORY, Pod, Resources
+from kubeallot.api.node import CORDON_TAINT
+from kubeallot.api.pod import CPU, Pod, Resources
 from kubeallot.api.requests import add_to
 from kubeallot.kubelet.node_info import NodeUnits, demand
 from kubeallot.kubelet.predicates import Shortage
 from kubeallot.questions.fit.assignments import container_views
 from kubeallot.questions.fit.dry_run import FitDryRun
-from kubeallot.questions.fit.sizes import resized, smaller_sizes, stated_sizes, with_sizes_of
-from kubeallot.remedies.neighbour_search import Freeing, find_neighbours, is_tied_to_node
+from kubeallot.questions.fit.sizes import (
+    resized,
+    smaller_sizes,
+    stated_sizes,
+    with_limits_raised,
+    with_sizes_of,
+)
+from kubeallot.remedies.constraints import relaxed
+from kubeallot.remedies.moves import MoveSearch
+from kubeallot.remedies.neighbour_search import Freeing
+from kubeallot.simulation import placement
 from kubeallot.simulation.placement import NodeAnswer, ask_node
 from kubeallot.simulation.state import ClusterState
 from kubeallot.simulation.unknowns import UnusableNode, is_aligned
@@ -25,26 +36,51 @@ from kubeallot.topology.cpu_layout import CpuLayout
 from kubeallot.topology.pinning import may_be_pinned, whole_cpus
 
 _FULL_CORES = "full-pcpus-only"
-_CURABLE_FILTERS = ("NodeResourcesFit", "NodePorts", "DynamicResources")
+_CURABLE_FILTERS = (
+    "NodeResourcesFit",
+    "NodePorts",
+    "DynamicResources",
+    "NodeVolumeLimits",
+    "InterPodAffinity",
+)
 
 
 def is_worth_trying(answer: NodeAnswer) -> bool:
-    """No other size and no free capacity helps on a node that the pod may not use."""
+    """No one change helps on a node that several kinds of rule keep the pod from."""
+    return len(answer.fit.filters) == 1 or _is_curable(answer) or _is_only_cordoned(answer)
+
+
+def _is_only_cordoned(answer: NodeAnswer) -> bool:
+    """A cordon fails two filters, since it also brings a taint."""
+    filters = [each.figures for each in answer.fit.filters if each.figures.get("taint") != CORDON_TAINT.key]
+    return [each["filter"] for each in filters] == ["NodeUnschedulable"]
+
+
+def _is_curable(answer: NodeAnswer) -> bool:
     return all(each.figures["filter"] in _CURABLE_FILTERS for each in answer.fit.filters)
 
 
 def for_api_refusal(dry_run: FitDryRun) -> list[Remedy]:
+    def is_taken(pod: Pod) -> bool:
+        return not isinstance(dry_run.create(pod), Refusal)
+
     asked = dry_run.subject.pod
-    found = smaller_sizes(asked, lambda pod: not isinstance(dry_run.create(pod), Refusal), None)
+    raised = with_limits_raised(asked)
+    found = [
+        *([raised] if raised != asked and is_taken(raised) else ()),
+        *smaller_sizes(asked, is_taken, None),
+    ]
     return [
         Remedy(kind="size", text=f"The API server takes the pod with {_differences(asked, pod)}.")
         for pod in found
     ]
 
 
-def for_node(dry_run: FitDryRun, first: NodeAnswer) -> list[Remedy]:
+def for_node(dry_run: FitDryRun, first: NodeAnswer) -> tuple[list[Remedy], list[str]]:
+    """Return the remedies, and sentences on what would have helped and cannot be offered."""
     attempt = _Attempt(dry_run, first)
-    return [*attempt.sizes(), *attempt.moves(), *attempt.settings()]
+    found = [*attempt.sizes(), *attempt.moves(), *attempt.settings()] if _is_curable(first) else []
+    return [*found, *attempt.constraints()], attempt.notes
 
 
 class _Shortage:
@@ -69,6 +105,7 @@ class _Attempt:
         self._asked = dry_run.subject.pod
         self._first = first
         self._node = first.node
+        self.notes: list[str] = []
 
     def _place(self, asked: Pod, state: ClusterState | None = None) -> NodeAnswer | None:
         """Return None unless the pod gets in beyond doubt, and at nobody's cost."""
@@ -87,6 +124,61 @@ class _Attempt:
     def _gets_in(self, asked: Pod) -> bool:
         return self._place(asked) is not None
 
+    def _runs(self, asked: Pod, state: ClusterState | None = None) -> bool:
+        """Say whether the pod gets in on this node, and also runs on whichever node the scheduler picks."""
+        answer = self._place(asked, state)
+        if answer is None or self._dry_run.is_bound:
+            return answer is not None
+        played = (state or self._dry_run.state).fork()
+        _let_earlier_pods_in(played, answer.pod, self._node)
+        try:
+            placed = placement.schedule(played, answer.pod)
+        except UnusableNode:
+            # The scheduler picks a node whose kubelet cannot be asked, and the answer says so there.
+            return True
+        return placed.is_running and not placed.victims
+
+    def _size_remedy(self, asked: Pod, pod: Pod, reason: str = "") -> Iterator[Remedy]:
+        if self._runs(pod):
+            text = f"It is admitted with {_differences(asked, pod)}{reason}."
+            yield Remedy(kind="size", text=text, actions=list(self._resize_in_place(pod)))
+
+    def _resize_in_place(self, pod: Pod) -> Iterator[Action]:
+        """A pod that is waiting for a node can be resized where it is."""
+        subject = self._dry_run.subject
+        if subject.is_stored and (original := subject.original) and not original.spec.node_name:
+            sizes = sizes_of(differing(values_of(pod), values_of(original)))
+            resized = (
+                self._dry_run.cluster.objects.fork()
+                .rules_on("")
+                .resize(original, sizes.containers, sizes.pod_level)
+            )
+            if isinstance(resized, Pod) and demand(resized) == demand(pod):
+                yield resize_action(original, sizes)
+
+    def constraints(self) -> Iterator[Remedy]:
+        if _is_only_cordoned(self._first):
+            state = self._dry_run.state.fork()
+            state.cordon(self._node, unschedulable=False)
+            if self._runs(self._asked, state):
+                text = "It is admitted once the node is uncordoned. Find out first why it was cordoned."
+                yield Remedy(
+                    kind="uncordon",
+                    text=text,
+                    actions=[cordon_action(self._node, unschedulable=False), *self._request()],
+                )
+            return
+        for refusal in self._first.fit.filters if len(self._first.fit.filters) == 1 else ():
+            for phrase, spec in relaxed(self._asked.spec, refusal):
+                if self._runs(replace(self._asked, spec=spec)):
+                    yield Remedy(kind="constraint", text=f"It is admitted {phrase}.")
+                    return
+
+    def _request(self) -> list[Action]:
+        """A pod of the cluster is asked for already, by its controller or by being Pending."""
+        file = self._dry_run.file
+        return [create_action(self._asked, file)] if file else []
+
     def sizes(self) -> Iterator[Remedy]:
         asked, step = with_sizes_of(self._asked, self._dry_run.range_defaults), self._cpu_step()
         rounded = resized(
@@ -95,10 +187,9 @@ class _Attempt:
         found = [rounded] if rounded != asked and self._gets_in(rounded) else []
         found += smaller_sizes(asked, self._gets_in, step)
         for pod in found:
-            yield Remedy(kind="size", text=f"It is admitted with {_differences(asked, pod)}.")
-        if (unpinned := self._with_shared_init_cpus(asked)) and self._gets_in(unpinned):
-            text = f"It is admitted with {_differences(asked, unpinned)}: a fraction of a CPU is not pinned."
-            yield Remedy(kind="size", text=text)
+            yield from self._size_remedy(asked, pod)
+        if unpinned := self._with_shared_init_cpus(asked):
+            yield from self._size_remedy(asked, unpinned, ": a fraction of a CPU is not pinned")
 
     def _cpu_step(self) -> int | None:
         """In millicores, if the node pins the pod's CPUs or may do so."""
@@ -118,28 +209,18 @@ class _Attempt:
         return resized(asked, CPU, lambda name, size: size - 100 * (name in tying)) if tying else None
 
     def moves(self) -> Iterator[Remedy]:
-        if leaving := self._pods_to_move():
-            names = listing(pod.full_name for pod in leaving)
-            text = f"It is admitted once {names} {'has' if len(leaving) == 1 else 'have'} left the node."
-            if any(pod.metadata.controller for pod in leaving):
-                text += " A controller may put a successor on the same node."
-            yield Remedy(kind="move", text=text, actions=[delete_action(pod) for pod in leaving])
-
-    def _pods_to_move(self) -> list[Pod]:
         state, own = self._dry_run.state, {pod.uid for pod in self._dry_run.subject.siblings}
-        neighbours = sorted(self._dry_run.neighbours(self._node), key=_importance)
-        movable = {pod.uid: pod for pod in neighbours if not is_tied_to_node(pod) and pod.uid not in own}
-
-        def gets_in_without(freeings: list[Freeing]) -> bool:
-            fork = state.fork()
-            for uid, _ in freeings:
-                fork.delete(movable[uid])
-            return self._place(self._asked, fork) is not None
-
-        manager = state.node(self._node).manager
-        offers = {uid: manager.footprint(uid) for uid in movable}
-        found = find_neighbours(offers, _Shortage(manager.shortages(self._first.pod)), gets_in_without)
-        return [movable[uid] for uid, _ in found or ()]
+        neighbours = [pod for pod in self._dry_run.neighbours(self._node) if pod.uid not in own]
+        estimate = _Shortage(state.node(self._node).manager.shortages(self._first.pod))
+        search = MoveSearch(
+            state, self._node, neighbours, estimate, lambda fork: self._runs(self._asked, fork)
+        )
+        if plan := search.find():
+            text = f"It is admitted after moving {plan.destinations}."
+            actions = [*plan.actions(must_wait=bool(self._request())), *self._request()]
+            yield Remedy(kind="move", text=" ".join((text, *plan.caveats)), actions=actions)
+        elif note := search.what_would_have_helped():
+            self.notes.append(note)
 
     def settings(self) -> Iterator[Remedy]:
         admitted, kubelet = self._first.admit_result, self._first.kubelet
@@ -163,11 +244,11 @@ class _Attempt:
         return f"It is admitted by a kubelet {change}{where}."
 
 
-def _importance(pod: Pod) -> tuple[int, int, int, int, str]:
-    """A pod without a controller is lost when it is deleted, and a StatefulSet's may have data to move."""
-    owner, size = pod.metadata.controller, demand(pod)
-    attachment = 2 if owner is None else int(owner.kind == "StatefulSet")
-    return pod.spec.priority or 0, attachment, size.get(CPU, 0), size.get(MEMORY, 0), pod.full_name
+def _let_earlier_pods_in(state: ClusterState, pod: Pod, node: str) -> None:
+    """Pending pods that are ahead in the scheduler's queue get the first pick of what is free on the node."""
+    for other in placement.queued_before(state, pod):
+        if not state.objects.scheduler.filter(other, [node])[node].refusal:
+            placement.schedule(state, other)
 
 
 def _other_settings(config: KubeletConfig) -> Iterator[list[tuple[str, KubeletConfig]]]:

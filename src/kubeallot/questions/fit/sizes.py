@@ -52,6 +52,17 @@ def with_sizes_of(pod: Pod, by_container: Mapping[str, Resources]) -> Pod:
     return _with_sizes(pod, lambda name, old: by_container.get(name, old))
 
 
+def with_limits_raised(pod: Pod) -> Pod:
+    """Raise each limit that is below its request."""
+
+    def sizes(_: str, old: Resources) -> Resources:
+        return replace(
+            old, limits={key: max(limit, old.requests.get(key, limit)) for key, limit in old.limits.items()}
+        )
+
+    return _with_sizes(pod, sizes)
+
+
 def stated_sizes(pod: Pod) -> Iterator[tuple[str, Resources]]:
     if pod.spec.resources:
         yield "", pod.spec.resources

@@ -1,7 +1,6 @@
 """One pod or workload over its nodes: a result for each node, and how many replicas get in."""
 
 from collections.abc import Callable, Sequence
-from itertools import islice
 
 from kubeallot.answers.words import quantity
 from kubeallot.api.errors import Refusal
@@ -26,6 +25,15 @@ from kubeallot.simulation.unknowns import UnusableNode
 # Remedies cost many runs of the engine and maps many lines, so only the first few nodes get them.
 MOST_WITH_REMEDIES = 3
 MOST_WITH_MAPS = 100
+_MOST_TRIED = 8
+_NOT_TRIED = (
+    "Remedies are worked out only for the nodes that came closest. For this node's own, run the same command "
+    "with `-l kubernetes.io/hostname=NAME` or `--node NAME`."
+)
+_NO_SINGLE_CHANGE = (
+    "No single safe change to the pod or its neighbours lets it in. This node came closest, so start with "
+    "what it lacks, or add a node that suits the pod."
+)
 
 Progress = Callable[[int, int], None]
 
@@ -131,6 +139,10 @@ class Survey:
         for result in results:
             result.stopped_by, result.explanation = Stage.API_SERVER, explain.api_refusal(refusal)
             result.remedies = list(found)
+            if not found:
+                result.warnings.append(
+                    "No other size passes the API server, so the rule in its message has to be met."
+                )
         return results
 
     def _answered(self, answer: NodeAnswer) -> FitResult:
@@ -189,9 +201,23 @@ class Survey:
         fits_somewhere = any(each.verdict is Verdict.ADMITTED for each in ranked)
         stages = (Stage.KUBELET,) if fits_somewhere else (Stage.KUBELET, Stage.SCHEDULER)
         stopped = (each for each in ranked if each.stopped_by in stages and not each.unusable)
-        curable = (each for each in stopped if remedies.is_worth_trying(self._answers[each.node]))
-        for result in islice(curable, MOST_WITH_REMEDIES):
-            result.remedies = remedies.for_node(self._dry_run, self._answers[result.node])
+        # The closest few nodes get remedies, and so does the first node of each further cause.
+        causes: set[tuple[str, str]] = set()
+        tried = found = 0
+        for result in stopped:
+            answer = self._answers[result.node]
+            cause = result.reason, result.message if result.stopped_by is Stage.SCHEDULER else ""
+            if not remedies.is_worth_trying(answer):
+                continue
+            if tried < _MOST_TRIED and (tried < MOST_WITH_REMEDIES or cause not in causes):
+                result.remedies, notes = remedies.for_node(self._dry_run, answer)
+                result.warnings += notes
+                tried, found = tried + 1, found + len(result.remedies)
+                causes.add(cause)
+            else:
+                result.warnings.append(_NOT_TRIED)
+        if ranked and not (found or fits_somewhere):
+            ranked[0].warnings.append(_NO_SINGLE_CHANGE)
 
     def count_replicas(self, results: Sequence[FitResult], wanted: int) -> Replicas:
         dry_run, subject = self._dry_run, self._dry_run.subject

@@ -20,7 +20,7 @@ from kubeallot.remedies.choose import MOST_WITH_REMEDIES
 from kubeallot.simulation.cluster import Cluster
 from kubeallot.simulation.repeated_resizes import RepeatedResizes
 
-# In a larger plan, remedies wait until `resize` is asked about one pod.
+# In a larger plan, only the first pod of each cause gets remedies.
 MOST_PODS_FOR_REMEDIES = 200
 
 

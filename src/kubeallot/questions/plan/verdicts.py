@@ -14,7 +14,7 @@ from kubeallot.questions.plan.ordering import REST, SHRINK
 from kubeallot.questions.plan.results import PlannedResize
 from kubeallot.questions.plan.search import OrderSearch
 from kubeallot.questions.resize.answer import node_notes, resize_warnings, result_of
-from kubeallot.remedies.choose import remedies_for
+from kubeallot.remedies.choose import RemedyBudget
 from kubeallot.simulation.resizes import ResizeOutcome, Verdict
 from kubeallot.simulation.state import ClusterState
 
@@ -27,7 +27,7 @@ class Verdicts:
     def __init__(self, autoscalers: Mapping[str, Autoscaler], remedies: int) -> None:
         # By UID of the pod that each governs.
         self._autoscalers = autoscalers
-        self._remedies_left = remedies
+        self._remedies = RemedyBudget(remedies)
         # The result of a replica that was accepted and has no pins. Others differ from it in little.
         self._models: dict[Goal, PlannedResize] = {}
 
@@ -51,9 +51,7 @@ class Verdicts:
         result = self._plain_result(state, move, outcome)
         if move.has_work and (last_sent is None or last_sent.part == SHRINK):
             result.warnings[:0] = _left_out_warnings(move, outcome, last_sent)
-            if self._remedies_left:
-                result.remedies = remedies_for(state, move.pod, goal.direct.values, outcome)
-                self._remedies_left -= 1
+            self._remedies.add_to(result, state, move.pod, goal.direct.values, outcome)
         result.warnings[:0] = goal.warnings
         result.assumptions[:0] = goal.assumptions
         if autoscaler := self._autoscalers.get(move.pod.metadata.uid):

@@ -6,9 +6,11 @@ from kubeallot.answers import warnings as surprises
 from kubeallot.answers.assignments import assignments_view
 from kubeallot.answers.results import Result
 from kubeallot.answers.sizes import Values, differing, flattened, value_changes, values_of
-from kubeallot.api.errors import InputError, check_type
+from kubeallot.api.errors import InputError, Refusal, check_type
 from kubeallot.api.pod import CPU, MEMORY, Pod
 from kubeallot.api.selector_syntax import parse_label_selector
+from kubeallot.apiserver.assumptions import Assumptions
+from kubeallot.apiserver.decoding import apply_patch
 from kubeallot.kubelet.node_info import demand
 from kubeallot.questions.assumptions import node_assumptions, node_warnings, resize_assumptions
 from kubeallot.questions.resize.explain import explain
@@ -61,10 +63,10 @@ def resize_pods(cluster: Cluster, pods: Sequence[Pod], request: ResizeRequest) -
         (change, warnings, assumptions), outcome = changes[pod.uid], state.resizes.outcome(pod)
         asked = _asked(pod, change, outcome)
         result = result_of(state, allocated[pod.uid], asked, outcome)
-        budget.add_to(result, state, pod, asked, outcome)
         general_warnings, general_assumptions = notes[result.node]
         result.warnings = [*warnings, *result.warnings, *general_warnings]
         result.assumptions = [*assumptions, *result.assumptions, *general_assumptions]
+        budget.add_to(result, state, pod, asked, outcome)
         results.append(result)
     return results
 
@@ -86,6 +88,9 @@ def _asked(pod: Pod, change: Sizes | Patch, outcome: ResizeOutcome) -> Values:
     if outcome.verdict is not Verdict.REFUSED:
         return differing(values_of(outcome.pod), values_of(pod))
     values = patch_values(change) if isinstance(change, Patch) else flattened(change)
+    if isinstance(change, Patch) and isinstance(change.body, list):
+        patched = apply_patch(pod, change.body, Assumptions())
+        values = {} if isinstance(patched, Refusal) else differing(values_of(patched), values_of(pod))
     names = {"", *(container.name for container in pod.spec.all_containers)}
     return {field: amount for field, amount in values.items() if field.container in names}
 

@@ -1,15 +1,17 @@
 """Remedies, each carried out from its own actions."""
 
 import itertools
+import json
 import random
 import shlex
 
 import pytest
+from msgspec.structs import replace
 
 import kubeallot
-from kubeallot.answers.actions import delete_action
+from kubeallot.answers.actions import evict_action
+from kubeallot.api.meta import OwnerReference
 from kubeallot.remedies.cover import fewest_covering
-from kubeallot.simulation.resizes import Patch
 from kubeallot.simulation.state import ClusterState
 from tests.builders import container, dumped, node, pod, resized, simulated
 from tests.simulation.timelines import VERSIONS, RandomTimeline
@@ -17,8 +19,22 @@ from tests.simulation.timelines import VERSIONS, RandomTimeline
 DAEMON = {"ownerReferences": [{"kind": "DaemonSet", "name": "agent", "controller": True}]}
 
 
+def with_a_spare_node(simulation):
+    """Each pod without a controller gets one, so that it may be moved."""
+    cluster = dumped(simulation, simulated(on=node("64 64Gi", name="spare")))
+    for key, each in cluster.snapshot.pods.items():
+        owners = each.metadata.owner_references or (OwnerReference("ReplicaSet", each.name, controller=True),)
+        cluster.snapshot.pods[key] = replace(each, metadata=replace(each.metadata, owner_references=owners))
+    return cluster
+
+
+def touched(remedy, verb):
+    """The neighbours that a remedy acts on."""
+    return [each.pod for each in remedy.actions if each.verb == verb and each.pod != "a"]
+
+
 def remedies(simulation, **change):
-    (result,) = kubeallot.resize(dumped(simulation), "a", **change)
+    (result,) = kubeallot.resize(with_a_spare_node(simulation), "a", **change)
     return {remedy.kind: remedy for remedy in reversed(result.remedies)}
 
 
@@ -30,8 +46,8 @@ def test_a_deferred_resize_gets_the_largest_size_and_the_fewest_pods():
     simulation = simulated(pod("a", "1"), pod("b", "300m"), pod("c", "1200m"), pod("d", "700m"))
     found = remedies(simulation, cpu="2300m")
     assert asked(found["size"]) == {"requests": {"cpu": "1800m"}}
-    assert [each.pod for each in found["remove"].actions] == ["d"]
-    assert ([each.pod for each in found["shrink"].actions], asked(found["shrink"])) == (
+    assert touched(found["remove"], "evict") == ["d"]
+    assert (touched(found["shrink"], "resize"), asked(found["shrink"], 1)) == (
         ["c"],
         {"requests": {"cpu": "700m"}},
     )
@@ -41,14 +57,14 @@ def test_a_pod_that_would_come_straight_back_is_not_asked_to_leave():
     simulation = simulated(
         pod("a", "1"), pod("agent", "2", metadata=DAEMON), pod("b", "500m"), pod("c", "500m")
     )
-    assert [each.pod for each in remedies(simulation, cpu=2)["remove"].actions] == ["b", "c"]
+    assert touched(remedies(simulation, cpu=2)["remove"], "evict") == ["b", "c"]
 
 
 def test_enough_pods_leave_for_a_resize_that_is_ahead_in_the_queue_too():
     first = pod("first", "500m", priority=10)
     simulation = simulated(pod("a", "500m"), first, *(pod(name, "1") for name in "bcd"))
     simulation.update(resized(first, "1500m"))
-    assert [each.pod for each in remedies(simulation, cpu="1500m")["remove"].actions] == ["b", "c"]
+    assert touched(remedies(simulation, cpu="1500m")["remove"], "evict") == ["b", "c"]
 
 
 def test_two_resizes_that_block_each_other_are_freed_by_shrinking_first():
@@ -83,7 +99,7 @@ def test_under_a_static_cpu_policy_memory_may_move_alone_or_the_pod_be_replaced(
 
 def test_an_oversize_pod_is_pointed_to_a_node_with_room():
     cluster = dumped(simulated(pod("a", "1")), simulated(on=node("16 4Gi", name="large")))
-    assert kubeallot.resize(cluster, "a", cpu=8)[0].remedies[-1].text.endswith("room for it on large.")
+    assert kubeallot.resize(cluster, "a", cpu=8)[0].remedies[-1].text.endswith("admitted on large.")
 
 
 def test_waiting_is_the_remedy_where_room_is_free_already():
@@ -101,33 +117,42 @@ def test_growth_is_shared_among_the_containers_that_asked_for_it():
 
 
 def test_a_name_stays_one_word_of_a_command():
-    words = shlex.split(delete_action(pod("--all; rm -rf $HOME")).command)
-    assert words == ["kubectl", "delete", "pod/--all; rm -rf $HOME", "--namespace=default"]
+    words = shlex.split(evict_action(pod("--all; rm -rf $HOME"), "n2").command)
+    assert words[3:7] == [
+        "|",
+        "kubectl",
+        "create",
+        "--raw=/api/v1/namespaces/default/pods/--all%3B%20rm%20-rf%20%24HOME/eviction",
+    ]
+    assert json.loads(words[2])["metadata"]["name"] == "--all; rm -rf $HOME"
 
 
-def test_every_remedy_works_when_its_actions_are_sent_after_the_resize():
+def test_every_remedy_works_when_its_actions_are_sent_in_their_order():
     kinds = set()
     for seed in range(16):
         timeline = RandomTimeline(seed)
         for _ in range(25):
             step = timeline.next_step()
             if step.verb == "resize":
-                cluster, patch = dumped(timeline.node), step.content["patch"]
+                cluster, patch = with_a_spare_node(timeline.node), step.content["patch"]
                 subject = cluster.snapshot.pods[f"default/{step.content['pod']}"]
                 for remedy in kubeallot.resize(cluster, subject.name, patch=patch)[0].remedies:
-                    if remedy.actions and subject.spec.priority < 2_000_000_000:
+                    if remedy.actions and remedy.kind != "wait" and subject.spec.priority < 2_000_000_000:
                         kinds.add(remedy.kind)
-                        assert carried_out(cluster, subject, patch, remedy).is_yes, (seed, remedy)
+                        assert carried_out(cluster, subject, remedy.actions).is_yes, (seed, remedy)
             timeline.play(step)
     assert kinds >= {"size", "shrink", "remove"}
 
 
-def carried_out(cluster, subject, patch, remedy):
+def carried_out(cluster, subject, actions):
     state = ClusterState(cluster)
-    state.resize(subject, Patch(patch))
-    for action in remedy.actions:
-        target = cluster.snapshot.pods[f"{action.namespace}/{action.pod}"]
-        state.delete(target) if action.verb == "delete" else state.resize(target, Patch(action.patch))
+    for action in actions:
+        if action.verb == "resize":
+            state.resize(action.pod, action.patch)
+        elif action.verb == "evict":
+            assert state.evict(action.pod) is None
+        elif action.verb != "wait":
+            state.cordon(action.node, action.verb == "cordon")
     return state.resizes.outcome(subject).verdict
 
 
@@ -178,12 +203,16 @@ def crowded(seed):
 @pytest.mark.parametrize("seed", range(25))
 def test_with_rivals_in_the_queue_no_fewer_pods_would_do(seed):
     simulation, patch = crowded(seed)
-    cluster, subject = dumped(simulation), simulation.pods["a"]
+    cluster, subject = with_a_spare_node(simulation), simulation.pods["a"]
     remove = remedies(simulation, patch=patch)["remove"]
-    assert carried_out(cluster, subject, patch, remove).is_yes
-    for fewer in itertools.permutations("bcdef", len(remove.actions) - 1):
-        remove.actions = [delete_action(simulation.pods[name]) for name in fewer]
-        assert not carried_out(cluster, subject, patch, remove).is_yes
+    assert carried_out(cluster, subject, remove.actions).is_yes
+    leaving = [simulation.pods[name] for name in touched(remove, "evict")]
+    # A pod of higher priority moves only if those of lower priority are not enough.
+    highest = max(each.spec.priority for each in leaving)
+    allowed = [each for name in "bcdef" if (each := simulation.pods[name]).spec.priority <= highest]
+    for fewer in itertools.permutations(allowed, len(leaving) - 1):
+        actions = [remove.actions[0], *(evict_action(each, "spare") for each in fewer)]
+        assert not carried_out(cluster, subject, actions).is_yes
 
 
 def test_a_long_queue_ahead_still_leaves_a_way_through():
@@ -193,15 +222,14 @@ def test_a_long_queue_ahead_still_leaves_a_way_through():
     for each in rivals:
         simulation.update(resized(each, "200m"))
     found = remedies(simulation, cpu="300m")
-    assert (len(found["remove"].actions), len(found["shrink"].actions)) == (5, 5)
+    assert (len(touched(found["remove"], "evict")), len(touched(found["shrink"], "resize"))) == (5, 9)
 
 
-def test_one_pod_that_gives_up_much_is_fewer_than_two_that_give_up_half():
-    found = remedies(simulated(pod("a", "1"), pod("b", "2"), pod("c", "1")), cpu="2400m")
-    assert ([each.pod for each in found["shrink"].actions], asked(found["shrink"])) == (
-        ["b"],
-        {"requests": {"cpu": "600m"}},
-    )
+def test_no_neighbour_gives_up_more_than_half():
+    shrink = remedies(simulated(pod("a", "1"), pod("b", "2"), pod("c", "1")), cpu="2400m")["shrink"]
+    sizes = {each.pod: asked(shrink, index)["requests"]["cpu"] for index, each in enumerate(shrink.actions)}
+    assert sizes == {"a": "2400m", "b": "1100m", "c": "500m"}
+    assert "The CPU usage of default/c and default/b is not known" in shrink.text
 
 
 def test_the_largest_size_is_what_a_resize_that_fits_again_leaves():
@@ -224,20 +252,22 @@ def test_where_an_error_gives_only_the_pods_usage_the_limit_goes_above_that():
     assert asked(remedies(simulation, memory_limit="300Mi")["size"]) == {"limits": {"memory": "651Mi"}}
 
 
-def test_pods_past_the_first_25_are_told_that_they_get_no_remedies():
+def test_pods_past_the_first_25_get_the_command_for_their_own_remedies():
     replicas = [pod(f"web-{index:02}", "100m", metadata=DAEMON) for index in range(27)]
     results = kubeallot.resize(dumped(simulated(*replicas)), "ds/agent", cpu="5")
     assert [bool(each.remedies) for each in results] == [True] * 25 + [False] * 2
     assert [bool(each.warnings) for each in results] == [False] * 25 + [True] * 2
+    assert "see default/web-00" in results[-1].warnings[0]
+    assert "`kubeallot resize pod/web-26 --namespace=default --patch '{" in results[-1].warnings[0]
 
 
 def test_a_replica_gets_the_remedies_that_it_would_get_once_the_others_are_sent():
     replicas = [pod(f"web-{index}", "500m", metadata=DAEMON) for index in range(4)]
     simulation = simulated(*replicas, pod("b", "800m"), pod("c", "500m"))
-    together = kubeallot.resize(dumped(simulation), "ds/agent", cpu="900m")[-1]
+    together = kubeallot.resize(with_a_spare_node(simulation), "ds/agent", cpu="900m")[-1]
     for each in replicas[:-1]:
         simulation.update(resized(each, "900m"))
-    (alone,) = kubeallot.resize(dumped(simulation), "web-3", cpu="900m")
+    (alone,) = kubeallot.resize(with_a_spare_node(simulation), "web-3", cpu="900m")
     assert together.remedies == alone.remedies
     assert {each.kind for each in alone.remedies} == {"size", "shrink", "remove"}
 
