@@ -60,7 +60,11 @@ def test_a_folder(tmp_path):
     for name in ("notes.txt", "._a.json", "old/e.json"):
         write(tmp_path / "folder" / name, "{{")
     write(tmp_path / "folder/Chart.yaml", "apiVersion: v2\nname: shop\n")
-    assert read_snapshot([str(tmp_path / "folder")]) == read(tmp_path, listed(*ITEMS))
+    snapshot = read_snapshot([str(tmp_path / "folder")])
+    assert (
+        f"Nothing in {tmp_path}/folder/Chart.yaml, {tmp_path}/folder/old is used" in snapshot.warnings.pop()
+    )
+    assert snapshot == read(tmp_path, listed(*ITEMS))
 
 
 def test_a_manifest_gets_a_namespace_a_name_and_a_uid(tmp_path):

@@ -110,6 +110,8 @@ def test_flags_lie_over_drop_ins_and_those_over_the_file(host, capsys):
     files = collect(host)
     assert to_plain(files.config) == {
         "cpuManagerPolicy": "static",
+        "memoryManagerPolicy": "None",
+        "topologyManagerPolicy": "none",
         "maxPods": 70,
         "kubeReserved": {"cpu": "2", "memory": "1Gi"},
         "systemReserved": {"memory": "2Gi"},

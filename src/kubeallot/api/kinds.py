@@ -90,6 +90,12 @@ DOCUMENTS = (
     EVENT,
 )
 
+# These say how kubelets are configured. They are read from files, and become the nodes' configuration.
+OPENSHIFT_CONFIGURATION = (
+    Kind("KubeletConfig", "machineconfiguration.openshift.io", "kubeletconfigs", namespaced=False),
+    Kind("MachineConfigPool", "machineconfiguration.openshift.io", "machineconfigpools", namespaced=False),
+)
+
 KINDS = {kind.name: kind for kind in (NODE, POD, *WORKLOADS, *DOCUMENTS)}
 
 

@@ -7,7 +7,8 @@ from kubeallot.cli.options import kubectl_options
 from kubeallot.cli.output import progress_bar, warn, write_text
 from kubeallot.client.live import read_cluster
 from kubeallot.client.question import EVERYTHING
-from kubeallot.inputs.nodes.node_folder import CONFIGZ, SUMMARY
+from kubeallot.inputs.nodes.config_files import CONFIGZ
+from kubeallot.inputs.nodes.node_folder import SUMMARY
 from kubeallot.inputs.objects.builder import name_some
 from kubeallot.inputs.snapshots.saving import check_unused, save, snapshot_files
 from kubeallot.inputs.snapshots.this_node import gather_node

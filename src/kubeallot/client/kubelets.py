@@ -12,7 +12,8 @@ from kubeallot.api.node import Node
 from kubeallot.client.kubectl import Kubectl, ServerError, decode_reply, path_segment
 from kubeallot.client.listing import in_parallel
 from kubeallot.inputs.formats.text import Progress
-from kubeallot.inputs.nodes.node_folder import configuration_unread, parse_kubelet_config
+from kubeallot.inputs.nodes.kubelet_config import parse_kubelet_config
+from kubeallot.inputs.nodes.node_folder import configuration_unread
 from kubeallot.inputs.nodes.usage import StatsSummary
 from kubeallot.simulation.snapshot import NodeFiles, Snapshot
 

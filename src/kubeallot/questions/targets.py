@@ -80,6 +80,7 @@ def find_pods(
     in_scope = [pod for pod in snapshot.pods.values() if namespace in (None, pod.namespace)]
     found = _named(snapshot, target, in_scope) if target else in_scope
     if target and not found:
+        snapshot.check_not_skipped(target.kind, target.name, namespace)
         raise _missing(snapshot, target, namespace, in_scope)
     if target is None or target.kind != POD:
         found = [pod for pod in found if not pod.has_ended and not pod.metadata.deletion_timestamp]

@@ -142,6 +142,7 @@ class ClusterObjects:
     def node(self, name: str) -> Node:
         node: Node | None = self.nodes.get(name)
         if node is None:
+            self._origin.snapshot.check_not_skipped("Node", name)
             error = not_found("node", name, self.nodes)
             error.hint = error.hint or "dump nodes too: kubectl get nodes,pods -A -o json"
             raise error

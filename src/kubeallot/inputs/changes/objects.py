@@ -13,7 +13,7 @@ from kubeallot.questions.targets import POD, Target
 
 def object_changes(documents: list[Any], file: str) -> Iterator[Change]:
     """Objects of other kinds, such as the Service beside a Deployment, are passed over."""
-    builder = SnapshotBuilder(namespace="", is_manifest=True)
+    builder = SnapshotBuilder(namespace="", is_strict=True)
     add_plain(builder, documents, file)
     snapshot = builder.finish()
     yield from (each.as_change(file) for each in autoscalers_in(snapshot))

@@ -80,7 +80,8 @@ def unpasted(data: bytes, between: bytes = b"") -> bytes:
 
 def without_container_logs(data: bytes, file: str) -> bytes:
     """Remove the logs that `kubectl cluster-info dump` prints between its lists."""
-    kept, done = [], 0
+    kept: list[bytes] = []
+    done = 0
     while (start := data.find(_LOG_START, done)) >= 0:
         closing = b"==== END" + data[start + len(b"\n==== START") : data.find(b"\n", start + 1)].rstrip()
         end = data.find(closing, start)

@@ -7,16 +7,23 @@ from functools import cached_property
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from kubeallot.api.errors import InputError, not_found
 from kubeallot.api.node import Node
 from kubeallot.api.pod import CPU
 from kubeallot.checkpoint.states import pods_of
+from kubeallot.inputs.nodes.kubelet_config import StatedConfig, with_reservation_of
 from kubeallot.inputs.nodes.node_folder import NodeFolder, read_node_folder, without_lapsed
 from kubeallot.inputs.nodes.podresources import PodResources, with_pod_resources
 from kubeallot.inputs.objects.builder import name_some
 from kubeallot.inputs.objects.coverage import kubelet_uid
 from kubeallot.simulation.snapshot import NodeFiles, Snapshot
+
+_PARTIAL = (
+    "Only the settings that are added to the kubelet's configuration file are known. The others are taken to "
+    "be the defaults, with as much CPU and memory reserved as the node's allocatable shows."
+)
 
 
 class _Argument(msgspec.Struct, frozen=True):
@@ -32,18 +39,19 @@ class _Argument(msgspec.Struct, frozen=True):
 def add_node_files(
     snapshot: Snapshot,
     arguments: Sequence[str],
-    own_folders: Iterable[tuple[str, str]] = (),
+    own_folders: Iterable[tuple[str, NodeFolder]] = (),
     *,
+    pools: Iterable[tuple[list[Node], NodeFolder]] = (),
     has_all_nodes: bool = True,
 ) -> None:
-    """Apply the snapshot's own folders, each a node's name and a path, then each `[SCOPE:]FOLDER`.
+    """Apply the snapshot's own folders, then each `[SCOPE:]FOLDER`, then the cluster's own `pools`.
 
     A folder for one node overrides what is known of it. A folder for a pool fills in what is unknown,
     a labelled pool before the pool of all nodes.
     """
     layers = _Layers(snapshot)
-    for name, path in own_folders:
-        layers.add_own(name, read_node_folder(path))
+    for name, folder in own_folders:
+        layers.add_own(name, folder)
     is_used = False
     for argument in sorted(map(_read, arguments), key=lambda each: (not each.names_node, not each.scope)):
         nodes = _nodes_in(snapshot, argument)
@@ -55,6 +63,8 @@ def add_node_files(
                 layers.add_to_node(node.name, argument.folder)
         else:
             layers.add_to_pool(nodes, argument.folder, is_whole=has_all_nodes)
+    for nodes, folder in pools:
+        layers.add_to_pool(nodes, folder, is_whole=False)
     layers.finish()
     if arguments and snapshot.nodes and not is_used:
         snapshot.warnings.append(f"--node-files is not used: none is for {name_some(list(snapshot.nodes))}.")
@@ -67,7 +77,7 @@ def _read(written: str) -> _Argument:
     # A shell expands ~ only at the start of a word.
     folder = read_node_folder(os.path.expanduser(path))
     if folder.is_empty:
-        hint = "expected configz.json, config.yaml, lscpu.txt, machine.json, node.yaml or checkpoints"
+        hint = "expected a kubelet's configuration, lscpu.txt, machine.json, node.yaml or checkpoints"
         raise InputError("holds no node files", file=path, hint=hint)
     return _Argument(folder, scope)
 
@@ -93,10 +103,12 @@ class _Layers:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._pod_resources: dict[str, PodResources] = {}
+        # For the nodes whose configuration comes from files, and not from the kubelet itself.
+        self._stated: dict[str, StatedConfig] = {}
 
     def add_own(self, name: str, folder: NodeFolder) -> None:
         if folder.is_empty:
-            self._warn(f"{folder.path} holds no file with a known name, and is ignored.")
+            self._warn(f"{folder.path} holds no file that is known to describe a node, and is ignored.")
         elif self._snapshot.nodes and name not in self._snapshot.nodes:
             self._warn(f"{folder.path} is ignored, since the input has no node {name}.")
         else:
@@ -108,7 +120,7 @@ class _Layers:
                 f"The pods in {folder.path} run on {owner}, so only its hardware and configuration are used "
                 f"for {name}."
             )
-            folder = NodeFolder(folder.path, _shared_part(folder))
+            folder = replace(folder, files=_shared_part(folder), pod_resources=None)
         self._lay_over(name, folder)
 
     def add_to_pool(self, nodes: list[Node], folder: NodeFolder, *, is_whole: bool) -> None:
@@ -116,13 +128,14 @@ class _Layers:
         is_alone = is_whole and len(nodes) == 1
         owner = self._owner(folder) or (nodes[0].name if is_alone else Path(folder.path).absolute().name)
         shared, unlike = _shared_part(folder), []
+        self._warn(*folder.warnings)
         for node in nodes:
             known = self._snapshot.node_files.get(node.name, NodeFiles())
             if node.name == owner:
                 self._lay_over(owner, folder)
             elif not _has_same_cpus(node, shared):
                 unlike += [node.name] * (known.machine is None)
-            elif (filled := _merged(known, shared)) != known:
+            elif (filled := self._filled(node.name, known, folder)) != known:
                 assumption = f"Node {node.name} is taken to be like the one described in {folder.path}."
                 self._snapshot.node_files[node.name] = filled.assuming(assumption)
         if unlike:
@@ -131,15 +144,37 @@ class _Layers:
     def finish(self) -> None:
         """podresources comes last, since it needs the hardware and configuration from whichever folder."""
         node_files = self._snapshot.node_files
+        for name, stated in self._stated.items():
+            if stated.is_partial and name in self._snapshot.nodes:
+                config = with_reservation_of(self._snapshot.nodes[name], stated.config)
+                node_files[name] = replace(node_files[name], config=config).assuming(_PARTIAL)
         for name, listed in self._pod_resources.items():
             node_files[name] = with_pod_resources(node_files[name], listed, name, self._snapshot)
 
-    def _warn(self, warning: str) -> None:
-        self._snapshot.warnings.append(warning)
+    def _warn(self, *warnings: str) -> None:
+        self._snapshot.warnings += [each for each in warnings if each not in self._snapshot.warnings]
+
+    def _config_of(self, name: str) -> StatedConfig | None:
+        config = self._snapshot.node_files.get(name, NodeFiles()).config
+        return self._stated.get(name) or (StatedConfig(config) if config else None)
+
+    def _with_config(
+        self, name: str, files: NodeFiles, upper: StatedConfig | None, lower: StatedConfig | None
+    ) -> NodeFiles:
+        stated = upper.over(lower) if upper else lower
+        if stated is None:
+            return files
+        self._stated[name] = stated
+        return replace(files, config=stated.config)
+
+    def _filled(self, name: str, known: NodeFiles, pool: NodeFolder) -> NodeFiles:
+        return self._with_config(name, _merged(known, _shared_part(pool)), self._config_of(name), pool.stated)
 
     def _lay_over(self, name: str, folder: NodeFolder) -> None:
         node_files = self._snapshot.node_files
-        node_files[name] = _merged(folder.files, node_files.get(name, NodeFiles()))
+        files = _merged(folder.files, node_files.get(name, NodeFiles()))
+        node_files[name] = self._with_config(name, files, folder.stated, self._config_of(name))
+        self._warn(*folder.warnings)
         if folder.pod_resources:
             self._pod_resources[name] = folder.pod_resources
         if name in self._snapshot.nodes and not _has_same_cpus(self._snapshot.nodes[name], folder.files):

@@ -39,15 +39,17 @@ class _Stored(msgspec.Struct):
 class SnapshotBuilder:
     """An object that comes twice is kept once: see `_supersedes`."""
 
-    def __init__(self, namespace: str = "default", *, is_manifest: bool = False) -> None:
+    def __init__(self, namespace: str = "default", *, is_strict: bool = False) -> None:
         self.snapshot = Snapshot()
-        # A question is about every object of a manifest, so a faulty one is an error and is not skipped.
-        self.is_manifest = is_manifest
+        # Whether a faulty object is an error, and is not left out with a warning.
+        self.is_strict = is_strict
         # How many objects were added, and the kind of each one that was passed over.
         self.used = 0
         self.unused_kinds: list[str] = []
         # The faults of the objects that were skipped.
         self.faults: list[InputError] = []
+        # KubeletConfigs and MachineConfigPools, which become node files once the nodes are known.
+        self.openshift_objects: list[Document] = []
         # How many objects were seen, including those of kinds that are skipped.
         self.count = 0
         # The files whose list has a continue token, and so is one page of several.

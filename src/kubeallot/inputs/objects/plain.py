@@ -4,6 +4,7 @@ from typing import Any
 
 from kubeallot.api import kinds
 from kubeallot.api.codec import Model
+from kubeallot.api.documents import Document
 from kubeallot.api.errors import InputError
 from kubeallot.api.meta import Metadata
 from kubeallot.api.node import Node
@@ -50,7 +51,7 @@ def add_plain(builder: SnapshotBuilder, plain: Any, file: str, kind: str = "", a
             _add_kindless(builder, plain, file)
     except InputError as error:
         error.within(file=file, subject=_subject(kind, plain))
-        if is_list or builder.is_manifest or not _may_be_skipped(kind, plain):
+        if is_list or builder.is_strict or not _may_be_skipped(kind, plain):
             raise error from None
         _skip(builder, kind, plain, error)
 
@@ -143,6 +144,9 @@ def _add_object(builder: SnapshotBuilder, plain: dict[str, Any], file: str, name
         metadata = from_typed(plain, _Named).metadata
         is_event = kind is kinds.EVENT and "metadata" in plain
         builder.add_document(name, metadata, as_core_event(plain) if is_event else plain, file)
+    elif any(name == each.name for each in kinds.OPENSHIFT_CONFIGURATION):
+        builder.used += 1
+        builder.openshift_objects.append(Document(name, plain, file))
     elif name == Notes.KIND:
         builder.add_notes(from_typed(plain, Notes))
     elif name == "Status" and kinds.may_be(name, version) and plain.get("status") == "Failure":
@@ -201,7 +205,7 @@ def _add_kindless(builder: SnapshotBuilder, plain: dict[str, Any], file: str) ->
         meant = next((key for key in plain if nearest(str(key), ("kind",))), None)
         hint = f"did you mean kind for {meant}?" if meant else "add kind: Pod, or whichever it is"
         fault = InputError("the kind is missing", field="kind", hint=hint)
-        if builder.is_manifest or any(_at(plain, *path) for path in _SIGNS_OF_A_KNOWN_KIND):
+        if builder.is_strict or any(_at(plain, *path) for path in _SIGNS_OF_A_KNOWN_KIND):
             raise fault
         _skip(builder, "", plain, fault.within(file=file, subject=_subject("", plain)))
 

@@ -1,24 +1,26 @@
-"""Reads a Snapshot from files, folders and standard input."""
+"""Reads a Snapshot from files, folders, archives and standard input."""
 
 import gc
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from kubeallot.api import kinds
 from kubeallot.api.errors import InputError
-from kubeallot.api.kinds import POD_METRICS
-from kubeallot.inputs.formats.text import STANDARD_INPUT, Progress, display_name, list_folder
+from kubeallot.inputs.formats.text import Progress
 from kubeallot.inputs.nodes.usage import add_metrics
-from kubeallot.inputs.objects.builder import SnapshotBuilder
+from kubeallot.inputs.objects.builder import SnapshotBuilder, name_some
 from kubeallot.inputs.objects.coverage import compare_with_checkpoints, note_hidden_pods
-from kubeallot.inputs.objects.dump import add_file
+from kubeallot.inputs.objects.dump import add_bytes, add_file
 from kubeallot.inputs.objects.in_memory import IN_MEMORY, plain_objects
 from kubeallot.inputs.objects.odd_objects import settle_odd_objects
 from kubeallot.inputs.objects.plain import add_plain
+from kubeallot.inputs.snapshots.bundles import NODES_FOLDER as NODES_FOLDER
+from kubeallot.inputs.snapshots.sources import ObjectFile, Source, open_source
 from kubeallot.simulation.snapshot import Snapshot
 
-NODES_FOLDER = "nodes"
-_ENDINGS = tuple(ending + packed for ending in (".json", ".yaml", ".yml") for packed in ("", ".gz"))
+_KUBELET_KINDS = {"KubeletConfiguration", "NodeConfig"}
+_USE_NODE_FILES = "give a node's files with --node-files, or in a snapshot folder's nodes/NAME"
 
 
 def read_snapshot(
@@ -31,39 +33,43 @@ def read_snapshot(
     objects: Sequence[object] = (),
     is_manifest: bool = False,
 ) -> Snapshot:
-    """Read a dump, a saved snapshot or a manifest. `namespace` is for objects that state none.
+    """Read dumps, saved snapshots, bundles or manifests. `namespace` is for objects that state none.
 
     Each of `node_files` is `[NODE|LABEL=VALUE:]FOLDER`. `progress` is called with the bytes of the
     files that are done, and their total. `objects` are already in memory, and are added after the files.
+
+    A dump's faulty objects are left out with a warning. They are errors in a manifest, and also without
+    node folders, which is how checkpoints are repaired: there a pod that was left out would count as gone.
     """
-    builder = SnapshotBuilder(namespace, is_manifest=is_manifest)
-    files = {path: object_files(path) for path in paths}
-    overall = _OverallProgress([file for listed in files.values() for file in listed], progress)
-    node_folders = [each for path in paths if with_node_folders for each in _node_folders(path).items()]
+    builder = SnapshotBuilder(namespace, is_strict=is_manifest or not with_node_folders)
+    sources = [open_source(path) for path in dict.fromkeys(paths)]
+    reader = _Reader(builder, sources, progress)
     with collector_paused():
-        for path, listed in files.items():
-            before = builder.count
-            for file in listed:
-                overall.read(builder, file)
-            if builder.count == before and not _node_folders(path):
-                raise _nothing_in(path)
+        for source in sources:
+            reader.read(source)
         add_plain(builder, plain_objects(objects), IN_MEMORY)
         if builder.faults and not builder.used:
             raise builder.faults[0]
         snapshot = builder.finish()
-        if node_folders or node_files:
-            from kubeallot.inputs.nodes.node_files import add_node_files
-
-            add_node_files(snapshot, node_files, node_folders)
-        add_metrics(snapshot, snapshot.documents.pop(POD_METRICS.name, ()))
+        if not builder.is_strict:
+            reader.warn_of_unused_files(node_files)
+        if with_node_folders:
+            _add_node_files(snapshot, sources, node_files, builder)
+        add_metrics(snapshot, snapshot.documents.pop(kinds.POD_METRICS.name, ()))
         snapshot.assumptions += (
             f"{file} is one page of a longer list; the objects on other pages are taken not to exist."
             for file in dict.fromkeys(builder.paged_files)
         )
-        (compare_with_checkpoints if builder.was_collected else note_hidden_pods)(snapshot)
-        if with_node_folders and not is_manifest:
+        knows_gaps = builder.was_collected or any(each.bundle and each.bundle.layout.gap for each in sources)
+        (compare_with_checkpoints if knows_gaps else note_hidden_pods)(snapshot)
+        if not builder.is_strict:
             settle_odd_objects(snapshot)
     return snapshot
+
+
+def object_files(path: str) -> list[str]:
+    """Return the files of API objects that an argument of `-f` stands for."""
+    return [file.path for file in open_source(path).files] if os.path.isdir(path) else [path]
 
 
 @contextmanager
@@ -82,46 +88,116 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-class _OverallProgress:
-    """Turns progress within each file into progress over all of them."""
+class _Reader:
+    """Reads the sources' objects, reporting progress over all of them and noting the files of no use."""
 
-    def __init__(self, files: list[str], progress: Progress | None) -> None:
+    def __init__(self, builder: SnapshotBuilder, sources: list[Source], progress: Progress | None) -> None:
+        self._builder = builder
         self._progress = progress
-        # The size of a pipe is unknown until it has been read.
-        self._sizes = {file: os.path.getsize(file) if os.path.isfile(file) else 1 << 20 for file in files}
-        self._total = sum(self._sizes[file] for file in files)
+        self._total = sum(file.size for source in sources for file in source.files)
         self._done = 0
+        self._unused: list[str] = []
+        self._for_a_kubelet: list[str] = []
 
-    def read(self, builder: SnapshotBuilder, file: str) -> None:
-        size = self._sizes[file]
-        add_file(builder, file, lambda done, total: self._report(self._done + size * done // total))
+    def read(self, source: Source) -> None:
+        builder = self._builder
+        seen, kinds_before = builder.count + len(builder.faults), len(builder.unused_kinds)
+        pods_before = len(builder.snapshot.pods)
+        for file in source.files:
+            if source.bundle:
+                self._read_from_bundle(file)
+            else:
+                self._read_given(file)
+        if source.bundle:
+            pods = list(builder.snapshot.pods.values())[pods_before:]
+            for assumption in source.bundle.assumptions(source.path, sorted({pod.namespace for pod in pods})):
+                builder.assume(assumption)
+        self._unused += source.unread()
+        is_empty = builder.count + len(builder.faults) == seen and len(builder.unused_kinds) == kinds_before
+        if is_empty and not source.node_folders():
+            raise _nothing_in(source)
+
+    def warn_of_unused_files(self, node_files: Sequence[str]) -> None:
+        """A file in a folder that is also given for node files is used there."""
+        also_given = {os.path.abspath(each.rpartition(":")[2]) for each in node_files}
+        unused, for_a_kubelet = (
+            [
+                path
+                for path in paths
+                if also_given.isdisjoint((os.path.abspath(path), os.path.dirname(os.path.abspath(path))))
+            ]
+            for paths in (self._unused, self._for_a_kubelet)
+        )
+        warnings = self._builder.snapshot.warnings
+        if for_a_kubelet:
+            warnings.append(
+                f"The kubelet configuration in {name_some(for_a_kubelet)} is not used: {_USE_NODE_FILES}."
+            )
+        if unused:
+            warnings.append(
+                f"Nothing in {name_some(unused)} is used. -f reads the kinds that bear on an answer, from "
+                f"the JSON and YAML files directly in a folder; {_USE_NODE_FILES}."
+            )
+
+    def _read_given(self, file: ObjectFile) -> None:
+        builder = self._builder
+        seen, used, kinds_before = (
+            builder.count,
+            builder.used + len(builder.faults),
+            len(builder.unused_kinds),
+        )
+        self._read(file)
+        passed_over = set(builder.unused_kinds[kinds_before:])
+        if passed_over & _KUBELET_KINDS:
+            self._for_a_kubelet.append(file.path)
+        elif builder.used + len(builder.faults) == used and (passed_over or builder.count == seen):
+            self._unused.append(file.path)
+
+    def _read_from_bundle(self, file: ObjectFile) -> None:
+        """Only the nodes and the pods of a bundle must be readable."""
+        try:
+            self._read(file)
+        except InputError as error:
+            if file.kind in (kinds.NODE, kinds.POD):
+                raise
+            self._builder.snapshot.warnings.append(f"A file of the bundle is left out: {error}")
+
+    def _read(self, file: ObjectFile) -> None:
+        size = file.size
+
+        def report(done: int, total: int) -> None:
+            if self._progress and self._total:
+                self._progress(self._done + size * done // total, self._total)
+
+        if file.data is None:
+            add_file(self._builder, file.path, report, file.kind)
+        else:
+            add_bytes(self._builder, file.data, file.path, report, file.kind)
+        report(1, 1)
         self._done += size
-        self._report(self._done)
-
-    def _report(self, done: int) -> None:
-        if self._progress:
-            self._progress(done, self._total)
 
 
-def object_files(path: str) -> list[str]:
-    """The files of API objects that an argument of `-f` stands for."""
-    if path == STANDARD_INPUT or not os.path.isdir(path):
-        return [path]
-    named = (os.path.join(path, name) for name in list_folder(path) if name.lower().endswith(_ENDINGS))
-    return [file for file in named if not os.path.isdir(file)]
+def _add_node_files(
+    snapshot: Snapshot, sources: list[Source], arguments: Sequence[str], builder: SnapshotBuilder
+) -> None:
+    if not (
+        arguments or builder.openshift_objects or any(each.bundle or each.node_folders() for each in sources)
+    ):
+        return
+    # These bring the resource managers with them, which a snapshot without node files does not need.
+    from kubeallot.inputs.nodes.node_files import add_node_files
+    from kubeallot.inputs.nodes.openshift import pool_configurations
+    from kubeallot.inputs.snapshots.carried import carried_node_folders, insights_events
+
+    own = [each for source in sources for each in carried_node_folders(source, snapshot.warnings)]
+    add_node_files(snapshot, arguments, own, pools=pool_configurations(builder.openshift_objects, snapshot))
+    if events := [event for source in sources for event in insights_events(source, snapshot.warnings)]:
+        snapshot.documents.setdefault(kinds.EVENT.name, []).extend(events)
 
 
-def _node_folders(path: str) -> dict[str, str]:
-    parent = os.path.join(path, NODES_FOLDER)
-    if path == STANDARD_INPUT or not os.path.isdir(parent):
-        return {}
-    folders = {name: os.path.join(parent, name) for name in list_folder(parent)}
-    return {name: folder for name, folder in folders.items() if os.path.isdir(folder)}
-
-
-def _nothing_in(path: str) -> InputError:
-    if os.path.isdir(path):
-        hint = "only *.json, *.yaml and *.yml directly in the folder are read"
+def _nothing_in(source: Source) -> InputError:
+    if source.folder:
+        hint = "only *.json, *.yaml and *.yml directly in the folder are read, unless it is a bundle"
     else:
         hint = "give JSON or YAML, as from kubectl get nodes,pods -A -o json"
-    return InputError("holds no Kubernetes objects", file=display_name(path), hint=hint)
+    return InputError("holds no Kubernetes objects", file=source.path, hint=hint)

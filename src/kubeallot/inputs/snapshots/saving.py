@@ -14,7 +14,8 @@ from kubeallot.api.errors import InputError
 from kubeallot.api.kinds import POD_METRICS
 from kubeallot.api.pod import MEMORY
 from kubeallot.inputs.formats.text import file_error, list_folder
-from kubeallot.inputs.nodes.node_folder import CONFIGZ, SUMMARY
+from kubeallot.inputs.nodes.config_files import CONFIGZ
+from kubeallot.inputs.nodes.node_folder import SUMMARY
 from kubeallot.inputs.objects.builder import Notes
 from kubeallot.inputs.snapshots.files import NODES_FOLDER
 from kubeallot.inputs.snapshots.redaction import saved_document, saved_node, saved_pod, saved_workload

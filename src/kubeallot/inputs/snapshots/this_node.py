@@ -3,7 +3,6 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import yaml
@@ -16,16 +15,25 @@ from kubeallot.checkpoint.formats import read_document as read_state_document
 from kubeallot.checkpoint.states import KINDS, DeviceState, State
 from kubeallot.checkpoint.unknown_fields import has_unknown_fields
 from kubeallot.checkpoint.wire import parse_object
-from kubeallot.inputs.formats.documents import read_document
+from kubeallot.inputs.formats.folders import Folder
 from kubeallot.inputs.formats.text import file_error
-from kubeallot.inputs.nodes.kubelet_flags import Flags, parse_flags, parse_kubeadm_flags, with_flags
-from kubeallot.inputs.nodes.node_folder import CONFIG, MACHINE, parse_kubelet_config
+from kubeallot.inputs.nodes.config_files import CONFIG, drop_in_files, read_settings
+from kubeallot.inputs.nodes.kubelet_config import ATTRIBUTES, NO_FILE, merged_settings, parse_kubelet_config
+from kubeallot.inputs.nodes.kubelet_flags import Flags, parse_flags, parse_kubeadm_flags
+from kubeallot.inputs.nodes.node_folder import MACHINE
 from kubeallot.inputs.nodes.sysfs import read_machine_info
 from kubeallot.inputs.snapshots.saving import indented
 from kubeallot.topology.cadvisor import parse_machine_info
 
 _KUBELET_DIR = "/var/lib/kubelet"
 _KUBEADM_FLAGS = "kubeadm-flags.env"
+# Where EKS, its older images, GKE and AKS keep the file.
+_PLATFORMS_CONFIG_FILES = (
+    "/etc/kubernetes/kubelet/config.json",
+    "/etc/kubernetes/kubelet/kubelet-config.json",
+    "/home/kubernetes/kubelet-config.yaml",
+    "/etc/default/kubeletconfig.json",
+)
 _CONFIG_HEAD = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
 
 
@@ -84,34 +92,35 @@ def _kubeadm_flags(folder: Path) -> Flags:
 
 def _add_config(gathered: Gathered, root: Path, flags: Flags | None, file: Path | None, folder: Path) -> None:
     file = file or _flag_path(root, flags, "config")
+    drop_ins = _flag_path(root, flags, "config-dir")
     if flags is None:
-        if file is None and not (folder / CONFIG).exists():
+        usual = folder / CONFIG, *(_within(root, each) for each in _PLATFORMS_CONFIG_FILES)
+        file = file or next((each for each in usual if each.exists()), None)
+        if file is None:
             gathered.warnings.append("No kubelet configuration was found. Name it with --kubelet-config.")
             return
-        file = file or folder / CONFIG
         # A kubelet that keeps crashing has no process most of the time.
         flags = _kubeadm_flags(folder)
-        how = f"with only the flags in {_KUBEADM_FLAGS}" if flags else "without flags or drop-ins"
+        drop_ins = Path(f"{file}.d") if Path(f"{file}.d").is_dir() else _flag_path(root, flags, "config-dir")
+        known = [f"the flags in {_KUBEADM_FLAGS}"] * bool(flags) + [f"the drop-ins in {drop_ins}"] * bool(
+            drop_ins
+        )
+        how = f"with only {' and '.join(known)}" if known else "without flags or drop-ins"
         gathered.warnings.append(f"No running kubelet was found, so {file} is saved {how}.")
-    drop_ins = _flag_path(root, flags, "config-dir")
-    merged: dict[str, Any] = {}
-    for path in ([file] if file else []) + (sorted(drop_ins.rglob("*.conf")) if drop_ins else []):
-        plain = read_document(str(path))
-        try:
-            parse_kubelet_config(plain)
-        except InputError as error:
-            raise error.within(file=str(path)) from None
-        merged = _patched(merged, plain)
+    found = drop_in_files(Folder(str(drop_ins))) if drop_ins and drop_ins.is_dir() else []
+    added = [read_settings(parent.path_of(name), gathered.warnings) for _, parent, name in found]
+    settings = merged_settings(
+        read_settings(str(file), gathered.warnings) if file else NO_FILE, added, flags or {}
+    )
     # Only the fields that bear on allocation come through, which leaves out keys and headers.
-    kept = to_plain(parse_kubelet_config(with_flags(merged, flags or {})))
-    gathered.files[CONFIG] = yaml.safe_dump(_CONFIG_HEAD | kept, sort_keys=False).encode()
-
-
-def _patched(base: Any, patch: Any) -> Any:
-    """A JSON merge patch, which is how the kubelet applies a drop-in. The reader drops the nulls."""
-    if isinstance(base, dict) and isinstance(patch, dict):
-        return base | {key: _patched(base.get(key), value) for key, value in patch.items()}
-    return patch
+    config = parse_kubelet_config(settings)
+    # The policies are written even where they are the default, so that no other file is taken to set them.
+    policies = {
+        key: getattr(config, name) for key, name in ATTRIBUTES.items() if key.endswith("ManagerPolicy")
+    }
+    gathered.files[CONFIG] = yaml.safe_dump(
+        _CONFIG_HEAD | policies | to_plain(config), sort_keys=False
+    ).encode()
 
 
 def _add_checkpoints(gathered: Gathered, folder: Path, usual_folder: Path) -> None:
