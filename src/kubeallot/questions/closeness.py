@@ -1,5 +1,6 @@
 """How close a node came to taking a pod, so that answers can lead with the most promising nodes."""
 
+from kubeallot.api.errors import Refusal
 from kubeallot.simulation.placement import NodeAnswer
 from kubeallot.simulation.state import ClusterState
 
@@ -25,11 +26,16 @@ def distance(state: ClusterState, answer: NodeAnswer) -> Distance:
     return (
         2,
         sum(not each.capacity for each in short) + has_no_devices,
-        sum(each in _FIXED_FILTERS for each in filters),
+        sum(map(_is_fixed, answer.fit.filters)),
         sum(each.requested > each.capacity for each in short),
         len(filters),
         sum(each.missing / each.requested for each in short),
     )
+
+
+def _is_fixed(refusal: Refusal) -> bool:
+    """A volume that is tied to other nodes stays where it is, too."""
+    return refusal.figures["filter"] in _FIXED_FILTERS or "topology" in refusal.figures
 
 
 def _has_devices(state: ClusterState, node: str) -> bool:

@@ -20,6 +20,7 @@ from kubeallot.scheduler.node_info import NodeInfo
 from kubeallot.scheduler.node_sets import NodeSet, union
 from kubeallot.scheduler.plugins.dynamic_resources import DynamicResources
 from kubeallot.scheduler.plugins.node_resources_fit import NodeResourcesFit
+from kubeallot.scheduler.plugins.pod_topology_spread import PodTopologySpread
 from kubeallot.scheduler.profile import FILTER, Profile
 from kubeallot.scheduler.registry import PLUGINS
 from kubeallot.scheduler.results import Decision, NodeFit
@@ -145,8 +146,11 @@ class Scheduler:
         self._cache.put_pod(bound)
         return bound
 
-    def assumptions(self, pod: Pod) -> list[str]:
-        """Say what the input cannot settle for this pod, on whichever node it lands."""
+    def assumptions(self, pod: Pod, *, with_scores: bool = True) -> list[str]:
+        """Say what the input cannot settle for this pod, on whichever node it lands.
+
+        Without `with_scores`, leave out what bears only on the choice among feasible nodes.
+        """
         context = self._context(pod)
         found = list(context.profile.assumptions)
         name = pod.spec.scheduler_name or DEFAULT_SCHEDULER
@@ -154,12 +158,15 @@ class Scheduler:
             found.append(f"The scheduler {name} is taken to place pods as the default one does.")
         nodes = self._cache.nodes.bit_count()
         sample = _sample_size(nodes, context.profile)
-        if sample < nodes:
+        if with_scores and sample < nodes:
             found.append(
                 f"All {nodes} nodes are scored. The real scheduler scores only the first {sample} feasible "
                 "nodes that it finds, so it may choose another one."
             )
-        for plugin in Cycle(pod, context).plugins.values():
+        cycle = Cycle(pod, context)
+        for plugin in cycle.plugins.values():
+            if not with_scores and isinstance(plugin, PodTopologySpread) and plugin not in cycle.filters:
+                continue
             if any(plugin.name in enabled for enabled in context.profile.plugins.values()):
                 found += plugin.assumptions()
         return list(dict.fromkeys(found))
