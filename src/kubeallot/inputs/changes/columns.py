@@ -1,6 +1,7 @@
 """What a table's column titles mean, and the amounts in its cells."""
 
 import re
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from functools import lru_cache
 
@@ -11,6 +12,7 @@ from kubeallot.answers.words import MEBIBYTE
 from kubeallot.api.errors import InputError
 from kubeallot.api.pod import CPU, MEMORY
 from kubeallot.api.quantity import Quantity
+from kubeallot.inputs.changes.numbers import Convention
 from kubeallot.questions.resize.request import parse_amount
 
 NAMESPACE, KIND, NAME, POD_NAME, CONTAINER = "namespace", "kind", "name", "pod", "container"
@@ -54,9 +56,8 @@ _JOINT = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?i:(?<=cpu)|(?<=memory)|(?<=mem))(
 _NUMBER = re.compile(r"([0-9.,][0-9.,\s'\u2019]*)([eE][-+]?[0-9]+)?\s*([A-Za-z]*)")
 # KRR's own tables, and people too, write a change as `old -> new`.
 _ARROW = re.compile(r"\s*(?:->|=>|\u2192)\s*")
-# Nobody asks for thousandths of these, so in 1,024 or 1.024 the mark groups digits.
+# People ask for thousands of these units, and seldom for thousandths.
 _SMALL_UNITS = {CPU: ("m",), MEMORY: ("", "k", "Ki", "M", "Mi")}
-_GROUPED = re.compile(r"[1-9][0-9]{0,2}(?:([.,])[0-9]{3})(?:\1[0-9]{3})*")
 _BLANKS = {
     "",
     "-",
@@ -132,44 +133,52 @@ def _words(title: str) -> list[str]:
     return [joined] if joined in _KIND_TITLES else words
 
 
+def new_value(cell: str) -> str:
+    return _ARROW.split(cell)[-1]
+
+
+def is_amount(cell: str) -> bool:
+    match = _NUMBER.fullmatch(cell)
+    return bool(match and (not match[3] or any(match[3].lower() in units for units in _UNITS.values())))
+
+
+def numbers_in(cells: Iterable[str]) -> Iterator[str]:
+    """Yield the digits and marks of each cell that holds an amount."""
+    for cell in set(cells):
+        if match := _NUMBER.fullmatch(new_value(cell)):
+            yield match[1]
+
+
 @lru_cache(maxsize=1 << 14)
-def amount_in(cell: str, column: Size, *, decimal_comma: bool) -> Quantity | None:
-    """None for a cell that asks for nothing. `decimal_comma` is whether the file may write 1,5 for 1.5."""
-    cell = _ARROW.split(cell)[-1]
+def amount_in(cell: str, column: Size, convention: Convention) -> Quantity | None:
+    """Return None for a cell that asks for nothing."""
+    cell = new_value(cell)
     if cell.lower() in _BLANKS:
         return None
+    amount = parse_amount(column.resource, quantity_text(cell, column, convention))
+    if column.unit is None and (match := _NUMBER.fullmatch(cell)) and not match[3]:
+        _check_bare(cell, column.resource, amount)
+    return amount
+
+
+def quantity_text(cell: str, column: Size, convention: Convention) -> str:
+    """Write a cell's amount as Kubernetes would. Anything else is returned as it is."""
     match = _NUMBER.fullmatch(cell)
     if match is None:
-        return parse_amount(column.resource, cell)
+        return cell
     resource, (digits, exponent, written) = column.resource, match.groups(default="")
     suffix = column.unit or "" if not written else _UNITS[resource].get(written.lower(), written)
     # In Kubernetes, m is a thousandth even of a byte, and M a million even of cores.
     suffix = written if written in ("m", "M") else suffix
-    number = _number(digits, is_whole=suffix in _SMALL_UNITS[resource], decimal_comma=decimal_comma)
+    # The mark before an exponent is always a decimal one.
+    number = (
+        digits.replace(",", ".")
+        if exponent
+        else convention.plain(digits, is_small_unit=suffix in _SMALL_UNITS[resource])
+    )
     if exponent and len(exponent) <= 4 and number.replace(".", "", 1).isdecimal():
         number, exponent = f"{Decimal(number + exponent):f}", ""
-    amount = parse_amount(resource, number + exponent + suffix)
-    if not written and column.unit is None:
-        _check_bare(cell, resource, amount)
-    return amount
-
-
-def _number(digits: str, *, is_whole: bool, decimal_comma: bool) -> str:
-    """Return the number without thousands separators, and with a decimal point."""
-    text = re.sub(r"[\s'\u2019]", "", digits)
-    if "." in text and "," in text:
-        whole, fraction = re.split(r"[.,](?=[0-9]*$)", text)
-        return f"{re.sub('[.,]', '', whole)}.{fraction}" if _GROUPED.fullmatch(whole) else text
-    grouped = _GROUPED.fullmatch(text)
-    if grouped is None:
-        return text.replace(",", ".")
-    mark = grouped[1]
-    if is_whole or text.count(mark) > 1:
-        return text.replace(mark, "")
-    if mark == "." and not decimal_comma:
-        return text
-    choices = f"{text.replace(mark, '')} or {text.replace(mark, '.')}0"
-    raise InputError(f'"{text}" can be read in two ways', hint=f"write {choices}")
+    return number + exponent + suffix
 
 
 def _check_bare(cell: str, resource: str, amount: Quantity) -> None:

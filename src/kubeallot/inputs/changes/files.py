@@ -9,6 +9,7 @@ from kubeallot.inputs.changes.krr import is_krr_report, krr_changes, without_log
 from kubeallot.inputs.changes.objects import object_changes
 from kubeallot.inputs.changes.table import has_header, table_changes
 from kubeallot.inputs.formats.documents import looks_like_json, parse_documents
+from kubeallot.inputs.formats.pastes import unpasted
 from kubeallot.inputs.formats.text import STANDARD_INPUT, display_name, list_folder, read_bytes
 from kubeallot.inputs.objects.in_memory import IN_MEMORY, as_path, flattened, plain_objects
 from kubeallot.questions.plan.changes import Change
@@ -57,9 +58,13 @@ def _files(path: str) -> list[str]:
 
 
 def _read(path: str) -> list[Change]:
-    data, file = without_log(read_bytes(path)), display_name(path)
+    data, file = read_bytes(path), display_name(path)
+    bare = without_log(unpasted(data))
     try:
-        return list(table_changes(data.decode(), file) if _is_table(path, data) else _documents(data, file))
+        if _is_table(path, bare):
+            return list(table_changes(bare.decode(), file))
+        # Between YAML documents, a prompt or a fence has to become a separator.
+        return list(_documents(bare if looks_like_json(bare) else data, file))
     except InputError as error:
         raise error.within(file=file) from None
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from kubeallot.answers.sizes import LIMITS, REQUESTS
@@ -30,7 +30,6 @@ class _Object(Model, frozen=True):
     name: str
     container: str
     namespace: str = ""
-    cluster: str = ""
     pods: tuple[_ListedPod, ...] | None = None
 
 
@@ -54,16 +53,24 @@ def krr_changes(report: dict[str, Any], file: str) -> Iterator[Change]:
     scans = report["scans"] or []
     if not isinstance(scans, list):
         raise InputError("expected a list", field="scans")
-    clusters = set()
     for index, plain in enumerate(scans):
         try:
-            scanned = from_typed(plain, _Scan).object
-            clusters.add(scanned.cluster)
-            yield _change(scanned, _mapping(plain, "recommended"), f"{file} scans[{index}]")
+            yield scan_change(plain, f"{file} scans[{index}]")
         except InputError as error:
             raise error.within(subject=f"scans[{index}]") from None
-    if len(clusters - {""}) > 1:
-        problem = f"the report covers several clusters: {listing(sorted(clusters - {''}))}"
+    check_one_cluster(str(plain["object"].get("cluster") or "") for plain in scans)
+
+
+def scan_change(scan: dict[str, Any], origin: str) -> Change:
+    scanned = from_typed(scan, _Scan).object
+    if not scan.get("recommended"):
+        raise InputError("is missing", field="recommended", hint="is the report cut short?")
+    return _change(scanned, _mapping(scan, "recommended"), origin)
+
+
+def check_one_cluster(names: Iterable[str]) -> None:
+    if len(clusters := set(names) - {""}) > 1:
+        problem = f"the report covers several clusters: {listing(sorted(clusters))}"
         raise InputError(problem, hint="run krr for one context")
 
 

@@ -10,6 +10,9 @@ from functools import lru_cache
 from kubeallot.api.errors import InputError
 from kubeallot.inputs.changes import columns
 from kubeallot.inputs.changes.columns import CONTAINER, KIND, NAME, NAMESPACE, POD_NAME, Label, Size
+from kubeallot.inputs.changes.krr_table import is_krr_header, krr_table_changes
+from kubeallot.inputs.changes.numbers import Convention
+from kubeallot.inputs.formats.pastes import refuse_output_for_people
 from kubeallot.questions.plan.changes import Change, Typed
 from kubeallot.questions.resize.request import ResizeRequest
 from kubeallot.questions.targets import POD, Target
@@ -20,8 +23,15 @@ _MOST_ROWS_ABOVE = 50
 _FOOTERS = re.compile(r"(?:grand |sub)?totals?:?|sum:?|average:?", re.IGNORECASE)
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 _TEXT_FORMULA = re.compile(r'="(.*)"')
-_COMMA_FRACTION = re.compile(r"[0-9],(?:[0-9]{1,2}|[0-9]{4,})(?![0-9])|\b0,[0-9]")
+# An amount with its unit, anywhere in a text.
+_AMOUNT = re.compile(r"(?<![\w.-])[0-9][0-9.,]* ?(?:m|[KMGT]i?B?|cores?)(?![\w-])")
+# A spreadsheet's error value or a row's number starts with # too, and is no comment.
+_COMMENT = re.compile(r"#(?![0-9]+$|[A-Z/0]+[!?]$|N/A$)")
 _HEADER_HINT = "write a row such as namespace,workload,container,cpu,memory"
+
+
+# A row's first line, and its cells.
+_Row = tuple[int, list[str]]
 
 
 def has_header(text: str) -> bool:
@@ -31,22 +41,73 @@ def has_header(text: str) -> bool:
 def table_changes(text: str, file: str) -> Iterator[Change]:
     delimiter = _delimiter(text)
     if delimiter is None:
+        refuse_output_for_people(text.encode())
         raise InputError("no row names a workload or pod column and a CPU or memory one", hint=_HEADER_HINT)
     rows = list(_rows(text, delimiter))
     start = next(index for index, (_, cells) in enumerate(rows) if _is_header(cells))
-    # Where commas divide cells, numbers have decimal points.
-    decimal_comma = delimiter != "," and _COMMA_FRACTION.search(text) is not None
+    titles = rows[start][1]
+    body, skipped = _data_rows(titles, rows[start + 1 :], is_whole=text.rstrip(" ").endswith(("\n", "\r")))
+    if is_krr_header(titles):
+        yield from krr_table_changes(titles, body, delimiter, file)
+        return
+    skipped += (line for line, cells in rows[:start] if _AMOUNT.search(" ".join(cells)))
+    warnings = [f"Line {line} of {file} is taken for a note, and is not read." for line in sorted(skipped)]
+    sized = [index for index, title in enumerate(titles) if isinstance(columns.meaning(title), Size)]
+    convention = Convention.of(
+        columns.numbers_in(cells[index] for _, cells in body for index in sized), delimiter
+    )
     header = None
-    for line, cells in rows[start:]:
+    for line, cells in [rows[start], *body]:
         try:
-            if header is None or cells == header.titles:
-                header = _Header(cells, decimal_comma)
+            if header is None:
+                header = _Header(titles, convention, warnings)
             elif header.has_units_in(cells):
-                header = _Header(header.titles, decimal_comma, units=cells)
+                header = _Header(titles, convention, warnings, units=cells)
             elif change := header.change(cells, f"{file} line {line}"):
                 yield change
         except InputError as error:
             raise error.within(subject=f"line {line}") from None
+
+
+def _data_rows(titles: list[str], rows: list[_Row], *, is_whole: bool) -> tuple[list[_Row], list[int]]:
+    """Return the rows to read, each as wide as the header, and the lines of the notes that hold an amount.
+
+    `is_whole` says that the file ends in a line break, so that its last row cannot have been cut.
+    """
+    kept, notes = [], []
+    width = len(titles)
+    for line, cells in rows:
+        filled = [cell for cell in cells if cell]
+        place = f"line {line}"
+        if len(filled) == 1 and _is_whole_row(filled[0], width):
+            raise InputError(
+                "its cells are divided otherwise than the header's", subject=place, hint="use one delimiter"
+            )
+        if len(filled) == 1 and " " in filled[0] and not columns.is_amount(filled[0]):
+            notes += [line] * bool(_AMOUNT.search(filled[0]))
+        elif any(cells[width:]):
+            raise InputError(
+                "has more cells than the header", subject=place, hint="put quotes around a cell with a comma"
+            )
+        elif cells != titles:
+            kept.append((line, cells[:width] + [""] * (width - len(cells))))
+    if kept and kept[-1][0] == rows[-1][0] and not is_whole:
+        is_alone_short = (
+            len(rows[-1][1]) < width and len(rows) > 1 and all(len(cells) >= width for _, cells in rows[:-1])
+        )
+        if is_alone_short and not any(map(_FOOTERS.fullmatch, rows[-1][1])):
+            hint = "if it is whole, end it with a line break"
+            raise InputError("the file is cut short in this row", subject=f"line {rows[-1][0]}", hint=hint)
+    return kept, notes
+
+
+def _is_whole_row(cell: str, width: int) -> bool:
+    """Say whether one cell holds a row that was typed or pasted with another delimiter."""
+    for delimiter in _DELIMITERS:
+        parts = [part.strip(' "') for part in cell.split(delimiter)]
+        if len(parts) >= max(2, min(width, 3)) and any(map(columns.is_amount, parts[1:])):
+            return not columns.is_amount(cell)
+    return False
 
 
 def _delimiter(text: str) -> str | None:
@@ -60,7 +121,7 @@ def _delimiter(text: str) -> str | None:
     return None
 
 
-def _rows(text: str, delimiter: str, *, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
+def _rows(text: str, delimiter: str, *, strict: bool = True) -> Iterator[_Row]:
     """Yield the rows that are neither empty nor a comment, each with the line on which it starts."""
     # Spaces after a closing quote are harmless, but a strict reader refuses them.
     text = re.sub(f'" +(?=[{delimiter}\r\n])', '"', text)
@@ -70,7 +131,7 @@ def _rows(text: str, delimiter: str, *, strict: bool = True) -> Iterator[tuple[i
     try:
         for row in reader:
             cells = [_cleaned(cell) for cell in row]
-            if any(cells) and (not cells[0].startswith("#") or _is_header(cells)):
+            if any(cells) and (not _COMMENT.match(cells[0]) or _is_header(cells)):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
@@ -93,16 +154,18 @@ def _is_header(cells: list[str]) -> bool:
 
 
 class _Header:
-    def __init__(self, titles: list[str], decimal_comma: bool, units: Sequence[str] = ()) -> None:
+    def __init__(
+        self, titles: list[str], convention: Convention, warnings: list[str], units: Sequence[str] = ()
+    ) -> None:
         self.titles = titles
-        self._decimal_comma = decimal_comma
+        self._convention = convention
         meanings = dict(enumerate(map(columns.meaning, titles)))
         for index, unit in enumerate(units):
             if isinstance(meanings.get(index), Size):
                 meanings[index] = columns.meaning(f"{titles[index]} {unit}") or meanings[index]
         self._labels = self._label_columns(meanings)
         self._sizes = self._size_columns(meanings)
-        self._unread = tuple(
+        self._warnings = tuple(warnings) + tuple(
             f'The column "{titles[index]}" is not read; a title such as "cpu" or "memory limit" would be.'
             for index, meaning in meanings.items()
             if meaning is None and columns.may_be_size(titles[index])
@@ -141,14 +204,10 @@ class _Header:
         return any(cell for cell, _ in given) and all(columns.may_be_unit(*each) for each in given)
 
     def change(self, cells: list[str], origin: str) -> Change | None:
-        """Return None for a note or a row of totals."""
-        if any(cells[len(self.titles) :]):
-            raise InputError("has more cells than the header", hint="put quotes around a cell with a comma")
-        is_note = sum(map(bool, cells)) == 1 and " " in "".join(cells)
-        cells += [""] * (len(self.titles) - len(cells))
+        """Return None for a row of totals, or one that asks for nothing."""
         labels = {role: cells[index] for role, (index, _) in self._labels.items()}
         wording = [text for text in labels.values() if text]
-        if is_note or (len(wording) == 1 and _FOOTERS.fullmatch(wording[0])):
+        if len(wording) == 1 and _FOOTERS.fullmatch(wording[0]):
             return None
         if not (labels.get(POD_NAME) or labels.get(NAME)):
             if not any(cells[index] for index in self._sizes) or any(map(_FOOTERS.fullmatch, cells)):
@@ -181,13 +240,13 @@ class _Header:
             amounts = {}
             for index, size in self._sizes.items():
                 try:
-                    amount = columns.amount_in(cells[index], size, decimal_comma=self._decimal_comma)
+                    amount = columns.amount_in(cells[index], size, self._convention)
                 except InputError as error:
                     raise error.within(field=self.titles[index]) from None
                 if amount is not None:
                     amounts[size.requirement, size.resource] = amount
             self._requests[key] = Typed(
-                ResizeRequest(container=container.lower() or None, amounts=amounts), self._unread
+                ResizeRequest(container=container.lower() or None, amounts=amounts), self._warnings
             )
         return self._requests[key]
 
