@@ -13,16 +13,13 @@ from kubeallot.scheduler.config import scheduler_config
 from tests.scheduler.clusters import Cluster
 
 RECORDINGS = Path(__file__).parents[1] / "recordings"
-# Extended resources that DRA devices back are not modelled yet.
-NOT_MODELLED = "extended-"
 
 
 def recorded_cases():
     for path in sorted(RECORDINGS.glob("**/scheduling*.jsonl.gz")):
         with gzip.open(path, "rt") as lines:
             for case in map(json.loads, lines):
-                if not case["name"].startswith(NOT_MODELLED):
-                    yield pytest.param(case, id=f"{path.parent.name}-{case['name']}")
+                yield pytest.param(case, id=f"{path.parent.name}-{case['name']}")
 
 
 def answer(cluster, pod):

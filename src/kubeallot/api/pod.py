@@ -1,5 +1,6 @@
 """The Pod, cut down to the fields that bear on its resources."""
 
+from collections.abc import Collection
 from operator import attrgetter
 
 from kubeallot.api.affinity import Affinity, TopologySpreadConstraint
@@ -12,6 +13,8 @@ from kubeallot.api.volume import Volume
 CPU = "cpu"
 MEMORY = "memory"
 RESIZABLE = (CPU, MEMORY)
+# With a DeviceClass's name after it, this is an extended resource that the class serves.
+DEVICE_CLASS_PREFIX = "deviceclass.resource.kubernetes.io/"
 HUGE_PAGES_PREFIX = "hugepages-"
 
 RESIZE_PENDING = "PodResizePending"
@@ -116,6 +119,19 @@ class PodClaim(Model, frozen=True):
     resource_claim_template_name: str = ""
 
 
+class RequestMapping(Model, frozen=True):
+    container_name: str = ""
+    resource_name: str = ""
+    request_name: str = ""
+
+
+class ExtendedResourceClaimStatus(Model, frozen=True):
+    """The claim that the scheduler has made for the extended resources that DRA serves on the pod's node."""
+
+    resource_claim_name: str = ""
+    request_mappings: tuple[RequestMapping, ...] = ()
+
+
 class PodSpec(Model, frozen=True):
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
@@ -139,6 +155,16 @@ class PodSpec(Model, frozen=True):
     scheduling_gates: tuple[SchedulingGate, ...] = ()
     preemption_policy: str = ""
     host_users: bool = True
+
+    @property
+    def extended_resources(self) -> list[str]:
+        """The names with a domain that a container requests, which device plugins or DRA serve."""
+        return [
+            name
+            for container in self.all_containers
+            for name, amount in container.resources.requests.items()
+            if "/" in name and amount
+        ]
 
     @property
     def all_containers(self) -> tuple[Container, ...]:
@@ -198,6 +224,12 @@ class PodStatus(Model, frozen=True):
     resource_claim_statuses: tuple[PodClaim, ...] = ()
     start_time: str | None = None
     nominated_node_name: str = ""
+    extended_resource_claim_status: ExtendedResourceClaimStatus | None = None
+
+    @property
+    def resources_served_by_dra(self) -> Collection[str]:
+        claim = self.extended_resource_claim_status
+        return {each.resource_name for each in claim.request_mappings} if claim else ()
 
     @property
     def all_container_statuses(self) -> tuple[ContainerStatus, ...]:
@@ -252,3 +284,7 @@ class Pod(Model, frozen=True):
     @property
     def is_critical(self) -> bool:
         return (self.spec.priority or 0) >= CRITICAL_PRIORITY or self.is_static or self.is_mirror
+
+
+def has_device_claims(pod: Pod) -> bool:
+    return bool(pod.spec.resource_claims or pod.status.extended_resource_claim_status)

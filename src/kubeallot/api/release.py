@@ -89,7 +89,6 @@ _NOT_MODELLED = {
     Gate.RESIZE_SCHEDULER_PREEMPTION: "the scheduler is taken to preempt nobody for a Deferred resize",
     Gate.RESIZE_MEMORY_VOLUMES: "memory-backed volumes are taken to keep their size",
     Gate.POD_LEVEL_MANAGERS: "a pod with pod-level resources is taken to get no pinned CPUs or memory",
-    Gate.DRA_EXTENDED_RESOURCE: "extended resources are taken to come from device plugins, not from DRA",
     Gate.DRA_LIST_ATTRIBUTES: "a device attribute is taken to have one value, never a list",
 }
 

@@ -1,6 +1,6 @@
 """Pod arithmetic: what a pod asks of its node, and its quality of service."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from kubeallot.api.pod import (
     CPU,
@@ -13,6 +13,7 @@ from kubeallot.api.pod import (
     Resources,
 )
 from kubeallot.api.quantity import ZERO
+from kubeallot.api.release import Gate, Release
 
 # Resource name to thousandths of a unit. The API server rounds to that, so sums are exact.
 Amounts = dict[str, int]
@@ -128,3 +129,13 @@ def compute_qos(spec: PodSpec) -> str:
 
 def qos_class(pod: Pod) -> str:
     return pod.status.qos_class or compute_qos(pod.spec)
+
+
+def served_by_dra(pod: Pod, release: Release) -> Collection[str]:
+    """Return the extended resources that the kubelet leaves to DRA, and so neither counts nor assigns."""
+    status = pod.status
+    if status.extended_resource_claim_status is None:
+        return ()
+    # A pod that has been admitted shows that its kubelet has the gate on, unless that is stated otherwise.
+    is_on = release.may_be_enabled if status.container_statuses else release.enabled
+    return status.resources_served_by_dra if is_on(Gate.DRA_EXTENDED_RESOURCE) else ()

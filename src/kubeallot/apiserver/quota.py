@@ -83,32 +83,58 @@ class Quotas:
             if amount.nano > before.get(key, ZERO).nano
         }
         for quota in covering:
-            if objection := _exceeded(quota, self._used_of(quota, new), growth):
+            if objection := _exceeded(quota, self._used_of(quota, new.namespace), growth):
                 return [objection]
         return []
 
     def charge(self, old: Pod | None, new: Pod | None) -> None:
         for pod, adds in ((new, True), (old, False)):
-            if pod is None or not (covering := self._covering(pod)):
-                continue
-            usage = pod_usage(pod, self._release)
-            for quota in covering:
-                used = dict(self._used_of(quota, pod))
-                for key in usage.keys() & quota.hard.keys():
-                    had = used.get(key, ZERO)
-                    used[key] = had + usage[key] if adds else max(had - usage[key], ZERO)
-                self._used[pod.namespace, quota.name] = used
+            if pod and (covering := self._covering(pod)):
+                self._charge(covering, pod.namespace, pod_usage(pod, self._release), adds=adds)
+
+    def applies_in(self, namespace: str) -> bool:
+        return bool(self._unscoped(namespace))
+
+    def object_fault(
+        self, namespace: str, usage: ResourceList, earlier: Iterable[ResourceList]
+    ) -> Fault | None:
+        """Judge a new object that is not a pod. `earlier` is the usage of those created just before it."""
+        for quota in self._unscoped(namespace):
+            used = self._used_of(quota, namespace)
+            for each in earlier:
+                used = _changed(quota, used, each, adds=True)
+            if keys := sorted(usage.keys() & quota.status.hard.keys() - quota.status.used.keys()):
+                text = f"status unknown for quota: {quota.name}, resources: {','.join(keys)}"
+                return fault(text, Cause.QUOTA_USE_UNKNOWN, name=quota.name)
+            if objection := _exceeded(quota, used, usage):
+                return objection
+        return None
+
+    def charge_object(self, namespace: str, usage: ResourceList, *, adds: bool) -> None:
+        self._charge(self._unscoped(namespace), namespace, usage, adds=adds)
+
+    def _charge(
+        self, quotas: list[ResourceQuota], namespace: str, usage: ResourceList, *, adds: bool
+    ) -> None:
+        for quota in quotas:
+            self._used[namespace, quota.name] = _changed(
+                quota, self._used_of(quota, namespace), usage, adds=adds
+            )
+
+    def _unscoped(self, namespace: str) -> list[ResourceQuota]:
+        """A quota with scopes covers only pods."""
+        return [quota for quota in self._objects.of(ResourceQuota, namespace) if not _scopes(quota.spec)]
 
     def left(self, pod: Pod) -> dict[tuple[str, str], int]:
         """In thousandths, by the name and the key of each quota that covers the pod."""
         return {
-            (quota.name, key): hard.milli - self._used_of(quota, pod).get(key, ZERO).milli
+            (quota.name, key): hard.milli - self._used_of(quota, pod.namespace).get(key, ZERO).milli
             for quota in self._covering(pod)
             for key, hard in quota.hard.items()
         }
 
-    def _used_of(self, quota: ResourceQuota, pod: Pod) -> ResourceList:
-        used: ResourceList = self._used.get((pod.namespace, quota.name), quota.status.used)
+    def _used_of(self, quota: ResourceQuota, namespace: str) -> ResourceList:
+        used: ResourceList = self._used.get((namespace, quota.name), quota.status.used)
         return used
 
     def _use_unknown(self, quota: ResourceQuota, pod: Pod) -> Fault | None:
@@ -150,7 +176,15 @@ class Quotas:
         return False
 
 
-def _scopes(spec: QuotaSpec) -> Iterable[Scope]:
+def _changed(quota: ResourceQuota, used: ResourceList, usage: ResourceList, *, adds: bool) -> ResourceList:
+    changed = dict(used)
+    for key in usage.keys() & quota.hard.keys():
+        had = used.get(key, ZERO)
+        changed[key] = had + usage[key] if adds else max(had - usage[key], ZERO)
+    return changed
+
+
+def _scopes(spec: QuotaSpec) -> tuple[Scope, ...]:
     return (*map(Scope, spec.scopes), *spec.scope_selector.match_expressions)
 
 

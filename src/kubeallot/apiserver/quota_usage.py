@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from kubeallot.api.pod import (
+    DEVICE_CLASS_PREFIX,
     HUGE_PAGES_PREFIX,
     INFEASIBLE,
     RESIZABLE,
@@ -37,6 +38,7 @@ def counts_pods(key: str) -> bool:
         key in _POD_KEYS
         or key.removeprefix("requests.").startswith(HUGE_PAGES_PREFIX)
         or (key.startswith("requests.") and not is_native(key))
+        or key.startswith(f"requests.{DEVICE_CLASS_PREFIX}")
     )
 
 
@@ -58,7 +60,10 @@ def pod_usage(pod: Pod, release: Release) -> ResourceList:
     for name, amount in requests.items():
         if name in _WITH_LIMITS or name.startswith(HUGE_PAGES_PREFIX):
             usage[name] = usage[f"requests.{name}"] = amount
-        elif is_extended(name):
+        elif is_extended(name) or (
+            name.startswith(DEVICE_CLASS_PREFIX)
+            and release.has(Behaviour.QUOTA_COUNTS_DEVICES_AS_EXTENDED_RESOURCES)
+        ):
             usage[f"requests.{name}"] = amount
     return usage | {f"limits.{name}": limits[name] for name in _WITH_LIMITS if name in limits}
 

@@ -1,10 +1,11 @@
 """A cluster's devices and claims, and the scheduler's verdict on a pod's claims for one node."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
 from itertools import chain, count
 from types import MappingProxyType
+from typing import Protocol
 
 import msgspec
 from msgspec.structs import replace
@@ -14,16 +15,20 @@ from kubeallot.api.errors import InputError, Refusal
 from kubeallot.api.forkable import ForkableDict
 from kubeallot.api.meta import Metadata, OwnerReference
 from kubeallot.api.node import Node
-from kubeallot.api.pod import UNSCHEDULABLE, Pod, PodClaim
+from kubeallot.api.pod import UNSCHEDULABLE, ExtendedResourceClaimStatus, Pod, PodClaim
 from kubeallot.api.release import Gate, Release
 from kubeallot.dra import caveats
 from kubeallot.dra.allocator import BUDGET, allocate, allocations
+from kubeallot.dra.extended_resources import CLAIM_ANNOTATION, claim_requests, is_left_to_dra
 from kubeallot.dra.gates import gates_missed
 from kubeallot.dra.objects import (
     MOST_CONSUMERS_PER_CLAIM,
     Allocation,
+    ClaimSpec,
     ClaimStatus,
     Consumer,
+    DeviceClaim,
+    DeviceClass,
     DraObject,
     Namespaced,
     ResourceClaim,
@@ -49,6 +54,14 @@ class DeviceFit(msgspec.Struct, frozen=True):
     problem: Problem | None = None
     warnings: tuple[str, ...] = ()
     assumptions: tuple[str, ...] = ()
+    # Set if one of the claims is made for the pod's extended resources.
+    extended: ExtendedResourceClaimStatus | None = None
+
+    def as_bound(self, pod: Pod) -> Pod:
+        """Return the pod with the status that tells its kubelet which extended resources DRA serves."""
+        if self.extended == pod.status.extended_resource_claim_status:
+            return pod
+        return replace(pod, status=replace(pod.status, extended_resource_claim_status=self.extended))
 
     @property
     def is_error(self) -> bool:
@@ -62,6 +75,20 @@ class DeviceFit(msgspec.Struct, frozen=True):
         opening = 'running "DynamicResources" filter plugin: ' if self.is_error else ""
         figures: dict[str, int | str] = {"filter": "DynamicResources", "cause": self.failure.cause.value}
         return Refusal(UNSCHEDULABLE, opening + self.failure.message, figures)
+
+
+class ClaimAdmission(Protocol):
+    """The API server's say in whether a claim may be created. `pod` is the one that the claim is made for."""
+
+    def refusal(
+        self, claims: Iterable[ResourceClaim], pod: Pod | None, classes: Mapping[str, DeviceClass]
+    ) -> str:
+        """Return the message for the first of these claims that cannot be created, or nothing."""
+
+    def charge(
+        self, claim: ResourceClaim, pod: Pod | None, classes: Mapping[str, DeviceClass], *, adds: bool
+    ) -> None:
+        """Count a claim's creation or deletion."""
 
 
 class ClusterDevices:
@@ -82,6 +109,8 @@ class ClusterDevices:
         # The keys of the claims that are reserved for a pod, by the pod's `namespace/name`.
         self._reserved_for: ForkableDict[str, tuple[str, ...]] = ForkableDict()
         self._budget = budget
+        # The owner sets this, also on each fork. Without it every claim can be created.
+        self.admission: ClaimAdmission | None = None
         # The disabled gates that an object uses, by its kind and key, and how many objects use each gate.
         self._gates_by_object: ForkableDict[tuple[str, str], set[Gate]] = ForkableDict()
         self._gates_missed: Counter[Gate] = Counter()
@@ -94,6 +123,7 @@ class ClusterDevices:
     def fork(self) -> "ClusterDevices":
         """Return an equal object. From now on, a change to either leaves the other as it is."""
         twin = copy(self)
+        twin.admission = None
         twin.inventory, twin.tracker = self.inventory.fork(), copy(self.tracker)
         twin.claims, twin.templates = self.claims.fork(), self.templates.fork()
         twin._reserved_for, twin._gates_by_object = self._reserved_for.fork(), self._gates_by_object.fork()
@@ -160,19 +190,52 @@ class ClusterDevices:
             else:
                 del self._reserved_for[pod]
 
-    def fit(self, pod: Pod, node: Node) -> DeviceFit:
-        """The devices that the pod would get on this node, or why it gets none."""
-        if not pod.spec.resource_claims:
+    def extended_resources_of(self, pod: Pod) -> dict[str, str]:
+        """Return the pod's extended resources that a DeviceClass serves, each with the name of its class."""
+        served = self.inventory.extended_resources
+        return {name: served[name] for name in pod.spec.extended_resources if name in served}
+
+    def extended_resource_counts(self, resource: str, node: Node) -> tuple[int, int]:
+        """Return how many devices serve the resource on this node, and how many of those are allocated."""
+        class_name = self.inventory.extended_resources.get(resource)
+        if class_name is None or not is_left_to_dra(resource, node, self.release):
+            return 0, 0
+        devices, holdings = self.inventory.devices_of_class(class_name, node), self.tracker.snapshot()
+        return len(devices), sum(bool(holdings.holders(each.id)) for each in devices)
+
+    def fit(self, pod: Pod, node: Node, *, is_scheduled: bool = True) -> DeviceFit:
+        """Return the devices that the pod would get on this node, or why it gets none.
+
+        Only the scheduler makes a claim for extended resources, so a pod that skips it gets no such claim.
+        """
+        requested = self.extended_resources_of(pod) if is_scheduled else {}
+        classes = {name: each for name, each in requested.items() if is_left_to_dra(name, node, self.release)}
+        if not (pod.spec.resource_claims or classes):
             return DeviceFit()
         if not self.release.enabled(Gate.DRA):
             return DeviceFit(warnings=(f"The gate {Gate.DRA} is off, so the pod runs without its claims.",))
         claims = self.claims_of(pod)
         if isinstance(claims, Failure):
             return DeviceFit(failure=claims, warnings=tuple(self.gate_warnings()))
-        fit = self._allocate(claims, node)
+        fit = self._allocate_with(classes, pod, claims, node) if classes else self._allocate(claims, node)
         if fit.failure is None and (failure := _allocated_elsewhere(claims, node)):
             fit = DeviceFit(fit.claims, failure=failure)
         return replace(fit, warnings=(*fit.warnings, *self.gate_warnings(), *self.manifest_warnings))
+
+    def _allocate_with(
+        self, classes: Mapping[str, str], pod: Pod, claims: tuple[ResourceClaim, ...], node: Node
+    ) -> DeviceFit:
+        """Allocate the pod's own claims together with one for these extended resources."""
+        requests, mappings = claim_requests(pod.spec, classes)
+        spec = ClaimSpec(DeviceClaim(requests))
+        extended = self._new_claim(pod, "extended-resources", spec, **{CLAIM_ANNOTATION: "true"})
+        fit = self._allocate((*claims, extended), node)
+        if fit.failure is None and (refusal := self.refusal_to_create((*claims, extended), pod)):
+            # The real scheduler learns this only when it has chosen the node, and then tries again in vain.
+            message = f"create claim for extended resources: {refusal}"
+            detail = f"The claim for the pod's extended resources cannot be created: {refusal}"
+            return DeviceFit(fit.claims, failure=Failure(FailureCause.QUOTA, message, detail))
+        return replace(fit, extended=ExtendedResourceClaimStatus(extended.name, mappings))
 
     def _allocate(self, entries: tuple[ResourceClaim, ...], node: Node) -> DeviceFit:
         """Run the allocator. A claim that the pod names twice is allocated twice, and keeps the first."""
@@ -202,6 +265,8 @@ class ClusterDevices:
             return False
         consumer = Consumer(pod.name, pod.uid)
         for claim in fit.claims:
+            if claim.full_name not in self.claims:
+                self.charge(claim, pod, adds=True)
             stored = self.claims.get(claim.full_name, claim)
             consumers = tuple(dict.fromkeys((*stored.status.reserved_for, consumer)))
             allocation = fit.decided.get(claim.full_name, claim.status.allocation)
@@ -221,6 +286,7 @@ class ClusterDevices:
                 self.put(replace(claim, status=replace(claim.status, reserved_for=others)))
             elif _is_owned_by(claim, pod):
                 self.remove("ResourceClaim", claim.name, pod.namespace)
+                self.charge(claim, pod, adds=False)
             else:
                 self.put(replace(claim, status=ClaimStatus()))
 
@@ -236,7 +302,21 @@ class ClusterDevices:
         for claim in claims:
             if problem := next(self._obstacles(pod, claim), None):
                 return Failure(FailureCause.UNRESOLVED, problem)
+        if refusal := self.refusal_to_create(claims, pod):
+            # The real scheduler waits in silence, and the ResourceClaim controller reports the refusal.
+            message = f"{_not_created(pod)}: {refusal}"
+            return Failure(FailureCause.QUOTA, message, f"The claim cannot be created: {refusal}")
         return tuple(claims)
+
+    def refusal_to_create(self, claims: Iterable[ResourceClaim], pod: Pod | None) -> str:
+        """Return the API server's refusal of those claims that do not exist yet, or nothing."""
+        new = [claim for claim in claims if claim.full_name not in self.claims] if self.admission else []
+        return self.admission.refusal(new, pod, self.inventory.classes) if self.admission and new else ""
+
+    def charge(self, claim: ResourceClaim, pod: Pod | None, *, adds: bool) -> None:
+        """Count a claim's creation or deletion against its quotas."""
+        if self.admission:
+            self.admission.charge(claim, pod, self.inventory.classes, adds=adds)
 
     def _claim_for(self, pod: Pod, entry: PodClaim) -> ResourceClaim | Failure | None:
         """Return the claim of one entry of the pod, or None if the pod's status says that none was needed."""
@@ -250,22 +330,20 @@ class ClusterDevices:
                 return Failure(FailureCause.UNRESOLVED, f'resourceclaim "{name}" is being deleted')
             return claim
         if template := self.templates.get(f"{pod.namespace}/{entry.resource_claim_template_name}"):
-            return self._from_template(template, pod, entry)
+            return self._new_claim(pod, entry.name, template.spec.spec)
         if name:
             return Failure(FailureCause.UNRESOLVED, f'could not find ResourceClaim "{pod.namespace}/{name}"')
         missing = f"There is no ResourceClaimTemplate {pod.namespace}/{entry.resource_claim_template_name}."
-        return Failure(
-            FailureCause.UNRESOLVED, f'pod "{pod.full_name}": ResourceClaim not created yet', missing
-        )
+        return Failure(FailureCause.UNRESOLVED, _not_created(pod), missing)
 
-    def _from_template(self, template: ResourceClaimTemplate, pod: Pod, entry: PodClaim) -> ResourceClaim:
-        """Make a claim from a template. Each call may be for another replica, so the name is a new one."""
-        stem = f"{pod.name or pod.metadata.generate_name.rstrip('-')}-{entry.name}"
+    def _new_claim(self, pod: Pod, suffix: str, spec: ClaimSpec, **annotations: str) -> ResourceClaim:
+        """Make a claim that the pod owns. Each call may be for another replica, so the name is a new one."""
+        stem = f"{pod.name or pod.metadata.generate_name.rstrip('-')}-{suffix}"
         names = chain([stem], (f"{stem}-{number}" for number in count(len(self.claims) + 1)))
         name = next(name for name in names if f"{pod.namespace}/{name}" not in self.claims)
         owner = OwnerReference("Pod", pod.name, pod.uid, controller=True)
-        metadata = Metadata(name=name, namespace=pod.namespace, owner_references=(owner,))
-        return ResourceClaim(metadata, template.spec.spec)
+        metadata = Metadata(name, namespace=pod.namespace, annotations=annotations, owner_references=(owner,))
+        return ResourceClaim(metadata, spec)
 
     def _obstacles(self, pod: Pod, claim: ResourceClaim) -> Iterator[str]:
         consumers = claim.status.reserved_for
@@ -273,11 +351,11 @@ class ClusterDevices:
             yield "resourceclaim in use"
         for request in claim.spec.devices.requests if claim.status.allocation is None else ():
             place = f"resource claim {claim.full_name}, request {request.name}"
-            if not request.asks:
+            if not request.alternatives:
                 yield f"{place}: unknown request type"
             if request.exactly is None and not self.release.enabled(Gate.DRA_PRIORITIZED_LIST):
                 yield f"{place}: has subrequests, but the DRAPrioritizedList feature is disabled"
-            for name, exact in request.asks:
+            for name, exact in request.alternatives:
                 if exact.device_class_name not in self.inventory.classes:
                     yield f"request {name}: device class {exact.device_class_name} does not exist"
 
@@ -304,6 +382,10 @@ def _allocated_elsewhere(claims: tuple[ResourceClaim, ...], node: Node) -> Failu
                 FailureCause.ALLOCATED_ELSEWHERE, "resourceclaim not available on the node", detail
             )
     return None
+
+
+def _not_created(pod: Pod) -> str:
+    return f'pod "{pod.full_name}": ResourceClaim not created yet'
 
 
 def _reserving_pods(claim: ResourceClaim | None) -> set[str]:

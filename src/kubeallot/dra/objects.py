@@ -143,6 +143,7 @@ class Selector(Model, frozen=True):
 
 class ClassSpec(Model, frozen=True):
     selectors: tuple[Selector, ...] = ()
+    extended_resource_name: str = ""
 
 
 class DeviceClass(Named, frozen=True):
@@ -189,7 +190,7 @@ class Request(Model, frozen=True):
     first_available: tuple[ExactRequest, ...] = ()
 
     @property
-    def asks(self) -> list[tuple[str, ExactRequest]]:
+    def alternatives(self) -> list[tuple[str, ExactRequest]]:
         """In order of preference, each with the name that an allocation gives it."""
         if self.exactly is not None:
             return [(self.name, self.exactly)]

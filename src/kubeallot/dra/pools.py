@@ -11,6 +11,7 @@ import msgspec
 from kubeallot.api.forkable import ForkableDict
 from kubeallot.api.node import Node
 from kubeallot.api.release import Behaviour, Gate, Release
+from kubeallot.dra.extended_resources import classes_by_resource
 from kubeallot.dra.gates import taint_rule_gates_missed
 from kubeallot.dra.objects import DeviceClass, DeviceTaintRule, PoolId, ResourceSlice, TaintSelector
 from kubeallot.dra.pool_device import CounterKey, PoolDevice, counter_scope
@@ -58,6 +59,8 @@ class Inventory:
         self.release = release
         self.classes: Mapping[str, DeviceClass] = {}
         self.taint_rules: Mapping[str, DeviceTaintRule] = {}
+        # The name of the class that serves each extended resource. It is empty while the gate is off.
+        self.extended_resources: Mapping[str, str] = {}
         self.slices: ForkableDict[str, ResourceSlice] = ForkableDict()
         # Slices by name, under their node's name; under "" if they are not tied to one.
         self._by_node: ForkableDict[str, dict[str, ResourceSlice]] = ForkableDict()
@@ -99,6 +102,8 @@ class Inventory:
         # A rule may select by class, so either kind can change which devices are tainted.
         if rules or self.taint_rules:
             self._devices, self._cache = {}, _PoolCache()
+        if classes is not self.classes and self.release.enabled(Gate.DRA_EXTENDED_RESOURCE):
+            self.extended_resources = classes_by_resource(classes.values())
         self.classes, self.taint_rules = classes, rules
 
     def _remove_slice(self, name: str) -> None:
@@ -124,6 +129,16 @@ class Inventory:
             ordered = sorted(pools.values(), key=lambda pool: (_has_binding_conditions(pool), pool.id))
             view = self._cache.by_node[node.name] = node, ordered
         return view[1]
+
+    def devices_of_class(self, class_name: str, node: Node) -> list[PoolDevice]:
+        """Return the class's devices that the node can use, whether they are free or not."""
+        expressions = [each.cel.expression for each in self.classes[class_name].spec.selectors]
+        return [
+            device
+            for pool in self.pools_on(node)
+            for device in pool.devices
+            if device.reaches(node) and all(device.verdict(each) is True for each in expressions)
+        ]
 
     def _gather(self, node: Node) -> Iterator[Pool]:
         by_pool: dict[PoolId, list[ResourceSlice]] = {}

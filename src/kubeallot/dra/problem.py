@@ -36,6 +36,8 @@ class FailureCause(StrEnum):
     # Something that the pod names is missing, or cannot be used by it.
     UNRESOLVED = "Unresolved"
     ALLOCATED_ELSEWHERE = "AllocatedElsewhere"
+    # The API server refuses to create a claim for the pod.
+    QUOTA = "Quota"
 
 
 class Failure(msgspec.Struct, frozen=True):
@@ -154,7 +156,7 @@ class Problem:
                     exact,
                     [constraint for constraint in constraints if _covers(constraint, request.name, name)],
                 )
-                for rank, (name, exact) in enumerate(request.asks)
+                for rank, (name, exact) in enumerate(request.alternatives)
             ]
 
     @property

@@ -261,7 +261,7 @@ class AllocationManager:
     def shortages(self, pod: Pod) -> list[Shortage]:
         """Return every resource of which the node has too little free for the pod's spec."""
         with self._guard:
-            return shortages(pod, self._pods.node, self._pods.node_info)
+            return shortages(pod, self._pods.node, self._pods.node_info, self.release)
 
     def conditions(self, uid: str) -> tuple[Condition, ...]:
         with self._guard:

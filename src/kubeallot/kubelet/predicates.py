@@ -5,8 +5,8 @@ import msgspec
 from kubeallot.api.errors import Refusal
 from kubeallot.api.node import OS_LABEL, Node
 from kubeallot.api.pod import CPU, MEMORY, Pod
-from kubeallot.api.release import Gate
-from kubeallot.api.requests import in_node_units
+from kubeallot.api.release import Gate, Release
+from kubeallot.api.requests import in_node_units, served_by_dra
 from kubeallot.api.selectors import first_untolerated
 from kubeallot.kubelet.admission import Candidate
 from kubeallot.kubelet.node_info import PODS, NodeInfo, NodeUnits, demand
@@ -39,7 +39,7 @@ def admit_by_predicates(candidate: Candidate) -> Refusal | None:
     pod = candidate.pod
     if refusal := _wrong_operating_system(pod, candidate.node):
         return refusal
-    short = shortages(pod, candidate.node, candidate.node_info)
+    short = shortages(pod, candidate.node, candidate.node_info, candidate.release)
     if short and not _may_preempt(candidate):
         return short[0].refusal()
     if refusal := _failed_predicate(candidate):
@@ -47,18 +47,19 @@ def admit_by_predicates(candidate: Candidate) -> Refusal | None:
     return _preempt(candidate, {each.resource: each.missing for each in short}) if short else None
 
 
-def shortages(pod: Pod, node: Node, node_info: NodeInfo) -> list[Shortage]:
+def shortages(pod: Pod, node: Node, node_info: NodeInfo, release: Release) -> list[Shortage]:
     """Every resource that the pod does not fit in. The kubelet reports only the first."""
     allocatable, totals, own = (
         node.status.allocatable,
         node_info.totals,
         node_info.requested_by(pod.metadata.uid),
     )
-    found = []
+    found, left_to_dra = [], served_by_dra(pod, release)
     for resource, requested in {PODS: 1, **demand(pod)}.items():
         offered = allocatable.get(resource)
-        if offered is None and _is_extended(resource):
-            continue  # It may be a resource of the cluster, which no node lists.
+        # An extended resource that the node does not list may be one of the cluster, which no node lists.
+        if resource in left_to_dra or (offered is None and _is_extended(resource)):
+            continue
         capacity = 0 if offered is None else in_node_units(resource, offered.milli)
         used = totals.get(resource, 0) - own.get(resource, 0)
         if requested > 0 and requested > capacity - used:

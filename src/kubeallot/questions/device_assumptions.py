@@ -3,14 +3,11 @@
 from collections.abc import Iterable, Iterator
 
 from kubeallot.answers.words import listing
-from kubeallot.api.documents import Document
 from kubeallot.api.pod import Pod
 from kubeallot.dra.cluster_devices import ClusterDevices, DeviceFit
 from kubeallot.dra.problem import FailureCause
-from kubeallot.dra.reading import blocks
 
 _DUMP = "kubectl get deviceclasses,resourceslices,resourceclaims,resourceclaimtemplates -A -o json"
-_CLAIM_QUOTA_ENDINGS = (".deviceclass.resource.k8s.io/devices", "count/resourceclaims.resource.k8s.io")
 
 
 def unknown_holdings(devices: ClusterDevices, running: Iterable[Pod]) -> Iterator[str]:
@@ -23,6 +20,9 @@ def unknown_holdings(devices: ClusterDevices, running: Iterable[Pod]) -> Iterato
 
 def _lacks_claim(devices: ClusterDevices, pod: Pod) -> bool:
     made = {each.name: each.resource_claim_name for each in pod.status.resource_claim_statuses}
+    extended = pod.status.extended_resource_claim_status
+    if extended and f"{pod.namespace}/{extended.resource_claim_name}" not in devices.claims:
+        return True
     for entry in pod.spec.resource_claims:
         if name := entry.resource_claim_name or made.get(entry.name):
             claim = devices.claims.get(f"{pod.namespace}/{name}")
@@ -47,17 +47,3 @@ def unknown_supply(devices: ClusterDevices, fit: DeviceFit) -> Iterator[str]:
         and not devices.inventory.slices
     ):
         yield f"The input has no ResourceSlices, so no node is taken to have devices. `{_DUMP}` lists them."
-
-
-def unchecked_quotas(pod: Pod, quotas: Iterable[Document]) -> Iterator[str]:
-    """These are charged when a claim is created, not its pod."""
-    for quota in quotas if pod.spec.resource_claims else ():
-        metadata = quota.plain["metadata"]
-        keys = (str(key) for hard in blocks(quota.plain, "spec", "hard") for key in hard)
-        if metadata.get("namespace") == pod.namespace and any(
-            key.endswith(_CLAIM_QUOTA_ENDINGS) for key in keys
-        ):
-            yield (
-                f"The ResourceQuota {pod.namespace}/{metadata['name']} bounds claims or devices, and is "
-                "taken to allow the pod's."
-            )

@@ -108,5 +108,6 @@ def _with_other_status_of(old: Pod, new: Pod) -> Pod:
         conditions=(*own, *others),
         start_time=before.start_time,
         resource_claim_statuses=before.resource_claim_statuses,
+        extended_resource_claim_status=before.extended_resource_claim_status,
     )
     return Pod(new.metadata, new.spec, status)

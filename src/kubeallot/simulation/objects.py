@@ -17,7 +17,7 @@ from kubeallot.api.forkable import ForkableDict
 from kubeallot.api.kinds import KINDS
 from kubeallot.api.meta import format_time
 from kubeallot.api.node import Node
-from kubeallot.api.pod import RESIZABLE, Pod, ResourceList
+from kubeallot.api.pod import RESIZABLE, Pod, ResourceList, has_device_claims
 from kubeallot.api.quantity import Quantity
 from kubeallot.api.release import Release
 from kubeallot.api.store import ObjectStore
@@ -255,7 +255,7 @@ class ClusterObjects:
 
     def release_claims(self, pod: Pod) -> None:
         """Do what the ResourceClaim controller does for a pod that has ended or is gone."""
-        if pod.spec.resource_claims or self._devices:
+        if has_device_claims(pod) or self._devices:
             self.devices.release_pod(pod)
 
     @property
@@ -264,6 +264,10 @@ class ClusterObjects:
         if self._devices is None:
             self._built_for = self.control_plane_release
             self._devices = self._origin.devices(self._built_for).fork()
+        if self._devices.admission is None:
+            from kubeallot.apiserver.devices.quota import ClaimQuotas
+
+            self._devices.admission = ClaimQuotas(self.rules_on(""))
         return self._devices
 
     @property

@@ -65,7 +65,7 @@ def filter_nodes(
         return objects.scheduler.filter(pod, nodes)
     if not pod.spec.resource_claims:
         return dict.fromkeys(nodes, NodeFit())
-    fits = {name: objects.devices.fit(pod, objects.node(name)) for name in nodes}
+    fits = {name: objects.devices.fit(pod, objects.node(name), is_scheduled=False) for name in nodes}
     return {name: NodeFit((fit.refusal,) if fit.refusal else (), fit) for name, fit in fits.items()}
 
 
@@ -73,7 +73,7 @@ def dry_run(state: ClusterState, pod: Pod, node: str, fit: NodeFit) -> NodeAnswe
     """Ask a copy of the node's kubelet, if the scheduler's filters passed. The state stays as it is."""
     if fit.refusal:
         return NodeAnswer(pod, node, fit)
-    kubelet = state.node(node).fork()
+    kubelet, pod = state.node(node).fork(), fit.devices.as_bound(pod)
     return NodeAnswer(pod, node, fit, kubelet.admit(_on_node(pod, node)), kubelet)
 
 
@@ -99,7 +99,7 @@ def _admit_result(state: ClusterState, pod: Pod, node: str, fit: NodeFit) -> Adm
     except UnusableNode:
         # The node runs, so its files are only a part of the truth. It is judged by its totals.
         kubelet = RestoredNode(state.objects.setup(node), NodeFiles(), state.objects.pods_on(node))
-        return kubelet.admit(_on_node(pod, node))
+        return kubelet.admit(_on_node(fit.devices.as_bound(pod), node))
 
 
 def schedule(state: ClusterState, pod: Pod, nodes: Collection[str] | None = None) -> Placement:
@@ -116,7 +116,7 @@ def schedule(state: ClusterState, pod: Pod, nodes: Collection[str] | None = None
     if decision.node is None:
         state.objects.put_pod(pod := _unschedulable(pod, decision))
         return Placement(pod, decision, victims)
-    bound = state.objects.scheduler.reserve(pod, decision)
+    bound = decision.devices.as_bound(state.objects.scheduler.reserve(pod, decision))
     if pod.status.conditions or pod.status.nominated_node_name:
         others = tuple(each for each in pod.status.conditions if each.type != POD_SCHEDULED)
         bound = replace(bound, status=replace(bound.status, conditions=others, nominated_node_name=""))

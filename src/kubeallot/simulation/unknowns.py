@@ -56,7 +56,8 @@ def is_aligned(config: KubeletConfig) -> bool:
 
 def plugin_resources(pod: Pod) -> list[str]:
     limits = (each.resources.limits for each in pod.spec.all_containers)
-    return sorted({name for each in limits for name, size in each.items() if "/" in name and size.value})
+    names = {name for each in limits for name, size in each.items() if "/" in name and size.value}
+    return sorted(names.difference(pod.status.resources_served_by_dra))
 
 
 def knows_numa_memory(files: NodeFiles) -> bool:

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 
 from msgspec.structs import replace
 
 from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import Container, Pod
 from kubeallot.api.release import Behaviour, Release
-from kubeallot.api.requests import Amounts
+from kubeallot.api.requests import Amounts, served_by_dra
 from kubeallot.checkpoint.states import DeviceAssignment, DeviceState
 from kubeallot.topology.hints import (
     MOST_NUMA_NODES,
@@ -30,6 +31,7 @@ class DeviceManager:
     def __init__(
         self, machine: Machine, devices: PluginDevices, state: DeviceState, release: Release
     ) -> None:
+        self._release = release
         self._hints_cover_every_node = release.has(Behaviour.DEVICE_HINTS_COVER_EVERY_NUMA_NODE)
         self._numa_nodes = [node.id for node in machine.numa_nodes]
         # A checkpoint tells only where the devices in use lie, which is too little to align by.
@@ -68,13 +70,13 @@ class DeviceManager:
     def hints(self, pod: Pod, container: Container | None) -> list[Hints]:
         return [
             self._hints(pod, container, resource, need)
-            for resource, need in asked(pod, container, self._limits).items()
+            for resource, need in asked(pod, container, partial(self._limits, pod)).items()
             if self._has_nodes(resource)
         ]
 
     def allocate(self, pod: Pod, container: Container, affinity: TopologyHint) -> Refusal | None:
         reusable = dict(self._reusable.get(pod.uid, {}))
-        for resource, need in self._limits(container).items():
+        for resource, need in self._limits(pod, container).items():
             try:
                 ids = self._assign(pod, container, resource, need, affinity.mask)
             except AllocationError as error:
@@ -95,7 +97,7 @@ class DeviceManager:
 
     def demands(self, pod: Pod, container: Container | None) -> list[Demand]:
         demands = []
-        for resource, need in asked(pod, container, self._limits).items():
+        for resource, need in asked(pod, container, partial(self._limits, pod)).items():
             reusable = self._reusable_ids(pod, resource)
             usable = self._free(resource) | reusable | self._own(pod, container, resource)
             free = self._count(resource, usable)
@@ -110,9 +112,10 @@ class DeviceManager:
             demands.append(Demand(resource, need, free, width, tied_by))
         return demands
 
-    def _limits(self, container: Container) -> Amounts:
-        limits = container.resources.limits
-        return {resource: limits[resource].value for resource in sorted(limits.keys() & self._node_of.keys())}
+    def _limits(self, pod: Pod, container: Container) -> Amounts:
+        limits, left_to_dra = container.resources.limits, served_by_dra(pod, self._release)
+        registered = sorted(limits.keys() & self._node_of.keys())
+        return {resource: limits[resource].value for resource in registered if resource not in left_to_dra}
 
     def _has_nodes(self, resource: str) -> bool:
         return any(node != NO_NODE for node in self._node_of.get(resource, {}).values())

@@ -137,13 +137,15 @@ def test_an_input_without_devices_says_how_to_dump_them(folder):
     assert "kubectl get deviceclasses,resourceslices" in said(result, "assumptions")
 
 
-def test_a_quota_on_devices_is_listed_as_unchecked(two_gpus):
+def test_a_quota_on_devices_stops_the_claim_of_a_second_replica(two_gpus):
     hard = {"gpu.deviceclass.resource.k8s.io/devices": "1"}
     two_gpus.add(
         {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": {"hard": hard}}
     )
-    result = two_gpus.fit([user("new", resourceClaimName="c"), claim("c", ask())]).result
-    assert "default/q bounds claims or devices" in said(result, "assumptions")
+    template = api_object("ResourceClaimTemplate", "t", {"spec": claim("c", ask())["spec"]})
+    manifest = [user("new", resourceClaimTemplateName="t"), template]
+    assert two_gpus.fit(manifest).status == 0
+    assert "exceeded quota: q" in " ".join(two_gpus.fit(manifest, "--replicas", "2").out.split())
 
 
 def test_claims_that_a_gate_drops_are_a_warning(two_gpus):

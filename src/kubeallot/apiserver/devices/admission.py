@@ -8,7 +8,7 @@ from kubeallot.api.release import Behaviour, Release
 from kubeallot.apiserver.devices.claims import claim_faults, selector_faults
 from kubeallot.apiserver.devices.fields import name_faults
 from kubeallot.apiserver.devices.slices import slice_faults
-from kubeallot.apiserver.names import subdomain_complaints
+from kubeallot.apiserver.names import is_extended, subdomain_complaints
 from kubeallot.apiserver.refusals import (
     Fault,
     fault,
@@ -79,6 +79,10 @@ def _faults(item: DraObject, release: Release) -> Iterator[Fault]:
     match item:
         case objects.DeviceClass():
             yield from selector_faults(item.spec.selectors, "spec.selectors", release)
+            if (name := item.spec.extended_resource_name) and not is_extended(name):
+                yield invalid_value(
+                    "spec.extendedResourceName", name, "must be a valid extended resource name"
+                )
         case objects.ResourceSlice():
             yield from slice_faults(item.spec, release)
         case objects.ResourceClaim():

@@ -45,7 +45,7 @@ def claim_faults(claim: DeviceClaim, path: str, release: Release) -> Iterator[Fa
 
 
 def _constraint_faults(claim: DeviceClaim, path: str) -> Iterator[Fault]:
-    known = {name for request in claim.requests for name in (request.name, *dict(request.asks))}
+    known = {name for request in claim.requests for name in (request.name, *dict(request.alternatives))}
     yield from too_many(len(claim.constraints), path, MOST_ENTRIES)
     for index, constraint in enumerate(claim.constraints):
         place = f"{path}[{index}]"

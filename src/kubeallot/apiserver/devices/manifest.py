@@ -34,6 +34,10 @@ def apply_manifest(
             item = replace(item, metadata=replace(item.metadata, namespace=namespace))
         stored = devices.claims.get(item.full_name) if isinstance(item, ResourceClaim) else None
         if stored is None or stored.status.allocation is None:
+            if stored is None and isinstance(item, ResourceClaim):
+                if refusal := devices.refusal_to_create([item], None):
+                    raise InputError(refusal, file=document.file)
+                devices.charge(item, None, adds=True)
             devices.put(item)
             devices.manifest_warnings += (
                 *admin_access_warnings(item, known_namespaces),

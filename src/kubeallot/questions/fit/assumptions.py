@@ -7,7 +7,7 @@ from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import CPU, MEMORY, Pod
 from kubeallot.api.release import Gate, unmodelled_gates
 from kubeallot.checkpoint.states import MemoryState
-from kubeallot.questions.device_assumptions import unchecked_quotas, unknown_holdings, unknown_supply
+from kubeallot.questions.device_assumptions import unknown_holdings, unknown_supply
 from kubeallot.questions.fit.dry_run import FitDryRun
 from kubeallot.questions.fit.subject import Subject
 from kubeallot.simulation.placement import NodeAnswer
@@ -37,7 +37,6 @@ def for_every_node(
         found.append("Each pod or workload is tried by itself; together they may not fit.")
     if not dry_run.is_bound:
         found += dry_run.state.objects.scheduler.assumptions(pod) if isinstance(pod, Pod) else ()
-    found += unchecked_quotas(subject.pod, dry_run.state.objects.store.documents("ResourceQuota"))
     return [*found, *dry_run.state.rules("").assumptions, *snapshot.assumptions]
 
 

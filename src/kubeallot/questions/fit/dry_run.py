@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from kubeallot.api.documents import Document
 from kubeallot.api.errors import Refusal
-from kubeallot.api.pod import Pod, Resources
+from kubeallot.api.pod import Pod, Resources, has_device_claims
 from kubeallot.api.requests import qos_class
 from kubeallot.api.workload import STATEFUL_SET
 from kubeallot.apiserver.devices.manifest import apply_manifest
@@ -53,7 +53,7 @@ class FitDryRun:
             # The node's NodeResourceTopology counts this pod, and does not say on which NUMA node.
             if not pod.has_ended and (report := state.objects.topology_report(node)):
                 state.remove(report)
-        if not any(pod.spec.resource_claims for pod in self.subject.replaced):
+        if not any(has_device_claims(pod) for pod in self.subject.replaced):
             return
         devices = state.objects.devices
         before = dict(devices.claims)
@@ -62,6 +62,9 @@ class FitDryRun:
         # Their templates may be missing from the input, so the claims made for these pods are kept.
         for key in sorted(before.keys() - devices.claims.keys()):
             devices.put(replace(before[key], status=ClaimStatus()))
+            # The first copy of a stored pod uses its claims again, so they still count against quotas.
+            if (original := self.subject.original) and _was_made_for(original, before[key].name):
+                devices.charge(before[key], original, adds=True)
 
     def _add(self, documents: Sequence[Document]) -> None:
         """A stored object stands above its manifest, which lacks its status."""
@@ -131,3 +134,7 @@ class FitDryRun:
     def neighbours(self, node: str) -> list[Pod]:
         """Return the pods that the new one would find on the node."""
         return [pod for pod in self.state.objects.pods_on(node) if not pod.has_ended]
+
+
+def _was_made_for(pod: Pod, claim: str) -> bool:
+    return any(each.resource_claim_name == claim for each in pod.status.resource_claim_statuses)

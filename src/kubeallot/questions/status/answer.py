@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import product
 
 from kubeallot.answers.results import Answer
 from kubeallot.answers.words import quantity
 from kubeallot.api.errors import InputError, check_type
-from kubeallot.api.pod import CPU, MEMORY
+from kubeallot.api.pod import CPU, DEVICE_CLASS_PREFIX, MEMORY
 from kubeallot.api.selector_syntax import parse_label_selector
 from kubeallot.api.selectors import LabelSelector
 from kubeallot.kubelet.admission import pressures
@@ -115,6 +116,16 @@ def _add_pools(cluster: Cluster, report: Status, names: Sequence[str], *, is_who
     report.pools = pool_statuses(devices, map(cluster.node, names), unreached=is_whole)
     running = (pod for name in names for pod in cluster.pods_on(name) if not pod.has_ended)
     report.assumptions += unknown_holdings(devices, running)
+    # Each class also serves a resource that is named after it. Listing those would repeat the pools.
+    served = [
+        each for each in devices.inventory.extended_resources if not each.startswith(DEVICE_CLASS_PREFIX)
+    ]
+    for shown, resource in product(report.nodes, served):
+        total, allocated = devices.extended_resource_counts(resource, cluster.node(shown.name))
+        if total:
+            shown.allocatable[resource], shown.used[resource] = str(total), str(allocated)
+            shown.free[resource] = str(total - allocated)
+            shown.missing_devices.pop(resource, None)
 
 
 def _add_map(state: ClusterState, shown: NodeState) -> None:

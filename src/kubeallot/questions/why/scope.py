@@ -179,4 +179,7 @@ def claims_used(pod: Pod, kind: str) -> list[str]:
     if kind == VOLUME_CLAIM:
         return [name for volume in pod.spec.volumes if (name := claim_name(pod, volume))]
     entries = (*pod.spec.resource_claims, *pod.status.resource_claim_statuses)
-    return [each.resource_claim_name for each in entries if each.resource_claim_name]
+    names = [
+        each.resource_claim_name for each in (*entries, pod.status.extended_resource_claim_status) if each
+    ]
+    return [name for name in names if name]

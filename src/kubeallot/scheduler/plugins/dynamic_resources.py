@@ -1,11 +1,13 @@
 """Finds devices for a pod's ResourceClaims. The allocator itself is in the `dra` package."""
 
-from functools import cached_property
+from collections.abc import Iterator
+from functools import cached_property, partial
 
 from kubeallot.api.release import Behaviour, Gate
 from kubeallot.dra.cluster_devices import DeviceFit
 from kubeallot.dra.objects import ResourceClaim
 from kubeallot.dra.problem import Failure, FailureCause
+from kubeallot.scheduler.extended_resources import served_by_dra
 from kubeallot.scheduler.framework import SKIP, Figures, Plugin, Status, error, normalised, unresolvable
 from kubeallot.scheduler.node_info import NodeInfo
 from kubeallot.scheduler.node_sets import Groups, NodeSet
@@ -22,7 +24,8 @@ class DynamicResources(Plugin):
         # What each node that was asked about would give, by its name.
         self.fits: dict[str, DeviceFit] = {}
         self._claims: tuple[ResourceClaim, ...] = ()
-        if not self.pod.spec.resource_claims:
+        self._extended = served_by_dra(self.pod, self.context)
+        if not (self.pod.spec.resource_claims or self._extended):
             return SKIP
         if not self.context.release.enabled(Gate.DRA):
             # Every node passes, and `fit` warns that the pod runs without its claims.
@@ -34,7 +37,7 @@ class DynamicResources(Plugin):
         return None
 
     def fit(self, info: NodeInfo) -> DeviceFit:
-        if not self.pod.spec.resource_claims:
+        if not (self.pod.spec.resource_claims or self._extended):
             return NO_DEVICES
         if info.name not in self.fits:
             self.fits[info.name] = self.context.devices().fit(self.pod, info.node)
@@ -43,7 +46,7 @@ class DynamicResources(Plugin):
     @property
     def can_wait_for_scores(self) -> bool:
         """Whether the nodes can be ranked before the devices on them are known."""
-        return bool(self._claims) and not self._scores_subrequests
+        return bool(self._claims or self._extended) and not self._scores_subrequests
 
     @property
     def _scores_subrequests(self) -> bool:
@@ -84,7 +87,7 @@ class DynamicResources(Plugin):
 
     def post_filter(self) -> str:
         """Return this plugin's part of the message of a pod that fits on no node."""
-        if not self._claims:
+        if not (self._claims or self._extended):
             return "no new claims to deallocate"
         return (
             "deallocation of ResourceClaim completed"
@@ -113,7 +116,28 @@ class DynamicResources(Plugin):
         devices = self.context.devices()
         if not devices.hold(self.pod, self.fit(info)):
             # Another pod has taken devices from the same pool since this one's were chosen.
-            devices.hold(self.pod, devices.fit(self.pod, info.node))
+            del self.fits[info.name]
+            devices.hold(self.pod, self.fit(info))
+
+    def assumptions(self) -> Iterator[str]:
+        context = self.context
+        if not context.release.enabled(Gate.DRA_EXTENDED_RESOURCE) or context.objects.is_listed(
+            "DeviceClass"
+        ):
+            return
+        for resource in dict.fromkeys(self.pod.spec.extended_resources):
+            lacks = partial(_lacks, resource)
+            if resource not in self._extended and True in context.cache.remember_of_nodes(
+                (_lacks, resource), lacks
+            ):
+                yield (
+                    f"The input has no DeviceClasses, so {resource} is taken to come only from device "
+                    "plugins. Add deviceclasses, resourceslices and resourceclaims to see what DRA serves."
+                )
+
+
+def _lacks(resource: str, info: NodeInfo) -> bool:
+    return not info.allocatable.get(resource)
 
 
 def _preference(fit: DeviceFit) -> int:
@@ -126,6 +150,6 @@ def _preference(fit: DeviceFit) -> int:
         if (allocation := fit.decided.get(claim.full_name, claim.status.allocation))
         for request in claim.spec.devices.requests
         if request.exactly is None
-        for rank, (name, _) in enumerate(request.asks)
+        for rank, (name, _) in enumerate(request.alternatives)
         if any(result.request == name for result in allocation.devices.results)
     )

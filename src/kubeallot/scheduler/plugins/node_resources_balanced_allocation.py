@@ -5,6 +5,7 @@ from math import sqrt
 
 from kubeallot.api.release import Behaviour
 from kubeallot.kubelet.node_info import counted_requests
+from kubeallot.scheduler.extended_resources import scored_by_devices, with_device_counts
 from kubeallot.scheduler.framework import MAX_SCORE, Plugin
 from kubeallot.scheduler.node_info import NodeInfo
 from kubeallot.scheduler.node_sets import Groups, NodeSet, add, regroup
@@ -61,10 +62,23 @@ class NodeResourcesBalancedAllocation(Plugin):
     def _balances(self, resources: tuple[ScoredResource, ...], nodes: NodeSet) -> Groups[int]:
         return self.context.cache.remember((_balance_of, resources), nodes, partial(_balance_of, resources))
 
+    @cached_property
+    def _scored_by_devices(self) -> list[str]:
+        return scored_by_devices(self.pod, self.context, [each.name for each in self._resources])
+
+    def _score_with_devices(self, info: NodeInfo) -> int:
+        info = with_device_counts(info, self._scored_by_devices, self.context)
+        after = _balance_of(self._resources, info)
+        if not self._scores_change:
+            return after
+        return _score_of_change(after - _balance_of(without_pod(self._resources), info))
+
     def score(self, feasible: NodeSet) -> Groups[int]:
         after = self._resources
         if not after:
             return {}
+        if self._scored_by_devices:
+            return self.context.cache.group(feasible, self._score_with_devices)
         if not self._scores_change:
             return self._balances(after, feasible)
         before = without_pod(after)
@@ -75,6 +89,8 @@ class NodeResourcesBalancedAllocation(Plugin):
         )
 
     def score_ceilings(self, feasible: NodeSet) -> Groups[int] | None:
+        if self._scored_by_devices:
+            return None
         if not self._resources or self.context.cache.is_in_demand(self.name, self._resources):
             return None
         # A pod moves the deviation by at most half of its largest share.

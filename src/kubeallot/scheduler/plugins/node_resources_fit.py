@@ -6,8 +6,10 @@ from operator import neg
 from msgspec.structs import asdict, replace
 
 from kubeallot.api.pod import CPU, MEMORY, Pod
+from kubeallot.dra.extended_resources import is_left_to_dra
 from kubeallot.kubelet.node_info import PODS, demand
 from kubeallot.kubelet.predicates import Shortage
+from kubeallot.scheduler.extended_resources import scored_by_devices, served_by_dra, with_device_counts
 from kubeallot.scheduler.framework import MAX_SCORE, Code, Figures, Plugin, Status
 from kubeallot.scheduler.node_info import NodeInfo, non_zero_requests
 from kubeallot.scheduler.node_sets import Groups, NodeSet, add, regroup, union, within
@@ -78,7 +80,11 @@ class NodeResourcesFit(Plugin):
         self._asked = tuple(
             (each, asked[each]) for each in order if asked[each] > 0 and not self._ignores(each)
         )
+        self._served_by_dra = served_by_dra(self.pod, self.context)
         return None
+
+    def _is_left_to_dra(self, resource: str, info: NodeInfo) -> bool:
+        return resource in self._served_by_dra and is_left_to_dra(resource, info.node, self.context.release)
 
     def _ignores(self, resource: str) -> bool:
         """Only an extended resource can be ignored."""
@@ -96,6 +102,7 @@ class NodeResourcesFit(Plugin):
             Shortage(resource, amount, requested.get(resource, 0), allocatable.get(resource, 0))
             for resource, amount in self._asked
             if amount > allocatable.get(resource, 0) - requested.get(resource, 0)
+            and not self._is_left_to_dra(resource, info)
         ]
 
     def filter(self, info: NodeInfo) -> Status | None:
@@ -108,7 +115,7 @@ class NodeResourcesFit(Plugin):
         return Status(Code.UNRESOLVABLE if is_too_small else Code.UNSCHEDULABLE, tuple(reasons))
 
     def filter_all(self, nodes: NodeSet) -> Groups[Status | None]:
-        cache, key = self.context.cache, (self.name, self._asked)
+        cache, key = self.context.cache, (self.name, self._asked, self._served_by_dra)
         if not cache.is_in_demand(self.name, key):
             nodes &= ~self._with_plenty(nodes)
         return cache.remember(key, nodes, self.filter)
@@ -137,10 +144,24 @@ class NodeResourcesFit(Plugin):
         strategy = self.context.profile.node_resources_fit.scoring_strategy
         return self.context.cache.remember((strategy, resources), nodes, partial(_score, strategy, resources))
 
+    @cached_property
+    def _scored_by_devices(self) -> list[str]:
+        return scored_by_devices(self.pod, self.context, [each.name for each in self._resources])
+
+    def _score_with_devices(self, info: NodeInfo) -> int:
+        strategy = self.context.profile.node_resources_fit.scoring_strategy
+        return _score(
+            strategy, self._resources, with_device_counts(info, self._scored_by_devices, self.context)
+        )
+
     def score(self, feasible: NodeSet) -> Groups[int]:
+        if self._scored_by_devices:
+            return self.context.cache.group(feasible, self._score_with_devices)
         return self._scores(self._resources, feasible)
 
     def score_ceilings(self, feasible: NodeSet) -> Groups[int] | None:
+        if self._scored_by_devices:
+            return None
         strategy = self.context.profile.node_resources_fit.scoring_strategy.type
         if strategy == "RequestedToCapacityRatio" or self.context.cache.is_in_demand(_score, self._resources):
             return None
