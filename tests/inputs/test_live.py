@@ -12,7 +12,7 @@ from kubeallot.client.question import EVERYTHING, Question
 from kubeallot.inputs.snapshots.files import read_snapshot
 from kubeallot.inputs.snapshots.redaction import saved_document
 from kubeallot.inputs.snapshots.saving import save, snapshot_files
-from tests.inputs.objects import write
+from tests.inputs.objects import node, write
 from tests.inputs.shop import documented_rules, grant
 
 WEB_0 = (("Pod", "web-0"),)
@@ -221,6 +221,16 @@ def test_a_role_without_the_newer_kinds_leaves_them_unknown(shop):
     assert "PersistentVolumeClaim" in snapshot.warnings[1]
     assumptions = ask(shop, "older", nodes=("n1",), scheduling=True).assumptions
     assert [each.split()[0] for each in assumptions] == ["Service", "PodDisruptionBudget"]
+
+
+def test_odd_nodes_stop_nothing_else(shop, monkeypatch):
+    fake = node("n2") | {"status": node("n2")["status"] | {"nodeInfo": {"kubeletVersion": "fake"}}}
+    nodes = {"kind": "NodeList", "items": [node("n1"), fake, node("n3") | {"status": {}}]}
+    monkeypatch.setitem(shop.replaced, "/api/v1/nodes", nodes)
+    snapshot = ask(shop, whole_cluster=True, usage=True)
+    assert list(snapshot.nodes) == list(snapshot.node_files) == ["n1", "n2"]
+    assert snapshot.nodes["n2"].status.node_info.kubelet_version == snapshot.server_version
+    assert len(snapshot.warnings) == 2
 
 
 def used(paths):

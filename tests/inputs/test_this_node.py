@@ -9,12 +9,14 @@ from pathlib import Path
 import pytest
 
 from kubeallot.api.codec import to_plain
+from kubeallot.api.quantity import Quantity
 from kubeallot.checkpoint.formats import encode_as
 from kubeallot.checkpoint.states import CpuState, DeviceAssignment, DeviceState
 from kubeallot.checkpoint.wire import Format
 from kubeallot.cli.main import main
 from kubeallot.inputs.nodes.node_folder import read_node_folder
 from kubeallot.inputs.nodes.sysfs import read_machine_info
+from kubeallot.topology.allocatable import node_allocatable
 from kubeallot.topology.cadvisor import parse_machine_info
 from kubeallot.topology.lscpu import parse_lscpu
 from kubeallot.topology.machine import Cpu, NumaNode
@@ -146,3 +148,11 @@ def test_a_machine_that_is_no_linux_node(tmp_path, capsys):
     assert main(["collect", str(tmp_path / "saved"), "--this-node", f"--host-root={tmp_path}"]) == 2
     assert "run this on a Linux node" in capsys.readouterr().err
     assert not (tmp_path / "saved").exists()
+
+
+def test_a_drop_in_keeps_the_default_thresholds_that_it_does_not_set(host):
+    write(host / "proc/10/cmdline", "kubelet\0--config=/etc/kubelet.yaml\0--config-dir=/etc/kubelet.d\0")
+    write(host / "etc/kubelet.yaml", "kind: KubeletConfiguration\n")
+    write(host / "etc/kubelet.d/10-disk.conf", "evictionHard: {nodefs.available: 5%}\n")
+    allocatable = node_allocatable({"memory": Quantity.parse("1Gi")}, collect(host).config)
+    assert allocatable == {"memory": Quantity.parse("924Mi")}

@@ -4,7 +4,7 @@ import re
 
 from kubeallot.api.errors import InputError
 
-# A paste is small, so a larger file is searched only for a prompt on its first and last line.
+# A paste is small, so a larger file is searched only for prompts near its start and its end.
 _LARGEST_PASTE = 16 << 20
 
 _USER_AT_HOST = r"[\w.-]{1,64}@[\w.-]{1,128}"
@@ -35,6 +35,7 @@ _AFTER_JSON = re.compile(
 # Only an unindented fence counts, since a YAML string may hold an indented one.
 _FENCE = re.compile(rb"^(?:```+|~~~+)[ \t]*[\w+-]*[ \t]*(?=\r?$)|(?<=[}\]])```(?=\s*$)", re.MULTILINE)
 _INLINE_FENCE = re.compile(rb"\A(\s*)```(?=[{\[])")
+_JSON_START = re.compile(rb"\s*[{\[]")
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]")
 _NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 # Where YAML or JSON needs a real space: at either end of a line, and after a colon, dash or comma.
@@ -60,22 +61,15 @@ def unpasted(data: bytes, between: bytes = b"") -> bytes:
     `between` takes the place of each prompt and fence, since what two commands printed is two documents.
     """
     if len(data) > _LARGEST_PASTE:
-        first, last = data.find(b"\n") + 1, data.rfind(b"\n", 0, len(data) - 2) + 1
-        if not 0 < first <= last:
-            return data
-        head, tail = (
-            _COMMAND_LINE.sub(between, part[:4096]) + part[4096:] for part in (data[:first], data[last:])
-        )
-        is_same = (head, tail) == (data[:first], data[last:])
-        return data if is_same else b"".join((head, memoryview(data)[first:last], tail))
+        return _without_prompts_at_the_ends(data, between)
     if b"\x1b[" in data:
         data = _COLOUR.sub(b"", data)
     if _NO_BREAK_SPACE in data:
         data = _SPACING.sub(lambda spacing: spacing[0].replace(_NO_BREAK_SPACE, b" "), data)
     if b"```" in data or b"~~~" in data:
         data = _inside_fences(_INLINE_FENCE.sub(rb"\1", data), between)
-    data = _COMMAND_LINE.sub(lambda line: between + _newlines(line[0]), data)
-    return _AFTER_JSON.sub(rb"\1", data)
+    data = _without_commands(data, between)
+    return _AFTER_JSON.sub(rb"\1", data) if _JSON_START.match(data) else data
 
 
 def without_container_logs(data: bytes, file: str) -> bytes:
@@ -108,11 +102,24 @@ def refuse_output_for_people(data: bytes) -> None:
         raise InputError("this is a table drawn for a terminal", hint="for KRR, run it with -f json")
 
 
+def _without_commands(text: bytes, between: bytes) -> bytes:
+    return _COMMAND_LINE.sub(lambda line: between + _newlines(line[0]), text)
+
+
+def _without_prompts_at_the_ends(data: bytes, between: bytes) -> bytes:
+    reach = min(4096, len(data) // 2)
+    first = data.rfind(b"\n", 0, reach) + 1
+    last = data.find(b"\n", len(data) - reach) + 1 or len(data)
+    head, tail = _without_commands(data[:first], between), _without_commands(data[last:], between)
+    is_same = (head, tail) == (data[:first], data[last:])
+    return data if is_same else b"".join((head, memoryview(data)[first:last], tail))
+
+
 def _inside_fences(data: bytes, between: bytes) -> bytes:
     """With an odd number of fences one was not copied, so it is not known which side is prose."""
     parts = _FENCE.split(data)
     if len(parts) % 2 == 0:
-        return b"".join(parts)
+        return between.join(parts)
     if len(parts) == 1:
         return data
     kept = (part if index % 2 else _prose_dropped(part) for index, part in enumerate(parts))

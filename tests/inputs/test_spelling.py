@@ -1,0 +1,88 @@
+"""A misspelt field that would change an answer is named, in every kind of input that people write."""
+
+import json
+
+import pytest
+
+import kubeallot
+from kubeallot import InputError
+from kubeallot.api.pod import Pod
+from kubeallot.api.spelling import misspelt_fields
+from tests.inputs.objects import deployment, node, pod, running
+
+NODE = node("n1")
+
+
+def changed(item, old, new):
+    assert old in json.dumps(item)
+    return json.loads(json.dumps(item).replace(old, new))
+
+
+def with_spec(item, **fields):
+    return item | {"spec": item.get("spec", {}) | fields}
+
+
+@pytest.mark.parametrize(
+    ("item", "words"),
+    [
+        (changed(pod("a"), "resources", "ressources"), r"ressources: unknown field \(did you mean resources"),
+        (changed(pod("a"), "requests", "reqeusts"), "did you mean requests"),
+        (changed(running("a"), "requests", "request"), "did you mean requests"),
+        (changed(running("a"), "memory", "memroy"), "did you mean memory"),
+        (with_spec(pod("a"), nodeSelecter={}), "did you mean nodeSelector"),
+        (with_spec(pod("a"), affinity={"podAntiAfinity": {}}), "did you mean podAntiAffinity"),
+        (with_spec(deployment("a"), tolerations=[]), "belongs in the pod's spec"),
+        (changed(deployment("a"), "replicas", "replcas"), "did you mean replicas"),
+        (changed(NODE, "allocatable", "allocateable"), "did you mean allocatable"),
+        (changed(NODE, '"cpu"', '"CPU"'), "did you mean cpu"),
+    ],
+)
+def test_objects(tmp_path, item, words):
+    (tmp_path / "a.json").write_text(json.dumps(item))
+    with pytest.raises(InputError, match=words):
+        kubeallot.load(node("n2"), tmp_path / "a.json")
+
+
+def test_real_fields_that_are_not_read_pass():
+    container = {
+        "name": "a",
+        "restartPolicyRules": [],
+        "volumeMounts": [],
+        "env": [],
+        "args": [],
+        "tty": True,
+    }
+    spec = {"containers": [container], "hostname": "a", "hostPID": True, "hostnameOverride": "a"}
+    assert list(misspelt_fields({"spec": spec, "status": {"podIP": "", "hostIPs": []}}, Pod)) == []
+
+
+def test_a_policy_is_checked_when_a_question_needs_it():
+    limits = [{"type": "Container", "defaultRequests": {"cpu": "1"}}]
+    policy = {
+        "kind": "LimitRange",
+        "metadata": {"name": "a", "namespace": "shop"},
+        "spec": {"limits": limits},
+    }
+    with pytest.raises(InputError, match=r"LimitRange a: .*did you mean defaultRequest\?"):
+        kubeallot.fit(kubeallot.load(NODE, policy), pod("a", node=None))
+
+
+def test_an_autoscaler():
+    spec = {
+        "targetRef": {"kind": "Deployment", "name": "a"},
+        "resourcePolicy": {"containerPolicies": [{"controlledValue": "RequestsOnly"}]},
+    }
+    vpa = {"kind": "VerticalPodAutoscaler", "metadata": {"name": "a"}, "spec": spec}
+    with pytest.raises(InputError, match="did you mean controlledValues"):
+        kubeallot.plan(kubeallot.load(NODE), vpa)
+
+
+MISSPELT = changed(pod("a", node=None), "requests", "request")
+
+
+@pytest.mark.parametrize(
+    "step", [{"create": MISSPELT}, {"resize": {"pod": "a", "patch": {"spec": MISSPELT["spec"]}}}]
+)
+def test_a_scenario(step):
+    with pytest.raises(InputError, match=r"steps\[0\].*did you mean requests"):
+        kubeallot.replay({"node": {"machine": {"cpus": 4, "memory": "8Gi"}}, "steps": [step]})
