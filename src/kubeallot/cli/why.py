@@ -2,6 +2,7 @@
 
 import click
 
+from kubeallot.api.errors import InputError
 from kubeallot.cli.options import Source, output_option, source_options
 from kubeallot.cli.output import STRUCTURED, progress_bar, write_structured, write_text
 from kubeallot.client.question import Question
@@ -31,10 +32,13 @@ def command(words: tuple[str, ...], source: Source, output: str) -> int:
     target = parse_target("/".join(words)) if words else None
     labels = source.label_selector()
     cluster = source.read(_question(target, source))
-    namespace = source.scope(cluster)
+    namespace, snapshot = source.scope(cluster), cluster.snapshot
+    if source.files and not (snapshot.pods or snapshot.workloads or snapshot.nodes or snapshot.documents):
+        raise InputError(
+            "the input holds no pods, workloads or nodes", hint="kubeallot collect saves them all"
+        )
     if source.files and not source.namespace:
         # A dump has no kubectl context. If it holds one namespace alone, that is the one meant.
-        snapshot = cluster.snapshot
         present = {each.metadata.namespace for each in snapshot.workloads}
         present.update(pod.namespace for pod in snapshot.pods.values())
         namespace = present.pop() if namespace and len(present) == 1 else namespace

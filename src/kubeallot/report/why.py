@@ -130,15 +130,7 @@ def _details(finding: Finding, shared: Sequence[str], wide: bool) -> Iterator[st
     if replayed and replayed.message and finding.difference and replayed.message != finding.message:
         yield _quoted("Now", replayed.message)
     yield labelled("Why", finding.explanation)
-    # With a single node, the explanation has said it all.
-    for each in finding.excluded if sum(each.count for each in finding.excluded) > 1 else ():
-        is_said = each.nodes[:1] == [finding.closest_node] and each.filter == "NodeResourcesFit"
-        detail = (
-            f"{listing(each.nodes, most=3) if each.count <= 3 else each.nodes[0] + ' and others'}."
-            if is_said
-            else each.explanation
-        )
-        yield labelled(counted(each.count, "node"), f"{each.message}. {'On ' * is_said}{detail}")
+    yield from _excluded(finding)
     for number, remedy in enumerate(finding.remedies, 1):
         yield labelled(f"Remedy {number}" if len(finding.remedies) > 1 else "Remedy", remedy.text)
         yield from (_command(action.command) for action in remedy.actions)
@@ -147,6 +139,16 @@ def _details(finding: Finding, shared: Sequence[str], wide: bool) -> Iterator[st
         yield from [_command(step.command)] if step.command else ()
     yield from (labelled("Warning", each) for each in finding.warnings)
     yield from (labelled("Assumed", each) for each in finding.assumptions if each not in shared)
+
+
+def _excluded(finding: Finding) -> Iterator[str]:
+    """The explanation has the figures of the closest node, so they are not given again."""
+    for each in finding.excluded if sum(each.count for each in finding.excluded) > 1 else ():
+        text = f"{each.message}. {each.explanation}"
+        if each.nodes[0] == finding.closest_node and (each.count == 1 or each.filter == "NodeResourcesFit"):
+            names = each.nodes if each.count <= _MOST_NAMES else [*each.nodes[:2], f"{each.count - 2} more"]
+            text = f"{each.message}, on {listing(names)}."
+        yield labelled(counted(each.count, "node"), text)
 
 
 def _subjects(finding: Finding, wide: bool) -> Iterator[str]:

@@ -113,6 +113,6 @@ def _explained(cases: list[Case], most_with_remedies: int, progress: Progress | 
             if most_with_remedies and left <= 0:
                 text = f"Only the worst {most_with_remedies} findings get remedies. Ask for this one alone."
                 target = f"pod/{finding.pod}" if finding.kind == "Pod" else finding.workload
-                finding.next_steps.append(next_steps.ask_alone(text, target, finding.namespace))
+                finding.next_steps.append(next_steps.kubeallot(text, "why", target, finding.namespace))
             left -= 1
         yield finding

@@ -18,7 +18,7 @@ from kubeallot.questions.why.device_plugins import DeviceFailure
 from kubeallot.questions.why.events import latest_of_each_reason
 from kubeallot.questions.why.evidence import Case, Evidence, PodGroup, without_figures
 from kubeallot.questions.why.results import Finding
-from kubeallot.questions.why.scope import Scope
+from kubeallot.questions.why.scope import Scope, awaited_claims
 from kubeallot.simulation.resizes import Verdict
 
 # It fills in a finding that holds only the record. It returns False if nothing is wrong after all.
@@ -53,8 +53,9 @@ def pod_cases(evidence: Evidence, scope: Scope) -> Iterator[Case]:
     for pod, record in _in_trouble(evidence, scope):
         groups.setdefault(_key(evidence, pod, record), []).append((pod, record))
     for key, members in groups.items():
-        # The newest pod met the cluster that is most like the present one.
-        members.sort(key=lambda each: (-parse_time(each[0].metadata.creation_timestamp), each[0].name))
+        # Of Pending pods the oldest is next in the queue. Of others, the newest met the most recent cluster.
+        order = 1 if members[0][1].symptom is Symptom.PENDING else -1
+        members.sort(key=lambda each: (order * parse_time(each[0].metadata.creation_timestamp), each[0].name))
         group = PodGroup(members[0][1], [pod for pod, _ in members])
         since = min((record.since for _, record in members if record.since), default=None)
         severity = _severity(evidence, group), -(group.pod.spec.priority or 0), -len(members)
@@ -66,7 +67,7 @@ def _in_trouble(evidence: Evidence, scope: Scope) -> Iterator[tuple[Pod, Record]
     pinning_nodes = exclusive_cpus.nodes_with_static_policy(evidence)
     for pod in scope.pods:
         record = record_of(pod)
-        if record is None and is_named:
+        if record is None and is_named and not awaited_claims(evidence, pod):
             record = Record(Symptom.OPEN_RESIZE) if is_ahead_of_kubelet(pod) else endings.other_failure(pod)
         if record is None and (is_named or pod.spec.node_name in pinning_nodes):
             record = exclusive_cpus.record(evidence, pod, pinning_nodes, is_named=is_named)

@@ -40,8 +40,7 @@ def claim_cases(evidence: Evidence, scope: Scope) -> Iterator[Case]:
 
 def _is_served(evidence: Evidence, claim: Document) -> bool:
     if claim.kind == DEVICE_CLAIM:
-        status = claim.plain.get("status")
-        return isinstance(status, dict) and status.get("allocation") is not None
+        return (claim.namespace, claim.name) not in evidence.unallocated_claims
     stored = evidence.cluster.objects.store.get(PersistentVolumeClaim, claim.name, claim.namespace)
     return stored is None or stored.is_bound or stored.status.phase == "Bound"
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from kubeallot.api.documents import Document
 from kubeallot.api.pod import Pod, PodStatus
 from kubeallot.api.workload import Workload
 from kubeallot.questions.fit.dry_run import FitDryRun
@@ -72,13 +73,24 @@ class Evidence:
             found.setdefault(pod.metadata.namespace, []).append(pod)
         return found
 
+    @cached_property
+    def unallocated_claims(self) -> dict[tuple[str, str], Document]:
+        """The ResourceClaims that have no allocation, by namespace and name."""
+        return {
+            (claim.namespace, claim.name): claim
+            for claim in self.snapshot.documents.get("ResourceClaim", ())
+            if not (
+                isinstance(status := claim.plain.get("status"), dict) and status.get("allocation") is not None
+            )
+        }
+
     def pods_of(self, workload: Workload) -> list[Pod]:
         """Return a workload's pods in any phase, also those whose ReplicaSet or Job the input lacks."""
         namespace = workload.namespace
         if namespace not in self._by_owner:
             by_owner = self._by_owner[namespace] = {}
             for pod in self.pods_by_namespace.get(namespace, ()):
-                for owner in self.ownership.targets_of(pod) or [None]:
+                for owner in tuple(self.ownership.targets_of(pod)) or (None,):
                     by_owner.setdefault(owner, []).append(pod)
         by_owner, target = self._by_owner[namespace], Target(workload.kind, workload.name)
         orphans = by_owner.get(None, ())
@@ -96,7 +108,9 @@ class Evidence:
         """
         before = as_just_created(pod)
         new = replace(before, spec=replace(pod.spec, node_name=""))
-        subject = Subject(POD, new, (pod,), original=before)
+        # No remedy may move one replica to let another one in.
+        siblings = tuple(each for each in self.siblings(pod) if each.spec.node_name and each is not pod)
+        subject = Subject(POD, new, (pod,), siblings, original=before)
         return FitDryRun(self.cluster, subject, {}, is_bound=bool(pod.spec.node_name))
 
 

@@ -16,7 +16,7 @@ from kubeallot.simulation.state import ClusterState
 # this many get them: the ones that lack the least.
 _MOST_EXAMINED = 20
 _MOST_VARIANTS = 3
-_MOST_CLOSEST = 5
+_MOST_CLOSEST = 2
 
 
 class Exclusions:
@@ -29,13 +29,17 @@ class Exclusions:
         fits = scheduler.filter(pod, [name for _, names in groups for name in names[:_MOST_EXAMINED]])
         answers = (NodeAnswer(pod, name, fit) for name, fit in fits.items())
         ranked = sorted(answers, key=lambda each: (distance(state, each), each.node))
-        self.closest = ranked[:_MOST_CLOSEST]
         self.by_rule = []
         for message, names in groups:
             examined = set(names[:_MOST_EXAMINED])
             self.by_rule.append(
                 self._rule(message, len(names), [each for each in ranked if each.node in examined])
             )
+        # The closest few, and then the closest under each other rule, since that needs another remedy.
+        leaders = {each.nodes[0] for each in self.by_rule}
+        self.closest = [
+            each for rank, each in enumerate(ranked) if rank < _MOST_CLOSEST or each.node in leaders
+        ]
 
     def summary(self) -> str:
         closest, count = self.closest[0], sum(each.count for each in self.by_rule)

@@ -1,23 +1,42 @@
 """Takes the remedies that `fit` finds for a pod that does not get in."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 from msgspec.structs import replace
 
-from kubeallot.answers.results import Remedy
+from kubeallot.questions.fit import remedies
 from kubeallot.questions.fit.dry_run import FitDryRun
-from kubeallot.questions.fit.survey import Survey
+from kubeallot.questions.why import next_steps
+from kubeallot.questions.why.results import Finding
+from kubeallot.simulation.placement import NodeAnswer
+from kubeallot.simulation.unknowns import UnusableNode
+
+_MOST_NODES_TRIED = 5
 
 
-def remedies_on(dry_run: FitDryRun, nodes: Sequence[str]) -> list[Remedy]:
-    """`nodes` run from the closest to the farthest. Each kind of remedy comes from the first that has one."""
-    found: list[Remedy] = []
-    for result in Survey(dry_run, nodes).results(None, has_company=False, is_counted=True):
-        known = {each.kind for each in found}
-        for remedy in result.remedies:
-            if remedy.kind not in known:
-                is_placed = len(nodes) > 1 and result.node not in remedy.text
-                found.append(
-                    replace(remedy, text=f"On {result.node}: {remedy.text}") if is_placed else remedy
-                )
-    return found
+def add_remedies(finding: Finding, dry_run: FitDryRun, answers: Sequence[NodeAnswer]) -> None:
+    """`answers` start with the closest node. Each kind of remedy comes from the first node that has one."""
+    notes: list[str] = []
+    for answer in islice(filter(remedies.is_worth_trying, answers), _MOST_NODES_TRIED):
+        try:
+            found, obstacles = remedies.for_node(dry_run, answer)
+        except UnusableNode as fault:
+            finding.warnings.append(
+                f"No remedy was tried on {answer.node}, whose files cannot be used. {fault}"
+            )
+            continue
+        known, notes = {each.kind for each in finding.remedies}, notes or obstacles
+        lead = "" if dry_run.is_bound else f"On {answer.node}: "
+        finding.remedies += (replace(each, text=lead + each.text) for each in found if each.kind not in known)
+    if not any(each.kind == "move" for each in finding.remedies):
+        finding.warnings += notes
+    if not (finding.remedies or dry_run.is_bound):
+        text = (
+            "No single safe change to the pod or its neighbours lets it in on the closest nodes. Start "
+            f"with what {answers[0].node} lacks, or add a node that suits the pod. This shows every node's "
+            "figures:"
+        )
+        finding.next_steps.append(
+            next_steps.kubeallot(text, "fit", f"pod/{finding.pod}", finding.namespace, "-o", "wide")
+        )

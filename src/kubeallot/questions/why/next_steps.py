@@ -33,5 +33,6 @@ def describe(text: str, kind: str, name: str, namespace: str = "") -> NextStep:
     return kubectl(text, "describe", f"{kind.lower()}/{name}", *scope)
 
 
-def ask_alone(text: str, target: str, namespace: str) -> NextStep:
-    return NextStep(text=text, command=shlex.join(["kubeallot", "why", target, f"--namespace={namespace}"]))
+def kubeallot(text: str, command: str, target: str, namespace: str, *flags: str) -> NextStep:
+    words = ["kubeallot", command, target, f"--namespace={namespace}", *flags]
+    return NextStep(text=text, command=shlex.join(words))

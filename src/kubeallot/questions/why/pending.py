@@ -14,7 +14,7 @@ from kubeallot.questions.why import next_steps
 from kubeallot.questions.why.events import latest_of_each_reason
 from kubeallot.questions.why.evidence import Evidence, PodGroup
 from kubeallot.questions.why.excluded import Exclusions
-from kubeallot.questions.why.fit_remedies import remedies_on
+from kubeallot.questions.why.fit_remedies import add_remedies
 from kubeallot.questions.why.results import Finding, NextStep, RecordedEvent, Replayed
 from kubeallot.questions.why.scope import DEVICE_CLAIM, VOLUME_CLAIM, claims_used
 from kubeallot.scheduler.results import Decision
@@ -63,7 +63,8 @@ def explain(evidence: Evidence, group: PodGroup, finding: Finding, with_remedies
         _explain_placement(dry_run, pod, decision.node, finding)
     else:
         _explain_refusal(dry_run, pod, decision, finding, with_remedies)
-    finding.assumptions += assumptions.for_every_node(dry_run, pod, has_company=False, is_counted=True)
+    finding.assumptions += dry_run.state.objects.scheduler.assumptions(pod, with_scores=bool(decision.node))
+    finding.assumptions += evidence.snapshot.assumptions
     _compare(evidence, group.pod, decision, finding)
     return True
 
@@ -146,7 +147,7 @@ def _explain_refusal(
     finding.excluded, finding.closest_node = exclusions.by_rule, closest.node
     finding.explanation = " ".join([*_preemption(decision), exclusions.summary()])
     if with_remedies and not decision.nominated_node:
-        finding.remedies = remedies_on(dry_run, [each.node for each in exclusions.closest])
+        add_remedies(finding, dry_run, exclusions.closest)
 
 
 def _preemption(decision: Decision) -> Iterator[str]:

@@ -14,7 +14,7 @@ from kubeallot.questions.why import next_steps
 from kubeallot.questions.why.device_plugins import DeviceFailure, explain_device_failure
 from kubeallot.questions.why.endings import aftermath
 from kubeallot.questions.why.evidence import Evidence, PodGroup, without_figures
-from kubeallot.questions.why.fit_remedies import remedies_on
+from kubeallot.questions.why.fit_remedies import add_remedies
 from kubeallot.questions.why.results import Finding, Replayed
 from kubeallot.scheduler.results import NodeFit
 from kubeallot.simulation import placement
@@ -93,13 +93,16 @@ def _replay(evidence: Evidence, pod: Pod, finding: Finding, with_remedies: bool)
     assert answer.kubelet is not None
     finding.release = str(evidence.cluster.release(node))
     finding.warnings += node_warnings(evidence.cluster, node)
-    finding.assumptions += [*assumptions.for_node(dry_run, answer), *node_assumptions(evidence.cluster, node)]
-    finding.assumptions += evidence.snapshot.assumptions
+    finding.assumptions += [*node_assumptions(evidence.cluster, node), *evidence.snapshot.assumptions]
+    # What the input lacks matters only if the replay disagrees, and the finding then says so itself.
+    if not answer.kubelet.gaps or answer.kubelet.resource_managers.zones:
+        finding.assumptions += assumptions.for_node(dry_run, answer)
     refusal = answer.refusal
     if refusal and _is_same(finding, refusal):
         _confirm(finding, refusal)
         finding.explanation = rejection(dry_run.state, answer, None)
-        finding.remedies = remedies_on(dry_run, [node]) if with_remedies else []
+        if with_remedies:
+            add_remedies(finding, dry_run, [answer])
     elif (at_restart := _refusal_at_restart(answer)) and _is_same(finding, at_restart):
         _confirm(finding, at_restart)
         finding.cause = "KubeletRestart"
@@ -161,9 +164,6 @@ def _explain_difference(evidence: Evidence, dry_run: FitDryRun, answer: NodeAnsw
     elif finding.reason in _OF_MANAGERS and kubelet.gaps and not DeviceFailure.of(finding.message):
         unknown = " ".join(dict.fromkeys(map(assumptions.unknown_text, kubelet.gaps)))
         finding.difference = f"The input cannot settle this. {unknown}"
-        finding.assumptions = [
-            each for each in finding.assumptions if each not in unknown and each[:3] != "So "
-        ]
         finding.next_steps.append(next_steps.collect_node(answer.node))
     else:
         finding.reproduced = False

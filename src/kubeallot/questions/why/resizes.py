@@ -1,7 +1,8 @@
 """A resize that is still open. `status` works out how it ends, and this compares that with the record."""
 
-from kubeallot.api.pod import DEFERRED, INFEASIBLE
+from kubeallot.api.pod import DEFERRED, INFEASIBLE, Pod
 from kubeallot.kubelet.actuation import BELOW_USAGE
+from kubeallot.kubelet.queue import RETRY_SECONDS
 from kubeallot.questions.resize.answer import node_notes
 from kubeallot.questions.status.resizes import UNSEEN, open_resize
 from kubeallot.questions.why import next_steps
@@ -41,7 +42,11 @@ def explain(evidence: Evidence, group: PodGroup, finding: Finding, with_remedies
     finding.warnings, finding.assumptions = [*result.warnings, *warnings], [*result.assumptions, *assumptions]
     for name in _TAKEN_OVER:
         setattr(finding, name, getattr(result, name) or getattr(finding, name))
-    if not finding.reason and result.state == UNSEEN:
+    if finding.verdict is Verdict.DEFERRED and not result.missing and _passes_on_retry(state, group.pod):
+        finding.reproduced, finding.replayed = False, Replayed(verdict=Verdict.ACCEPTED)
+        finding.remedies = [each for each in finding.remedies if each.kind == "wait"]
+        _explain_change(evidence, finding)
+    elif not finding.reason and result.state == UNSEEN:
         finding.verdict = result.verdict
         finding.cause = _cause(finding)
         finding.difference = "The kubelet has recorded nothing about this resize yet."
@@ -52,6 +57,12 @@ def explain(evidence: Evidence, group: PodGroup, finding: Finding, with_remedies
     else:
         _explain_difference(evidence, finding)
     return True
+
+
+def _passes_on_retry(state: ClusterState, pod: Pod) -> bool:
+    """A Deferred resize keeps its condition until the kubelet next tries it, even if it fits by now."""
+    state.kubelets.write(pod.spec.node_name).wait(RETRY_SECONDS)
+    return state.resizes.outcome(pod).verdict.is_yes
 
 
 def _cause(finding: Finding) -> str:
@@ -70,6 +81,10 @@ def _explain_difference(evidence: Evidence, finding: Finding) -> None:
         finding.next_steps.append(next_steps.collect_node(finding.node))
         return
     finding.reproduced = False
+    _explain_change(evidence, finding)
+
+
+def _explain_change(evidence: Evidence, finding: Finding) -> None:
     finding.difference = "Most likely the node has changed since, and the kubelet has yet to try again."
     if evidence.snapshot.assumptions:
         finding.difference = "Either the node has changed since, or the input leaves out some of its pods."

@@ -62,7 +62,6 @@ def find_scope(
     evidence: Evidence, target: Target | None, namespace: str | None, selector: LabelSelector | None
 ) -> Scope:
     """A namespace of None is all of them. A node's pods are looked at in every namespace."""
-    snapshot = evidence.snapshot
     if target is None:
         scope = _everything(evidence, namespace)
     elif target.kind == NODE or _is_bare_node_name(evidence, target):
@@ -72,6 +71,9 @@ def find_scope(
         scope = find(evidence, target, namespace)
         scope.description += f" in namespace {namespace}" if namespace else ""
         scope.named_kind = target.kind
+    if target and not scope.claims and evidence.unallocated_claims:
+        awaited = (claim for pod in scope.pods for claim in awaited_claims(evidence, pod))
+        scope.claims = list({(each.namespace, each.name): each for each in awaited}.values())
     if selector:
         scope.pods = [pod for pod in scope.pods if selector.matches(pod.metadata.labels)]
         scope.workloads = [
@@ -79,10 +81,6 @@ def find_scope(
         ]
         scope.gone, scope.claims, scope.nodes = [], [], scope.nodes if target else []
         scope.description = f"the selected pods of {scope.description}"
-    if not (snapshot.pods or snapshot.workloads or snapshot.nodes or scope.gone or scope.claims):
-        raise InputError(
-            "the input holds no pods, workloads or nodes", hint="kubeallot collect saves them all"
-        )
     return scope
 
 
@@ -172,6 +170,16 @@ def _claim(evidence: Evidence, target: Target, namespace: str | None) -> Scope:
         error.problem += f' in namespace "{namespace}"' if namespace else ""
         raise error
     return Scope(description=str(target), pods=pods, claims=claims)
+
+
+def awaited_claims(evidence: Evidence, pod: Pod) -> list[Document]:
+    """Return the unallocated ResourceClaims that keep a pod from starting although it has a node."""
+    if pod.has_ended or not pod.spec.node_name:
+        return []
+    found = (
+        evidence.unallocated_claims.get((pod.namespace, name)) for name in claims_used(pod, DEVICE_CLAIM)
+    )
+    return [each for each in found if each]
 
 
 def claims_used(pod: Pod, kind: str) -> list[str]:
