@@ -123,7 +123,7 @@ def _inside_fences(data: bytes, between: bytes) -> bytes:
     if len(parts) == 1:
         return data
     kept = (part if index % 2 else _prose_dropped(part) for index, part in enumerate(parts))
-    return b"".join(between * (index % 2) + part for index, part in enumerate(kept))
+    return b"".join(between * (index > 0) + part for index, part in enumerate(kept))
 
 
 def _prose_dropped(text: bytes) -> bytes:
