@@ -5,6 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: demo fleet-demo test test-lab lint bench
 
 demo: $(VENV)/.package
+	$(BIN)/kubeallot why -A -f examples/incident || test $$? -eq 1
 	$(BIN)/kubeallot resize web-0 -n shop --cpu 2 -f examples/shop || test $$? -eq 1
 
 # It needs etcd and the Kubernetes programs on PATH, and says how to install them.
@@ -26,7 +27,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 # One at a time: make bench BENCHMARKS=resize
-BENCHMARKS ?= resize topology fit scheduling volumes devices reading plan report fleet
+BENCHMARKS ?= resize topology fit scheduling volumes devices reading why plan report fleet
 bench: $(VENV)/.dev
 	@$(BIN)/python -m compileall -q src  # as any install that is not editable does
 	@missed=0; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || missed=1; done; exit $$missed

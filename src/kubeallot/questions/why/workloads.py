@@ -85,7 +85,9 @@ def _shortfall(evidence: Evidence, top: Workload, creator: Workload) -> _Shortfa
             ]
         if len(pods) >= wanted and not (creator.kind == "Deployment" and _failure_condition(creator)):
             return None
-    record = _failure_condition(creator) or _failure_condition(top) or _failure_event(evidence, creator)
+    # A saved snapshot keeps some of these without their message.
+    records = _failure_condition(creator), _failure_condition(top), _failure_event(evidence, creator)
+    record = max(filter(None, records), key=lambda each: bool(each.message), default=None)
     return _Shortfall(top, creator, pods, wanted, record) if record or wanted else None
 
 
