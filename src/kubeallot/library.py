@@ -59,12 +59,14 @@ def plan(
     all_namespaces: bool = False,
     selector: str | None = None,
     progress: Callable[[int, int], None] | None = None,
+    ignore_budgets: bool = False,
 ) -> Plan:
     """Order the changes, and with `vpa` also those of the cluster's own VerticalPodAutoscalers.
 
     A change is what `read_changes` gives, or an edited manifest or a VerticalPodAutoscaler as a dict.
     `namespace` narrows the plan, and is that of changes which name none; with `all_namespaces` those are
     looked for everywhere. `progress` is called with the number of pods that are done, and their total.
+    With `ignore_budgets`, restarts that a PodDisruptionBudget does not allow are sent too, one at a time.
     """
     check_type(str | None, "text", namespace=namespace, selector=selector)
     return planner.plan(
@@ -75,4 +77,5 @@ def plan(
         all_namespaces=all_namespaces,
         selector=selector,
         progress=progress,
+        ignore_budgets=ignore_budgets,
     )

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from kubeallot.apply.applier import Applier
+from kubeallot.apply.step_runner import StepRunner
 from tests.command_line import kubeallot
 from tests.fleet.running import FleetProcess, Pods, container
 from tests.inputs.shop import an, apply, custom_resource
@@ -31,6 +31,11 @@ def plane(start_cluster, tmp_path_factory):
     with FleetProcess(tmp_path_factory.mktemp("fleet"), [GROUP], "--kubeconfig", plane.kubeconfig()) as fleet:
         fleet.start()
         yield plane
+
+
+@pytest.fixture(autouse=True)
+def _undo_files_go_elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture
@@ -68,14 +73,14 @@ def endings(run):
 
 
 def before_sending(monkeypatch, number, action):
-    send = Applier._send
+    send = StepRunner.send
 
-    def send_after_action(self, step):
+    def send_after_action(self, step, applied):
         if step.number == number:
             action()
-        send(self, step)
+        send(self, step, applied)
 
-    monkeypatch.setattr(Applier, "_send", send_after_action)
+    monkeypatch.setattr(StepRunner, "send", send_after_action)
 
 
 def test_nothing_is_sent_without_consent_and_then_only_what_completes(pods, run, monkeypatch):
@@ -116,7 +121,7 @@ def test_a_pod_that_changed_is_skipped_with_the_steps_that_need_it(pods, run, mo
     applied = run(SWAP, "--apply", "--yes")
     assert applied.status == 1
     assert [(each["ending"], each["detail"]) for each in applied.json["applied"]] == [
-        ("Skipped", "the pod has changed since it was read"),
+        ("Skipped", "the pod has changed or gone since it was read"),
         *[("Skipped", "it needs step 1, which did not complete")] * 2,
     ]
     assert [each["metadata"]["generation"] for each in pods.all()] == [1, 2]

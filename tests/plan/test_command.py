@@ -18,7 +18,15 @@ SIZES = EXAMPLES / "recommendations/sizes.csv"
 def test_json_has_results_steps_summary_and_room():
     run = kubeallot("plan", SIZES, *SHOP, "-o", "json")
     answer = run.json
-    assert run.status == 0 and list(answer) == ["summary", "results", "steps", "nodes", "skipped"]
+    assert run.status == 0 and list(answer) == [
+        "summary",
+        "results",
+        "steps",
+        "nodes",
+        "skipped",
+        "pendingPods",
+        "hpas",
+    ]
     assert [each["verdict"] for each in answer["results"]] == ["Accepted"] * 6
     assert [each["number"] for each in answer["steps"]] == list(range(1, 8))
     room = answer["nodes"][0]

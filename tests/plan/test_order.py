@@ -94,9 +94,10 @@ def test_a_half_is_sent_alone_only_where_it_helps_another():
     assert sent(plan(cluster, [to("a", "1 3Gi")])) == []
     answer = plan(cluster, [to("a", "1 3Gi"), to("b", "2")])
     assert (sent(answer), verdicts(answer)) == (["a shrink", "b"], {"a": "Deferred", "b": "Accepted"})
-    assert answer.results[0].warnings == [
-        "Only its shrinking part is sent, to make room: CPU request 1 for app."
-    ]
+    assert (
+        "Only its shrinking part is sent, to free capacity: CPU request 1 for app."
+        in answer.results[0].warnings
+    )
     assert sent(plan(cluster, [to("a", "1 30Gi"), to("b", "2")])) == []
 
 
@@ -137,9 +138,9 @@ def test_a_pending_size_that_the_plan_overrules_is_withdrawn_where_it_would_take
 
 def test_a_higher_priority_is_queued_before_room_is_freed():
     answer = plan(waiting_node(10), [to("b", "1"), to("a", "2")])
-    assert [(step.pod, step.verdict, step.after) for step in answer.steps] == [
-        ("a", "Accepted", []),
-        ("b", "Accepted", []),
+    assert [(step.pod, step.verdict, step.after, step.deferred_until) for step in answer.steps] == [
+        ("a", "Accepted", [], 2),
+        ("b", "Accepted", [], None),
     ]
 
 
@@ -216,6 +217,8 @@ def test_the_summary_and_the_room_add_up():
         "freed": {"cpu": "1", "memory": "0"},
         "added": {"cpu": "0", "memory": "1Gi"},
         "waiting": {"cpu": "2500m", "memory": "0"},
+        "heldBack": 0,
+        "nodesFreed": None,
     }
     (room,) = answer.nodes
     assert (room.before.free["cpu"], room.after.free["cpu"], room.after.used["memory"]) == (

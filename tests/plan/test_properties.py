@@ -1,5 +1,6 @@
 """What holds of every plan, on seeded random clusters. The reference is a plain engine."""
 
+import copy
 import random
 from collections import Counter
 from typing import NamedTuple
@@ -7,8 +8,8 @@ from typing import NamedTuple
 import pytest
 
 from kubeallot import plan
-from kubeallot.questions.plan import planner
 from kubeallot.questions.plan.changes import Change
+from kubeallot.remedies.choose import RemedyBudget
 from kubeallot.simulation.state import ClusterState
 from tests.builders import container, dumped, node, pod, resized, simulated
 from tests.plan.asking import to, with_quota
@@ -20,7 +21,7 @@ POLICIES = ((), (), ("memory",), ("cpu",), ("cpu", "memory"))
 
 @pytest.fixture(autouse=True)
 def _no_remedies(monkeypatch):
-    monkeypatch.setattr(planner, "MOST_PODS_FOR_REMEDIES", 0)
+    monkeypatch.setattr(RemedyBudget, "add_to", lambda *_: None)
 
 
 class Box(NamedTuple):
@@ -103,6 +104,11 @@ class Reference:
         self.state.resize(self.pods[name], patch)
         self.state.recount_quotas()
 
+    def fork(self):
+        twin = copy.copy(self)
+        twin.state = self.state.fork()
+        return twin
+
     def outcome(self, name):
         return self.state.resizes.outcome(self.pods[name])
 
@@ -163,17 +169,21 @@ def test_its_patches_end_as_it_says_with_the_waits_that_it_names(kind):
         cluster, changes = world(seed, **kind)
         answer, reference = plan(cluster, changes), Reference(cluster)
         last_of = {}
-        for step in answer.steps:
+        for step in (each for each in answer.steps if each.send):
             for earlier in (answer.steps[number - 1] for number in step.after):
                 is_superseded = last_of[earlier.pod] != earlier.number
                 assert is_superseded or reference.outcome(earlier.pod).verdict.is_yes, seed
             reference.send(step.pod, step.patch)
             last_of[step.pod] = step.number
+        unsent = {step.pod: step for step in answer.steps if not step.send}
         for result in answer.results:
-            outcome = reference.outcome(result.pod)
+            # A step that is not sent has the verdict that it would get by itself, after the others.
+            alone = reference.fork()
+            if result.pod in unsent:
+                alone.send(result.pod, unsent[result.pod].patch)
+            outcome = alone.outcome(result.pod)
             assert (result.verdict.is_yes, result.message) == (outcome.verdict.is_yes, outcome.message), seed
             assert result.restarts == list(outcome.restarts), seed
-            assert "waiters" in kind or len(set(result.restarts)) == len(result.restarts), seed
 
 
 @pytest.mark.parametrize("kind", [{}, {"quota": True}], ids=["node", "quota"])

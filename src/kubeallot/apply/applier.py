@@ -1,133 +1,141 @@
-"""Sends a plan's steps to a live cluster, and watches how each ends.
+"""Decides which of a plan's steps may be under way, and runs those side by side.
 
 It keeps nothing between runs. Every step leaves its pod at a valid size, and a new plan starts from there.
+Only the calling thread decides. Each step is sent and watched in a thread of its own.
 """
 
+import heapq
+import queue
+import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 
-from kubeallot.api.pod import RESIZE_PENDING, Pod
-from kubeallot.apply.observation import has_changed, restart_surprises, standing
-from kubeallot.client.kubectl import Kubectl, ServerError
+from kubeallot.apply.step_runner import Interrupted, StepRunner
 from kubeallot.questions.plan.results import Applied, Ending, Plan, Step
 from kubeallot.simulation.resizes import Verdict
 
-_FIRST_PAUSE_SECONDS = 0.1
-_LONGEST_PAUSE_SECONDS = 2.0
+# After an interruption, requests that are under way get this long to return.
+_GRACE_SECONDS = 3.0
 
 
 class Applier:
-    def __init__(
-        self,
-        kubectl: Kubectl,
-        plan: Plan,
-        pods: Mapping[str, Pod],
-        *,
-        seconds: float,
-        on_news: Callable[[Applied], None],
-    ) -> None:
-        """`pods` are those that the plan was made from. A step has `seconds` to show in status."""
+    def __init__(self, plan: Plan, runner: StepRunner, *, most_at_once: int, stop_after: int) -> None:
+        """Nothing more is sent once `stop_after` steps have ended otherwise than predicted."""
         self._steps = {step.number: step for step in plan.steps if step.send}
-        # By number, for every step: also after an interruption this says how far each has come.
+        # By number, for every step. It says how far each has come, also after an interruption.
         self.applied = {
             number: Applied(step=number, namespace=step.namespace, pod=step.pod, ending=Ending.NOT_SENT)
             for number, step in self._steps.items()
         }
-        self._kubectl = kubectl
-        self._seconds = seconds
-        self._on_news = on_news
-        # By `namespace/name`: each pod as last read or written, and as it was before its first step.
-        self._known = {name: pods[name] for name in map(_name, self._steps.values())}
-        self._at_first: dict[str, Pod] = {}
-        # The containers that should have restarted, by the number of their pod's last step.
-        self._restarts = {
-            max(sent): result.restarts
-            for result in plan.results
-            if (sent := [number for number in result.steps if number in self._steps])
-        }
-        # By node. A step may wait in the kubelet's queue for a later one, so the latest sets the deadline.
-        self._deadlines: dict[str, float] = {}
+        self._runner = runner
+        self._most_at_once = most_at_once
+        self._failures_left = stop_after
+        self._threads: dict[int, threading.Thread] = {}
+        self._returned: queue.SimpleQueue[tuple[int, BaseException | None]] = queue.SimpleQueue()
+        # By step: how many things it still waits for, the steps that wait for its end, those that wait
+        # only for it to be sent, and the Deferred steps that it lets complete.
+        self._open: dict[int, int] = {}
+        self._after_end: dict[int, list[int]] = {}
+        self._after_sending: dict[int, list[int]] = {}
+        self._completes: dict[int, list[int]] = {}
+        self._link()
+        # A heap, so that steps start in the plan's order as far as they can.
+        self._ready = [number for number, count in self._open.items() if not count]
+
+    def _link(self) -> None:
+        deferred: dict[str, list[Step]] = {}
+        for number, step in self._steps.items():
+            early = [each for each in deferred.get(step.node, ()) if (each.deferred_until or 0) >= number]
+            self._open[number] = len(step.after) + len(early)
+            for earlier in step.after:
+                self._after_end.setdefault(earlier, []).append(number)
+            for each in early:
+                self._after_sending.setdefault(each.number, []).append(number)
+            if step.deferred_until:
+                deferred[step.node] = [*early, step]
+                self._completes.setdefault(step.deferred_until, []).append(number)
+
+    @property
+    def has_stopped_early(self) -> bool:
+        return self._failures_left <= 0 and any(
+            each.ending is Ending.NOT_SENT for each in self.applied.values()
+        )
 
     def run(self) -> None:
-        for step in self._steps.values():
-            unmet = [number for number in step.after if not self._has_completed(self._steps[number])]
-            if unmet:
-                self._note(step, Ending.SKIPPED, f"it needs step {unmet[0]}, which did not complete")
+        try:
+            while self._start_what_is_ready():
+                number, error = self._returned.get()
+                del self._threads[number]
+                if error:
+                    raise error
+                self._follow_up(number)
+            # These are Deferred steps whose shrink was never sent.
+            for number, applied in self.applied.items():
+                if applied.ending is Ending.SENT:
+                    self._runner.watch(self._steps[number], applied, is_patient=False)
+        finally:
+            self._runner.interrupted.set()
+            deadline = time.monotonic() + _GRACE_SECONDS
+            for thread in self._threads.values():
+                thread.join(max(deadline - time.monotonic(), 0))
+
+    def _start_what_is_ready(self) -> bool:
+        """Return whether any step is under way."""
+        while self._ready and len(self._threads) < self._most_at_once:
+            step = self._steps[heapq.heappop(self._ready)]
+            applied = self.applied[step.number]
+            if applied.ending is Ending.SENT:
+                self._start(step, self._watch_deferred)
+            elif self._failures_left <= 0:
+                continue
+            elif unmet := [each for each in step.after if not self._has_completed(each)]:
+                self._runner.note(
+                    applied, Ending.SKIPPED, f"it needs step {unmet[0]}, which did not complete"
+                )
+                self._follow_up(step.number)
             else:
-                self._send(step)
-        for step in self._steps.values():
-            self._has_completed(step)
+                self._start(step, self._send)
+        return bool(self._threads)
 
-    def _note(self, step: Step, ending: Ending, detail: str = "", verdict: Verdict | None = None) -> None:
-        applied = self.applied[step.number]
-        applied.ending, applied.detail, applied.verdict = ending, detail, verdict
-        self._on_news(applied)
+    def _has_completed(self, number: int) -> bool:
+        """A step with a surprising restart has freed its capacity, but its pod may not be Ready."""
+        applied = self.applied[number]
+        has_new_size = applied.verdict is Verdict.ACCEPTED
+        return applied.ending is Ending.DONE or (has_new_size and self._steps[number].ready_seconds is None)
 
-    def _send(self, step: Step) -> None:
-        name = _name(step)
-        for _ in _polls(time.monotonic() + self._seconds):
-            pod = self._kubectl.get_pod(step.namespace, step.pod)
-            if pod is None or has_changed(pod, self._known[name]):
-                self._note(
-                    step, Ending.SKIPPED, f"the pod {'has changed' if pod else 'has gone'} since it was read"
-                )
-                return
-            self._at_first.setdefault(name, pod)
-            # With its version, the patch cannot land on a pod that changed after this look.
-            patch = {"metadata": {"resourceVersion": pod.metadata.resource_version}, **(step.patch or {})}
+    def _send(self, step: Step, applied: Applied) -> None:
+        self._runner.send(step, applied)
+        if applied.ending is Ending.SENT and not step.deferred_until:
+            self._runner.watch(step, applied)
+
+    def _watch_deferred(self, step: Step, applied: Applied) -> None:
+        shrink = self.applied[step.deferred_until or step.number]
+        self._runner.watch(step, applied, is_patient=shrink.verdict is Verdict.ACCEPTED)
+
+    def _start(self, step: Step, work: Callable[[Step, Applied], None]) -> None:
+        def run() -> None:
             try:
-                self._known[name] = self._kubectl.resize_pod(step.namespace, step.pod, patch)
-            except ServerError as error:
-                message = error.problem
-                if error.reason in ("Conflict", "NotFound") or (
-                    step.needs_freed_quota and "exceeded quota" in message
-                ):
-                    continue
-                break
-            self._deadlines[step.node] = time.monotonic() + self._seconds
-            self._note(step, Ending.SENT)
-            return
-        self._note(step, Ending.DIFFERENT, message, Verdict.REFUSED)
-
-    def _has_completed(self, step: Step) -> bool:
-        if self.applied[step.number].ending is Ending.SENT:
-            self._watch(step)
-        return self.applied[step.number].verdict is Verdict.ACCEPTED
-
-    def _watch(self, step: Step) -> None:
-        """Deferred and in progress are states on the way, so they count only once time is up."""
-        name = _name(step)
-        for _ in _polls(self._deadlines[step.node]):
-            pod = self._kubectl.get_pod(step.namespace, step.pod)
-            if pod is None or has_changed(pod, self._known[name]):
-                self._note(step, Ending.DIFFERENT, "the pod changed or went away after the step was sent")
+                work(step, self.applied[step.number])
+            except Interrupted:
                 return
-            verdict, message = standing(pod)
-            if verdict is Verdict.ACCEPTED:
-                predicted = self._restarts.get(step.number)
-                surprises = (
-                    [] if predicted is None else restart_surprises(self._at_first[name], pod, predicted)
-                )
-                self._note(
-                    step, Ending.DIFFERENT if surprises else Ending.DONE, ", ".join(surprises), verdict
-                )
-                return
-            pending = pod.status.condition(RESIZE_PENDING)
-            # Without a generation, an Infeasible condition may be that of an earlier size.
-            if verdict is Verdict.INFEASIBLE and pending and pending.observed_generation:
-                break
-        self._note(step, Ending.DIFFERENT, message or f"not in status after {self._seconds:g} s", verdict)
+            except BaseException as error:
+                self._returned.put((step.number, error))
+            else:
+                self._returned.put((step.number, None))
 
+        thread = threading.Thread(target=run, daemon=True)
+        thread.start()
+        self._threads[step.number] = thread
 
-def _name(step: Step) -> str:
-    return f"{step.namespace}/{step.pod}"
-
-
-def _polls(deadline: float) -> Iterator[None]:
-    """At least one turn, with growing pauses between turns."""
-    pause = _FIRST_PAUSE_SECONDS
-    yield
-    while (left := deadline - time.monotonic()) > 0:
-        time.sleep(min(pause, left))
-        pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
-        yield
+    def _follow_up(self, number: int) -> None:
+        ending, released = self.applied[number].ending, self._after_sending.pop(number, [])
+        if ending is not Ending.SENT:
+            self._failures_left -= ending is Ending.DIFFERENT
+            released += self._after_end.pop(number, [])
+            for deferred in self._completes.pop(number, ()):
+                if self.applied[deferred].ending is Ending.SENT:
+                    heapq.heappush(self._ready, deferred)
+        for later in released:
+            self._open[later] -= 1
+            if not self._open[later]:
+                heapq.heappush(self._ready, later)

@@ -18,6 +18,20 @@ def replace_file(path: Path, data: bytes) -> None:
     _sync_folder(path.parent)
 
 
+def create_file(path: Path, data: bytes) -> None:
+    """Put `data` at `path`, or raise FileExistsError if something is there already."""
+    with _staged(data, path) as staged:
+        try:
+            # Unlike a rename, a link never takes the place of another file.
+            os.link(staged, path)
+        except OSError:
+            # Some file systems have no hard links.
+            if os.path.lexists(path):
+                raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(path)) from None
+            os.rename(staged, path)
+    _sync_folder(path.parent)
+
+
 def replace_with_backup(path: Path, old: bytes, new: bytes) -> Path:
     """Replace a file that was read as `old`, and return where that is kept."""
     if path.read_bytes() != old:

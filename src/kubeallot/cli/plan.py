@@ -1,36 +1,29 @@
 """`kubeallot plan`."""
 
+from __future__ import annotations
+
 import gc
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
-from kubeallot.answers.words import counted
-from kubeallot.apply.applier import Applier
 from kubeallot.cli.options import Source, output_option, source_options
-from kubeallot.cli.output import (
-    HTML,
-    STRUCTURED,
-    progress_bar,
-    warn,
-    write_html,
-    write_structured,
-    write_text,
-)
-from kubeallot.client.kubectl import Kubectl
+from kubeallot.cli.output import HTML, progress_bar
+from kubeallot.cli.plan_output import PlanOutput
 from kubeallot.client.question import Question
 from kubeallot.inputs.changes.files import read_changes
 from kubeallot.inputs.formats.text import STANDARD_INPUT
 from kubeallot.questions.plan.changes import Change
-from kubeallot.questions.plan.planner import plan
-from kubeallot.questions.plan.results import ROLLOUT_NOTE, Applied, Ending, Plan
-from kubeallot.report.plan import applied_line, applied_text, plan_text
-from kubeallot.report.plan_script import plan_script
-from kubeallot.report.text import printable
+from kubeallot.questions.plan.planner import Planner
+from kubeallot.questions.plan.results import Emitted
 from kubeallot.simulation.cluster import Cluster
+
+if TYPE_CHECKING:
+    from kubeallot.questions.plan.templates import Templates
 
 # What a name without a kind is looked for as, in a live cluster.
 _USUAL_KINDS = ("Pod", "Deployment", "StatefulSet", "DaemonSet")
@@ -41,6 +34,14 @@ _NEVER = 1 << 30
 @click.command()
 @click.argument("paths", metavar="CHANGES...", nargs=-1, type=click.Path(allow_dash=True, readable=False))
 @click.option("--vpa", is_flag=True, help="Take the recommendations of the VPAs in the cluster.")
+@click.option("--ignore-budgets", is_flag=True, help="Also restart pods whose disruption budget forbids it.")
+@click.option("--nodes-freed", is_flag=True, help="Count the nodes that could be removed, before and after.")
+@click.option(
+    "--emit",
+    metavar="DIR",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Write patches for the workloads' templates here, as a kustomize component.",
+)
 @click.option("--script", is_flag=True, help="Print the steps as a shell script of kubectl commands.")
 @click.option("--apply", is_flag=True, help="Send the steps that are predicted to complete.")
 @click.option("-y", "--yes", is_flag=True, help="Apply without asking.")
@@ -51,17 +52,45 @@ _NEVER = 1 << 30
     type=click.IntRange(1),
     default=120,
     show_default=True,
-    help="How long a step may take to show in status.",
+    help="How long a step may take to show in status, and a restarted pod to be Ready.",
+)
+@click.option(
+    "--parallel",
+    metavar="STEPS",
+    type=click.IntRange(1, 100),
+    default=8,
+    show_default=True,
+    help="How many steps --apply has under way at once.",
+)
+@click.option(
+    "--stop-after",
+    metavar="STEPS",
+    type=click.IntRange(1),
+    default=3,
+    show_default=True,
+    help="--apply sends nothing more once this many steps have ended otherwise than predicted.",
+)
+@click.option(
+    "--undo-file",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Where --apply saves the old sizes. The default is kubeallot-undo-DATE-TIME.json.",
 )
 @source_options
 @output_option(HTML)
 def command(
     paths: tuple[str, ...],
     vpa: bool,
+    ignore_budgets: bool,
+    nodes_freed: bool,
+    emit: Path | None,
     script: bool,
     apply: bool,
     yes: bool,
     seconds: int,
+    parallel: int,
+    stop_after: int,
+    undo_file: Path | None,
     source: Source,
     output: str,
 ) -> int:
@@ -72,8 +101,49 @@ def command(
     \b
     Example:
       kubeallot plan krr.json
-      kubeallot plan --vpa -n shop --apply
+      kubeallot plan --vpa -n shop --apply --emit resized
     """
+    _check_usage(paths, source, output, vpa=vpa, script=script, apply=apply)
+    if undo_file and not apply:
+        raise click.UsageError("--undo-file goes with --apply.")
+    changes = read_changes(*paths)
+    cluster = _read(source, changes, vpa=vpa, whole=nodes_freed or emit is not None)
+    with progress_bar("Planning") as progress, _seldom_collecting():
+        planner = Planner(
+            cluster,
+            changes,
+            vpa=vpa,
+            namespace=source.namespace,
+            all_namespaces=source.all_namespaces,
+            selector=source.selector,
+            ignore_budgets=ignore_budgets,
+            keep_pods=apply or nodes_freed,
+        )
+        del changes
+        templates = _templates(planner) if emit else None
+        answer = planner.plan(progress)
+    if nodes_freed:
+        from kubeallot.questions.plan.nodes_freed import count_nodes_freed
+
+        answer.summary.nodes_freed = count_nodes_freed(planner)
+    shown = PlanOutput(
+        answer, cluster, output, _emit(cluster, templates, emit) if templates and emit else None
+    )
+    if apply:
+        from kubeallot.cli.plan_apply import ApplyOptions, apply_plan
+
+        return apply_plan(shown, planner, source, ApplyOptions(yes, seconds, parallel, stop_after, undo_file))
+    if script:
+        given = {"context": source.context, "kubeconfig": source.kubeconfig}
+        shown.write_script(seconds, [f"--{flag}={value}" for flag, value in given.items() if value])
+    else:
+        shown.write()
+    return 0 if shown.goes_through else 1
+
+
+def _check_usage(
+    paths: Sequence[str], source: Source, output: str, *, vpa: bool, script: bool, apply: bool
+) -> None:
     if not (paths or vpa):
         raise click.UsageError("Give files of CHANGES, or --vpa.")
     if script and apply:
@@ -86,42 +156,13 @@ def command(
         )
     if STANDARD_INPUT in paths and STANDARD_INPUT in source.files:
         raise click.UsageError("Standard input can hold the changes or the snapshot, not both.")
-    cluster, answer = _planned(paths, vpa, source)
-    if apply:
-        return _apply(answer, cluster, source, output, yes=yes, seconds=seconds)
-    if script:
-        given = {"context": source.context, "kubeconfig": source.kubeconfig}
-        flags = [f"--{flag}={value}" for flag, value in given.items() if value]
-        text = plan_script(answer, seconds=seconds, kubectl_flags=flags)
-        _write(answer, output, text, script=text)
-    elif output == HTML:
-        _write_page(answer, cluster)
-    else:
-        _write(answer, output)
-    return 0 if answer.goes_through else 1
-
-
-def _planned(paths: Sequence[str], vpa: bool, source: Source) -> tuple[Cluster, Plan]:
     # A bad selector is named before anything is read.
     source.label_selector()
-    changes = read_changes(*paths)
-    cluster = _read(source, changes, vpa)
-    with progress_bar("Planning") as progress, _seldom_collecting():
-        answer = plan(
-            cluster,
-            changes,
-            vpa=vpa,
-            namespace=source.namespace,
-            all_namespaces=source.all_namespaces,
-            selector=source.selector,
-            progress=progress,
-        )
-    return cluster, answer
 
 
 @contextmanager
 def _seldom_collecting() -> Iterator[None]:
-    """Only the collector frees a node's engine, so it must run; but only over young objects."""
+    """Only the collector frees a simulated node, so it must run, but young objects are enough."""
     thresholds = gc.get_threshold()
     gc.freeze()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, _NEVER, _NEVER)
@@ -132,59 +173,24 @@ def _seldom_collecting() -> Iterator[None]:
         gc.unfreeze()
 
 
-def _write(answer: Plan, output: str, text: str = "", **more: object) -> None:
-    """`more` are further fields for the structured forms, and `text` stands in for the tables."""
-    if output in STRUCTURED:
-        write_structured(asdict(answer) | more, output)
-    else:
-        write_text(text or plan_text(answer, wide=output == "wide"))
+def _templates(planner: Planner) -> Templates:
+    from kubeallot.questions.plan.templates import Templates
+
+    return Templates(planner)
 
 
-def _write_page(answer: Plan, cluster: Cluster, applied: Sequence[Applied] = ()) -> None:
-    from kubeallot.questions.plan.maps import mapped_nodes
-    from kubeallot.report.html.plan import plan_page
+def _emit(cluster: Cluster, templates: Templates, folder: Path) -> Emitted:
+    from kubeallot.apply.emit import write_component
+    from kubeallot.questions.plan.rollouts import emitted
+    from kubeallot.report.kustomize import component_files, file_names
 
-    write_html(plan_page(answer, mapped_nodes(cluster, answer), applied))
-
-
-def _apply(answer: Plan, cluster: Cluster, source: Source, output: str, *, yes: bool, seconds: int) -> int:
-    total = sum(step.send for step in answer.steps)
-    applier = Applier(
-        Kubectl(source.context, source.kubeconfig),
-        answer,
-        cluster.snapshot.pods,
-        seconds=seconds,
-        on_news=lambda applied: click.echo(applied_line(applied, total), err=True),
-    )
-    click.echo(plan_text(answer, wide=output == "wide") + "\n", err=output in (*STRUCTURED, HTML))
-    if total:
-        warn(ROLLOUT_NOTE)
-    applied = list(applier.applied.values())
-    try:
-        if total and (yes or _confirmed(total, source)):
-            applier.run()
-    except KeyboardInterrupt:
-        warn("Interrupted. Run the same command again to carry on.")
-        raise
-    finally:
-        if output == HTML:
-            _write_page(answer, cluster, applied)
-        else:
-            _write(answer, output, applied_text(applied), applied=applied)
-    return 0 if answer.goes_through and all(each.ending is Ending.DONE for each in applied) else 1
+    answer = emitted(cluster, templates, str(folder), file_names(templates.changes))
+    write_component(folder, component_files(templates.changes, cluster.objects.store.workloads))
+    return answer
 
 
-def _confirmed(total: int, source: Source) -> bool:
-    where = f"the context {printable(source.context)}" if source.context else "the current context"
-    click.echo(f"Send {counted(total, 'step')} to {where}? [y/N] ", nl=False, err=True)
-    reply = sys.stdin.readline() if sys.stdin else ""
-    if not reply:
-        raise click.UsageError("Nobody answered, so nothing was sent. Give --yes to apply without asking.")
-    return reply.strip().lower() in ("y", "yes")
-
-
-def _read(source: Source, changes: Sequence[Change], vpa: bool) -> Cluster:
-    """A live cluster is read in the one namespace that the changes are for, or else in all."""
+def _read(source: Source, changes: Sequence[Change], *, vpa: bool, whole: bool) -> Cluster:
+    """In a live cluster, the question is about the one namespace that the changes are for, or else all."""
     named = [each.target for each in changes if each.target.name] if not source.files else []
     targets = {(kind, each.name) for each in named for kind in ((each.kind,) if each.kind else _USUAL_KINDS)}
     namespaces = {each.namespace for each in changes}
@@ -193,4 +199,12 @@ def _read(source: Source, changes: Sequence[Change], vpa: bool) -> Cluster:
         source = replace(
             source, all_namespaces=everywhere, namespace=None if everywhere else namespaces.pop()
         )
-    return source.read(Question(targets=tuple(sorted(targets)), usage=True, autoscalers=vpa, remedies=True))
+    question = Question(
+        targets=tuple(sorted(targets)),
+        usage=True,
+        autoscalers=vpa,
+        remedies=True,
+        disruptions=True,
+        controllers=whole,
+    )
+    return source.read(question)

@@ -33,6 +33,7 @@ _NAME = "metadata.name"
 MOST_NODES_FOR_REMEDIES = 500
 # Besides Services, the scheduler spreads the pods of these by default.
 _SPREAD_BY_DEFAULT = [KINDS[name] for name in ("ReplicaSet", "StatefulSet", "ReplicationController")]
+_WITH_MIN_READY_SECONDS = [KINDS[name] for name in ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")]
 # Few questions depend on these, so that they were denied is not worth saying in every answer.
 _SELDOM_NEEDED = (kinds.SERVICE, kinds.DISRUPTION_BUDGET, kinds.HORIZONTAL_AUTOSCALER, kinds.EVENT)
 # The kind through which a workload owns its pods.
@@ -182,6 +183,9 @@ class _Reading:
             everywhere += *kinds.STORAGE, kinds.DISRUPTION_BUDGET
         if question.controllers:
             everywhere.append(kinds.HORIZONTAL_AUTOSCALER)
+        if question.disruptions:
+            wanted = kinds.DISRUPTION_BUDGET, kinds.HORIZONTAL_AUTOSCALER, *_WITH_MIN_READY_SECONDS
+            nearby += [kind for kind in wanted if kind not in (*nearby, *everywhere)]
         scope = None if question.whole_cluster else self._scope
         requests = [*(ListRequest(kind, scope) for kind in nearby), *map(ListRequest, everywhere)]
         if question.events:

@@ -36,6 +36,8 @@ class Question(msgspec.Struct, frozen=True, kw_only=True):
     controllers: bool = False
     # Read the Events that report trouble with pods, workloads, claims and nodes.
     events: bool = False
+    # Read the disruption budgets, HorizontalPodAutoscalers and workloads of the namespaces asked about.
+    disruptions: bool = False
 
 
 EVERYTHING = Question(controllers=True, usage=True, events=True)

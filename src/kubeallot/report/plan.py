@@ -1,56 +1,251 @@
-"""A plan as text: the summary, a row for each pod, the steps, then why some do not go through."""
+"""A plan as text: the summary, a row for each workload, its side effects, and each cause once."""
 
-from collections.abc import Iterator, Sequence
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 
-from msgspec.structs import replace
-
-from kubeallot.answers.words import counted, figure, listing
+from kubeallot.answers.results import Remedy
+from kubeallot.answers.words import counted, figure, listing, resource_name
 from kubeallot.api.pod import CPU, MEMORY
 from kubeallot.api.quantity import Quantity
-from kubeallot.questions.plan.results import Applied, Ending, Plan, PlannedResize, Step, Summary
-from kubeallot.report.results import details, labelled, results_table
-from kubeallot.report.text import printable, table
+from kubeallot.questions.plan.results import (
+    Applied,
+    Emitted,
+    Ending,
+    HpaEffect,
+    PendingPod,
+    Plan,
+    PlannedResize,
+    Step,
+    Summary,
+)
+from kubeallot.report.plan_summaries import (
+    Cause,
+    SharedNote,
+    WorkloadRow,
+    causes,
+    full_name,
+    shared_notes,
+    workload_names,
+    workload_rows,
+)
+from kubeallot.report.results import changes_text, labelled
+from kubeallot.report.text import paragraph, printable, table
 from kubeallot.simulation.resizes import Verdict
 
-# Beyond this many, reasons and notes are left to the wide and structured forms.
-_MOST_DETAILED = 50
+_WIDEST_LINE = 160
+_COLUMN_GAP = 3
+_COMMAND_INDENT = " " * 16
+# Beyond these counts, the rest is left to the wide and structured forms.
+_MOST_LISTED = 30
+_MOST_COMMANDS = 6
+_MORE = "-o wide and -o json have the rest."
+_OVERRIDE = (
+    "--ignore-budgets restarts them all the same, one at a time. Or add a replica, or relax the budget."
+)
 
 
 def plan_text(plan: Plan, *, wide: bool = False) -> str:
-    blocks = [summary_text(plan.summary)]
+    blocks = [summary_text(plan)]
     if plan.results:
-        blocks.append(_results_table(plan.results, wide))
-    if sent := [step for step in plan.steps if step.send]:
-        blocks.append(steps_table(sent))
+        blocks.append(_workloads_table(workload_rows(plan)))
+    if plan.results and wide:
+        blocks.append(_pods_table(plan.results))
+    if wide and (sent := [step for step in plan.steps if step.send]):
+        blocks.append(_steps_table(sent))
+    if plan.hpas:
+        blocks.append(_hpas_text(plan.hpas, wide))
+    if plan.pending_pods:
+        blocks.append(_pending_table(plan.pending_pods, wide))
     if plan.skipped:
-        rows = ([each.origin, each.target, each.reason] for each in plan.skipped)
-        blocks.append(table(["SKIPPED", "TARGET", "REASON"], rows))
-    return "\n\n".join([*blocks, *_details(plan.results, wide)])
+        rows = [[each.origin, each.target, each.reason] for each in plan.skipped]
+        blocks.append(_fitted(["SKIPPED", "TARGET", "REASON"], rows))
+    for cause in causes(plan):
+        blocks += _cause_blocks(cause, wide)
+    blocks += _notes_blocks(shared_notes(plan, merges_variants=not wide), len(plan.results), wide)
+    if plan.steps and not wide:
+        blocks.append("-o wide lists each pod and each step.")
+    return "\n\n".join(blocks)
 
 
-def summary_text(summary: Summary) -> str:
+def summary_text(plan: Plan) -> str:
+    summary = plan.summary
     verdicts = ", ".join(f"{count} {verdict}" for verdict, count in summary.verdicts.items())
-    restarts = (
-        f"{counted(summary.restarted_containers, 'container')} in {counted(summary.restarted_pods, 'pod')}"
+    containers, pods = (
+        counted(summary.restarted_containers, "container"),
+        counted(summary.restarted_pods, "pod"),
     )
+    starting, freed = sum(bool(each.node) for each in plan.pending_pods), summary.nodes_freed
     lines = {
         "Pods": f"{summary.pods}: {verdicts}" if verdicts else "0",
+        "Held back": summary.held_back and f"{counted(summary.held_back, 'pod')}, by disruption budgets",
         "Split in two": str(summary.split_pods),
-        "Restarts": restarts if summary.restarted_pods else "0",
+        "Restarts": f"{containers} in {pods}" if summary.restarted_pods else "0",
         "VPA would evict": _evictions(summary),
         "Requests freed": _amounts(summary.freed),
         "Requests added": _amounts(summary.added),
         "Left waiting": _amounts(summary.waiting),
+        "Pending pods": plan.pending_pods and f"{starting} of {len(plan.pending_pods)} would start",
+        "Removable nodes": freed and f"{freed.before} before the plan, {freed.after} after it",
     }
-    return "\n".join(f"{title + ':':<18}{text}" for title, text in lines.items())
+    return "\n".join(f"{title + ':':<18}{text}" for title, text in lines.items() if text)
 
 
-def steps_table(steps: Sequence[Step]) -> str:
+def _evictions(summary: Summary) -> str:
+    now, at_most = summary.vpa_evictions, summary.evictions_if_in_place_or_recreate
+    return f"{now}, or {at_most} with every pod under InPlaceOrRecreate" if now < at_most else str(now)
+
+
+def _amounts(totals: dict[str, str]) -> str:
+    return f"{totals[CPU]} CPU, {figure(MEMORY, Quantity.parse(totals[MEMORY]).value)} memory"
+
+
+def _change(result: PlannedResize) -> str:
+    return changes_text(result.changes, named=len(result.containers) > 1)
+
+
+def _workloads_table(rows: Sequence[WorkloadRow]) -> str:
+    def cells(row: WorkloadRow) -> list[str]:
+        example = next((each for each in row.results if each.changes), row.results[0])
+        verdicts = ", ".join(f"{count} {name}" for name, count in row.counts.items())
+        change = _change(example) if row.changes_alike else "differs from pod to pod"
+        return [row.namespace, row.workload, verdicts, str(row.restarts or "-"), change]
+
+    return _fitted(["NAMESPACE", "WORKLOAD", "PODS", "RESTARTS", "CHANGE"], map(cells, rows))
+
+
+def _pods_table(results: Sequence[PlannedResize]) -> str:
     rows = (
-        [str(each.number), each.namespace, each.pod, each.part, listing(map(str, each.after)) or "-"]
+        [
+            *(
+                each.namespace,
+                each.pod,
+                each.node or "<none>",
+                each.verdict + ", held back" * bool(each.held_back),
+            ),
+            *(_change(each), ",".join(each.restarts) or "-", ", ".join(each.origins)),
+        ]
+        for each in results
+    )
+    return _fitted(["NAMESPACE", "POD", "NODE", "VERDICT", "CHANGE", "RESTARTS", "FROM"], rows)
+
+
+def _steps_table(steps: Sequence[Step]) -> str:
+    def end(step: Step) -> str:
+        parts = [f"Deferred until step {step.deferred_until}"] if step.deferred_until else []
+        if step.ready_seconds is not None:
+            parts.append("Ready again" + f" for {step.ready_seconds} s" * bool(step.ready_seconds))
+        return ", then ".join(parts) or "-"
+
+    rows = (
+        [
+            str(each.number),
+            each.namespace,
+            each.pod,
+            each.part,
+            listing(map(str, each.after)) or "-",
+            end(each),
+        ]
         for each in steps
     )
-    return table(["STEP", "NAMESPACE", "POD", "PART", "WAITS FOR"], rows)
+    return _fitted(["STEP", "NAMESPACE", "POD", "PART", "WAITS FOR", "THEN"], rows)
+
+
+def _hpas_text(effects: Sequence[HpaEffect], wide: bool) -> str:
+    rows = (
+        [
+            *(each.namespace, each.name, each.workload),
+            resource_name(each.resource) + f" of {each.container}" * bool(each.container),
+            f"{each.replicas} -> {each.estimated_replicas}",
+            *(f"{each.target}%", f"{each.equivalent_target}%"),
+        ]
+        for each in effects
+    )
+    header = ["NAMESPACE", "HPA", "WORKLOAD", "METRIC", "REPLICAS", "TARGET", "TARGET TO SCALE AS TODAY"]
+    told = effects if wide else [max(effects, key=lambda each: abs(each.estimated_replicas - each.replicas))]
+    return "\n".join([_fitted(header, rows), *(labelled("Warning", each.explanation) for each in told)])
+
+
+def _pending_table(pods: Sequence[PendingPod], wide: bool) -> str:
+    shown = sorted(pods, key=lambda each: not each.node)[: None if wide else _MOST_LISTED]
+    rows = ([f"{each.namespace}/{each.pod}", each.node or "<none>", each.explanation] for each in shown)
+    text = _fitted(["PENDING POD", "STARTS ON", "WHY"], rows)
+    return text + f"\n{_MORE}" * (len(shown) < len(pods))
+
+
+def _cause_blocks(cause: Cause, wide: bool) -> Iterator[str]:
+    first, results = cause.first, cause.results
+    if first.held_back:
+        objections = list(dict.fromkeys(each.held_back for each in results))
+        shown = objections[: None if wide else _MOST_LISTED]
+        lines = [labelled("Why", each) for each in (*shown, *[_MORE] * (len(shown) < len(objections)))]
+        title = f"Held back: {counted(len(results), 'pod')} of {listing(workload_names(results), 4)}"
+        yield "\n".join([paragraph(title), *lines, labelled("Remedy", _OVERRIDE)])
+    elif wide or len(results) == 1:
+        yield from (
+            "\n".join([paragraph(f"{full_name(each)}: {each.verdict}"), *_reasons(each, wide)])
+            for each in results
+        )
+    else:
+        title = f"{first.verdict}: {len(results)} pods of {listing(workload_names(results), 4)}"
+        yield "\n".join([paragraph(f"{title}. For example {full_name(first)}:"), *_reasons(first, wide)])
+
+
+def _reasons(result: PlannedResize, wide: bool) -> Iterator[str]:
+    if result.message:
+        # It stays on one line where it can, so that it can be searched for.
+        line = f"  Message:    {printable(result.message)}"
+        yield line if len(line) <= _WIDEST_LINE else labelled("Message", result.message)
+    if result.explanation:
+        yield labelled("Why", result.explanation)
+    if result.preempts:
+        yield labelled("Kills", listing(result.preempts))
+    for number, remedy in enumerate(result.remedies, 1):
+        yield labelled(f"Remedy {number}" if len(result.remedies) > 1 else "Remedy", remedy.text)
+        yield from (_COMMAND_INDENT + printable(each) for each in _commands(remedy, wide))
+
+
+def _commands(remedy: Remedy, wide: bool) -> list[str]:
+    """A remedy's commands are shown all or not at all, since a part of them would not help."""
+    if wide or len(remedy.actions) <= _MOST_COMMANDS:
+        return [action.command for action in remedy.actions]
+    return [f"-o wide has its {len(remedy.actions)} commands."]
+
+
+def _notes_blocks(notes: Sequence[SharedNote], total: int, wide: bool) -> Iterator[str]:
+    by_title: dict[str, list[str]] = {}
+    for note in notes if wide else notes[:_MOST_LISTED]:
+        if note.varies:
+            others = counted(len(note.results) - 1, "more pod")
+            title = f"For {full_name(note.results[0])}, and likewise for {others}:"
+        elif len(note.results) == total > 1:
+            title = "For all of these:"
+        else:
+            title = f"For {listing(map(full_name, note.results), 3)}:"
+        by_title.setdefault(title, []).append(labelled(note.label, note.text))
+    yield from ("\n".join([paragraph(title), *lines]) for title, lines in by_title.items())
+    if not wide and len(notes) > _MOST_LISTED:
+        yield f"There are more notes. {_MORE}"
+
+
+def emitted_text(emitted: Emitted) -> str:
+    blocks = [
+        paragraph(f"{emitted.folder} now has a component for {counted(len(emitted.patches), 'workload')}.")
+    ]
+    if emitted.patches:
+        rows = ([each.namespace, each.workload, each.file, each.rollout or "-"] for each in emitted.patches)
+        blocks.append(_fitted(["NAMESPACE", "WORKLOAD", "FILE", "ROLLOUT"], rows))
+    for each in emitted.patches:
+        lines = [labelled("Why", each.explanation)] * bool(each.explanation)
+        lines += (labelled("Warning", text) for text in each.warnings)
+        if lines:
+            blocks.append("\n".join([paragraph(f"{each.workload} in {each.namespace}:"), *lines]))
+    if notes := [
+        *(("Warning", each) for each in emitted.warnings),
+        *(("Assumed", each) for each in emitted.assumptions),
+    ]:
+        blocks.append("\n".join(["For the component:", *(labelled(*note) for note in notes)]))
+    return "\n\n".join(blocks)
 
 
 def applied_line(applied: Applied, total: int) -> str:
@@ -67,7 +262,7 @@ def applied_text(applied: Sequence[Applied]) -> str:
             for each in applied
             if each.ending is not Ending.DONE
         )
-        blocks.append(table(["STEP", "NAMESPACE", "POD", "ENDING", "DETAIL"], rows))
+        blocks.append(_fitted(["STEP", "NAMESPACE", "POD", "ENDING", "DETAIL"], rows))
     return "\n\n".join(blocks)
 
 
@@ -77,46 +272,25 @@ def _what_differs(applied: Applied) -> str:
     return f"{applied.verdict}, not Accepted: {applied.detail}"
 
 
-def _evictions(summary: Summary) -> str:
-    now, at_most = summary.vpa_evictions, summary.evictions_if_in_place_or_recreate
-    return f"{now}, or {at_most} with every pod under InPlaceOrRecreate" if now != at_most else str(now)
+def _fitted(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Return a table whose lines stay within the widest. Columns of prose wrap before columns of names."""
+    lines = [[printable(cell) for cell in row] for row in rows]
+    columns = list(zip(header, *lines, strict=True))
+    widths = [max(map(len, column)) for column in columns]
+    longest_words = [max(len(word) for cell in column for word in cell.split(" ")) for column in columns]
+    excess = sum(widths) + _COLUMN_GAP * (len(widths) - 1) - _WIDEST_LINE
+    if excess <= 0:
+        return table(header, lines)
+    for narrowest in ([max(each, 24) for each in longest_words], list(map(len, header))):
+        while excess > 0 and (
+            wider := [index for index, width in enumerate(widths) if width > narrowest[index]]
+        ):
+            widths[max(wider, key=widths.__getitem__)] -= 1
+            excess -= 1
 
+    def wrapped(cell: str, width: int) -> list[str]:
+        return [cell] if len(cell) <= width else textwrap.wrap(cell, width, break_on_hyphens=False)
 
-def _amounts(totals: dict[str, str]) -> str:
-    return f"{totals[CPU]} CPU, {figure(MEMORY, Quantity.parse(totals[MEMORY]).value)} memory"
-
-
-def _results_table(results: Sequence[PlannedResize], wide: bool) -> str:
-    more = (
-        {"FROM": lambda each: ", ".join(each.origins), "MESSAGE": lambda each: each.message} if wide else {}
+    return table(
+        header, (part for line in lines for part in zip_longest(*map(wrapped, line, widths), fillvalue=""))
     )
-    return results_table(results, more)
-
-
-def _details(results: Sequence[PlannedResize], wide: bool) -> Iterator[str]:
-    """Pods that do not go through get a block each. The notes of the others come once, with their pods."""
-    failing = [each for each in results if not each.verdict.is_yes]
-    shown = failing if wide else failing[:_MOST_DETAILED]
-    for result in shown:
-        (block,) = details([replace(result, warnings=[], assumptions=[])])
-        yield block + (f"\n{labelled('VPA', result.vpa_eviction)}" if result.vpa_eviction else "")
-    notes: dict[tuple[str, str], list[PlannedResize]] = {}
-    for result in results:
-        evicted = [result.vpa_eviction] if result.vpa_eviction and result.verdict.is_yes else []
-        for label, texts in (("VPA", evicted), ("Warning", result.warnings), ("Assumed", result.assumptions)):
-            for text in texts:
-                notes.setdefault((label, text), []).append(result)
-    # Warnings go before assumptions, and what concerns many pods before what concerns few.
-    ranked = sorted(notes, key=lambda note: (note[0] == "Assumed", -len(notes[note])))
-    by_pods: dict[str, list[str]] = {}
-    for note in ranked if wide else ranked[:_MOST_DETAILED]:
-        by_pods.setdefault(_pods_title(notes[note], len(results)), []).append(labelled(*note))
-    yield from ("\n".join([title, *lines]) for title, lines in by_pods.items())
-    if not wide and max(len(failing), len(notes)) > _MOST_DETAILED:
-        yield "More reasons and notes are in -o wide and -o json. `resize` has the remedies for one pod."
-
-
-def _pods_title(pods: Sequence[PlannedResize], total: int) -> str:
-    if len(pods) == total > 1:
-        return "For all of these:"
-    return printable(f"For {listing((f'{each.namespace}/{each.pod}' for each in pods), 3)}:")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -147,7 +147,7 @@ def schedule_pending(state: ClusterState) -> list[Placement]:
     has_moved = True
     while has_moved:
         has_moved = False
-        for pod in sorted(filter(_is_queued, state.objects.pods_on("")), key=_queue_order):
+        for pod in in_queue_order(state.objects.pods_on("")):
             placement = latest[pod.uid] = schedule(state, pod)
             # One pod's arrival can satisfy another's affinity or spread constraint.
             has_moved |= bool(placement.admit_result or placement.victims)
@@ -156,8 +156,13 @@ def schedule_pending(state: ClusterState) -> list[Placement]:
 
 def queued_before(state: ClusterState, pod: Pod) -> list[Pod]:
     """Return the pods without a node that the scheduler tries before this one, in that order."""
-    waiting = sorted(filter(_is_queued, state.objects.pods_on("")), key=_queue_order)
+    waiting = in_queue_order(state.objects.pods_on(""))
     return [each for each in waiting if each.uid != pod.uid and _queue_order(each) < _queue_order(pod)]
+
+
+def in_queue_order(pods: Iterable[Pod]) -> list[Pod]:
+    """Return those of these pods without a node that the scheduler tries, in the order of its queue."""
+    return sorted(filter(_is_queued, pods), key=_queue_order)
 
 
 def _is_queued(pod: Pod) -> bool:

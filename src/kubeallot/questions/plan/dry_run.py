@@ -1,63 +1,130 @@
 """Sends a group's steps through the engine, and notes when each is done."""
 
-from collections.abc import Iterable
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
 from kubeallot.api.pod import Pod
 from kubeallot.apiserver.refusals import Cause
-from kubeallot.questions.plan.groups import PodMove, ResizeGroup
+from kubeallot.questions.plan.disruptions import RestartGroup
+from kubeallot.questions.plan.groups import PodMove
 from kubeallot.questions.plan.ordering import SHRINK, WHOLE, ResizeStep, worth
 from kubeallot.simulation.repeated_resizes import RepeatedResizes
 from kubeallot.simulation.resizes import ResizeOutcome, Verdict
 from kubeallot.simulation.state import ClusterState
 
+if TYPE_CHECKING:
+    from kubeallot.questions.plan.pending import PendingPods, Replicas
+    from kubeallot.simulation.placement import Placement
+
 PodStep = ResizeStep[PodMove]
 
 
-def completes(outcome: ResizeOutcome) -> bool:
-    """A resize that goes through only by killing other pods is no part of a plan."""
-    return outcome.verdict.is_yes and not outcome.victims
+def completes(move: PodMove, outcome: ResizeOutcome) -> bool:
+    """A plan sends no resize that kills other pods, nor one that restarts a pod against its budget."""
+    return outcome.verdict.is_yes and not outcome.victims and not (outcome.restarts and move.may_not_restart)
 
 
-def lacks_room(outcome: ResizeOutcome) -> bool:
-    """Whether it might complete in another order."""
+def lacks_capacity(outcome: ResizeOutcome) -> bool:
+    """Say whether the resize might complete in another order."""
     cause = outcome.refusal.figures.get("cause") if outcome.refusal else None
     return outcome.verdict is Verdict.DEFERRED or cause == Cause.QUOTA or bool(outcome.victims)
 
 
 class PlanDryRun:
     def __init__(
-        self, state: ClusterState, replicas: RepeatedResizes, group: ResizeGroup, steps: Iterable[PodStep]
+        self,
+        state: ClusterState,
+        replicas: RepeatedResizes,
+        pending: PendingPods | None = None,
+        rivals: Mapping[str, list[Replicas]] | None = None,
     ) -> None:
-        """`state` must be as the snapshot has it."""
+        """After each step on a node that has `rivals`, the scheduler tries those Pending pods there."""
         self.state = state
-        self._replicas = replicas
         self.steps: list[PodStep] = []
         # For a step that completed: the position in `steps` of the one whose sending brought that about.
         self.done_at: dict[PodStep, int] = {}
         # As each step stood when it completed, or else when it was last looked at.
         self.outcomes: dict[PodStep, ResizeOutcome] = {}
-        self._deferred: dict[str, list[PodStep]] = {}
-        self._has_tight_quota = bool(group.quotas_of)
+        # The Pending pods that the scheduler bound.
+        self.started: list[Placement] = []
+        self._replicas = replicas
+        self._pending = pending
+        self._rivals = rivals or {}
+        # By node, the steps that wait in the kubelet's queue, each with its position.
+        self._deferred: dict[str, list[tuple[PodStep, int]]] = {}
+        self._latest_restart: dict[RestartGroup, int] = {}
+        # Whether a step may have freed quota that the quota controller has not counted yet.
+        self._owes_recount = False
+
+    def send_all(self, steps: Iterable[PodStep]) -> PlanDryRun:
         for step in steps:
             self.send(step)
+        return self
 
     def send(self, step: PodStep) -> None:
-        pod, goal = step.move.pod, step.move.wanted.goal
-        node = pod.spec.node_name
-        prepared = goal.prepared(self._replicas) if step.part == WHOLE else None
-        if not (prepared and self._replicas.complete(self.state, pod, prepared)):
-            self.state.resizes.send(pod, step.move.stop(step).sizes)
-        self.steps.append(step)
-        # A pod's second step replaces a first that still waits.
-        waiting = [each for each in self._deferred.pop(node, ()) if each.move is not step.move]
-        for each in (step, *waiting):
-            outcome = self.outcomes[each] = self.state.resizes.outcome(each.move.pod)
-            if completes(outcome):
-                self.done_at[each] = len(self.steps) - 1
-            elif outcome.verdict is Verdict.DEFERRED:
-                self._deferred.setdefault(node, []).append(each)
-        if self._has_tight_quota:
+        self._recount_for(step)
+        self._record(step, self._by_shortcut(step) or self._by_engine(step))
+
+    def send_if_it_completes(self, step: PodStep) -> ResizeOutcome | None:
+        """Return None if the step was sent. Otherwise nothing has changed, and this is how it would end."""
+        self._recount_for(step)
+        outcome = self._by_shortcut(step)
+        if outcome is None:
+            outcome = self.state.resizes.dry_run(step.move.pod, step.move.size_at(step).sizes)
+            if not completes(step.move, outcome):
+                return outcome
+            outcome = self._by_engine(step)
+        self._record(step, outcome)
+        return None
+
+    def _recount_for(self, step: PodStep) -> None:
+        if self._owes_recount and step.move.quotas and (step.grows or step.move.is_pending):
+            self.recount_quotas()
+
+    def recount_quotas(self) -> None:
+        if self._owes_recount:
             self.state.recount_quotas()
+            self._owes_recount = False
+
+    def _by_shortcut(self, step: PodStep) -> ResizeOutcome | None:
+        move = step.move
+        prepared = move.wanted.goal.prepared(self._replicas) if step.part == WHOLE else None
+        if prepared is None or (move.route.may_restart and move.may_not_restart):
+            return None
+        return self._replicas.complete(self.state, move.pod, prepared)
+
+    def _by_engine(self, step: PodStep) -> ResizeOutcome:
+        self.state.resizes.send(step.move.pod, step.move.size_at(step).sizes)
+        return self.state.resizes.outcome(step.move.pod)
+
+    def _record(self, step: PodStep, outcome: ResizeOutcome) -> None:
+        node = step.move.pod.spec.node_name
+        self.steps.append(step)
+        waiting = self._deferred.pop(node, ())
+        self._judge(step, len(self.steps) - 1, outcome)
+        for earlier, position in waiting:
+            # A pod's second step replaces a first that still waits.
+            if earlier.move is not step.move:
+                self._judge(earlier, position, self.state.resizes.outcome(earlier.move.pod))
+        self._owes_recount = True
+        if self._pending and node in self._rivals:
+            self.started += self._pending.schedule_on(self.state, node, self._rivals[node])
+
+    def _judge(self, step: PodStep, sent_at: int, outcome: ResizeOutcome) -> None:
+        self.outcomes[step], now = outcome, len(self.steps) - 1
+        if outcome.verdict is Verdict.DEFERRED:
+            self._deferred.setdefault(step.move.pod.spec.node_name, []).append((step, sent_at))
+        elif completes(step.move, outcome):
+            groups = step.move.restart_rules.groups if outcome.restarts else ()
+            # The kubelet decides when a Deferred step restarts its pod. No other restart of its group may
+            # fall into its wait, since neither could then be made to wait for the other.
+            if groups and any(self._latest_restart.get(group, -1) >= sent_at for group in groups):
+                return
+            self.done_at[step] = now
+            for group in groups:
+                self._latest_restart[group] = now
 
     @property
     def completed(self) -> list[PodMove]:
@@ -67,9 +134,11 @@ class PlanDryRun:
     def failed(self) -> list[PodStep]:
         return [step for step in self.steps if step not in self.done_at]
 
-    def worth(self, bystanders: Iterable[Pod]) -> list[int]:
-        """Of its completed resizes, and of those of `bystanders` that no longer wait."""
+    def worth(self, bystanders: Iterable[Pod] = ()) -> list[int]:
+        """Return the worth of its completed resizes, and of those of `bystanders` that no longer wait."""
         served = [pod for pod in bystanders if self.state.resizes.outcome(pod).verdict.is_yes]
-        return worth(
-            [*(move.priority for move in self.completed), *(pod.spec.priority or 0 for pod in served)]
-        )
+        priorities = [
+            *(move.priority for move in self.completed),
+            *(pod.spec.priority or 0 for pod in served),
+        ]
+        return worth(priorities)

@@ -1,6 +1,6 @@
 """The size that a pod is to get, and how to get there in one step or in two.
 
-Replicas that are alike and at rest share one Goal, so most of this is worked out once a workload.
+Replicas that are alike and at rest share one Goal, so most of this is worked out once for each workload.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,6 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from kubeallot.answers.actions import patch_flags, patch_of
+from kubeallot.answers.results import Result
 from kubeallot.answers.sizes import REQUESTS, Field, Values, described, differing, rises, sizes_of, values_of
 from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import Pod, PodStatus
@@ -61,7 +62,7 @@ class StepSize:
 
 
 class Route:
-    """From the size that the kubelet holds for a pod, which a pending resize sets apart from its spec."""
+    """The way to a goal from the allocated size. That differs from the spec while a resize is pending."""
 
     def __init__(self, goal: "Goal", allocated: Pod) -> None:
         self._goal = goal
@@ -76,7 +77,7 @@ class Route:
 
     @cached_property
     def halfway(self) -> StepSize | None:
-        """All that falls, where the API server allows that and no container restarts in both steps."""
+        """The size with only the falling values, if that is valid and no container restarts in both steps."""
         goal = self._goal
         falling = [field for group in self._inseparable() if self._only_falls(group) for field in group]
         # Falling limits can meet their requests and change the QoS class; requests alone cannot.
@@ -84,11 +85,11 @@ class Route:
         for fields in (falling, alone):
             if fields and len(fields) < len(self.changed):
                 size = self.held | {field: goal.wanted[field] for field in fields}
-                stop = StepSize(
+                half = StepSize(
                     goal.pod, differing(size, self.held) | differing(size, goal.in_spec), goal.rules
                 )
-                if stop.resized:
-                    return stop
+                if half.resized:
+                    return half
         return None
 
     @cached_property
@@ -97,7 +98,13 @@ class Route:
         goal = self._goal
         return StepSize(goal.pod, differing(self.held, goal.in_spec), goal.rules)
 
+    @property
+    def may_restart(self) -> bool:
+        """Whether a resize policy names one of the values that change."""
+        return any(map(self._restarts, self.changed))
+
     def _inseparable(self) -> Iterator[list[Field]]:
+        """Yield the values that must change together: all those that restart the same container."""
         restarting: dict[str, list[Field]] = {}
         for field in self.changed:
             if self._restarts(field):
@@ -113,7 +120,7 @@ class Route:
         )
 
     def _only_falls(self, fields: list[Field]) -> bool:
-        """Requests decide where there are any, since limits take no room on a node."""
+        """Requests decide where there are any, since a node does not count limits."""
         deciding = [field for field in fields if field.requirement == REQUESTS] or fields
         return all(field in self.held and not rises(field, self.changed, self.held) for field in deciding)
 
@@ -135,11 +142,14 @@ class Goal:
             if overruled := {field: asked[field] for field in differing(ask.values, asked) if field in asked}:
                 self.warnings.append(f"A later change overrules {described(overruled)}.")
             asked |= ask.values
+        self.asked = asked
         self.wanted = self.in_spec | asked
         # One step, from the spec as it stands.
         self.direct = StepSize(pod, differing(asked, self.in_spec), self.rules)
         self._from_spec = Route(self, pod)
         self._prepared: PreparedResize | None = None
+        # The result of a replica that was accepted and has no assignments. Others differ from it in little.
+        self.typical_result: Result | None = None
 
     def prepared(self, replicas: RepeatedResizes) -> PreparedResize | None:
         """Return the whole resize in the form that the simulation's shortcut takes, if it may take it."""
@@ -159,7 +169,7 @@ class Goals:
         self._known: dict[tuple[object, ...], list[tuple[object, list[AskedAmount], Goal]]] = {}
 
     def of(self, pod: Pod, changes: Sequence[Change]) -> tuple[list[AskedAmount], Goal]:
-        """What each change asks of the pod, and what that adds up to."""
+        """Return what each change asks of the pod, and the goal that these add up to."""
         rules = self._policies.rules(pod)
         if not is_at_rest(pod):
             asks = [each.recommendation.ask(pod, self._policies) for each in changes]
@@ -181,7 +191,7 @@ class Goals:
 
 
 def _shape(pod: Pod) -> object:
-    """All that a recommendation, the API server or a sync reads of a pod at rest."""
+    """Return all that a recommendation, the API server or a sync reads of a pod at rest."""
     spec = pod.spec
     default = pod.metadata.annotations.get(DEFAULT_CONTAINER_ANNOTATION)
     containers = spec.containers, spec.init_containers

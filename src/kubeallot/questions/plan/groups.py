@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from kubeallot.api.pod import INFEASIBLE, RESIZABLE
+from kubeallot.questions.plan.disruptions import Disruptions, RestartRules
 from kubeallot.questions.plan.goal import StepSize
 from kubeallot.questions.plan.matching import Wanted
 from kubeallot.questions.plan.ordering import SHRINK, Amounts, Move, ResizeStep, SharedCapacity, needs_of
@@ -25,7 +26,7 @@ class ResizeGroup(msgspec.Struct):
 
 
 def groups_of(wanted: Sequence[Wanted], policies: Policies) -> list[ResizeGroup]:
-    """Members keep their order."""
+    """Members keep their order. Pods without a node form one group, which a quota can join to others."""
     left, quotas_of = _tight_quotas(wanted, policies)
     leaders: dict[str | SharedCapacity, str | SharedCapacity] = {}
 
@@ -52,7 +53,7 @@ def groups_of(wanted: Sequence[Wanted], policies: Policies) -> list[ResizeGroup]
 def _tight_quotas(
     wanted: Sequence[Wanted], policies: Policies
 ) -> tuple[Amounts, dict[str, list[SharedCapacity]]]:
-    """A quota with room for all growth at once plays no part in the order."""
+    """Find the quotas that cannot take all growth at once. No other quota plays a part in the order."""
     left: Amounts = {}
     growth: Amounts = {}
     covering: dict[str, list[SharedCapacity]] = {}
@@ -69,7 +70,13 @@ def _tight_quotas(
 
 
 class PodMove(Move):
-    def __init__(self, wanted: Wanted, node: SimulatedNode | None, quotas: Sequence[SharedCapacity]) -> None:
+    def __init__(
+        self,
+        wanted: Wanted,
+        node: SimulatedNode | None,
+        quotas: Sequence[SharedCapacity],
+        disruptions: Disruptions,
+    ) -> None:
         pod = self.pod = wanted.pod
         self.wanted = wanted
         self.allocated = node.manager.as_allocated(pod) if node else pod
@@ -80,11 +87,21 @@ class PodMove(Move):
             not wanted.goal.is_at_rest and pod.status.is_resizing
         )
         self._node = node
-        self._held = node.manager.footprint(pod.metadata.uid) if node else {}
-        self._quotas = quotas
+        self._held = node.manager.requested_by(pod.metadata.uid) if node else {}
+        self.quotas = quotas
+        self._disruptions = disruptions
         super().__init__(pod.spec.priority or 0, *self._measure(self.route.whole), is_pending=is_pending)
 
-    def stop(self, step: ResizeStep["PodMove"]) -> StepSize:
+    @cached_property
+    def restart_rules(self) -> RestartRules:
+        return self._disruptions.rules_for(self.pod)
+
+    @property
+    def may_not_restart(self) -> bool:
+        """Whether a budget forbids a restart. That comes too late if the spec has the new size."""
+        return self.restart_rules.is_held_back and bool(self.wanted.goal.direct.values)
+
+    def size_at(self, step: ResizeStep["PodMove"]) -> StepSize:
         if step.part != SHRINK:
             return self.route.whole
         is_withdrawal = self.is_pending and step is self.withdrawal
@@ -92,7 +109,7 @@ class PodMove(Move):
 
     @cached_property
     def withdrawal(self) -> ResizeStep["PodMove"]:
-        """Takes a pending resize out of the queue, so that it takes no room at a size that nobody wants."""
+        """The step that takes a pending resize out of the queue, so that an unwanted size takes nothing."""
         return ResizeStep(self, SHRINK, *self._measure(self.route.standstill))
 
     def first_half(self) -> tuple[Amounts, Amounts] | None:
@@ -106,23 +123,23 @@ class PodMove(Move):
                 return None
         return self._measure(halfway)
 
-    def _measure(self, stop: StepSize) -> tuple[Amounts, Amounts]:
+    def _measure(self, size: StepSize) -> tuple[Amounts, Amounts]:
         node, held = self.pod.spec.node_name, self._held
-        takes = {pool: stop.demand.get(name, 0) - held.get(name, 0) for name, pool in _pools_of(node)}
-        if not self._quotas:
+        takes = {pool: size.demand.get(name, 0) - held.get(name, 0) for name, pool in _pools_of(node)}
+        if not self.quotas:
             return takes, takes
         during, after = (
-            {pool: each.get(pool.resource, 0) for pool in self._quotas} for each in stop.quota_growth
+            {pool: each.get(pool.resource, 0) for pool in self.quotas} for each in size.quota_growth
         )
         return takes | after, takes | needs_of(during)
 
 
 @lru_cache(maxsize=16)
 def _pools_of(node: str) -> list[tuple[str, SharedCapacity]]:
-    """Each with its resource. A pod that is on no node has none."""
+    """Return each of the node's pools with its resource. The empty name, for no node, has none."""
     return [(resource, SharedCapacity(node, resource)) for resource in RESIZABLE if node]
 
 
-def free_room(state: ClusterState, nodes: Sequence[str]) -> Amounts:
+def free_capacity(state: ClusterState, nodes: Sequence[str]) -> Amounts:
     free = {name: state.node(name).free() for name in nodes}
     return {pool: free[name][resource] for name in nodes for resource, pool in _pools_of(name)}

@@ -65,7 +65,7 @@ class PodIndex:
         return self._owned.setdefault((namespace, target.name), {}).setdefault(target.kind, [])
 
     def named(self, namespace: str | None, name: str) -> dict[str, list[Pod]]:
-        """By kind, the pods of everything that has this name."""
+        """Return by kind the pods of everything that has this name."""
         if namespace is None:
             everywhere: dict[str, list[Pod]] = {}
             for each in self._namespaces:
@@ -84,7 +84,7 @@ class PodIndex:
 
 
 def _families(pods: Iterable[Pod]) -> dict[tuple[str, str, str], list[Pod]]:
-    """By namespace, and the kind and name of their controller."""
+    """Group pods by namespace, and the kind and name of their controller."""
     families: dict[tuple[str, str, str], list[Pod]] = {}
     for pod in pods:
         metadata = pod.metadata
@@ -100,12 +100,14 @@ class Matcher:
     def __init__(self, cluster: Cluster, scope: PlanScope) -> None:
         self.index = PodIndex(cluster)
         self.skipped: list[Skipped] = []
+        # The changes for workloads that have no pod at present, each with the namespace that it is for.
+        self.without_pods: list[tuple[Change, str | None]] = []
         self._cluster = cluster
-        self._scope = scope
+        self.scope = scope
         self._suggestions_left = _MOST_SUGGESTIONS
 
     def match(self, changes: Sequence[Change], goals: Goals) -> list[Wanted]:
-        """In the order in which the changes first mention each pod."""
+        """Return the pods in the order in which the changes first mention them."""
         by_pod: dict[str, tuple[Pod, list[Change]]] = {}
         for change in changes:
             try:
@@ -132,7 +134,7 @@ class Matcher:
         )
 
     def _pods_of(self, change: Change) -> list[Pod]:
-        scope = self._scope
+        scope = self.scope
         namespace = change.namespace or scope.home
         if scope.only and namespace != scope.only:
             raise _NoPods(f'it is for namespace "{namespace}", and only "{scope.only}" is asked about')
@@ -144,6 +146,7 @@ class Matcher:
             if not (pod.has_ended or pod.metadata.deletion_timestamp)
         ]
         if not pods:
+            self.without_pods.append((change, namespace))
             raise _NoPods("it has no running or pending pod")
         if scope.selector:
             pods = [pod for pod in pods if scope.selector.matches(pod.metadata.labels)]

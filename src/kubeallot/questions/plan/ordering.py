@@ -1,4 +1,7 @@
-"""Proposes an order for resizes that compete for room. It is arithmetic; the engine has the last word."""
+"""Proposes an order for resizes that compete for capacity.
+
+This is only arithmetic on requests. The engine then confirms or corrects the order.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
@@ -8,7 +11,7 @@ WHOLE, SHRINK, REST = "whole", "shrink", "rest"
 
 
 class SharedCapacity(NamedTuple):
-    """Room that resizes share: one resource of a node, or one key of a quota."""
+    """Capacity that resizes share: one resource of a node, or one key of a quota."""
 
     owner: str
     resource: str
@@ -29,7 +32,7 @@ class ResizeStep(Generic[M]):
     def __init__(self, move: M, part: str, takes: Amounts, needs: Amounts) -> None:
         self.move = move
         self.part = part
-        # What it holds more once it is done; below zero, what it frees.
+        # How much more the pod requests once the step is done. A negative amount is freed.
         self.takes = takes
         # What must be free when it is sent. On an overfull node even a shrink must free enough.
         self.needs = needs
@@ -41,13 +44,13 @@ class Move:
 
     def __init__(self, priority: int, takes: Amounts, needs: Amounts, *, is_pending: bool) -> None:
         self.priority = priority
-        # The pod waits with an earlier size, which may take room as soon as there is some.
+        # The pod already has a pending resize, which the kubelet accepts as soon as it fits.
         self.is_pending = is_pending
         self.may_split = True
         self.whole: ResizeStep[Any] = ResizeStep(self, WHOLE, takes, needs)
 
     def first_half(self) -> tuple[Amounts, Amounts] | None:
-        """What the shrinking part takes and needs, if the resize may be split."""
+        """Return what the shrinking part takes and needs, if the resize may be split."""
         return None
 
     @cached_property
@@ -65,12 +68,12 @@ def needs_of(growth: Amounts) -> Amounts:
 
 
 def worth(priorities: Iterable[int]) -> list[int]:
-    """Sets of completed resizes compare by this: one of a higher priority outweighs any number below it."""
+    """Return a key for comparing sets of completed resizes. One outweighs any number of a lower priority."""
     return sorted(priorities, reverse=True)
 
 
 def find_order(moves: Sequence[M], free: Amounts, preferred: Collection[Move] = ()) -> list[ResizeStep[M]]:
-    """The steps that fit, in order. Within a priority, the `preferred` come first and then the smallest."""
+    """Return the steps that fit, in order. Within a priority, `preferred` go first and then the smallest."""
     rank = _ranking(moves, free, preferred)
     unsplit = _sweep(sorted((move.whole for move in moves), key=rank), free)
     if len(unsplit) == len(moves):
@@ -82,12 +85,36 @@ def find_order(moves: Sequence[M], free: Amounts, preferred: Collection[Move] = 
     return _splitting_on_demand(completed, [step for step in split if step.part == SHRINK], free)
 
 
+def order_as_given(moves: Sequence[M], free: Amounts) -> list[ResizeStep[M]]:
+    """Return the resizes that complete if all are sent whole in the given order, as they complete.
+
+    One that does not fit its node waits, and gets its turn by priority when something there is freed.
+    """
+    unused, order = dict(free), []
+    waiting: dict[SharedCapacity, list[ResizeStep[M]]] = {}
+    for move in moves:
+        ready = [move.whole]
+        while ready:
+            step = ready.pop()
+            if short := _short_pool(step, unused):
+                if not short.is_quota:
+                    waiting.setdefault(short, []).append(step)
+                continue
+            _take(step, unused)
+            order.append(step)
+            for pool, amount in step.takes.items():
+                if amount < 0 and pool in waiting:
+                    in_turn = sorted(waiting.pop(pool), key=lambda each: -each.move.priority)
+                    ready += reversed(in_turn)
+    return order
+
+
 def _parts(move: M) -> tuple[ResizeStep[M], ...]:
     return move.halves if move.may_split and move.halves else (move.whole,)
 
 
 def most_that_fit(moves: Sequence[Move], free: Amounts) -> int:
-    """No order completes more: each pool by itself, with all that any resize frees, rules some out."""
+    """Return a count that no order exceeds. It looks at each pool alone, with all that any resize frees."""
     growth, supply = _growth_and_supply(moves, free)
     lost: dict[SharedCapacity, int] = {}
     for pool, amounts in growth.items():
@@ -135,25 +162,25 @@ def _ranking(
     return rank
 
 
-def _short_pool(step: ResizeStep[M], room: Amounts) -> SharedCapacity | None:
+def _short_pool(step: ResizeStep[M], unused: Amounts) -> SharedCapacity | None:
     for pool, amount in step.needs.items():
-        if amount > room[pool]:
+        if amount > unused[pool]:
             return pool
     return None
 
 
-def _take(step: ResizeStep[M], room: Amounts) -> None:
+def _take(step: ResizeStep[M], unused: Amounts) -> None:
     for pool, amount in step.takes.items():
-        room[pool] -= amount
+        unused[pool] -= amount
 
 
 def _sweep(waiting: list[ResizeStep[M]], free: Amounts) -> list[ResizeStep[M]]:
-    """Takes whatever fits, again and again.
+    """Take every step that fits, and repeat until none does.
 
     At first, growth that frees nothing is held back behind a higher priority that does not fit, since a
-    mixed resize may yet make room for that.
+    mixed resize may yet free enough for that one.
     """
-    room, order = dict(free), []
+    unused, order = dict(free), []
     halved: set[Move] = set()
     for holds_back in (True, False):
         while waiting:
@@ -161,10 +188,10 @@ def _sweep(waiting: list[ResizeStep[M]], free: Amounts) -> list[ResizeStep[M]]:
             for step in waiting:
                 outranked = holds_back and left and left[0].move.priority > step.move.priority
                 held = outranked and step.grows and min(step.takes.values()) >= 0
-                if held or (step.part == REST and step.move not in halved) or _short_pool(step, room):
+                if held or (step.part == REST and step.move not in halved) or _short_pool(step, unused):
                     left.append(step)
                     continue
-                _take(step, room)
+                _take(step, unused)
                 order.append(step)
                 halved.add(step.move)
             if len(left) == len(waiting):
@@ -176,24 +203,24 @@ def _sweep(waiting: list[ResizeStep[M]], free: Amounts) -> list[ResizeStep[M]]:
 def _splitting_on_demand(
     completed: list[M], halves: list[ResizeStep[M]], free: Amounts
 ) -> list[ResizeStep[M]]:
-    """Follows an order that works with every resize split, and splits only those whose room is needed."""
+    """Follow an order that works with every resize split, but split only those whose capacity is needed."""
     completes = set(completed)
     # The last of each list is tried first. A pod that would be left half resized is the last resort.
     donors: dict[SharedCapacity, list[ResizeStep[M]]] = {}
     for half in sorted(halves, key=lambda step: step.move in completes):
         for pool in (pool for pool, amount in half.takes.items() if amount < 0):
             donors.setdefault(pool, []).append(half)
-    room, order, used = dict(free), [], []
-    next_leg = {move: move.whole for move in (*completed, *(half.move for half in halves))}
+    unused, order, used = dict(free), [], []
+    next_step = {move: move.whole for move in (*completed, *(half.move for half in halves))}
     for move in completed:
-        while (short := _short_pool(next_leg[move], room)) and donors.get(short):
+        while (short := _short_pool(next_step[move], unused)) and donors.get(short):
             half = donors[short].pop()
-            if next_leg.get(half.move) is half.move.whole and half.move.halves:
-                _take(half, room)
+            if next_step.get(half.move) is half.move.whole and half.move.halves:
+                _take(half, unused)
                 used.append(half)
-                next_leg[half.move] = half.move.halves[1]
+                next_step[half.move] = half.move.halves[1]
         if short is None:
-            order.append(next_leg.pop(move))
-            _take(order[-1], room)
+            order.append(next_step.pop(move))
+            _take(order[-1], unused)
     shrinks = next((index for index, step in enumerate(order) if step.grows or step.part == REST), len(order))
     return [*order[:shrinks], *used, *order[shrinks:]]

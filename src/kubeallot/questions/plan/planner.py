@@ -1,27 +1,169 @@
-"""From changes to a plan."""
+"""From changes to a plan.
 
+The changes are matched to pods and divided into groups that cannot affect each other. Each group is ordered
+and sent through the engine by itself. The steps of all groups are then numbered as one list, in which
+restarts wait for each other as their disruption budgets require.
+"""
+
+from __future__ import annotations
+
+from collections import deque
 from collections.abc import Callable, Sequence
 
+from kubeallot.answers.words import listing
 from kubeallot.api.errors import InputError
+from kubeallot.api.pod import Pod
 from kubeallot.api.selector_syntax import parse_label_selector
-from kubeallot.questions.plan.autoscaler import Autoscaler, autoscalers_in
+from kubeallot.questions.plan.autoscaler import autoscalers_in
 from kubeallot.questions.plan.changes import Change
+from kubeallot.questions.plan.disruptions import Disruptions
 from kubeallot.questions.plan.goal import Goals
-from kubeallot.questions.plan.groups import groups_of
+from kubeallot.questions.plan.groups import ResizeGroup, groups_of
+from kubeallot.questions.plan.hpa import effects_on, scaled_pods
 from kubeallot.questions.plan.matching import Matcher, PlanScope
 from kubeallot.questions.plan.policies import Policies
-from kubeallot.questions.plan.results import NodeRoom, Plan, PlannedResize
-from kubeallot.questions.plan.search import OrderSearch
+from kubeallot.questions.plan.results import HpaEffect, NodeRoom, Plan, PlannedResize
+from kubeallot.questions.plan.search import OrderSearch, SearchContext
 from kubeallot.questions.plan.steps import DraftStep, draft_steps, numbered
 from kubeallot.questions.plan.summary import Tally
 from kubeallot.questions.plan.verdicts import Verdicts
+from kubeallot.questions.plan.vpa_evictions import VpaEvictions
 from kubeallot.questions.status.answer import room_of
-from kubeallot.remedies.choose import MOST_WITH_REMEDIES
+from kubeallot.remedies.choose import RemedyBudget
 from kubeallot.simulation.cluster import Cluster
 from kubeallot.simulation.repeated_resizes import RepeatedResizes
 
-# In a larger plan, only the first pod of each cause gets remedies.
-MOST_PODS_FOR_REMEDIES = 200
+# In a larger plan, only the first pod with each cause gets remedies.
+MOST_PODS_FOR_REMEDIES = 50
+
+
+class Planner:
+    """`kubeallot.plan` describes the arguments. With `keep_pods`, `predicted` is filled in by `plan`."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        changes: Sequence[Change] = (),
+        *,
+        vpa: bool = False,
+        namespace: str | None = None,
+        all_namespaces: bool = False,
+        selector: str | None = None,
+        ignore_budgets: bool = False,
+        keep_pods: bool = False,
+    ) -> None:
+        self.cluster = cluster
+        own = [each.as_change() for each in autoscalers_in(cluster.snapshot)]
+        only = None if all_namespaces else namespace
+        if vpa:
+            changes = [*_in_namespace(own, only), *changes]
+        home = None if all_namespaces else namespace or cluster.snapshot.default_namespace or "default"
+        labels = parse_label_selector(selector) if selector else None
+        self.policies = Policies(cluster)
+        self.matcher = Matcher(cluster, PlanScope(home=home, only=only, selector=labels))
+        # `plan` empties this, so that a large plan can drop each group's goals when it is done with them.
+        self.wanted = self.matcher.match(changes, Goals(self.policies))
+        # By step number, the pod as the engine has it once that step is done.
+        self.predicted: dict[int, Pod] = {}
+        # The Pending pods that start during the plan.
+        self.started: list[Pod] = []
+        self._keeps_pods = keep_pods
+        disruptions = Disruptions(cluster, ignore_budgets=ignore_budgets)
+        self._context = SearchContext(cluster, RepeatedResizes(), disruptions)
+        evictions = VpaEvictions([*own, *changes], self.matcher.index, home, self.policies, disruptions)
+        remedies = RemedyBudget() if len(self.wanted) <= MOST_PODS_FOR_REMEDIES else RemedyBudget(0)
+        self._verdicts = Verdicts(self._context, evictions, remedies)
+        self._hpas = list(scaled_pods(cluster, self.matcher.index))
+        self._autoscaled = {pod.metadata.uid for _, pods in self._hpas for pod in pods}
+        self._tally = Tally()
+        # Both are by UID. The second has only the pods that an autoscaler covers, and those without a node.
+        self._results: dict[str, PlannedResize] = {}
+        self._resized: dict[str, Pod] = {}
+        self._drafts: list[DraftStep] = []
+        self._nodes: list[NodeRoom] = []
+        # For each result with remedies, the steps that they count on.
+        self._remedies_after: list[tuple[PlannedResize, list[DraftStep]]] = []
+
+    def plan(self, progress: Callable[[int, int], None] | None = None) -> Plan:
+        total, groups = len(self.wanted), deque(groups_of(self.wanted, self.policies))
+        self.wanted = []
+        self._begin_with_pending_pods(groups)
+        while groups:
+            self._plan_group(groups.popleft())
+            if progress:
+                progress(len(self._results), total)
+        steps = numbered(self._drafts)
+        self.predicted = {each.step.number: each.predicted for each in self._drafts if each.predicted}
+        for result, earlier in self._remedies_after:
+            _say_when_remedies_hold(result, earlier)
+        hpas, pending = self._hpa_effects(), self._context.pending
+        self.started = pending.started if pending else []
+        results = sorted(self._results.values(), key=lambda each: (each.namespace, each.pod))
+        return Plan(
+            summary=self._tally.summary(results),
+            results=results,
+            steps=steps,
+            nodes=sorted(self._nodes, key=lambda each: each.name),
+            skipped=self.matcher.skipped,
+            pending_pods=list(pending.results()) if pending else [],
+            hpas=hpas,
+        )
+
+    def _begin_with_pending_pods(self, groups: deque[ResizeGroup]) -> None:
+        """Pods without a node are resized first, so that the scheduler meets them at their new sizes."""
+        unbound = self.cluster.objects.pods_on("")
+        if not unbound or not groups:
+            return
+        # Most clusters have no such pods, and loading the scheduler slows a command's start.
+        from kubeallot.questions.plan.pending import PendingPods
+
+        left_out: set[str] = set()
+        for group in [each for each in groups if any(not one.pod.spec.node_name for one in each.members)]:
+            if any(each.pod.spec.node_name for each in group.members):
+                left_out = {each.pod.uid for each in group.members}
+            else:
+                groups.remove(group)
+                self._plan_group(group)
+        pods = [self._resized.get(pod.uid, pod) for pod in unbound]
+        self._context.pending = PendingPods(self.cluster, pods, left_out)
+
+    def _plan_group(self, group: ResizeGroup) -> None:
+        search = OrderSearch(self._context, group)
+        final, results = search.final, self._verdicts.of(search)
+        drafts = draft_steps(search, results, keep_pods=self._keeps_pods)
+        self._results |= results
+        self._drafts += drafts
+        self._nodes += (
+            NodeRoom(name=name, before=before, after=room_of(final.state.node(name)))
+            for name, before in search.nodes_before.items()
+        )
+        self._tally.add(search)
+        for step in final.steps:
+            uid = step.move.pod.metadata.uid
+            if uid in self._autoscaled or not step.move.pod.spec.node_name:
+                self._resized[uid] = final.outcomes[step].pod
+        for step in search.unsent:
+            result = results[step.move.pod.metadata.uid]
+            if result.remedies:
+                quota_of = result.namespace if step.move.quotas else None
+                near = (
+                    each
+                    for each in drafts
+                    if each.step.node == result.node or each.step.namespace == quota_of
+                )
+                self._remedies_after.append((result, [each for each in near if each.step.send]))
+        if pending := self._context.pending:
+            pending.take_over(final.state, final.started, search.protected)
+
+    def _hpa_effects(self) -> list[HpaEffect]:
+        found = []
+        for hpa, pods in self._hpas:
+            changed = [pod.metadata.uid for pod in pods if pod.metadata.uid in self._resized]
+            for effect in effects_on(hpa, pods, self._resized) if changed else ():
+                found.append(effect)
+                for uid in changed:
+                    self._results[uid].warnings.append(effect.explanation)
+        return found
 
 
 def plan(
@@ -33,44 +175,18 @@ def plan(
     all_namespaces: bool = False,
     selector: str | None = None,
     progress: Callable[[int, int], None] | None = None,
+    ignore_budgets: bool = False,
 ) -> Plan:
-    """Order the changes, which `read_changes` gives, and with `vpa` those of the cluster's own VPAs.
-
-    `namespace` narrows the plan, and is that of changes which name none; with `all_namespaces` those are
-    looked for everywhere. `progress` is called with the number of pods that are done, and their total.
-    """
-    own = [each.as_change() for each in autoscalers_in(cluster.snapshot)]
-    only = None if all_namespaces else namespace
-    if vpa:
-        changes = [*_in_namespace(own, only), *changes]
-    home = None if all_namespaces else namespace or cluster.snapshot.default_namespace or "default"
-    labels = parse_label_selector(selector) if selector else None
-    policies, matcher = Policies(cluster), Matcher(cluster, PlanScope(home=home, only=only, selector=labels))
-    wanted = matcher.match(changes, Goals(policies))
-    remedies = MOST_WITH_REMEDIES if len(wanted) <= MOST_PODS_FOR_REMEDIES else 0
-    verdicts, tally = Verdicts(_governors(matcher, home, [*own, *changes]), remedies), Tally()
-    replicas = RepeatedResizes()
-    results: list[PlannedResize] = []
-    drafts: list[DraftStep] = []
-    nodes: list[NodeRoom] = []
-    for group in groups_of(wanted, policies):
-        search = OrderSearch(cluster, group, replicas)
-        by_uid = verdicts.of(search)
-        results += by_uid.values()
-        drafts += draft_steps(search, by_uid)
-        nodes += (
-            NodeRoom(name=name, before=before, after=room_of(search.final.state.node(name)))
-            for name, before in search.room_before.items()
-        )
-        tally.add(search)
-        if progress:
-            progress(len(results), len(wanted))
-    steps = numbered(drafts)
-    results.sort(key=lambda each: (each.namespace, each.pod))
-    nodes.sort(key=lambda each: each.name)
-    return Plan(
-        summary=tally.summary(results), results=results, steps=steps, nodes=nodes, skipped=matcher.skipped
+    planner = Planner(
+        cluster,
+        changes,
+        vpa=vpa,
+        namespace=namespace,
+        all_namespaces=all_namespaces,
+        selector=selector,
+        ignore_budgets=ignore_budgets,
     )
+    return planner.plan(progress)
 
 
 def _in_namespace(own: list[Change], namespace: str | None) -> list[Change]:
@@ -82,11 +198,10 @@ def _in_namespace(own: list[Change], namespace: str | None) -> list[Change]:
     return found
 
 
-def _governors(matcher: Matcher, home: str | None, changes: Sequence[Change]) -> dict[str, Autoscaler]:
-    """By UID, each pod's VPA, whether or not its change comes from there. One with no advice is idle."""
-    return {
-        pod.metadata.uid: each.recommendation
-        for each in changes
-        if isinstance(each.recommendation, Autoscaler) and not each.void
-        for pod in matcher.index.named(each.namespace or home, each.target.name).get(each.target.kind, ())
-    }
+def _say_when_remedies_hold(result: PlannedResize, earlier: Sequence[DraftStep]) -> None:
+    """Remedies are found in the state that the plan leaves, so they count on its steps."""
+    if earlier:
+        numbers = listing(map(str, sorted(each.step.number for each in earlier)), 4)
+        steps = f"step {numbers} is" if len(earlier) == 1 else f"steps {numbers} are"
+        for remedy in result.remedies:
+            remedy.text += f" This holds once {steps} done."

@@ -1,4 +1,4 @@
-"""Turns each group's legs into steps, each with the earlier ones that it must wait for."""
+"""Turns each group's order into numbered steps, each with the earlier steps that it must wait for."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from kubeallot.answers.actions import kubectl_line
+from kubeallot.api.pod import Pod
+from kubeallot.questions.plan.disruptions import RestartGroup
 from kubeallot.questions.plan.dry_run import PodStep
 from kubeallot.questions.plan.ordering import REST, Amounts, SharedCapacity
 from kubeallot.questions.plan.results import PlannedResize, Step
@@ -19,126 +21,168 @@ class DraftStep(msgspec.Struct, gc=False):
 
     step: Step
     result: PlannedResize
-    after: list[Step]
-    # Steps of one round wait for none of each other. Shrinks that come first in their group are round 0.
+    # Steps of one round need no capacity from each other. Shrinks that come first in their group are round 0.
     round: int
+    after: Sequence[Step] = ()
+    deferred_until: Step | None = None
+    restart_groups: tuple[RestartGroup, ...] = ()
+    # The pod as the engine has it once the step is done. It is kept only where a caller needs it.
+    predicted: Pod | None = None
 
 
-class _Lots:
-    """A pool's free room, by the resize that freed it. Older room is used first."""
+class _FreedCapacity:
+    """A pool's free capacity, by the step that freed it. What was freed first is used first."""
 
     def __init__(self, free: int) -> None:
-        self._lots: deque[tuple[PodStep | None, int]] = deque([(None, free)] if free > 0 else [])
-        # An overdrawn pool has room for nobody until these legs have paid the debt.
-        self._debt = max(-free, 0)
-        self._payers: list[PodStep] = []
+        self._parts: deque[tuple[PodStep | None, int]] = deque([(None, free)] if free > 0 else [])
+        # An overdrawn pool has nothing for anybody until these steps have made up its deficit.
+        self._deficit = max(-free, 0)
+        self._making_up: list[PodStep] = []
 
-    def put(self, resize: PodStep, amount: int) -> None:
-        if self._debt and amount > 0:
-            paid = min(self._debt, amount)
-            self._debt, amount = self._debt - paid, amount - paid
-            self._payers.append(resize)
+    def put(self, step: PodStep, amount: int) -> None:
+        if self._deficit and amount > 0:
+            made_up = min(self._deficit, amount)
+            self._deficit, amount = self._deficit - made_up, amount - made_up
+            self._making_up.append(step)
         if amount > 0:
-            self._lots.append((resize, amount))
+            self._parts.append((step, amount))
 
     def take(self, amount: int) -> Iterator[PodStep]:
-        yield from self._payers
-        while amount > 0 and self._lots:
-            donor, size = self._lots.popleft()
+        """Yield the steps that must be done before this much is free."""
+        yield from self._making_up
+        while amount > 0 and self._parts:
+            source, size = self._parts.popleft()
             if size > amount:
-                self._lots.appendleft((donor, size - amount))
+                self._parts.appendleft((source, size - amount))
             amount -= size
-            if donor:
-                yield donor
+            if source:
+                yield source
 
 
-class _Waits:
-    """Follows the sent legs in order, and says whose room each one takes."""
-
-    def __init__(self, search: OrderSearch) -> None:
-        final = search.final
-        self._legs = final.steps[: search.sent]
-        self._done_by: dict[int, list[PodStep]] = {}
-        # Where the kubelet's queue has a say, timing matters, so each step waits for the last to be done.
-        self._queueing = {pod.spec.node_name for pod in search.waiters}
-        for position, resize in enumerate(self._legs):
-            self._done_by.setdefault(final.done_at[resize], []).append(resize)
-            if final.done_at[resize] != position:
-                self._queueing.add(resize.move.pod.spec.node_name)
-        self._pools = {pool: _Lots(search.free[pool]) for pool in _short_pools(self._legs, search.free)}
-
-    def __iter__(self) -> Iterator[tuple[PodStep, list[PodStep], bool]]:
-        """Each resize, those that it waits for, and whether it takes quota from one."""
-        last_done: dict[str, list[PodStep]] = {}
-        for position, resize in enumerate(self._legs):
-            node = resize.move.pod.spec.node_name
-            after = list(last_done.get(node, ())) if node in self._queueing else []
-            after += resize.move.halves[:1] if resize.part == REST and resize.move.halves else ()
-            takes_quota = False
-            for pool, lots in self._pools_of(resize):
-                donors = list(lots.take(resize.needs[pool])) if pool in resize.needs else []
-                takes_quota |= pool.is_quota and bool(donors)
-                after += donors
-            yield resize, list(dict.fromkeys(after)), takes_quota
-            for done in self._done_by.get(position, ()):
-                for pool, lots in self._pools_of(done):
-                    lots.put(done, max(done.needs.get(pool, 0), 0) - done.takes[pool])
-            if position in self._done_by:
-                last_done[node] = self._done_by[position]
-
-    def _pools_of(self, resize: PodStep) -> list[tuple[SharedCapacity, _Lots]]:
-        return (
-            [(pool, self._pools[pool]) for pool in resize.takes if pool in self._pools] if self._pools else []
-        )
+def _waits(search: OrderSearch) -> Iterator[tuple[PodStep, list[PodStep], bool]]:
+    """Yield each step that is sent, those that it waits for, and whether it takes quota from one of them."""
+    final = search.final
+    done_by: dict[int, list[PodStep]] = {}
+    # Where the kubelet's queue or the scheduler has a say, timing matters, so steps go one at a time.
+    serial = {pod.spec.node_name for pod in search.waiters} | search.protected.keys()
+    for position, step in enumerate(final.steps):
+        done_by.setdefault(final.done_at[step], []).append(step)
+        if final.done_at[step] != position:
+            serial.add(step.move.pod.spec.node_name)
+    pools = {pool: _FreedCapacity(search.free[pool]) for pool in _short_pools(final.steps, search.free)}
+    last_done: dict[str, list[PodStep]] = {}
+    for position, step in enumerate(final.steps):
+        node = step.move.pod.spec.node_name
+        after = list(last_done.get(node, ())) if node in serial else []
+        if step.part == REST and step.move.halves and step.move.halves[0] in final.done_at:
+            after.append(step.move.halves[0])
+        takes_quota = False
+        for pool, amount in step.needs.items() if pools else ():
+            if pool in pools and (sources := list(pools[pool].take(amount))):
+                takes_quota |= pool.is_quota
+                after += sources
+        yield step, list(dict.fromkeys(after)) if after else after, takes_quota
+        for done in done_by.get(position, ()) if pools else ():
+            for pool, amount in done.takes.items():
+                if pool in pools:
+                    pools[pool].put(done, max(done.needs.get(pool, 0), 0) - amount)
+        if serial and position in done_by:
+            last_done[node] = done_by[position]
 
 
-def _short_pools(legs: Sequence[PodStep], free: Amounts) -> list[SharedCapacity]:
-    """Those in which growth needs room that a shrink frees."""
+def _short_pools(steps: Sequence[PodStep], free: Amounts) -> list[SharedCapacity]:
+    """Return the pools in which growth needs capacity that a shrink frees."""
     left = dict(free)
-    for resize in legs:
-        for pool, amount in resize.needs.items() if resize.grows else ():
-            left[pool] -= max(amount, 0)
+    for step in steps:
+        for pool, amount in step.needs.items() if step.grows else ():
+            if amount > 0:
+                left[pool] -= amount
     return [pool for pool, amount in left.items() if amount < 0]
 
 
-def draft_steps(search: OrderSearch, results: dict[str, PlannedResize]) -> Iterator[DraftStep]:
+def draft_steps(
+    search: OrderSearch, results: dict[str, PlannedResize], *, keep_pods: bool
+) -> list[DraftStep]:
     """`results` are by UID."""
+    final, latest = search.final, 0
     drafts: dict[PodStep, DraftStep] = {}
-    latest = 0
-    for resize, after, takes_quota in _Waits(search):
+    # The position of the step that ends the wait of all Deferred steps so far.
+    open_until = -1
+    for position, (step, after, takes_quota) in enumerate(_waits(search)):
         earlier = [drafts[each] for each in after]
-        latest = max(latest, int(resize.grows), *[each.round + 1 for each in earlier])
-        step = _step(search, resize, send=True, takes_quota=takes_quota)
-        drafts[resize] = DraftStep(
-            step, results[resize.move.pod.metadata.uid], [each.step for each in earlier], latest
-        )
-    yield from drafts.values()
-    for resize in search.final.steps[search.sent :]:
-        yield DraftStep(_step(search, resize, send=False), results[resize.move.pod.uid], [], _NEVER_SENT)
+        # Steps stay together while one of them is Deferred. A step of another group between them could
+        # wait for that one's restart, and be waited for by the step that lets it complete.
+        if position > open_until:
+            latest = max(latest, int(step.grows), *[each.round + 1 for each in earlier])
+        open_until = max(open_until, final.done_at[step])
+        result = results[step.move.pod.metadata.uid]
+        draft = drafts[step] = DraftStep(_step(search, step, send=True), result, latest)
+        draft.step.needs_freed_quota = takes_quota
+        if earlier:
+            draft.after = [each.step for each in earlier]
+        outcome = final.outcomes[step]
+        if outcome.restarts:
+            half = final.outcomes.get(step.move.halves[0]) if step.part == REST and step.move.halves else None
+            _add_restarts(
+                draft, step, [each for each in outcome.restarts if not half or each not in half.restarts]
+            )
+        if keep_pods:
+            draft.predicted = outcome.pod
+    for step, draft in drafts.items() if open_until >= 0 else ():
+        if (last := final.steps[final.done_at[step]]) is not step:
+            draft.deferred_until = drafts[last].step
+    unsent = (
+        DraftStep(_step(search, step, send=False), results[step.move.pod.uid], _NEVER_SENT)
+        for step in search.unsent
+    )
+    return [*drafts.values(), *unsent]
 
 
-def _step(search: OrderSearch, resize: PodStep, *, send: bool, takes_quota: bool = False) -> Step:
-    pod, stop = resize.move.pod, resize.move.stop(resize)
+def _add_restarts(draft: DraftStep, step: PodStep, containers: list[str]) -> None:
+    if not containers:
+        return
+    rules = step.move.restart_rules
+    counts = {each.name: each.restart_count for each in step.move.pod.status.all_container_statuses}
+    draft.step.restarts = {name: counts.get(name, 0) + 1 for name in containers}
+    draft.step.budgets, draft.step.ready_seconds = list(rules.budgets), rules.ready_seconds
+    draft.restart_groups = rules.groups
+
+
+def _step(search: OrderSearch, step: PodStep, *, send: bool) -> Step:
+    pod, size = step.move.pod, step.move.size_at(step)
     return Step(
         verb="resize",
         namespace=pod.metadata.namespace,
         pod=pod.metadata.name,
-        patch=stop.patch,
-        command=f"{kubectl_line('patch', pod)} {stop.patch_flags}",
+        patch=size.patch,
+        command=f"{kubectl_line('patch', pod)} {size.patch_flags}",
         number=0,
         node=pod.spec.node_name,
-        part=resize.part,
-        verdict=search.verdict_of(resize),
+        part=step.part,
+        verdict=search.outcome_of(step).verdict,
         send=send,
-        needs_freed_quota=takes_quota,
     )
 
 
 def numbered(drafts: list[DraftStep]) -> list[Step]:
-    """Groups take turns round by round, so that their waits overlap. Each keeps its own order."""
+    """Number the steps. Groups take turns round by round, so that their waits overlap.
+
+    Where a budget allows N restarts at once, each restart waits for the one that is N before it.
+    """
     drafts.sort(key=lambda each: each.round)
+    restarting: dict[RestartGroup, deque[int]] = {}
     for number, draft in enumerate(drafts, 1):
         draft.step.number = number
-        draft.step.after = sorted(each.number for each in draft.after)
         draft.result.steps.append(number)
+        if draft.after or draft.restart_groups:
+            after = {each.number for each in draft.after}
+            for group in draft.restart_groups:
+                running = restarting.setdefault(group, deque())
+                if len(running) == group.most_at_once:
+                    after.add(running.popleft())
+                running.append(number)
+            draft.step.after = sorted(after)
+    for draft in drafts:
+        if draft.deferred_until:
+            draft.step.deferred_until = draft.deferred_until.number
     return [each.step for each in drafts]

@@ -13,7 +13,7 @@ from kubeallot.simulation.resizes import Verdict
 
 
 class Tally:
-    """Adds up requests group by group, since no group's engines are kept."""
+    """Adds up requests group by group, since a group's simulated nodes are dropped once it is planned."""
 
     def __init__(self) -> None:
         self._freed: Counter[str] = Counter()
@@ -21,23 +21,22 @@ class Tally:
         self._waiting: Counter[str] = Counter()
 
     def add(self, search: OrderSearch) -> None:
-        steps = search.final.steps
         # A pod counts once, by its whole resize or else by the half that is sent.
         for step in {
-            step.move: step if step.part == SHRINK else step.move.whole for step in steps[: search.sent]
+            step.move: step if step.part == SHRINK else step.move.whole for step in search.final.steps
         }.values():
             for pool, amount in step.takes.items():
                 if amount and not pool.is_quota:
                     (self._added if amount > 0 else self._freed)[pool.resource] += abs(amount)
-        for step in steps[search.sent :]:
-            if search.verdict_of(step) is Verdict.DEFERRED:
+        for step, outcome in search.unsent.items():
+            if outcome.verdict is Verdict.DEFERRED:
                 for pool, amount in step.takes.items():
                     if amount > 0 and not pool.is_quota:
                         self._waiting[pool.resource] += amount
 
     def summary(self, results: Sequence[PlannedResize]) -> Summary:
         counts = Counter(each.verdict for each in results)
-        restarts = [len(each.restarts) for each in results if each.restarts]
+        restarts = [len(each.restarts) for each in results if each.restarts and not each.held_back]
         return Summary(
             pods=len(results),
             verdicts={verdict: counts[verdict] for verdict in Verdict if counts[verdict]},
@@ -49,6 +48,7 @@ class Tally:
             freed=_quantities(self._freed),
             added=_quantities(self._added),
             waiting=_quantities(self._waiting),
+            held_back=sum(bool(each.held_back) for each in results),
         )
 
 

@@ -1,95 +1,124 @@
 """The result for each pod of a group, once all of its steps have been through the engine."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from kubeallot.answers.sizes import described
+from kubeallot.api.pod import Pod
+from kubeallot.controllers.ownership import owners_of
 from kubeallot.questions.assumptions import resize_assumptions
-from kubeallot.questions.plan.autoscaler import IN_PLACE_OR_RECREATE, Autoscaler
 from kubeallot.questions.plan.dry_run import PodStep
-from kubeallot.questions.plan.goal import Goal
 from kubeallot.questions.plan.groups import PodMove
-from kubeallot.questions.plan.ordering import REST, SHRINK
+from kubeallot.questions.plan.ordering import REST
 from kubeallot.questions.plan.results import PlannedResize
-from kubeallot.questions.plan.search import OrderSearch
+from kubeallot.questions.plan.search import OrderSearch, SearchContext
+from kubeallot.questions.plan.vpa_evictions import VpaEvictions
 from kubeallot.questions.resize.answer import node_notes, resize_warnings, result_of
-from kubeallot.remedies.choose import RemedyBudget
+from kubeallot.questions.targets import POD, Target
+from kubeallot.remedies.choose import RemedyBudget, cause_of
 from kubeallot.simulation.resizes import ResizeOutcome, Verdict
 from kubeallot.simulation.state import ClusterState
 
-_VPA_DOES_NOT_SPLIT = (
-    "VPA itself splits no resize, and evicts a pod whose resize stays Deferred or is refused."
-)
-
 
 class Verdicts:
-    def __init__(self, autoscalers: Mapping[str, Autoscaler], remedies: int) -> None:
-        # By UID of the pod that each governs.
-        self._autoscalers = autoscalers
-        self._remedies = RemedyBudget(remedies)
-        # The result of a replica that was accepted and has no pins. Others differ from it in little.
-        self._models: dict[Goal, PlannedResize] = {}
+    def __init__(self, context: SearchContext, evictions: VpaEvictions, remedies: RemedyBudget) -> None:
+        self._disruptions = context.disruptions
+        self._workloads = context.cluster.objects.store.workloads.flattened()
+        self._evictions = evictions
+        self._remedies = remedies
+        self._workload_names: dict[Hashable, str] = {}
+        self._first_with_cause: dict[Hashable, str] = {}
 
     def of(self, search: OrderSearch) -> dict[str, PlannedResize]:
-        """By UID."""
+        """Return the results by UID."""
         state, results = search.final.state, {}
-        last_sent = {step.move: step for step in search.final.steps[: search.sent]}
+        last_sent = {step.move: step for step in search.final.steps}
+        unsent = {step.move: step for step in search.unsent}
         notes = {node: node_notes(state, node) for node in search.node_names}
         for move in search.moves:
-            result = results[move.pod.metadata.uid] = self._result(state, move, last_sent.get(move))
-            warnings, assumptions = notes[result.node]
-            result.warnings += warnings
-            result.assumptions += assumptions
+            sent = last_sent.get(move)
+            last = unsent.get(move) or sent
+            outcome = search.outcome_of(last) if last else state.resizes.outcome(move.pod)
+            result = results[move.pod.metadata.uid] = self._plain_result(state, move, outcome)
+            if last is not sent:
+                self._explain_unsent(result, search, move, outcome, sent)
+            if outcome.restarts:
+                self._explain_restart(result, move)
+            self._evictions.add_to(result, move.pod, is_split=sent is not None and sent.part == REST)
+            goal, (warnings, assumptions) = move.wanted.goal, notes[result.node]
+            result.warnings = [*goal.warnings, *result.warnings, *warnings]
+            result.assumptions = [*goal.assumptions, *result.assumptions, *assumptions]
         return results
 
-    def _result(self, state: ClusterState, move: PodMove, last_sent: PodStep | None) -> PlannedResize:
-        """`last_sent` is the pod's last step among those that are sent."""
-        goal, outcome = move.wanted.goal, state.resizes.outcome(move.pod)
-        if move.has_work and outcome.verdict is Verdict.UNCHANGED:
-            outcome = replace(outcome, verdict=Verdict.ACCEPTED)
-        result = self._plain_result(state, move, outcome)
-        if move.has_work and (last_sent is None or last_sent.part == SHRINK):
-            result.warnings[:0] = _left_out_warnings(move, outcome, last_sent)
-            self._remedies.add_to(result, state, move.pod, goal.direct.values, outcome)
-        result.warnings[:0] = goal.warnings
-        result.assumptions[:0] = goal.assumptions
-        if autoscaler := self._autoscalers.get(move.pod.metadata.uid):
-            result.vpa_eviction = autoscaler.eviction(outcome.verdict)
-            if last_sent and last_sent.part == REST and autoscaler.mode == IN_PLACE_OR_RECREATE:
-                result.warnings.append(_VPA_DOES_NOT_SPLIT)
-        return result
+    def _explain_unsent(
+        self,
+        result: PlannedResize,
+        search: OrderSearch,
+        move: PodMove,
+        outcome: ResizeOutcome,
+        half: PodStep | None,
+    ) -> None:
+        state = search.final.state
+        result.warnings[:0] = _unsent_warnings(search, move, outcome, half)
+        if outcome.verdict.is_yes and not outcome.victims:
+            result.held_back = move.restart_rules.objection
+            cause: Hashable = "held back"
+        else:
+            self._remedies.add_to(result, state, move.pod, move.wanted.goal.direct.values, outcome)
+            cause = cause_of(state, outcome)
+        result.same_cause_as = self._first_with_cause.setdefault(cause, move.pod.full_name)
+
+    def _explain_restart(self, result: PlannedResize, move: PodMove) -> None:
+        result.assumptions += self._disruptions.assumptions(move.pod)
+        if move.restart_rules.objection and not result.held_back:
+            result.warnings.append(f"{move.restart_rules.objection} The pod is restarted all the same.")
 
     def _plain_result(self, state: ClusterState, move: PodMove, outcome: ResizeOutcome) -> PlannedResize:
-        goal, origins = move.wanted.goal, move.wanted.origins
+        goal, origins, workload = move.wanted.goal, move.wanted.origins, self._workload_of(move.pod)
         # A checkpoint may hold another size than the status shows.
         is_at_rest = goal.is_at_rest and move.allocated is move.pod
         is_typical = is_at_rest and outcome.verdict is Verdict.ACCEPTED and not outcome.victims
         node = state.node(move.pod.spec.node_name) if is_typical else None
-        if node and not node.managers and goal in self._models:
-            return replace(
-                self._models[goal],
+        if node and not node.managers and goal.typical_result:
+            return PlannedResize(
+                namespace=goal.typical_result.namespace,
                 pod=move.pod.metadata.name,
                 node=move.pod.spec.node_name,
+                verdict=outcome.verdict,
                 release=str(node.setup.release),
+                changes=goal.typical_result.changes,
                 restarts=list(outcome.restarts),
-                remedies=[],
+                containers=goal.typical_result.containers,
                 warnings=list(resize_warnings(state, move.allocated, outcome)),
                 assumptions=resize_assumptions(state, move.allocated, outcome),
                 origins=origins,
-                steps=[],
-                vpa_eviction="",
+                workload=workload,
             )
         plain = result_of(state, move.allocated, goal.direct.values, outcome)
-        result = PlannedResize(**asdict(plain), origins=origins)
         if node and not node.managers:
-            self._models[goal] = result
-        return result
+            goal.typical_result = plain
+        return PlannedResize(**asdict(plain), origins=origins, workload=workload)
+
+    def _workload_of(self, pod: Pod) -> str:
+        key = pod.metadata.namespace, pod.metadata.owner_references
+        if key not in self._workload_names:
+            owners = owners_of(pod, self._workloads)
+            # A static pod's owner is its node, which is no workload.
+            if not owners or pod.is_mirror:
+                return str(Target(POD, pod.name))
+            self._workload_names[key] = str(Target(owners[-1][0], owners[-1][2]))
+        return self._workload_names[key]
 
 
-def _left_out_warnings(move: PodMove, outcome: ResizeOutcome, half: PodStep | None) -> Iterator[str]:
+def _unsent_warnings(
+    search: OrderSearch, move: PodMove, outcome: ResizeOutcome, half: PodStep | None
+) -> Iterator[str]:
     if half:
-        yield f"Only its shrinking part is sent, to make room: {described(move.stop(half).values)}."
-    if outcome.verdict is Verdict.ACCEPTED:
-        cause = "by killing other pods" if outcome.victims else "after a resize that is not sent"
-        yield f"It goes through only {cause}, so --apply and --script leave it out."
+        yield f"Only its shrinking part is sent, to free capacity: {described(move.size_at(half).values)}."
+    if outcome.victims:
+        yield "It goes through only by killing other pods, so --apply and --script leave it out."
+    if outcome.verdict is Verdict.DEFERRED:
+        for placement in search.final.started:
+            if placement.pod.spec.node_name == move.pod.spec.node_name:
+                yield f"The Pending pod {placement.pod.full_name} takes capacity that is freed on this node."
