@@ -108,8 +108,9 @@ def schedule(state: ClusterState, pod: Pod, nodes: Collection[str] | None = None
     # Only preemption reads the status of budgets, so it is brought up to date only now.
     if decision.victims and store_statuses(state):
         decision = state.objects.scheduler.schedule(pod, nodes)
-    if victims := decision.victims:
-        for victim in victims:
+    victims = decision.victims
+    if victims or decision.terminating_victims:
+        for victim in (*victims, *decision.terminating_victims):
             state.delete(victim)
         pod = replace(pod, status=replace(pod.status, nominated_node_name=decision.nominated_node or ""))
         decision = state.objects.scheduler.schedule(pod, nodes, preempt=False)

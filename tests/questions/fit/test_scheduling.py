@@ -105,3 +105,10 @@ def test_a_scheduler_configuration_sets_the_scoring_strategy(files):
     assert [chosen(), *(chosen("--scheduler-config", each) for each in configs)] == ["a", "b", "b"]
     refused = run("fit", manifest, "-f", dump, "--scheduler-config", dump)
     assert (refused.status, "expected one KubeSchedulerConfiguration" in refused.err) == (2, True)
+
+
+def test_a_replica_waits_for_a_victim_that_is_terminating_already():
+    leaving = pod("leaving", 4, nodeName="a", priority=0)
+    leaving["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+    replicas = fit([node("a"), leaving], pod("new", 2, priority=9), replicas=2).summaries[0].replicas
+    assert (replicas.admitted, replicas.victims) == (2, [])
