@@ -58,6 +58,7 @@ _NUMBER = re.compile(r"([0-9.,][0-9.,\s'\u2019]*)([eE][-+]?[0-9]+)?\s*([A-Za-z]*
 _ARROW = re.compile(r"\s*(?:->|=>|\u2192)\s*")
 # People ask for thousands of these units, and seldom for thousandths.
 _SMALL_UNITS = {CPU: ("m",), MEMORY: ("", "k", "Ki", "M", "Mi")}
+_FOOTERS = re.compile(r"(?:grand |sub)?totals?:?|sum:?|average:?", re.IGNORECASE)
 _BLANKS = {
     "",
     "-",
@@ -131,6 +132,10 @@ def _words(title: str) -> list[str]:
     words = _WORDS.findall(_JOINT.sub(" ", title).lower())
     joined = "".join(words)
     return [joined] if joined in _KIND_TITLES else words
+
+
+def is_footer(cell: str) -> bool:
+    return _FOOTERS.fullmatch(cell) is not None
 
 
 def new_value(cell: str) -> str:

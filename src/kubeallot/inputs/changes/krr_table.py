@@ -7,7 +7,7 @@ from typing import Any
 from kubeallot.answers.sizes import LIMITS, REQUESTS
 from kubeallot.api.errors import InputError
 from kubeallot.api.pod import RESIZABLE
-from kubeallot.inputs.changes.columns import Size, new_value, numbers_in, quantity_text
+from kubeallot.inputs.changes.columns import Size, is_footer, new_value, numbers_in, quantity_text
 from kubeallot.inputs.changes.krr import check_one_cluster, scan_change
 from kubeallot.inputs.changes.numbers import Convention
 from kubeallot.questions.plan.changes import Change
@@ -19,7 +19,7 @@ _OWN_TITLES = {"old pods", "cpu diff", "memory diff"}
 
 def is_krr_header(titles: list[str]) -> bool:
     known = set(map(_simplified, titles))
-    return {*_OF_THE_WORKLOAD, "container"} <= known and not known.isdisjoint(_OWN_TITLES)
+    return {"name", "type", "container"} <= known and not known.isdisjoint(_OWN_TITLES)
 
 
 def krr_table_changes(
@@ -38,10 +38,12 @@ def krr_table_changes(
     convention = Convention.of(numbers_in(row[title] for _, row in named for title in sizes), delimiter)
     workload: dict[str, str] = {}
     for line, row in named:
+        if not row["container"] and any(map(is_footer, row.values())):
+            continue
         try:
             if row["name"]:
-                workload = {key: row[key] for key in _OF_THE_WORKLOAD}
-            elif not workload or any(row[key] for key in _OF_THE_WORKLOAD):
+                workload = {key: row.get(key, "") for key in _OF_THE_WORKLOAD}
+            elif not workload or any(row.get(key) for key in _OF_THE_WORKLOAD):
                 raise InputError("names no workload")
             if not row["container"]:
                 raise InputError("names no container")

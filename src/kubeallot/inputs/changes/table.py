@@ -20,7 +20,6 @@ from kubeallot.questions.targets import POD, Target
 _DELIMITERS = ",;\t|"
 # Titles and notes may stand above the header.
 _MOST_ROWS_ABOVE = 50
-_FOOTERS = re.compile(r"(?:grand |sub)?totals?:?|sum:?|average:?", re.IGNORECASE)
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 _TEXT_FORMULA = re.compile(r'="(.*)"')
 # An amount with its unit, anywhere in a text.
@@ -95,7 +94,7 @@ def _data_rows(titles: list[str], rows: list[_Row], *, is_whole: bool) -> tuple[
         is_alone_short = (
             len(rows[-1][1]) < width and len(rows) > 1 and all(len(cells) >= width for _, cells in rows[:-1])
         )
-        if is_alone_short and not any(map(_FOOTERS.fullmatch, rows[-1][1])):
+        if is_alone_short and not any(map(columns.is_footer, rows[-1][1])):
             hint = "if it is whole, end it with a line break"
             raise InputError("the file is cut short in this row", subject=f"line {rows[-1][0]}", hint=hint)
     return kept, notes
@@ -207,10 +206,10 @@ class _Header:
         """Return None for a row of totals, or one that asks for nothing."""
         labels = {role: cells[index] for role, (index, _) in self._labels.items()}
         wording = [text for text in labels.values() if text]
-        if len(wording) == 1 and _FOOTERS.fullmatch(wording[0]):
+        if len(wording) == 1 and columns.is_footer(wording[0]):
             return None
         if not (labels.get(POD_NAME) or labels.get(NAME)):
-            if not any(cells[index] for index in self._sizes) or any(map(_FOOTERS.fullmatch, cells)):
+            if not any(cells[index] for index in self._sizes) or any(map(columns.is_footer, cells)):
                 return None
             raise InputError(
                 "names no workload or pod", hint="fill in every row; merged cells are saved empty"
