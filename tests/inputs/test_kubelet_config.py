@@ -99,6 +99,7 @@ def test_a_full_reply_of_configz_is_all_that_is_in_force(tmp_path):
     ("files", "objects", "words"),
     [
         ({"config.yaml": BASE | {"cpuManagerPolcy": "static"}}, [], "did you mean cpuManagerPolicy?"),
+        ({"config.yaml": BASE | {"memoryManagerPolicy": "static"}}, [], "Write None or Static"),
         ({"config.yaml": BASE | {"reservedCPUs": "0"}}, [], "did you mean reservedSystemCPUs?"),
         ({"config.yaml": BASE, "config.yaml.bak": BASE | STATIC}, [], "config.yaml.bak is not used"),
         ({"config.yaml": {"maxPods": 7}, "a.yaml": {"maxPods": 8}}, [], "differ on maxPods"),

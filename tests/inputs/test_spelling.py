@@ -86,3 +86,10 @@ MISSPELT = changed(pod("a", node=None), "requests", "request")
 def test_a_scenario(step):
     with pytest.raises(InputError, match=r"steps\[0\].*did you mean requests"):
         kubeallot.replay({"node": {"machine": {"cpus": 4, "memory": "8Gi"}}, "steps": [step]})
+
+
+def test_a_patch():
+    with pytest.raises(InputError, match=r"the patch: .*did you mean requests"):
+        kubeallot.resize(
+            kubeallot.load(NODE, running("a")), "a", namespace="shop", patch={"spec": MISSPELT["spec"]}
+        )

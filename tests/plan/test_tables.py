@@ -138,7 +138,9 @@ KRR_RAW = (
 )
 
 
-@pytest.mark.parametrize("text", [KRR_CSV, KRR_CSV + "Total,,,,,,-400m\n", KRR_RAW, KRR_RAW.replace(",", ";").replace(".", ",")])
+@pytest.mark.parametrize(
+    "text", [KRR_CSV, KRR_CSV + "Total,,,,,,-400m\n", KRR_RAW, KRR_RAW.replace(",", ";").replace(".", ",")]
+)
 def test_krrs_csv_means_what_its_json_means(tmp_path, text):
     scans = [
         {

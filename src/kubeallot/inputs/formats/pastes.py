@@ -25,12 +25,12 @@ _SHORT_PROMPTS = (
     r"(?:kubectl|oc) (?:get|-n|--namespace|--context|cluster-info) ",
 )
 _PROMPT = r"(?:\([^()\n]{1,80}\) )?(?:" + "|".join(_LONG_PROMPTS + _SHORT_PROMPTS) + ")"
+# The next two are slow to compile and clean JSON needs neither, so they are compiled on first use.
 # A command goes on after a line that ends in a backslash.
-_COMMAND_LINE = re.compile(rf"^{_PROMPT}(?:[^\r\n]*\\\r?\n)*[^\r\n]*".encode(), re.MULTILINE)
+_COMMAND_LINE = rf"(?m)^{_PROMPT}(?:[^\r\n]*\\\r?\n)*[^\r\n]*".encode()
 # A file without a final newline leaves the next prompt on its last line. zsh marks that with a %.
-_AFTER_JSON = re.compile(
-    rf'([}}\]])(?:(?:{"|".join(_LONG_PROMPTS)})[^"\r\n]*|(?<=[}}"0-9]\}})[%$] *)(?=\r?$)'.encode(),
-    re.MULTILINE,
+_AFTER_JSON = (
+    rf'(?m)([}}\]])(?:(?:{"|".join(_LONG_PROMPTS)})[^"\r\n]*|(?<=[}}"0-9]\}})[%$] *)(?=\r?$)'.encode()
 )
 # Only an unindented fence counts, since a YAML string may hold an indented one.
 _FENCE = re.compile(rb"^(?:```+|~~~+)[ \t]*[\w+-]*[ \t]*(?=\r?$)|(?<=[}\]])```(?=\s*$)", re.MULTILINE)
@@ -69,7 +69,7 @@ def unpasted(data: bytes, between: bytes = b"") -> bytes:
     if b"```" in data or b"~~~" in data:
         data = _inside_fences(_INLINE_FENCE.sub(rb"\1", data), between)
     data = _without_commands(data, between)
-    return _AFTER_JSON.sub(rb"\1", data) if _JSON_START.match(data) else data
+    return re.sub(_AFTER_JSON, rb"\1", data) if _JSON_START.match(data) else data
 
 
 def without_container_logs(data: bytes, file: str) -> bytes:
@@ -103,7 +103,7 @@ def refuse_output_for_people(data: bytes) -> None:
 
 
 def _without_commands(text: bytes, between: bytes) -> bytes:
-    return _COMMAND_LINE.sub(lambda line: between + _newlines(line[0]), text)
+    return re.sub(_COMMAND_LINE, lambda line: between + _newlines(line[0]), text)
 
 
 def _without_prompts_at_the_ends(data: bytes, between: bytes) -> bytes:

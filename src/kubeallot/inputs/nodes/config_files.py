@@ -23,6 +23,7 @@ from kubeallot.inputs.nodes.kubelet_config import (
     parse_kubelet_config,
 )
 from kubeallot.inputs.nodes.kubelet_flags import Flags, parse_flags, parse_kubeadm_flags, with_flags
+from kubeallot.topology.alignment import BEST_EFFORT, RESTRICTED, SINGLE_NUMA_NODE
 
 CONFIG = "config.yaml"
 CONFIGZ = "configz.json"
@@ -38,6 +39,12 @@ _SIGNS = re.compile(
     re.MULTILINE,
 )
 _FLAG_VARIABLE = re.compile(rb"^(?:export )?\w*KUBELET\w*=", re.MULTILINE)
+_CHOICES = {
+    "cpuManagerPolicy": ("none", "static"),
+    "memoryManagerPolicy": ("None", "Static"),
+    "topologyManagerPolicy": ("none", BEST_EFFORT, RESTRICTED, SINGLE_NUMA_NODE),
+    "topologyManagerScope": ("container", "pod"),
+}
 _K3S_DEFAULTS = re.compile(r"00-(?:k3s|rke2)-defaults\.conf$")
 # configz always has this field, and a file that stands in for it does not.
 _ONLY_IN_A_FULL_REPLY = "syncFrequency"
@@ -110,8 +117,17 @@ def read_settings(path: str, warnings: list[str]) -> Settings:
 
 
 def _misspelt(settings: Settings, file: str) -> list[str]:
+    """These are warnings, since the file may be a real node's, which then runs or fails just as it says."""
     faults = misspelt_fields(settings, KubeletConfig)
-    return [f"{fault.within(file=file)}. The kubelet ignores it, and so do the answers." for fault in faults]
+    warnings = [
+        f"{fault.within(file=file)}. The kubelet ignores it, and so do the answers." for fault in faults
+    ]
+    for key, values in _CHOICES.items():
+        if (value := settings.get(key)) and value not in values:
+            warnings.append(
+                f'{file}: {key}: the kubelet does not start with "{value!s:.60}". Write {" or ".join(values)}.'
+            )
+    return warnings
 
 
 def drop_in_files(folder: Folder) -> list[tuple[str, Folder, str]]:

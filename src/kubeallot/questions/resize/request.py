@@ -12,6 +12,7 @@ from kubeallot.api.errors import InputError, not_found
 from kubeallot.api.pod import CPU, MEMORY, Container, Pod
 from kubeallot.api.quantity import ZERO, Quantity
 from kubeallot.api.requests import GUARANTEED, qos_class
+from kubeallot.api.spelling import check_spelling
 from kubeallot.kubelet.runtime import WHOLE_POD
 from kubeallot.simulation.resizes import Patch, Sizes
 
@@ -51,7 +52,7 @@ class ResizeRequest(msgspec.Struct, frozen=True, kw_only=True):
         return ResizeRequest(
             container=container,
             amounts=amounts,
-            patch=None if patch is None else Patch(parse_patch(patch) if isinstance(patch, str) else patch),
+            patch=None if patch is None else _checked_patch(patch),
             memory_usage=None if memory_usage is None else parse_amount(MEMORY, memory_usage),
         )
 
@@ -108,6 +109,16 @@ def parse_amount(resource: str, written: Amount) -> Quantity:
     if resource == CPU and text.endswith(("i", "M", "G")):
         raise InputError(f'"{text}" is {amount.value} CPUs', hint="write CPU as 500m or 2")
     return amount
+
+
+def _checked_patch(given: object) -> Patch:
+    """The API server drops a misspelt field, so the answer would be that nothing changes."""
+    body = parse_patch(given) if isinstance(given, str) else given
+    try:
+        check_spelling(body, Pod)
+    except InputError as error:
+        raise error.within(subject="the patch") from None
+    return Patch(body)
 
 
 def parse_patch(text: str) -> object:
