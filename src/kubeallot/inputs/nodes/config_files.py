@@ -125,7 +125,7 @@ def _misspelt(settings: Settings, file: str) -> list[str]:
     for key, values in _CHOICES.items():
         if (value := settings.get(key)) and value not in values:
             warnings.append(
-                f'{file}: {key}: the kubelet does not start with "{value!s:.60}". Write {" or ".join(values)}.'
+                f'{file}: {key}: the kubelet refuses "{value!s:.60}". Write {" or ".join(values)}.'
             )
     return warnings
 
