@@ -183,9 +183,9 @@ def _range(meter: Meter, length: Any) -> list[int]:
 
 
 def _slice(meter: Meter, items: Any, start: Any, end: Any) -> list[Any]:
-    if type(start) is not int or type(end) is not int:
+    if type(items) is not list or type(start) is not int or type(end) is not int:
         raise EvaluationError(NO_OVERLOAD)
-    if not 0 <= start <= end <= len(_list(items)):
+    if not 0 <= start <= end <= len(items):
         raise EvaluationError(f"cannot slice({start}, {end}) of a list of length {len(items)}")
     return list(items[start:end])
 
@@ -211,7 +211,7 @@ def _sort_by(meter: Meter, items: Any, keys: Any) -> list[Any]:
     if len({type_name(each) for each in _list(keys)}) > 1:
         raise EvaluationError("list elements must have the same type")
     order = cmp_to_key(lambda a, b: -compare("_<_", keys[a], keys[b], meter))
-    return [items[index] for index in sorted(range(len(keys)), key=order)]
+    return [items[index] for index in sorted(range(len(_list(items))), key=order)]
 
 
 def _includes_all(meter: Meter, items: Any, wanted: Any) -> bool:
