@@ -8,8 +8,12 @@ import yaml
 
 import kubeallot as library
 from kubeallot.api.errors import InputError
+from kubeallot.api.release import Release
+from kubeallot.apiserver.rules import PodRules
+from kubeallot.scheduler.config import scheduler_config
 from tests.command_line import kubeallot
 from tests.dra import builders as b
+from tests.scheduler.clusters import Cluster
 
 INPUTS = Path(__file__).parents[1] / "faults"
 GPU = "nvidia.com/gpu"
@@ -170,3 +174,25 @@ def test_fit_names_the_quota_that_stops_a_claim():
     assert f"exceeded quota: q, requested: {DEVICES}=1" in str(library.fit(objects, pod(**FROM_TEMPLATE)))
     with pytest.raises(InputError, match="exceeded quota"):
         library.fit(objects, [CLAIM, pod(resourceClaims=[{"name": "gpu", "resourceClaimName": "c"}])])
+
+
+def test_a_scoring_strategy_counts_devices_where_dra_serves_the_resource():
+    first, resource_slice, device_class = cluster()
+    second, second_slice = copy.deepcopy((first, resource_slice))
+    second["metadata"]["name"] = second_slice["metadata"]["name"] = "n2"
+    second_slice["spec"]["nodeName"] = second_slice["spec"]["pool"]["name"] = "n2"
+    second_slice["spec"]["devices"].pop()
+    strategy = {"type": "MostAllocated", "resources": [{"name": GPU, "weight": 1}]}
+    arguments = [{"name": "NodeResourcesFit", "args": {"scoringStrategy": strategy}}]
+    config = scheduler_config(
+        {
+            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "kind": "KubeSchedulerConfiguration",
+            "profiles": [{"pluginConfig": arguments}],
+        }
+    )
+    items = [first, second, resource_slice, second_slice, device_class]
+    asking = PodRules(Release.of("1.37")).create(pod(container("app", 1)))
+    scores = Cluster(items, Release.of("1.37"), config).scheduler.scores(asking)
+    # The pod would fill half of n1's devices and all of n2's.
+    assert scores["n2"] - scores["n1"] == 50

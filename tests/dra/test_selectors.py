@@ -1,7 +1,10 @@
 """The CEL functions themselves are compared with the real scheduler's in the `rule-selectors` recordings."""
 
+import random
+import re
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
@@ -154,3 +157,61 @@ def test_versions_follow_the_precedence_of_semver():
     ]
     assert sorted(set(ordered), key=lambda text: parse_version(text).precedence) == ordered
     assert [parse_version(text) for text in ("1.0", "01.0.0", "1.0.0-01", "v1.0.0", "1.0.0+")] == [None] * 5
+
+
+VALUES = [
+    *(
+        "1",
+        "-1",
+        "1u",
+        "1.5",
+        "0.0/0.0",
+        "true",
+        "null",
+        "'a'",
+        "''",
+        "b'a'",
+        "int",
+        "[]",
+        "[1, 2]",
+        "['a']",
+        "[[1]]",
+    ),
+    *(
+        "{}",
+        "{'a': 1}",
+        "optional.none()",
+        "optional.of([1])",
+        "quantity('1')",
+        "semver('1.0.0')",
+        "ip('::1')",
+    ),
+    *("duration('1s')", "timestamp(0)", "device", "device.attributes", "9223372036854775807", "url('/a')"),
+]
+USES = [
+    *(f"A {operator} B" for operator in ("+", "-", "*", "/", "%", "<", "==", "!=", "in", "&&")),
+    *(
+        f"A.{name}(B)"
+        for name in ("add", "compareTo", "indexOf", "join", "find", "split", "format", "or", "flatten")
+    ),
+    *(
+        f"A.{name}()"
+        for name in ("size", "sum", "min", "isSorted", "sort", "distinct", "first", "value", "major")
+    ),
+    *(f"{name}(A)" for name in ("string", "int", "type", "lists.range", "optional.ofNonZeroValue", "-", "!")),
+    *("A[B]", "A[?B]", "A.x", "has(A.x)", "{A: B}", "[?A]", "A ? B : B", "A.replace(B, B)", "A.slice(B, B)"),
+    *("A.map(x, x + B)", "A.all(k, v, v)", "A.transformMap(k, v, B)", "A.transformMapEntry(k, v, B)"),
+    *("A.sortBy(x, B)", "sets.equivalent(A, B)", "'%s'.format([A])", "[A, B].max()", "[A, B].sum()"),
+]
+
+
+def test_values_of_the_wrong_type_give_an_error_and_never_a_crash():
+    rng, outcomes = random.Random(1), Counter()
+    for _ in range(1500):
+        left, right = (f"dyn({rng.choice(VALUES)})" for _ in "AB")
+        use = re.sub(r"\bB\b", right, re.sub(r"\bA\b", left, rng.choice(USES)))
+        program = compile_selector(f"[{use}].size() == 1", Release.of())
+        if not isinstance(program, SelectorError):
+            outcomes[type(program("d", from_plain(b.device("g", {"x": 1}), Device)))] += 1
+    assert outcomes.keys() == {bool, SelectorError}
+    assert min(outcomes.values()) > 200
