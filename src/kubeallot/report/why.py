@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from kubeallot.answers.words import counted, listing
-from kubeallot.questions.records import Symptom
+from kubeallot.questions.records import REJECTION_PREFIX, Symptom
 from kubeallot.questions.why.results import Finding, Why
 from kubeallot.report.results import changes_text, labelled
 from kubeallot.report.text import paragraph, printable
@@ -167,9 +167,9 @@ def _record(finding: Finding) -> Iterator[str]:
     for event in finding.events:
         times = f" ({event.count} times)" if event.count > 1 else ""
         about = "" if event.about.endswith(f"/{finding.pod}") else f" on {event.about}"
-        is_repeat = bool(finding.message) and (
-            event.message in finding.message or finding.message in event.message
-        )
+        # An Event words the same message with another opening, or about another pod of the workload.
+        said = finding.message.removeprefix(REJECTION_PREFIX).rpartition('" is ')[2]
+        is_repeat = bool(said) and event.message.endswith(said)
         if not is_repeat:
             yield _quoted("Event", f"{event.reason}{about}{times}", event.message)
         elif times:

@@ -16,7 +16,6 @@ from kubeallot.scheduler.cache import Cache
 from kubeallot.scheduler.config import SchedulerConfig
 from kubeallot.scheduler.cycle import SMALLEST_SAMPLE, Cycle
 from kubeallot.scheduler.framework import Context, Plugin
-from kubeallot.scheduler.node_info import NodeInfo
 from kubeallot.scheduler.node_sets import NodeSet, union
 from kubeallot.scheduler.plugins.dynamic_resources import DynamicResources
 from kubeallot.scheduler.plugins.node_resources_fit import NodeResourcesFit
@@ -79,25 +78,18 @@ class Scheduler:
         cycle = Cycle(pod, self._context(pod))
         return {info.name: cycle.explain(info) for info in map(cycle.context.cache.info, nodes) if info}
 
-    def refused_nodes(self, pod: Pod) -> dict[str, list[str]]:
+    def refused_nodes(self, pod: Pod, most: int) -> dict[str, tuple[int, list[str]]]:
         """Group the nodes that do not pass by their first refusal, as the scheduler's message does.
 
-        Within a group, the nodes that lack the smallest share of the pod's requests come first.
+        For each group it returns the number of nodes, and the names of up to `most` that lack the least.
         """
         cycle = Cycle(pod, self._context(pod))
-        cache, fit = cycle.context.cache, cycle.plugins[NodeResourcesFit.name]
+        fit = cycle.plugins[NodeResourcesFit.name]
         assert isinstance(fit, NodeResourcesFit)
         groups: dict[str, NodeSet] = {}
-        for status, nodes in cycle.refusals(cache.nodes).items():
+        for status, nodes in cycle.refusals(cycle.context.cache.nodes).items():
             groups[status.message] = groups.get(status.message, 0) | nodes
-
-        def lack(info: NodeInfo) -> tuple[float, str]:
-            return sum([each.missing / each.requested for each in fit.shortages(info)]), info.name
-
-        return {
-            message: [info.name for info in sorted(cache.infos(nodes), key=lack)]
-            for message, nodes in groups.items()
-        }
+        return {message: (nodes.bit_count(), fit.closest(nodes, most)) for message, nodes in groups.items()}
 
     def shortages(self, pod: Pod, node: str) -> list[Shortage]:
         """Return the resources that the node lacks, in the order of the scheduler's message."""

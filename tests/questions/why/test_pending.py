@@ -26,10 +26,11 @@ def test_each_rule_names_its_nodes_and_what_is_in_the_way():
     assert "size" in [each.kind for each in found.remedies]
 
 
-def test_the_closest_of_many_nodes_is_found():
-    nodes = [node(f"n{number:02}", cpu="3" if number == 57 else "2") for number in range(60)]
-    found = finding(*nodes, pending("p", "0/60 nodes are available: 60 Insufficient cpu.", "4"))
-    assert (found.reproduced, found.closest_node, found.excluded[0].count) == (True, "n57", 60)
+@pytest.mark.parametrize("count", [60, 600])
+def test_the_closest_of_many_nodes_is_found(count):
+    nodes = [node(f"n{number:02}", cpu="3" if number == 57 else "2") for number in range(count)]
+    found = finding(*nodes, pending("p", f"0/{count} nodes are available: {count} Insufficient cpu.", "4"))
+    assert (found.reproduced, found.closest_node, found.excluded[0].count) == (True, "n57", count)
 
 
 def test_two_taints_under_one_rule_are_both_named():
@@ -53,6 +54,15 @@ def test_replicas_are_one_finding_even_if_their_counts_differ():
     found = finding(node(), *pods)
     assert (found.pod, found.workload, len(found.pods), found.reproduced) == ("web-1", "deploy/web", 12, True)
     assert finding(node(), *pods[5:]).key == found.key
+
+
+def test_bare_pods_that_differ_only_in_name_are_one_finding():
+    tokens = [[{"name": f"kube-api-access-{name}"}] for name in "ab"]
+    pods = [
+        pending(name, SHORT, "5", volumes=token, metadata={"labels": {"run": name}})
+        for name, token in zip("ab", tokens, strict=True)
+    ]
+    assert finding(node(), *pods).pods == ["a", "b"]
 
 
 def test_another_cause_is_another_finding():

@@ -23,9 +23,7 @@ def only(mark, keep):
 
 
 def has_refusal(case):
-    # Extended resources that DRA devices back are not modelled yet.
-    is_modelled = not case["name"].startswith("extended-")
-    return is_modelled and any(each["expected"].get("message") for each in case["questions"])
+    return any(each["expected"].get("message") for each in case["questions"])
 
 
 @only(cases_of_every_release("scheduling"), has_refusal)

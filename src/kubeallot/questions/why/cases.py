@@ -84,7 +84,10 @@ def _key(evidence: Evidence, pod: Pod, record: Record) -> str:
     if workload is None or (record.symptom is Symptom.PENDING and not record.message):
         # Each pod gets a token volume with a name of its own.
         claims = tuple(each for each in spec.volumes if each.persistent_volume_claim or each.ephemeral)
-        alike += replace(spec, node_name="", volumes=claims), None if workload else pod.metadata.labels
+        alike += (
+            replace(spec, node_name="", volumes=claims),
+            None if workload or record.message else pod.metadata.labels,
+        )
     if record.symptom is Symptom.PENDING:
         alike += sorted(
             without_figures(pending.filter_part(record.message)).rstrip(".").replace(": ", ", ").split(", ")

@@ -60,7 +60,7 @@ def explain_preemption(evidence: Evidence, group: PodGroup, finding: Finding, wi
         f"{preemptor.full_name}, whose priority is {preemptor.spec.priority or 0}, on node {finding.node}."
     )
     victims, shortage = _replay(evidence, finding.node, preemptor, by_kubelet)
-    finding.explanation += f" For {preemptor.name} the figures were these. {shortage}" if shortage else ""
+    finding.explanation += f" This is why {preemptor.name} did not fit: {shortage}" if shortage else ""
     finding.explanation += f" {_PROTECTION}"
     finding.preempts = [each.full_name for each in victims]
     finding.reproduced = pod.full_name in finding.preempts

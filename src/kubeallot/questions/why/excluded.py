@@ -25,16 +25,14 @@ class Exclusions:
     def __init__(self, state: ClusterState, pod: Pod) -> None:
         self._state = state
         scheduler = state.objects.scheduler
-        groups = sorted(scheduler.refused_nodes(pod).items(), key=lambda each: (-len(each[1]), each[0]))
-        fits = scheduler.filter(pod, [name for _, names in groups for name in names[:_MOST_EXAMINED]])
+        refused = scheduler.refused_nodes(pod, _MOST_EXAMINED)
+        fits = scheduler.filter(pod, [name for _, names in refused.values() for name in names])
         answers = (NodeAnswer(pod, name, fit) for name, fit in fits.items())
         ranked = sorted(answers, key=lambda each: (distance(state, each), each.node))
-        self.by_rule = []
-        for message, names in groups:
-            examined = set(names[:_MOST_EXAMINED])
-            self.by_rule.append(
-                self._rule(message, len(names), [each for each in ranked if each.node in examined])
-            )
+        self.by_rule = [
+            self._rule(message, count, [each for each in ranked if each.node in names])
+            for message, (count, names) in sorted(refused.items(), key=lambda each: (-each[1][0], each[0]))
+        ]
         # The closest few, and then the closest under each other rule, since that needs another remedy.
         leaders = {each.nodes[0] for each in self.by_rule}
         self.closest = [

@@ -100,12 +100,9 @@ def _failure_condition(workload: Workload) -> Record | None:
 
 def _failure_event(evidence: Evidence, workload: Workload) -> Record | None:
     """An Event outlives its cause. Where no number of replicas tells, a later pod shows that it is over."""
-    events = (
-        each
-        for each in evidence.events.about(workload.kind, workload.metadata)
-        if each.reason == "FailedCreate"
-    )
-    latest = next(events, None)
+    events = evidence.events.about(workload.kind, workload.metadata)
+    failures = (each for each in events if each.reason == "FailedCreate")
+    latest = max(failures, key=lambda each: bool(each.message), default=None)
     if latest is None:
         return None
     if workload.kind not in _KEEP_REPLICAS and latest.last_seen:

@@ -25,6 +25,7 @@ from kubeallot.scheduler.resource_scoring import (
 
 # Upstream lists the rest in a map's random order; here they go by name.
 _LISTED_FIRST = {PODS: 0, CPU: 1, MEMORY: 2, EPHEMERAL_STORAGE: 3}
+_MOST_COMPARED = 500
 # A spacious node has at least this much of each scored resource free.
 _SPACIOUS_PERCENT = 10
 
@@ -104,6 +105,36 @@ class NodeResourcesFit(Plugin):
             if amount > allocatable.get(resource, 0) - requested.get(resource, 0)
             and not self._is_left_to_dra(resource, info)
         ]
+
+    def closest(self, nodes: NodeSet, most: int) -> list[str]:
+        """Return the nodes that lack the smallest share of the pod's requests, the closest first.
+
+        Among very many nodes, only those that have the most free of some resource are compared.
+        """
+        cache = self.context.cache
+        if nodes.bit_count() > _MOST_COMPARED:
+            nodes = union(self._with_most_free(resource, nodes, most) for resource, _ in self._asked)
+
+        def lack(info: NodeInfo) -> tuple[float, str]:
+            return sum(each.missing / each.requested for each in self.shortages(info)), info.name
+
+        return [info.name for info in sorted(cache.infos(nodes), key=lack)[:most]]
+
+    def _with_most_free(self, resource: str, nodes: NodeSet, count: int) -> NodeSet:
+        by_free = self.context.cache.remember(
+            (self.name, "exactly free", resource),
+            nodes,
+            lambda info: info.allocatable.get(resource, 0) - info.requested.get(resource, 0),
+        )
+        chosen = 0
+        for free in sorted(by_free, reverse=True):
+            group = by_free[free] & nodes
+            while group:
+                if chosen.bit_count() == count:
+                    return chosen
+                first = group & -group
+                chosen, group = chosen | first, group ^ first
+        return chosen
 
     def filter(self, info: NodeInfo) -> Status | None:
         if not (short := self.shortages(info)):
