@@ -13,7 +13,7 @@ from kubeallot.api.store import ApiObject, ObjectStore
 from kubeallot.scheduler.cache import Cache
 from kubeallot.scheduler.node_info import NodeInfo
 from kubeallot.scheduler.node_sets import Groups, NodeSet
-from kubeallot.scheduler.pod_selection import PodSelection, namespaces_with_pods, required_labels
+from kubeallot.scheduler.pod_selection import PodSelection, PodsOnNodes, namespaces_with_pods, required_labels
 
 NAME_LABEL = "kubernetes.io/metadata.name"
 
@@ -94,30 +94,21 @@ def terms_of(pod: Pod) -> Iterator[Term]:
                 yield Term(TermKind.PREFERRED, sign * each.weight, pod.namespace, each.pod_affinity_term)
 
 
-class SharedTerm:
+class SharedTerm(PodsOnNodes):
     """A term that running pods have in common, as the replicas of a workload do."""
 
-    __slots__ = ("_pods", "nodes", "term")
+    __slots__ = ("term",)
 
     def __init__(self, term: Term) -> None:
+        super().__init__()
         self.term = term
-        self.nodes: NodeSet = 0
-        # Pods are not hashable. The cache keeps alive every pod that an index has seen, so no id is reused.
-        self._pods: set[int] = set()
-
-    def add(self, node: NodeSet, pod: Pod) -> None:
-        self.nodes |= node
-        self._pods.add(id(pod))
-
-    def holders(self, pods: Sequence[Pod]) -> list[Pod]:
-        return [pod for pod in pods if id(pod) in self._pods]
 
     def counts(self, cache: Cache) -> Groups[int]:
         """Group the nodes by their number of pods with this term. A node that has none may be left out."""
         return cache.remember(self, self.nodes & cache.nodes, self._count)
 
     def _count(self, info: NodeInfo) -> int:
-        return len(self._pods.intersection(map(id, info.pods)))
+        return len(self._ids.intersection(map(id, info.pods)))
 
 
 class RunningTerms:

@@ -11,7 +11,7 @@ from kubeallot.api.pod import Pod
 from kubeallot.api.release import Release
 from kubeallot.scheduler.memo import History, Memo
 from kubeallot.scheduler.node_info import NodeInfo, identity, priority
-from kubeallot.scheduler.node_sets import Groups, K, NodeSet, members, union
+from kubeallot.scheduler.node_sets import Groups, K, NodeNames, NodeSet, positions, union
 
 # A cache that runs for long starts over from its present state, so that its history does not grow forever.
 _LONGEST_HISTORY = 100_000
@@ -137,24 +137,23 @@ class Cache:
 
     def infos(self, nodes: NodeSet) -> list[NodeInfo]:
         changed, shared = self._changed.get, self._shared
-        return [changed(each) or shared.info(each) for each in members(nodes, range(nodes.bit_length()))]
+        built = shared.infos
+        return [changed(each) or built[each] or shared.info(each) for each in positions(nodes)]
 
-    def names(self, nodes: NodeSet) -> list[str]:
-        """Return the names in alphabetical order."""
-        names = members(nodes, self._shared.names)
-        return sorted(names) if nodes >> len(self._shared.nodes) else names
+    def names(self, nodes: NodeSet) -> NodeNames:
+        return NodeNames(nodes, self._shared.names)
 
     def first(self, nodes: NodeSet) -> NodeInfo:
         """Return the first of these nodes by name. There must be at least one."""
         shared = self._shared
         if nodes >> len(shared.nodes):
-            return self._info(shared.positions[min(members(nodes, shared.names))])
+            return self._info(min(positions(nodes), key=shared.names.__getitem__))
         return self._info((nodes & -nodes).bit_length() - 1)
 
     def named(self, names: Iterable[str]) -> NodeSet:
         """Return those of the nodes that exist."""
-        positions = self._shared.positions
-        return self.nodes & union(1 << positions[name] for name in names if name in positions)
+        known = self._shared.positions
+        return self.nodes & union([1 << known[name] for name in names if name in known])
 
     @property
     def nominated(self) -> Mapping[str, Pod]:
@@ -177,6 +176,9 @@ class Cache:
 
     def group(self, nodes: NodeSet, value_of: Callable[[NodeInfo], K]) -> dict[K, NodeSet]:
         """Group the nodes by visiting each of them."""
+        if nodes.bit_count() == 1:
+            # This is the usual case between two pods: one node has changed.
+            return {value_of(self._info(nodes.bit_length() - 1)): nodes}
         groups: dict[K, NodeSet] = {}
         for info in self.infos(nodes):
             value = value_of(info)
@@ -211,6 +213,8 @@ class Cache:
         shared = self._shared
         index: Index
         index, nodes_shown, pods_shown = shared.indexes.get(key) or (make(), 0, 0)
+        if pods_shown == len(shared.added_pods) and 0 < nodes_shown == len(shared.names):
+            return index
         for position in range(nodes_shown, len(shared.names)):
             index.add(1 << position, shared.info(position).pods)
         for position, pod in shared.added_pods[pods_shown:]:
@@ -244,13 +248,21 @@ class Cache:
             self._replace(info)
 
     def put_pod(self, pod: Pod) -> None:
-        self.remove_pod(pod)
-        if _is_nominated(pod):
-            self._nominated = {**self.nominated, identity(pod): pod}
-        elif pod.spec.node_name and not pod.has_ended:
-            position = self._shared.position(pod.spec.node_name)
-            self._shared.added_pods.append((position, pod))
-            self._replace(self._info(position).with_pods(added=(pod,)))
+        if not pod.spec.node_name or pod.has_ended:
+            self.remove_pod(pod)
+            if _is_nominated(pod):
+                self._nominated = {**self.nominated, identity(pod): pod}
+            return
+        found = self._find(pod)
+        replaced: tuple[Pod, ...]
+        if found and found[0].name == pod.spec.node_name:
+            info, replaced = found[0], (found[1],)
+        else:
+            if found or identity(pod) in self.nominated:
+                self.remove_pod(pod)
+            info, replaced = self._info(self._shared.position(pod.spec.node_name)), ()
+        self._shared.added_pods.append((info.position, pod))
+        self._replace(info.with_pods(added=(pod,), removed=replaced))
 
     def remove_pod(self, pod: Pod) -> None:
         key = identity(pod)
@@ -271,10 +283,16 @@ class Cache:
     def _find(self, pod: Pod) -> tuple[NodeInfo, Pod] | None:
         key = identity(pod)
         if pod.spec.node_name:
-            info = self._info(self._shared.position(pod.spec.node_name))
-            if known := info.find(key):
-                return info, known
-        for info in self.infos(self.index(_NodesByPod, _NodesByPod).get(key, 0)):
+            # This also makes the pods of an absent node known to the index.
+            position = self._shared.position(pod.spec.node_name)
+            # A bound pod is nearly always on its own node, which spares building the index.
+            if _NodesByPod not in self._shared.indexes and (found := self._find_among(1 << position, key)):
+                return found
+        nodes = self.index(_NodesByPod, _NodesByPod).get(key, 0)
+        return self._find_among(nodes, key) if nodes else None
+
+    def _find_among(self, nodes: NodeSet, key: str) -> tuple[NodeInfo, Pod] | None:
+        for info in self.infos(nodes):
             if known := info.find(key):
                 return info, known
         return None

@@ -105,10 +105,12 @@ class Cycle:
 
     def _filter(self, nodes: NodeSet, leave_out: Plugin | None = None) -> dict[Status, NodeSet]:
         """Group the nodes that do not pass by their first refusal."""
-        singly = nodes if nodes.bit_count() <= _FEW_NODES else nodes & self._cache.named(self._nominees)
-        judged = self._cache.group(singly, self.judge) if singly else {}
-        refusals = {status: group for status, group in judged.items() if status}
-        nodes ^= singly
+        refusals: dict[Status, NodeSet] = {}
+        is_few = nodes.bit_count() <= _FEW_NODES
+        if is_few or self._nominees:
+            singly = nodes if is_few else nodes & self._cache.named(self._nominees)
+            refusals = {each: group for each, group in self._cache.group(singly, self.judge).items() if each}
+            nodes ^= singly
         for plugin in self.filters:
             if not nodes or plugin is leave_out:
                 continue
@@ -205,7 +207,7 @@ class Cycle:
     def _placed(self, best: NodeSet) -> Decision:
         info = self._cache.first(best)
         fit = self.devices.fit(info) if self.devices in self.filters else NO_DEVICES
-        tied = tuple(self._cache.names(best)) if best.bit_count() > 1 else ()
+        tied = self._cache.names(best) if best.bit_count() > 1 else ()
         return Decision(info.name, tied=tied, devices=fit, warnings=fit.warnings, assumptions=fit.assumptions)
 
     def _post_filter(self, nodes: NodeSet, refusals: dict[Status, NodeSet], preempt: bool) -> Decision:

@@ -28,6 +28,8 @@ class History(NamedTuple):
 
 def _changed_between(one: History, other: History, longest: int) -> NodeSet:
     """Return the nodes that may differ between the two points: all of them if the way is too long."""
+    if other.before is one:
+        return 1 << other.position
     if abs(one.length - other.length) > longest:
         return -1
     changed = 0
@@ -60,22 +62,35 @@ class Memo:
         self, key: Hashable, history: History, nodes: NodeSet, work_out: Callable[[NodeSet], Groups[K]]
     ) -> Groups[K]:
         """Return groups that cover at least `nodes`. `work_out` is called for those that are not known."""
-        grouping = self._groupings.pop(key, None) or _Grouping(history)
-        self._groupings[key] = grouping
-        if len(self._groupings) > _MOST_GROUPINGS:
-            del self._groupings[next(iter(self._groupings))]
+        groupings = self._groupings
+        grouping = groupings[key] = groupings.pop(key, None) or _Grouping(history)
+        if len(groupings) > _MOST_GROUPINGS:
+            del groupings[next(iter(groupings))]
+        stale = 0
         if grouping.history is not history:
             longest = min(_LONGEST_WAY, 4 * grouping.known.bit_count())
-            if stale := grouping.known & _changed_between(grouping.history, history, longest):
-                known = grouping.known = grouping.known ^ stale
-                grouping.groups = {
-                    value: kept for value, group in grouping.groups.items() if (kept := group & known)
-                }
-            grouping.history = history
-        if missing := nodes & ~grouping.known:
-            groups = dict(grouping.groups)
-            for value, group in work_out(missing).items():
+            stale = grouping.known & _changed_between(grouping.history, history, longest)
+        known = grouping.known ^ stale
+        missing = nodes ^ (nodes & known)
+        if stale or missing:
+            groups = _without(grouping.groups, stale) if known else {}
+            for value, group in work_out(missing).items() if missing else ():
                 groups[value] = groups.get(value, 0) | group
-            grouping.groups = groups
-            grouping.known |= missing
+            grouping.groups, grouping.known = groups, known | missing
+        grouping.history = history
         return grouping.groups
+
+
+def _without(groups: dict[K, NodeSet], nodes: NodeSet) -> dict[K, NodeSet]:
+    """Return a copy of the groups that lacks these nodes."""
+    kept = groups.copy()
+    for value, group in groups.items() if nodes else ():
+        if common := group & nodes:
+            if common == group:
+                del kept[value]
+            else:
+                kept[value] = group ^ common
+            nodes ^= common
+            if not nodes:
+                break
+    return kept

@@ -4,7 +4,7 @@ from kubeallot.api.node import Node
 from kubeallot.api.pod import CPU, MEMORY, Container, Pod, PodSpec
 from kubeallot.api.release import Release
 from kubeallot.api.requests import add_to, amounts, container_requests, in_node_units, peak, pod_level
-from kubeallot.kubelet.node_info import PODS, NodeUnits, counted_requests, node_units, status_agrees
+from kubeallot.kubelet.node_info import PODS, NodeUnits, counted_requests, demand, node_units, status_agrees
 
 # What a container that requests no CPU or memory counts for in a score: 100 millicores and 200 MiB.
 _DEFAULT_REQUESTS = {CPU: 100, MEMORY: 200 * 2**20}
@@ -19,17 +19,21 @@ def priority(pod: Pod) -> int:
     return pod.spec.priority or 0
 
 
-def non_zero_requests(pod: Pod, requests: NodeUnits, release: Release) -> tuple[int, int]:
-    """Return the CPU and memory that the pod counts for in a score, given what it counts for in a filter."""
+def non_zero_requests(
+    pod: Pod, requests: NodeUnits, release: Release, *, is_settled: bool = True
+) -> tuple[int, int]:
+    """Return the CPU and memory that the pod counts for in a score, given what it counts for in a filter.
+
+    `is_settled` says that its status shows no other requests than its spec.
+    """
     spec = pod.spec
     for container in spec.init_containers + spec.containers:
         own = container.resources.requests
         if CPU not in own or MEMORY not in own:
             break
     else:
-        if not pod.status.is_resizing:
+        if is_settled or not pod.status.is_resizing:
             return requests.get(CPU, 0), requests.get(MEMORY, 0)
-    is_settled = status_agrees(pod)
 
     def with_defaults(container: Container) -> NodeUnits:
         if is_settled or container not in spec.lasting_containers:
@@ -96,10 +100,11 @@ class NodeInfo:
         requested, release = self.requested, self._release
         cpu = memory = 0
         for pod in pods:
-            requests = counted_requests(pod, release)
-            for resource in requests:
-                requested[resource] = requested.get(resource, 0) + sign * requests[resource]
-            more_cpu, more_memory = non_zero_requests(pod, requests, release)
+            is_settled = status_agrees(pod)
+            requests = demand(pod) if is_settled else counted_requests(pod, release)
+            for resource, amount in requests.items():
+                requested[resource] = requested.get(resource, 0) + sign * amount
+            more_cpu, more_memory = non_zero_requests(pod, requests, release, is_settled=is_settled)
             cpu += more_cpu
             memory += more_memory
         requested[PODS] += sign * len(pods)
@@ -108,7 +113,8 @@ class NodeInfo:
 
     def find(self, wanted: str) -> Pod | None:
         """Return the pod with this `identity`."""
-        for pod in self.pods:
+        # The pods that were put last are the likeliest to be put again.
+        for pod in reversed(self.pods):
             if (pod.metadata.uid or pod.full_name) == wanted:
                 return pod
         return None
@@ -118,12 +124,14 @@ class NodeInfo:
         kept = self.pods
         if removed:
             gone = set(map(id, removed))
-            kept = tuple(pod for pod in kept if id(pod) not in gone)
+            kept = tuple([pod for pod in kept if id(pod) not in gone])
         changed = NodeInfo(self.node, kept + added, self.position, self._release)
         changed.allocatable = self.allocatable
         changed.requested, changed.non_zero_requested = dict(self.requested), dict(self.non_zero_requested)
-        changed._count(added, 1)
-        changed._count(removed, -1)
+        if added:
+            changed._count(added, 1)
+        if removed:
+            changed._count(removed, -1)
         return changed
 
     def suppose(self, added: tuple[Pod, ...] = (), removed: tuple[Pod, ...] = ()) -> "NodeInfo":

@@ -1,8 +1,9 @@
 """Sets of nodes as the bits of an integer, so that `&`, `|` and `& ~` handle thousands of nodes at once."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import compress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -14,20 +15,26 @@ NodeSet = int
 Groups = Mapping[K, NodeSet]
 
 _DIGIT_VALUES = bytes.maketrans(b"01", b"\0\1")
-# If fewer than one in this many bits are set, taking them off one by one is quicker than a pass over all.
-_SPARSE = 24
+# Up to this many nodes, taking their bits off one by one is quicker than spelling out all the bits.
+_FEW = 12
+# If fewer than one in this many bits are set, searching for each is quicker than a pass over all.
+_SPARSE = 10
 
 
-def members(nodes: NodeSet, by_position: Sequence[T]) -> list[T]:
-    """Return the items at the positions of the nodes, in order of position."""
-    if nodes.bit_count() * _SPARSE > nodes.bit_length():
-        return list(compress(by_position, bin(nodes)[:1:-1].encode().translate(_DIGIT_VALUES)))
+def positions(nodes: NodeSet) -> list[int]:
+    """Return the positions of the nodes in ascending order."""
     found = []
-    while nodes:
-        position = nodes.bit_length() - 1
-        found.append(by_position[position])
-        nodes ^= 1 << position
-    return found[::-1]
+    count = nodes.bit_count()
+    if count <= _FEW:
+        while nodes:
+            found.append(position := nodes.bit_length() - 1)
+            nodes ^= 1 << position
+        return found[::-1]
+    digits = bin(nodes)[:1:-1]
+    if count * _SPARSE > len(digits):
+        return list(compress(range(len(digits)), digits.encode().translate(_DIGIT_VALUES)))
+    position = -1
+    return [position := digits.find("1", position + 1) for _ in range(count)]
 
 
 def union(sets: Iterable[NodeSet]) -> NodeSet:
@@ -65,3 +72,36 @@ def add(first: Groups[T], second: Groups[T]) -> dict[T, NodeSet]:
         if rest:
             sums[number] = sums.get(number, 0) | rest
     return sums
+
+
+class NodeNames(Sequence[str]):
+    """The names of some nodes in alphabetical order. They are listed only if somebody reads them.
+
+    Thousands of nodes can tie for each pod, and most callers only ask whether there was a tie.
+    """
+
+    def __init__(self, nodes: NodeSet, by_position: Sequence[str]) -> None:
+        self._nodes = nodes
+        self._by_position = by_position
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return sorted([self._by_position[each] for each in positions(self._nodes)])
+
+    def __len__(self) -> int:
+        return self._nodes.bit_count()
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._names[index]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and self._names == list(other)
+
+    def __hash__(self) -> int:
+        return hash(tuple(self._names))
+
+    def __repr__(self) -> str:
+        return repr(self._names)

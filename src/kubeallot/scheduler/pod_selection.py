@@ -1,7 +1,8 @@
 """Counts the pods that a label selector selects on each node, without visiting every pod."""
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from itertools import compress
 from operator import itemgetter
 
 from kubeallot.api.codec import to_json
@@ -26,28 +27,45 @@ def required_labels(selector: LabelSelector) -> Iterator[tuple[str, tuple[str | 
             yield each.key, each.values
 
 
+class PodsOnNodes:
+    """Pods that have something in common, and every node on which any fork has had one of them."""
+
+    __slots__ = ("_ids", "nodes")
+
+    def __init__(self) -> None:
+        self.nodes: NodeSet = 0
+        # Pods are not hashable. The cache keeps alive every pod that an index has seen, so no id is reused.
+        self._ids: set[int] = set()
+
+    def add(self, node: NodeSet, pod: Pod) -> None:
+        self.nodes |= node
+        self._ids.add(id(pod))
+
+    def among(self, pods: Sequence[Pod]) -> list[Pod]:
+        return list(compress(pods, map(self._ids.__contains__, map(id, pods))))
+
+
 class _PodsByNamespace:
     """Where the pods are. A label is indexed only in the namespaces in which a selector asks for it."""
 
     def __init__(self) -> None:
         self.pods: defaultdict[str, list[tuple[NodeSet, Pod]]] = defaultdict(list)
-        # By namespace and label key: how many of the namespace's pods are indexed, and the nodes by value.
-        self._labels: dict[tuple[str, str], tuple[int, dict[str | None, NodeSet]]] = {}
+        # By namespace and label key: how many of the namespace's pods are indexed, and those pods by value.
+        self._labels: dict[tuple[str, str], tuple[int, defaultdict[str | None, PodsOnNodes]]] = {}
 
     def add(self, node: NodeSet, pods: Sequence[Pod]) -> None:
         for pod in pods:
             self.pods[pod.metadata.namespace or "default"].append((node, pod))
 
-    def nodes_by_value(self, namespace: str, key: str) -> dict[str | None, NodeSet]:
+    def by_value(self, namespace: str, key: str) -> Mapping[str | None, PodsOnNodes]:
         """The pods that lack the label are under None."""
         pods = self.pods.get(namespace, [])
-        indexed, nodes = self._labels.get((namespace, key)) or (0, {})
+        indexed, by_value = self._labels.get((namespace, key)) or (0, defaultdict(PodsOnNodes))
         if indexed < len(pods):
             for node, pod in pods[indexed:]:
-                value = pod.metadata.labels.get(key)
-                nodes[value] = nodes.get(value, 0) | node
-            self._labels[namespace, key] = len(pods), nodes
-        return nodes
+                by_value[pod.metadata.labels.get(key)].add(node, pod)
+            self._labels[namespace, key] = len(pods), by_value
+        return by_value
 
 
 def namespaces_with_pods(cache: Cache) -> Collection[str]:
@@ -99,23 +117,30 @@ class PodSelection:
         """Group the nodes by their number of selected pods. A node that has none may be left out."""
         if self.selector is None:
             return {}
+        nodes, candidates = self._where_to_look(cache, self.selector)
 
         def count(info: NodeInfo) -> tuple[int, int]:
-            selected = self.among(info.pods)
+            selected = self.among(candidates.among(info.pods) if candidates else info.pods)
             return len(selected), len([pod for pod in selected if not pod.metadata.deletion_timestamp])
 
         # Both counts are kept together, since a pod's spread and its anti-affinity often share a selector.
         key: Hashable = PodSelection, to_json(self.selector), self.namespaces
-        counts = cache.remember(key, self._nodes_to_visit(cache, self.selector), count)
-        return regroup(counts, itemgetter(0 if with_terminating else 1))
+        return regroup(cache.remember(key, nodes, count), itemgetter(0 if with_terminating else 1))
 
-    def _nodes_to_visit(self, cache: Cache, selector: LabelSelector) -> NodeSet:
+    def _where_to_look(self, cache: Cache, selector: LabelSelector) -> tuple[NodeSet, PodsOnNodes | None]:
+        """Return the nodes to visit, and an entry of the index that has every selected pod, if one does."""
         index = cache.index(_PodsByNamespace, _PodsByNamespace)
         namespaces = index.pods.keys() if self.namespaces is None else self.namespaces
-        nodes = cache.nodes
+        nodes, candidates = cache.nodes, None
         for key, values in list(required_labels(selector)) or [_ANY_POD]:
-            by_value = [index.nodes_by_value(namespace, key) for namespace in namespaces]
-            nodes &= union([each.get(value, 0) for each in by_value for value in values])
+            entries = [
+                entry
+                for namespace in namespaces
+                for entry in map(index.by_value(namespace, key).get, values)
+                if entry
+            ]
+            nodes &= union([entry.nodes for entry in entries])
+            candidates = entries[0] if len(entries) == 1 else candidates
             if nodes.bit_count() <= _FEW_NODES:
                 break
-        return nodes
+        return nodes, candidates

@@ -1,5 +1,7 @@
 """What the scheduler answers."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 from kubeallot.api.errors import Refusal
@@ -28,7 +30,7 @@ class Decision(msgspec.Struct, frozen=True):
     node: str | None = None
     message: str = ""
     # All nodes with the top score, if there are several. `node` is the first by name.
-    tied: tuple[str, ...] = ()
+    tied: Sequence[str] = ()
     # The node where the pod waits for its victims to go, whether it is nominated now or was before.
     nominated_node: str | None = None
     # The pods that the scheduler deletes. It waits for those in `terminating_victims` too.

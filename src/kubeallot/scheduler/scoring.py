@@ -3,90 +3,101 @@
 from collections.abc import Iterable, Sequence
 
 from kubeallot.scheduler.framework import Plugin
-from kubeallot.scheduler.node_sets import Groups, NodeSet, add, union
+from kubeallot.scheduler.node_sets import Groups, NodeSet, add, regroup
 
 # With fewer feasible nodes than this, scoring all of them is quicker than ruling some out first.
 _MANY_NODES = 200
 
 WeightedPlugins = Iterable[tuple[Plugin, int]]
+# One plugin's weighted scores with their nodes, the highest first. Every node in question is in one group.
+_Ranking = list[tuple[int, NodeSet]]
 
 
 def total_scores(plugins: WeightedPlugins, feasible: NodeSet) -> Groups[int]:
     totals = {0: feasible}
-    for scores in _scores(plugins, feasible):
-        totals = add(totals, scores)
+    for plugin, weight in plugins:
+        totals = add(totals, regroup(plugin.score(feasible), weight.__mul__))
     return totals
 
 
 def best_nodes(plugins: WeightedPlugins, feasible: NodeSet) -> NodeSet:
     """Return the nodes that tie for the highest total."""
-    settled: list[Groups[int]] = []
-    ceilings: list[Groups[int]] = []
-    unsettled = []
+    known: list[_Ranking] = []
+    ceilings: list[_Ranking] = []
+    costly = []
     is_large = feasible.bit_count() >= _MANY_NODES
     for plugin, weight in plugins:
         if is_large and (ceiling := plugin.score_ceilings(feasible)) is not None:
-            ceilings.append(_weighted(ceiling, weight, feasible))
-            unsettled.append((plugin, weight))
-        else:
-            settled += _scores([(plugin, weight)], feasible)
-    if not unsettled:
-        return _search(settled, feasible)[1]
+            ceilings.append(_ranking(ceiling, weight, feasible))
+            costly.append((plugin, weight))
+        # A plugin that gives every node the same score does not change which one wins.
+        elif (scores := plugin.score(feasible)) and len(ranking := _ranking(scores, weight, feasible)) > 1:
+            known.append(ranking)
+
+    def best_of(nodes: NodeSet) -> tuple[int, NodeSet]:
+        rankings = known + [_ranking(plugin.score(nodes), weight, nodes) for plugin, weight in costly]
+        return max(_search(rankings, nodes).items())
+
+    if not costly:
+        return best_of(feasible)[1]
     # Score the most promising nodes first, until no other node's ceilings reach the best total so far.
-    best_total, best = -1, 0
-    while feasible:
-        ceiling_total, promising = _search(settled + ceilings, feasible)
+    _, promising = max(_search(known + ceilings, feasible).items())
+    best_total, best = best_of(promising)
+    others = _search(known + ceilings, feasible ^ promising, at_least=best_total)
+    for ceiling_total, promising in sorted(others.items(), reverse=True):
         if ceiling_total < best_total:
             break
-        total, nodes = _search(settled + _scores(unsettled, promising), promising)
+        total, nodes = best_of(promising)
         if total >= best_total:
             best_total, best = total, best | nodes if total == best_total else nodes
-        feasible ^= promising
     return best
 
 
-def _scores(plugins: WeightedPlugins, nodes: NodeSet) -> list[Groups[int]]:
-    return [_weighted(scores, weight, nodes) for plugin, weight in plugins if (scores := plugin.score(nodes))]
+def _ranking(scores: Groups[int], weight: int, nodes: NodeSet) -> _Ranking:
+    ranking = []
+    for score, group in scores.items():
+        if score and (common := group & nodes):
+            ranking.append((score * weight, common))
+            nodes ^= common
+    if nodes:
+        ranking.append((0, nodes))
+    ranking.sort(reverse=True)
+    return ranking
 
 
-def _weighted(scores: Groups[int], weight: int, nodes: NodeSet) -> Groups[int]:
-    """Return groups that hold exactly these nodes."""
-    weighted = {score * weight: common for score, group in scores.items() if (common := group & nodes)}
-    if left_out := nodes ^ union(weighted.values()):
-        weighted[0] = weighted.get(0, 0) | left_out
-    return weighted
+def _search(rankings: Sequence[_Ranking], nodes: NodeSet, at_least: int | None = None) -> Groups[int]:
+    """Group the nodes whose total reaches `at_least`. Without that, only the highest group is complete.
 
-
-def _search(scores: Sequence[Groups[int]], nodes: NodeSet) -> tuple[int, NodeSet]:
-    """Return the highest total and its nodes.
-
-    Each of `scores` is one plugin's weighted scores, and has a group for every one of `nodes`. The search
-    picks one group of each plugin, the highest first. It leaves a branch when the groups have no node in
-    common, or when the remaining plugins cannot lift it to the best total so far.
+    The search picks one group of each plugin, the highest first. It leaves a branch when the groups have no
+    node in common, or when the remaining plugins cannot lift it to the total that is needed.
     """
-    levels = [sorted(groups.items(), reverse=True) for groups in scores]
+    if not rankings:
+        return {0: nodes}
     # The plugins that set the nodes furthest apart come first, since they cut off the most.
-    levels.sort(key=lambda groups: groups[-1][0] - groups[0][0])
+    levels = sorted(rankings, key=lambda ranking: ranking[-1][0] - ranking[0][0])
+    last = len(levels) - 1
     most_to_come = [0] * len(levels)
-    for depth in range(len(levels) - 1, 0, -1):
+    for depth in range(last, 0, -1):
         most_to_come[depth - 1] = most_to_come[depth] + levels[depth][0][0]
-    needed, found = sum(groups[-1][0] for groups in levels), 0
+    needed = sum([ranking[-1][0] for ranking in levels]) if at_least is None else at_least
+    found: dict[int, NodeSet] = {}
 
     def search(depth: int, total: int, rest: NodeSet) -> None:
-        nonlocal needed, found
-        if depth == len(levels):
-            if total > needed:
-                needed, found = total, 0
-            found |= rest
-            return
+        nonlocal needed
+        reach = total + most_to_come[depth]
         for score, group in levels[depth]:
-            if total + score + most_to_come[depth] < needed:
+            if reach + score < needed:
                 return
             if common := rest & group:
-                search(depth + 1, total + score, common)
+                if depth < last:
+                    search(depth + 1, total + score, common)
+                else:
+                    found[total + score] = found.get(total + score, 0) | common
+                    if at_least is None:
+                        needed = total + score
                 rest ^= common
                 if not rest:
                     return
 
     search(0, 0, nodes)
-    return needed, found
+    return found

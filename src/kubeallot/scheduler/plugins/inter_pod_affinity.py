@@ -82,7 +82,7 @@ class InterPodAffinity(Plugin):
 
     def _holding(self, shared: SharedTerm) -> _DomainCounts:
         cache = self.context.cache
-        return _DomainCounts(cache, shared.term.written.topology_key, shared.counts(cache), shared.holders)
+        return _DomainCounts(cache, shared.term.written.topology_key, shared.counts(cache), shared.among)
 
     def pre_filter(self) -> Status | None:
         self._own_terms = list(terms_of(self.pod))
