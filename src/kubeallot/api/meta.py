@@ -54,4 +54,4 @@ def parse_time(timestamp: str | None) -> float:
 
 @lru_cache(maxsize=64)
 def format_time(seconds: int) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds").replace("+00:00", "Z")

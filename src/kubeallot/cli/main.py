@@ -97,4 +97,7 @@ def run() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     is_plugin = os.path.basename(sys.argv[0]).startswith("kubectl-")
-    sys.exit(main(program="kubectl allot" if is_plugin else "kubeallot"))
+    status = main(program="kubectl allot" if is_plugin else "kubeallot")
+    # Otherwise Python frees a large cluster's objects one by one on its way out, which can take seconds.
+    gc.freeze()
+    sys.exit(status)

@@ -91,7 +91,7 @@ class FitDryRun:
             status = replace(asked.status, phase="Pending", qos_class=qos_class(replace(asked, spec=spec)))
             pod: Pod | Refusal = Pod(asked.metadata, spec, status)
         else:
-            pod = objects.rules_on("").create(self._with_ordinal(asked, objects))
+            pod = self._admitted(self._with_ordinal(asked, objects), objects)
         if isinstance(pod, Refusal):
             return pod
         # The answer is for the moment when its scheduling gates are gone, and a warning says so.
@@ -106,6 +106,16 @@ class FitDryRun:
         # A pod that is waiting keeps its place in the scheduler's queue.
         created = (original if self.subject.is_stored else pod).metadata.creation_timestamp
         return Pod(replace(pod.metadata, uid=original.uid, creation_timestamp=created), pod.spec, status)
+
+    def _admitted(self, asked: Pod, objects: ClusterObjects) -> Pod | Refusal:
+        """Only a quota can make the API server treat a replica otherwise than the one before it."""
+        if asked is self.subject.pod and not objects.store.is_listed("ResourceQuota"):
+            return self._admitted_subject
+        return objects.rules_on("").create(asked)
+
+    @cached_property
+    def _admitted_subject(self) -> Pod | Refusal:
+        return self.state.objects.rules_on("").create(self.subject.pod)
 
     def _with_ordinal(self, asked: Pod, objects: ClusterObjects) -> Pod:
         """A StatefulSet's next pod takes the lowest free ordinal, and the claims that exist for it."""

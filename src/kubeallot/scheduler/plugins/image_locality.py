@@ -38,9 +38,12 @@ class ImageLocality(Plugin):
         largest = _LARGEST_PER_CONTAINER * max(1, len(images))
         if self.context.release.has(Behaviour.SCHEDULER_SCORES_IMAGE_VOLUMES):
             images += [volume.image.reference for volume in spec.volumes if volume.image]
+        present = [scaled for image in images if (scaled := self._scaled_size(_with_tag(image)))]
+        if not present:
+            return {}
         sizes = {0: feasible}
-        for image in images:
-            sizes = add(sizes, self._scaled_size(_with_tag(image)))
+        for scaled in present:
+            sizes = add(sizes, scaled)
         return regroup(
             sizes,
             lambda size: (

@@ -30,22 +30,19 @@ _MOST_COMPARED = 500
 _SPACIOUS_PERCENT = 10
 
 
-def _scored_use(resource: str, info: NodeInfo) -> int:
-    return info.non_zero_requested.get(resource) or info.requested.get(resource, 0)
-
-
 def _score(strategy: ScoringStrategy, resources: tuple[ScoredResource, ...], info: NodeInfo) -> int:
     """Return the weighted mean of the resources' scores, over the resources that the node has."""
+    allocatable, non_zero, kind = info.allocatable, info.non_zero_requested, strategy.type
     total = weights = 0
     for name, weight, amount in resources:
-        if not (capacity := info.allocatable.get(name)):
+        if not (capacity := allocatable.get(name)):
             continue
-        requested = amount + _scored_use(name, info)
+        requested = amount + (non_zero[name] if name in non_zero else info.requested.get(name, 0))
         if requested > capacity:
             requested = capacity
-        if strategy.type == "LeastAllocated":
+        if kind == "LeastAllocated":
             score = (capacity - requested) * MAX_SCORE // capacity
-        elif strategy.type == "MostAllocated":
+        elif kind == "MostAllocated":
             score = requested * MAX_SCORE // capacity
         else:
             score = on_shape(strategy.requested_to_capacity_ratio.shape, requested * 100 // capacity)
@@ -56,12 +53,13 @@ def _score(strategy: ScoringStrategy, resources: tuple[ScoredResource, ...], inf
         weights += weight
     if not weights:
         return 0
-    return int(total / weights + 0.5) if strategy.type == "RequestedToCapacityRatio" else total // weights
+    return int(total / weights + 0.5) if kind == "RequestedToCapacityRatio" else total // weights
 
 
 def _is_spacious(resources: tuple[ScoredResource, ...], info: NodeInfo) -> bool:
+    requested = info.requested | info.non_zero_requested
     return all(
-        100 * _scored_use(name, info) <= (100 - _SPACIOUS_PERCENT) * info.allocatable.get(name, 0)
+        100 * requested.get(name, 0) <= (100 - _SPACIOUS_PERCENT) * info.allocatable.get(name, 0)
         for name, _, _ in resources
     )
 
