@@ -76,6 +76,10 @@ def _data_rows(titles: list[str], rows: list[_Row], *, is_whole: bool) -> tuple[
     kept, notes = [], []
     width = len(titles)
     for line, cells in rows:
+        # Nearly every row is an ordinary one, which needs none of the checks below.
+        if len(cells) == width and cells.count("") < width - 1 and cells != titles:
+            kept.append((line, cells))
+            continue
         filled = [cell for cell in cells if cell]
         place = f"line {line}"
         if len(filled) == 1 and _is_whole_row(filled[0], width):
