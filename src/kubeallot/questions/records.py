@@ -1,5 +1,6 @@
 """What the cluster recorded about a pod that is in trouble, read from the pod's status alone."""
 
+import shlex
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -102,8 +103,8 @@ def quoted_record(pod: Pod) -> str | None:
         return None
     state = "is Pending" if record.symptom is Symptom.PENDING else f"was {record.symptom.lower()}"
     place = f" on node {pod.spec.node_name}" if pod.spec.node_name else ""
+    command = shlex.join(["kubeallot", "why", pod.name, "-n", pod.namespace])
     return (
-        f'The cluster recorded that {pod.name} {state}{place}, with {record.reason}: "{record.message}" '
-        f"This answer is for a new attempt. `kubeallot why {pod.name} -n {pod.namespace}` explains the "
-        "record."
+        f'The cluster recorded that {pod.name} {state}{place}, with {record.reason}: "{record.message}". '
+        f"This answer is for a new attempt, and `{command}` explains the record."
     )

@@ -102,6 +102,7 @@ def test_status_counts_the_trouble():
         {"UnexpectedAdmissionError": 3},
     )
     assert shown["pendingPods"] == 1
+    assert "3 pods were rejected" in kubeallot("status", "-f", INCIDENT, "-o", "html").out
     text = kubeallot("status", "-f", INCIDENT).out
     assert all(
         each in text for each in ("1 nvidia.com/gpu on gpu-a", "1 pod is Pending", "3 pods were rejected")

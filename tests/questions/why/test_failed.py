@@ -194,6 +194,8 @@ def test_fit_quotes_the_record():
     assert failed.verdict == waiting.verdict == "Admitted"
     assert "rejected on node n1, with TopologyAffinityError" in failed.warnings[0]
     assert "1 Too many pods." in waiting.warnings[0]
+    (replica,) = library.fit(cluster(node(), out_of_cpu("web-abc-1", of="web")), "deploy/web")
+    assert "web-abc-1 was rejected on node n1, with OutOfcpu" in replica.warnings[0]
 
 
 @pytest.mark.parametrize(("gpus", "holders", "cause"), [((1, 0), 0, NO_HEALTHY), ((2, 1), 1, TOO_FEW)])

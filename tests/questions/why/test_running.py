@@ -115,6 +115,15 @@ def test_without_a_static_policy_nobody_expects_exclusive_cpus(tmp_path):
     assert folder.fit(with_sidecar()).result["warnings"] == []
 
 
+def test_an_unknown_policy_is_an_assumption(tmp_path):
+    folder = (
+        snapshots.Folder(tmp_path).node(pods=[with_sidecar()]).forget("*_state", "config.yaml", "node.json")
+    )
+    answer = folder.run("why", "two", "-o", "json")
+    assert answer.status == 0
+    assert "side makes the pod Burstable" in answer.json["assumptions"][-1]
+
+
 def test_slighter_doubts_are_raised_only_about_a_pod_that_is_named(tmp_path):
     folder = snapshots.Folder(tmp_path).node(pods=[snapshots.pod("odd", "1500m")])
     folder.node("plain", kubelet={}, pods=[snapshots.pod("astray")])

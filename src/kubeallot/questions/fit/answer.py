@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 from kubeallot.api.errors import InputError
+from kubeallot.api.pod import Pod
 from kubeallot.api.selectors import LabelSelector
 from kubeallot.questions.fit.dry_run import FitDryRun
 from kubeallot.questions.fit.results import Fit, FitResult, FitSummary, Replicas, Scheduling
 from kubeallot.questions.fit.subject import Subject, in_cluster, in_manifest
 from kubeallot.questions.fit.survey import Progress, Survey
-from kubeallot.questions.targets import Target
+from kubeallot.questions.records import quoted_record
+from kubeallot.questions.targets import POD, Ownership, Target
 from kubeallot.simulation.cluster import Cluster
 from kubeallot.simulation.resizes import Verdict
 from kubeallot.simulation.snapshot import Snapshot
@@ -39,9 +41,22 @@ def answer(
         survey = Survey(FitDryRun(cluster, subject, extra, is_bound=bool(bound), file=file), nodes)
         results = survey.results(progress, has_company=len(subjects) > 1, is_counted=bool(replicas))
         count = survey.count_replicas(results, replicas) if replicas else None
+        if record := _recorded_failure(cluster, subject):
+            for result in results:
+                result.warnings.insert(0, record)
         whole.results += results
         whole.summaries.append(_summary(subject, results, count, survey.scheduling))
     return whole
+
+
+def _recorded_failure(cluster: Cluster, subject: Subject) -> str | None:
+    """Quote the record of the pod that was named, or of a workload's newest pod."""
+    pods: Sequence[Pod] = subject.replaced
+    if subject.kind != POD:
+        near = (pod for pod in cluster.snapshot.pods.values() if pod.namespace == subject.pod.namespace)
+        pods = Ownership(cluster.snapshot).pods_of(Target(subject.kind, subject.pod.name), near)
+    newest = max(pods, key=lambda pod: (pod.metadata.creation_timestamp or "", pod.name), default=None)
+    return quoted_record(newest) if newest else None
 
 
 def _summary(

@@ -12,8 +12,6 @@ from kubeallot.questions.device_health import unhealthy_text
 from kubeallot.questions.fit import explain
 from kubeallot.questions.fit.dry_run import FitDryRun
 from kubeallot.questions.pinning import lost_exclusive_cpus
-from kubeallot.questions.records import quoted_record
-from kubeallot.questions.targets import POD
 from kubeallot.simulation.placement import NodeAnswer
 from kubeallot.simulation.restored_node import RestoredNode
 from kubeallot.simulation.snapshot_managers import AdmitResult, without_hardware
@@ -25,8 +23,6 @@ from kubeallot.topology.pinning import uses_pod_level_resources
 
 
 def for_node(dry_run: FitDryRun, answer: NodeAnswer) -> Iterator[str]:
-    if dry_run.subject.kind == POD:
-        yield from filter(None, map(quoted_record, dry_run.subject.replaced))
     yield from answer.fit.devices.warnings
     admitted, kubelet, pod = answer.admit_result, answer.kubelet, answer.pod
     node = dry_run.state.objects.node(answer.node)

@@ -14,6 +14,7 @@ from kubeallot.questions.why.cases import Severity, pod_cases
 from kubeallot.questions.why.claims import claim_cases
 from kubeallot.questions.why.endings import explain_gone
 from kubeallot.questions.why.evidence import Case, Evidence
+from kubeallot.questions.why.exclusive_cpus import unknown_policies
 from kubeallot.questions.why.nodes import node_cases
 from kubeallot.questions.why.results import Finding, RecordedEvent, Why
 from kubeallot.questions.why.scope import Scope, find_scope, parse_target
@@ -78,6 +79,8 @@ def answer(
         or not any(each.explanation in text for text in explained)
     ]
     report = Why(results=results, scope=scope.description, assumptions=list(cluster.snapshot.assumptions))
+    if scope.names_pods:
+        report.assumptions += unknown_policies(evidence, scope.pods)
     if namespace and not (target or selector):
         troubled = {pod.namespace for pod in cluster.snapshot.pods.values() if record_of(pod)}
         report.other_namespaces = sorted(troubled - {namespace})

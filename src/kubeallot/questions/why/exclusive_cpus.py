@@ -1,6 +1,6 @@
 """A running pod that is on the shared CPUs, although its requests suggest that it should not be."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 
 from kubeallot.answers.words import listing
 from kubeallot.api.pod import Pod
@@ -88,3 +88,18 @@ def explain(evidence: Evidence, group: PodGroup, finding: Finding, with_remedies
         )
         finding.next_steps.append(NextStep(text=text))
     return True
+
+
+def unknown_policies(evidence: Evidence, pods: Iterable[Pod]) -> Iterator[str]:
+    """For pods that were named: say what they would lose on a node whose CPU manager policy is not known."""
+    cluster = evidence.cluster
+    for pod in pods:
+        node = pod.spec.node_name
+        if not node or pod.has_ended or cluster.files(node).config or _assigned(evidence, pod) is not None:
+            continue
+        if lost := lost_exclusive_cpus(pod, cluster.objects.control_plane_release):
+            yield (
+                f"The CPU manager policy of node {node} is not known, and is taken to be none. Under the "
+                f"static policy, this would hold for {pod.name}: {lost.explanation}"
+            )
+            return

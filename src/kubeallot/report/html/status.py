@@ -32,6 +32,7 @@ from kubeallot.report.html.results import (
 )
 from kubeallot.report.html.room import free_figures, room_grid, room_meter
 from kubeallot.report.html.wording import many, units
+from kubeallot.report.status import trouble_summary
 
 _NODES, _RESIZES = "nodes", "resizes"
 _PRESSED = "Under pressure"
@@ -66,6 +67,7 @@ def _finding(status: Status, resizes: Sequence[OpenResize]) -> Remark:
         headline=f"{many(len(status.nodes), 'node')}, {open_resizes}",
         shares=verdict_shares(resizes, _RESIZES),
         figures=figures,
+        remarks=list(trouble_summary(status)),
     )
 
 
