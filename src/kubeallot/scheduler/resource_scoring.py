@@ -34,13 +34,13 @@ def without_pod(resources: tuple[ScoredResource, ...]) -> tuple[ScoredResource, 
 
 
 def _rounded_down(amount: int) -> int:
-    """Keep the three leading bits, so that nodes with similar amounts fall into one group."""
-    dropped = max(0, amount.bit_length() - 3)
+    """Keep the five leading bits, so that nodes with similar amounts fall into one group."""
+    dropped = max(0, amount.bit_length() - 5)
     return amount >> dropped << dropped
 
 
 def _by_size(resources: tuple[ScoredResource, ...], cache: Cache) -> Groups[tuple[int, ...]]:
-    """Group the nodes by their allocatable of each resource, which is up to a quarter more than is given."""
+    """Group the nodes by their allocatable of each resource, which is up to a sixteenth more than is given."""
     names = tuple([each.name for each in resources])
     return cache.remember_of_nodes(
         (_by_size, names),
@@ -66,7 +66,7 @@ def mean_share(resources: tuple[ScoredResource, ...], cache: Cache, most: int) -
 
     def share(sizes: tuple[int, ...]) -> int:
         present = [(each, size) for each, size in zip(resources, sizes, strict=True) if size > 0]
-        total = sum([each.weight * min(most, 80 * each.amount // size) for each, size in present])
+        total = sum([each.weight * min(most, 1600 * each.amount // (17 * size)) for each, size in present])
         return total // (sum([each.weight for each, _ in present]) or 1)
 
     return regroup(_by_size(resources, cache), share)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from kubeallot.scheduler.framework import Plugin
-from kubeallot.scheduler.node_sets import Groups, NodeSet, add, regroup
+from kubeallot.scheduler.node_sets import Groups, NodeSet, add, regroup, union
 
 # With fewer feasible nodes than this, scoring all of them is quicker than ruling some out first.
 _MANY_NODES = 200
@@ -33,23 +33,30 @@ def best_nodes(plugins: WeightedPlugins, feasible: NodeSet) -> NodeSet:
         # A plugin that gives every node the same score does not change which one wins.
         elif (scores := plugin.score(feasible)) and len(ranking := _ranking(scores, weight, feasible)) > 1:
             known.append(ranking)
-
-    def best_of(nodes: NodeSet) -> tuple[int, NodeSet]:
-        rankings = known + [_ranking(plugin.score(nodes), weight, nodes) for plugin, weight in costly]
-        return max(_search(rankings, nodes).items())
-
     if not costly:
-        return best_of(feasible)[1]
+        return max(_search(known, feasible).items())[1]
+
+    def exact_totals(nodes: NodeSet, at_least: int) -> Groups[int]:
+        """Put scores in place of ceilings one plugin at a time, and drop the nodes that fall behind."""
+        rankings = ceilings.copy()
+        totals: Groups[int] = {}
+        for number, (plugin, weight) in reversed(list(enumerate(costly))):
+            rankings[number] = _ranking(plugin.score(nodes), weight, nodes)
+            totals = _search(known + rankings, nodes, at_least)
+            if not (nodes := union(totals.values())):
+                break
+        return totals
+
     # Score the most promising nodes first, until no other node's ceilings reach the best total so far.
     _, promising = max(_search(known + ceilings, feasible).items())
-    best_total, best = best_of(promising)
-    others = _search(known + ceilings, feasible ^ promising, at_least=best_total)
+    best_total, best = max(exact_totals(promising, 0).items())
+    others = _search(known + ceilings, feasible ^ promising, best_total)
     for ceiling_total, promising in sorted(others.items(), reverse=True):
         if ceiling_total < best_total:
             break
-        total, nodes = best_of(promising)
-        if total >= best_total:
-            best_total, best = total, best | nodes if total == best_total else nodes
+        for total, nodes in exact_totals(promising, best_total).items():
+            if total >= best_total:
+                best_total, best = total, best | nodes if total == best_total else nodes
     return best
 
 

@@ -14,20 +14,17 @@ from kubeallot.scheduler.resource_scoring import ScoredResource, largest_share, 
 _HALF = MAX_SCORE // 2
 
 
-def _balance(shares: list[float]) -> int:
-    """Score the standard deviation of the shares. The order of operations is upstream's, for its rounding."""
-    deviation = 0.0
-    if len(shares) == 2:
-        deviation = abs((shares[0] - shares[1]) / 2)
-    elif len(shares) > 2:
-        total = squares = 0.0
-        for share in shares:
-            total += share
-        mean = total / len(shares)
-        for share in shares:
-            squares += (share - mean) * (share - mean)
-        deviation = sqrt(squares / len(shares))
-    return int((1 - deviation) * MAX_SCORE)
+def _deviation(shares: list[float]) -> float:
+    """Return the standard deviation. The order of operations is upstream's, for its rounding."""
+    if len(shares) < 2:
+        return 0.0
+    total = squares = 0.0
+    for share in shares:
+        total += share
+    mean = total / len(shares)
+    for share in shares:
+        squares += (share - mean) * (share - mean)
+    return sqrt(squares / len(shares))
 
 
 def _balance_of(resources: tuple[ScoredResource, ...], info: NodeInfo) -> int:
@@ -37,7 +34,8 @@ def _balance_of(resources: tuple[ScoredResource, ...], info: NodeInfo) -> int:
         if capacity := allocatable.get(name):
             share = (requested.get(name, 0) + amount) / capacity
             shares.append(share if share < 1 else 1.0)
-    return _balance(shares)
+    deviation = abs((shares[0] - shares[1]) / 2) if len(shares) == 2 else _deviation(shares)
+    return int((1 - deviation) * MAX_SCORE)
 
 
 def _score_of_change(change: int) -> int:
