@@ -43,13 +43,19 @@ if TYPE_CHECKING:
     from kubeallot.kubelet.runtime import RuntimeFailure as RuntimeFailure
     from kubeallot.kubelet.runtime import StillWorking as StillWorking
     from kubeallot.kubelet.simulated_runtime import SimulatedRuntime as SimulatedRuntime
+    from kubeallot.library import drain as drain
     from kubeallot.library import fit as fit
     from kubeallot.library import plan as plan
+    from kubeallot.library import rollout as rollout
+    from kubeallot.questions.drain.results import Drain as Drain
+    from kubeallot.questions.drain.results import DrainVerdict as DrainVerdict
     from kubeallot.questions.fit.results import FitResult as FitResult
     from kubeallot.questions.plan.changes import Change as Change
     from kubeallot.questions.plan.results import Plan as Plan
     from kubeallot.questions.replay.answer import replay as replay
     from kubeallot.questions.resize.answer import resize as resize
+    from kubeallot.questions.rollout.results import Rollout as Rollout
+    from kubeallot.questions.rollout.results import RolloutVerdict as RolloutVerdict
     from kubeallot.questions.status.answer import Status as Status
     from kubeallot.questions.status.answer import status as status
     from kubeallot.questions.why.answer import why as why
@@ -73,6 +79,8 @@ _MODULE_OF = {
     "DeviceTracker": "dra.tracker",
     "DirectoryStore": "checkpoint.directory",
     "Finding": "questions.why.results",
+    "Drain": "questions.drain.results",
+    "DrainVerdict": "questions.drain.results",
     "FitResult": "questions.fit.results",
     "Gate": "api.release",
     "Hints": "topology.hints",
@@ -92,6 +100,8 @@ _MODULE_OF = {
     "ResourceClaim": "dra.objects",
     "ResourceManagers": "topology.managers",
     "Result": "answers.results",
+    "Rollout": "questions.rollout.results",
+    "RolloutVerdict": "questions.rollout.results",
     "RunState": "kubelet.runtime",
     "Runtime": "kubelet.runtime",
     "RuntimeFailure": "kubelet.runtime",
@@ -102,6 +112,7 @@ _MODULE_OF = {
     "StoreError": "checkpoint.store",
     "Tombstone": "dra.tracker",
     "Verdict": "simulation.resizes",
+    "drain": "library",
     "fit": "library",
     "from_plain": "api.codec",
     "load": "client.load",
@@ -111,6 +122,7 @@ _MODULE_OF = {
     "read_changes": "inputs.changes.files",
     "replay": "questions.replay.answer",
     "resize": "questions.resize.answer",
+    "rollout": "library",
     "status": "questions.status.answer",
     "to_plain": "api.codec",
     "why": "questions.why.answer",

@@ -3,6 +3,8 @@
 import copy
 
 import kubeallot
+from kubeallot.inputs.manifests import read_manifest
+from kubeallot.questions.rollout.play import play
 
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
@@ -129,3 +131,10 @@ def flattened(objects):
 
 def cluster(*objects, **options):
     return kubeallot.load(flattened(objects), **options)
+
+
+def rolled_out(state, *manifests):
+    """Apply manifests to a cluster state, and leave it as if their controllers had always run."""
+    play(state, read_manifest((), manifests))
+    state.controllers.applied.clear()
+    return state

@@ -31,6 +31,7 @@ class Gate(StrEnum):
     POD_LEVEL_MANAGERS = "PodLevelResourceManagers"
     OBSERVED_GENERATION = "PodObservedGenerationTracking"
     NODE_DECLARED_FEATURES = "NodeDeclaredFeatures"
+    MAX_UNAVAILABLE_STATEFUL_SET = "MaxUnavailableStatefulSet"
     TOLERATION_COMPARISONS = "TaintTolerationComparisonOperators"
     CPU_ALPHA_OPTIONS = "CPUManagerPolicyAlphaOptions"
     CPU_BETA_OPTIONS = "CPUManagerPolicyBetaOptions"
@@ -64,6 +65,7 @@ _GATES = {
     Gate.POD_LEVEL_MANAGERS: {"1.36": _OFF},
     Gate.OBSERVED_GENERATION: {"1.34": _ON, "1.35": _LOCKED},
     Gate.NODE_DECLARED_FEATURES: {"1.35": _OFF, "1.36": _ON, "1.37": _LOCKED},
+    Gate.MAX_UNAVAILABLE_STATEFUL_SET: {"1.34": _OFF, "1.35": _ON, "1.35.4": _OFF, "1.37": _ON},
     Gate.TOLERATION_COMPARISONS: {"1.35": _OFF},
     Gate.CPU_ALPHA_OPTIONS: {"1.34": _OFF},
     Gate.CPU_BETA_OPTIONS: {"1.34": _ON},

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import msgspec
 from msgspec.structs import astuple, replace
 
 from kubeallot.api.codec import Model
@@ -158,6 +159,10 @@ class Controller(Model, frozen=True):
     spec: _ControllerSpec = _ControllerSpec()
     status: WorkloadStatus = WorkloadStatus()
 
+    def needs_template_json(self, kind: str) -> bool:
+        """Most of a cluster's ReplicaSets are empty ones that a Deployment keeps as its history."""
+        return kind != CRON_JOB and not (kind == REPLICA_SET and self.spec.replicas == 0)
+
     def as_workload(self, kind: str, template_json: bytes = b"") -> Workload | None:
         """Return None if it has no pod template."""
         spec = self.spec
@@ -175,6 +180,13 @@ class Controller(Model, frozen=True):
         return Workload(
             kind, self.metadata, template, spec.selector, replicas, settings, self.status, template_json
         )
+
+
+def template_json(plain: dict[str, Any]) -> bytes:
+    """Return the pod template of a workload that is given as plain values, with all its fields."""
+    spec = plain.get("spec")
+    template = spec.get("template") if isinstance(spec, dict) else None
+    return msgspec.json.encode(template, enc_hook=str) if template else b""
 
 
 def _volume(claim: ClaimTemplate) -> Volume:

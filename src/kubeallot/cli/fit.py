@@ -52,7 +52,11 @@ def command(
     if written == STANDARD_INPUT and STANDARD_INPUT in source.files:
         raise click.UsageError("Standard input can hold the manifest or the snapshot, but not both.")
     labels = source.label_selector()
-    asked = _read_manifest(written, _namespace(source)) if _is_manifest(written) else Target.parse(written)
+    asked = (
+        _read_manifest(written, source.manifest_namespace())
+        if _is_manifest(written)
+        else Target.parse(written)
+    )
     cluster = _read_cluster(source, asked, node)
     with progress_bar("Trying nodes") as progress:
         fit = answer(
@@ -91,15 +95,6 @@ def _read_manifest(path: str, namespace: str) -> Snapshot:
     if not (manifest.pods or manifest.workloads):
         raise InputError("holds no Pod, and no workload with a pod template", file=display_name(path))
     return manifest
-
-
-def _namespace(source: Source) -> str:
-    """For a manifest's objects that state none, as kubectl picks it."""
-    if source.namespace or source.files:
-        return source.namespace or "default"
-    from kubeallot.client.kubectl import Kubectl
-
-    return Kubectl(source.context, source.kubeconfig).namespace
 
 
 def _read_cluster(source: Source, asked: Target | Snapshot, node: str | None) -> Cluster:

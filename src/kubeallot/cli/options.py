@@ -125,6 +125,14 @@ class Source(msgspec.Struct, frozen=True):
             return None
         return self.namespace or cluster.snapshot.default_namespace or "default"
 
+    def manifest_namespace(self) -> str:
+        """Return the namespace for a manifest's objects that state none, as kubectl picks it."""
+        if self.namespace or self.files:
+            return self.namespace or "default"
+        from kubeallot.client.kubectl import Kubectl
+
+        return Kubectl(self.context, self.kubeconfig).namespace
+
     def read(self, question: Question) -> Cluster:
         """The question says what to fetch from a live cluster; its namespace is filled in here."""
         scheduler = None

@@ -2,6 +2,7 @@
 
 from kubeallot.api.workload import Workload
 
+JOB_FAILS = "Its Job counts the lost pod as a failure and has no retries left, so the Job fails."
 _DEFAULT_BACKOFF_LIMIT = 6
 _FINISHED = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
 
@@ -41,5 +42,5 @@ def why_not_replaced(job: Workload, disruptions: int = 1) -> str:
     if not wanted_pods(job):
         return "Its Job needs no more pods."
     if fails_after(job, disruptions):
-        return "Its Job counts the lost pod as a failure and has no retries left, so the Job fails."
+        return JOB_FAILS
     return ""

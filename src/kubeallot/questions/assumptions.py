@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
-from kubeallot.answers.words import figure, listing
+from msgspec.structs import replace
+
+from kubeallot.answers.words import figure, listing, resource_name
 from kubeallot.api.pod import CPU, MEMORY, NO_RESOURCES, RESIZABLE, RESIZE_IN_PROGRESS, Pod, Resources
 from kubeallot.api.quantity import ZERO
 from kubeallot.api.release import Behaviour, Gate, unknown_gates, unmodelled_gates
-from kubeallot.api.requests import BURSTABLE, GUARANTEED, qos_class
+from kubeallot.api.requests import BURSTABLE, GUARANTEED, in_node_units, qos_class
 from kubeallot.checkpoint.states import ActuatedState, AllocatedState, CpuState, MemoryState
 from kubeallot.kubelet.actuation import BELOW_USAGE, limit_falls
 from kubeallot.kubelet.cgroups import effective_limits
@@ -18,6 +20,7 @@ from kubeallot.simulation.cluster import Cluster
 from kubeallot.simulation.objects import unstated_storage
 from kubeallot.simulation.resizes import ResizeOutcome, Verdict
 from kubeallot.simulation.state import ClusterState
+from kubeallot.topology.allocatable import daemon_reservation, node_allocatable
 
 _LIMIT_RANGER = "kubernetes.io/limit-ranger"
 _POLICIES = {
@@ -54,6 +57,7 @@ def node_warnings(cluster: Cluster, name: str) -> list[str]:
     conditions = cluster.node(name).status.conditions
     if any(each.type == "Ready" and each.status != "True" for each in conditions):
         found.append(f"{name} is not Ready. This answer holds only once its kubelet and runtime work again.")
+    found += reservation_warnings(cluster, name)
     for state in cluster.files(name).states:
         if isinstance(state, AllocatedState | ActuatedState):
             stale = [pod.full_name for pod in cluster.pods_on(name) if _contradicts(state, pod)]
@@ -62,6 +66,31 @@ def node_warnings(cluster: Cluster, name: str) -> list[str]:
             )
             found += [text] if stale else []
     return found
+
+
+def reservation_warnings(cluster: Cluster, name: str) -> Iterator[str]:
+    """Warn where the kubelet configuration reserves more or less than the Node's allocatable shows."""
+    config, status = cluster.files(name).config, cluster.node(name).status
+    if config is None or not (reserved := daemon_reservation(config)):
+        return
+    expected = [node_allocatable(status.capacity, config)]
+    if config.eviction_hard is None:
+        # The kubelet may have its eviction thresholds from a flag, so the default is not held against it.
+        expected.append(node_allocatable(status.capacity, replace(config, eviction_hard={})))
+    for resource in RESIZABLE:
+        stated = status.allocatable.get(resource)
+        if stated is None or resource not in reserved.keys() & status.capacity.keys():
+            continue
+        if all(each[resource] != stated for each in expected):
+            left, shown = (
+                figure(resource, in_node_units(resource, each.milli))
+                for each in (expected[0][resource], stated)
+            )
+            yield (
+                f"The kubelet configuration given for {name} leaves {left} of {resource_name(resource)} "
+                f"allocatable, but the node reports {shown}, and this answer goes by that. To rehearse a "
+                "change of reservations, use drain --each --node-files."
+            )
 
 
 def _contradicts(state: AllocatedState | ActuatedState, pod: Pod) -> bool:

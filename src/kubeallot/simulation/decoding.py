@@ -11,7 +11,7 @@ from kubeallot.api.errors import InputError
 from kubeallot.api.kinds import DOCUMENTS, known_kind
 from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
-from kubeallot.api.workload import Controller, Workload, with_label_selector
+from kubeallot.api.workload import Controller, Workload, template_json, with_label_selector
 from kubeallot.apiserver.stored_pod import as_stored
 
 Typed = Pod | Node | Workload | Document
@@ -56,7 +56,9 @@ def _from_plain(plain: dict[str, Any]) -> Iterator[Typed]:
         namespace = (metadata.namespace or "default") if kind.namespaced else ""
         if kind in DOCUMENTS:
             yield Document(name, plain | {"metadata": plain["metadata"] | {"namespace": namespace}})
-        elif workload := from_plain(with_label_selector(plain), Controller).as_workload(name):
+        elif workload := from_plain(with_label_selector(plain), Controller).as_workload(
+            name, template_json(plain)
+        ):
             yield replace(workload, metadata=replace(metadata, namespace=namespace))
     except InputError as error:
         raise error.within(subject=name) from None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -102,8 +102,17 @@ def _admit_result(state: ClusterState, pod: Pod, node: str, fit: NodeFit) -> Adm
         return kubelet.admit(_on_node(fit.devices.as_bound(pod), node))
 
 
-def schedule(state: ClusterState, pod: Pod, nodes: Collection[str] | None = None) -> Placement:
-    """Run one scheduling cycle for a stored pod, and carry out its decision, preemption included."""
+def schedule(
+    state: ClusterState,
+    pod: Pod,
+    nodes: Collection[str] | None = None,
+    *,
+    choose: Callable[[Pod, tuple[str, ...]], str] | None = None,
+) -> Placement:
+    """Run one scheduling cycle for a stored pod, and carry out its decision, preemption included.
+
+    `choose` picks among the nodes that tie for the top score. Without it, the first by name is taken.
+    """
     decision = state.objects.scheduler.schedule(pod, nodes)
     # Only preemption reads the status of budgets, so it is brought up to date only now.
     if decision.victims and store_statuses(state):
@@ -115,13 +124,16 @@ def schedule(state: ClusterState, pod: Pod, nodes: Collection[str] | None = None
         pod = replace(pod, status=replace(pod.status, nominated_node_name=decision.nominated_node or ""))
         decision = state.objects.scheduler.schedule(pod, nodes, preempt=False)
     if decision.node is None:
-        state.objects.put_pod(pod := _unschedulable(pod, decision))
-        return Placement(pod, decision, victims)
+        return replace(leave_unschedulable(state, pod, decision), victims=victims)
+    node = choose(pod, decision.tied) if choose and decision.tied else decision.node
+    if node != decision.node:
+        devices = state.objects.scheduler.filter(pod, [node])[node].devices
+        decision = replace(decision, node=node, devices=devices)
     bound = decision.devices.as_bound(state.objects.scheduler.reserve(pod, decision))
     if pod.status.conditions or pod.status.nominated_node_name:
         others = tuple(each for each in pod.status.conditions if each.type != POD_SCHEDULED)
         bound = replace(bound, status=replace(bound.status, conditions=others, nominated_node_name=""))
-    return Placement(bound, decision, victims, bind(state, bound, decision.node))
+    return Placement(bound, decision, victims, bind(state, bound, node))
 
 
 def place(state: ClusterState, pod: Pod, nodes: Collection[str] | None = None) -> Placement:
@@ -139,38 +151,22 @@ def bind(state: ClusterState, pod: Pod, node: str) -> AdmitResult:
     return result
 
 
-def schedule_pending(state: ClusterState) -> list[Placement]:
-    """Try the pods without a node in the order of the scheduler's queue, until no more of them gets one.
-
-    It returns the last placement of each pod.
-    """
-    latest: dict[str, Placement] = {}
-    has_moved = True
-    while has_moved:
-        has_moved = False
-        for pod in in_queue_order(state.objects.pods_on("")):
-            placement = latest[pod.uid] = schedule(state, pod)
-            # One pod's arrival can satisfy another's affinity or spread constraint.
-            has_moved |= bool(placement.admit_result or placement.victims)
-    return list(latest.values())
-
-
 def queued_before(state: ClusterState, pod: Pod) -> list[Pod]:
     """Return the pods without a node that the scheduler tries before this one, in that order."""
     waiting = in_queue_order(state.objects.pods_on(""))
-    return [each for each in waiting if each.uid != pod.uid and _queue_order(each) < _queue_order(pod)]
+    return [each for each in waiting if each.uid != pod.uid and queue_order(each) < queue_order(pod)]
 
 
 def in_queue_order(pods: Iterable[Pod]) -> list[Pod]:
     """Return those of these pods without a node that the scheduler tries, in the order of its queue."""
-    return sorted(filter(_is_queued, pods), key=_queue_order)
+    return sorted(filter(is_queued, pods), key=queue_order)
 
 
-def _is_queued(pod: Pod) -> bool:
+def is_queued(pod: Pod) -> bool:
     return not (pod.has_ended or pod.metadata.deletion_timestamp or pod.spec.scheduling_gates)
 
 
-def _queue_order(pod: Pod) -> tuple[int, float, str]:
+def queue_order(pod: Pod) -> tuple[int, float, str]:
     return -(pod.spec.priority or 0), parse_time(pod.metadata.creation_timestamp), pod.full_name
 
 
@@ -178,8 +174,11 @@ def _on_node(pod: Pod, node: str) -> Pod:
     return pod if pod.spec.node_name == node else replace(pod, spec=replace(pod.spec, node_name=node))
 
 
-def _unschedulable(pod: Pod, decision: Decision) -> Pod:
+def leave_unschedulable(state: ClusterState, pod: Pod, decision: Decision) -> Placement:
+    """Store the pod with the condition that the scheduler gives it."""
     reason = "SchedulerError" if decision.is_error else UNSCHEDULABLE
     others = (each for each in pod.status.conditions if each.type != POD_SCHEDULED)
     conditions = (*others, Condition(POD_SCHEDULED, "False", reason, decision.message))
-    return replace(pod, status=replace(pod.status, conditions=conditions))
+    pod = replace(pod, status=replace(pod.status, conditions=conditions))
+    state.objects.put_pod(pod)
+    return Placement(pod, decision)

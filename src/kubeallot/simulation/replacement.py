@@ -9,13 +9,15 @@ import msgspec
 from msgspec.structs import replace
 
 from kubeallot.api.errors import Refusal
-from kubeallot.api.pod import Container, Pod
+from kubeallot.api.pod import Pod
 from kubeallot.api.workload import DAEMON_SET, DEPLOYMENT, JOB, REPLICA_SET, STATEFUL_SET, Workload
 from kubeallot.controllers import job, pod_template
 from kubeallot.controllers.ownership import TEMPLATE_HASH, is_active, owners_of
-from kubeallot.controllers.pod_template import REVISION_HASH, ordinal_of
+from kubeallot.controllers.pod_template import ordinal_of
 from kubeallot.controllers.revisions import may_come_from, update_revision
+from kubeallot.controllers.stateful_set import has_revision, ordinals, updated_ordinals
 from kubeallot.simulation import placement
+from kubeallot.simulation.claims import create_claims
 from kubeallot.simulation.objects import ClusterObjects
 from kubeallot.simulation.placement import Placement
 
@@ -66,7 +68,7 @@ def move_pod(state: ClusterState, pod: Pod, nodes: Collection[str] | None = None
         return Move(pod, refusal)
     if replacement is None:
         return Move(pod)
-    created = state.objects.admit_pod(replacement)
+    created = create_claims(state.objects, replacement) or state.objects.admit_pod(replacement)
     if isinstance(created, Refusal):
         return Move(pod, None, replacement, created)
     state.controllers.note_replacement(pod, created)
@@ -95,10 +97,8 @@ def why_not_replaced(objects: ClusterObjects, pod: Pod) -> str:
         return ""
     if workload.metadata.deletion_timestamp:
         return f"Its {owner.kind} is being deleted."
-    if workload.kind == STATEFUL_SET and ordinal_of(pod) >= 0:
-        first = workload.settings.ordinals.start if workload.settings.ordinals else 0
-        if not first <= ordinal_of(pod) < first + workload.desired:
-            return "Its StatefulSet is being scaled down, and no longer needs it."
+    if workload.kind == STATEFUL_SET and ordinal_of(pod) >= 0 and ordinal_of(pod) not in ordinals(workload):
+        return "Its StatefulSet is being scaled down, and no longer needs it."
     return job.why_not_replaced(workload) if workload.kind == JOB else ""
 
 
@@ -141,30 +141,28 @@ def template_source(objects: ClusterObjects, pod: Pod) -> tuple[Workload, str] |
     if workload.kind not in (STATEFUL_SET, DAEMON_SET):
         return workload, ""
     revision = workload.status.update_revision or update_revision(workload, objects.index.owned_by(direct))
-    if workload.kind == STATEFUL_SET:
-        strategy = workload.settings.update_strategy
-        partition = strategy.rolling_update.partition if strategy and strategy.rolling_update else 0
-        first = workload.settings.ordinals.start if workload.settings.ordinals else 0
-        # Below the partition a pod comes back at its old revision, whose template only the pod shows.
-        is_held_back = (
-            ordinal_of(pod) < first + partition and pod.metadata.labels.get(REVISION_HASH, "") != revision
-        )
-        if is_held_back or ordinal_of(pod) < 0:
-            return None
+    # Below the partition a pod comes back at its old revision, whose template only the pod shows.
+    if workload.kind == STATEFUL_SET and ordinal_of(pod) not in updated_ordinals(workload):
+        return (workload, revision) if ordinal_of(pod) >= 0 and has_revision(pod, revision) else None
     return workload, revision
 
 
-def with_admitted_parts(objects: ClusterObjects, new: Pod, earlier: Pod) -> Pod:
+def with_admitted_parts(objects: ClusterObjects, new: Pod, earlier: Pod, made_from: Pod | None = None) -> Pod:
     """Give a pod from a template what admission gave an earlier one, where the input does not explain it.
 
     That is the containers that a webhook injected, and what comes from classes that the input lacks.
+    `made_from` is the earlier pod's template, if that is another one.
     """
     spec, old, store = new.spec, earlier.spec, objects.store
-    if may_come_from(earlier, new):
+    if may_come_from(earlier, made_from or new):
+        written = {each.name for pod in (new, made_from or new) for each in pod.spec.all_containers}
         spec = replace(
             spec,
-            containers=(*spec.containers, *_beyond(old.containers, new)),
-            init_containers=(*_beyond(old.init_containers, new), *spec.init_containers),
+            containers=(*spec.containers, *(each for each in old.containers if each.name not in written)),
+            init_containers=(
+                *(each for each in old.init_containers if each.name not in written),
+                *spec.init_containers,
+            ),
         )
     name = spec.priority_class_name
     if name in ("", old.priority_class_name) and spec.priority is None and old.priority is not None:
@@ -183,8 +181,3 @@ def with_admitted_parts(objects: ClusterObjects, new: Pod, earlier: Pod) -> Pod:
     if spec.runtime_class_name == old.runtime_class_name and not store.is_listed("RuntimeClass"):
         spec = replace(spec, overhead=old.overhead)
     return Pod(new.metadata, spec)
-
-
-def _beyond(containers: tuple[Container, ...], template: Pod) -> list[Container]:
-    names = {each.name for each in template.spec.all_containers}
-    return [each for each in containers if each.name not in names]

@@ -124,6 +124,12 @@ class ClusterState(Components):
         if stored.namespace not in objects.disrupted:
             objects.disrupted |= {stored.namespace}
         self.controllers.note_deletion(stored)
+        if (node := objects.nodes.get(stored.spec.node_name)) and not node.spec.unschedulable:
+            self.controllers.note_freed_capacity()
+        if any(volume.ephemeral for volume in stored.spec.volumes):
+            from kubeallot.simulation.claims import delete_ephemeral_claims
+
+            delete_ephemeral_claims(objects, stored)
 
     def evict(self, pod: Pod | str) -> Refusal | None:
         """Ask the eviction API to delete a pod. It refuses where a disruption budget does not allow that."""
@@ -141,19 +147,25 @@ class ClusterState(Components):
         old = self._objects.node(from_plain(node, str))
         taints = tuple(each for each in old.spec.taints if each.key != CORDON_TAINT.key)
         taints += (CORDON_TAINT,) if unschedulable else ()
+        if not unschedulable:
+            self.controllers.note_freed_capacity()
         # The kubelet checks neither when it admits a pod, so it need not be restored again.
         self._objects.put_node(
             replace(old, spec=replace(old.spec, unschedulable=unschedulable, taints=taints))
         )
 
     def settle(self) -> None:
-        """Let the control plane catch up: count quotas again, and schedule the pods that have no node."""
-        from kubeallot.simulation.budgets import store_statuses
-        from kubeallot.simulation.placement import schedule_pending
+        """Let the control plane catch up, until nothing changes any more.
 
-        schedule_pending(self)
+        Controllers replace the pods that were deleted, evicted or preempted. The scheduler takes every pod
+        that has no node, and quotas and disruption budgets are counted again.
+        """
+        from kubeallot.simulation.budgets import store_statuses
+        from kubeallot.simulation.control_loop import run_controllers
+
+        self.controllers.note_freed_capacity()
+        run_controllers(self)
         store_statuses(self)
-        self.recount_quotas()
 
     def _stored(self, pod: Pod | str) -> Pod:
         stored = self.get(pod)

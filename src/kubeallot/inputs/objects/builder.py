@@ -141,6 +141,9 @@ class SnapshotBuilder:
     def finish(self) -> Snapshot:
         snapshot = self.snapshot
         snapshot.workloads = self.workloads
+        if self.was_collected:
+            # A saved template is only a part of the real one, so it must not be compared as a whole.
+            snapshot.workloads = [replace(each, template_json=b"") for each in snapshot.workloads]
         for stored in self._documents.values():
             snapshot.documents.setdefault(stored.document.kind, []).append(stored.document)
         snapshot.warnings += (f"An object is left out: {fault}" for fault in self.faults[:_MOST_NAMED])

@@ -44,6 +44,14 @@ class _Head(msgspec.Struct, rename="camel"):
     api_version: str = ""
 
 
+class _RawTemplate(msgspec.Struct, frozen=True):
+    template: msgspec.Raw = msgspec.Raw()
+
+
+class _WithTemplate(msgspec.Struct):
+    spec: _RawTemplate = _RawTemplate()
+
+
 class _Page(msgspec.Struct):
     token: str | None = msgspec.field(default=None, name="continue")
 
@@ -60,6 +68,7 @@ _LISTS = msgspec.json.Decoder(_List | list[msgspec.Raw])
 _VALUES = msgspec.json.Decoder(msgspec.Raw)
 _PODS = msgspec.json.Decoder(Pod, dec_hook=_quantity)
 _NODES = msgspec.json.Decoder(Node, dec_hook=_quantity)
+_TEMPLATES = msgspec.json.Decoder(_WithTemplate)
 _CONTROLLERS = msgspec.json.Decoder(Controller, dec_hook=_quantity)
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
@@ -184,7 +193,10 @@ def _add_typed(builder: SnapshotBuilder, item: msgspec.Raw, implied: str, implie
         controller = _CONTROLLERS.decode(item)
         if not controller.metadata.resource_version:
             return False
-        add_controller(builder, controller, name)
+        template = _TEMPLATES.decode(item).spec.template if controller.needs_template_json(name) else b""
+        add_controller(
+            builder, controller, name, msgspec.json.format(template, indent=-1) if template else b""
+        )
     else:
         return False
     return True

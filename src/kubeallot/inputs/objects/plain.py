@@ -10,7 +10,7 @@ from kubeallot.api.meta import Metadata
 from kubeallot.api.node import Node
 from kubeallot.api.pod import MEMORY, RESIZABLE, Pod
 from kubeallot.api.spelling import check_if_hand_written, check_spelling, nearest, simplified
-from kubeallot.api.workload import Controller, as_custom_controller, with_label_selector
+from kubeallot.api.workload import Controller, as_custom_controller, template_json, with_label_selector
 from kubeallot.inputs.formats.lenient import from_typed
 from kubeallot.inputs.objects.builder import Notes, SnapshotBuilder, describe
 from kubeallot.inputs.objects.events import as_core_event
@@ -98,8 +98,10 @@ def _skip(builder: SnapshotBuilder, kind: str, plain: dict[str, Any], fault: Inp
         )
 
 
-def add_controller(builder: SnapshotBuilder, controller: Controller, kind: str) -> None:
-    workload = controller.as_workload(kind)
+def add_controller(
+    builder: SnapshotBuilder, controller: Controller, kind: str, template: bytes = b""
+) -> None:
+    workload = controller.as_workload(kind, template)
     if workload is None:
         holder = "spec.jobTemplate.spec" if kind == "CronJob" else "spec"
         raise InputError("a pod needs at least one container", field=f"{holder}.template.spec.containers")
@@ -139,7 +141,9 @@ def _add_object(builder: SnapshotBuilder, plain: dict[str, Any], file: str, name
             check_spelling(plain, Controller)
             if workload := controller.as_workload(name):
                 _note_tiny_memory(builder, workload.template, _subject(name, plain))
-        add_controller(builder, controller, name)
+        add_controller(
+            builder, controller, name, template_json(plain) if controller.needs_template_json(name) else b""
+        )
     elif kind:
         metadata = from_typed(plain, _Named).metadata
         is_event = kind is kinds.EVENT and "metadata" in plain

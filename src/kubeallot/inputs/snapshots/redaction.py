@@ -25,6 +25,7 @@ from kubeallot.api.pod import (
 )
 from kubeallot.api.storage import STORAGE_ANNOTATIONS
 from kubeallot.api.workload import Workload
+from kubeallot.controllers.template_changes import DIGESTS, template_digests
 from kubeallot.inputs.annotations.fleet import PREFIX
 from kubeallot.questions.resize.request import DEFAULT_CONTAINER_ANNOTATION
 
@@ -145,7 +146,11 @@ def saved_workload(workload: Workload) -> dict[str, Any]:
     if workload.kind == "CronJob":
         spec = {"jobTemplate": {"spec": spec}}
     status = replace(status, conditions=_conditions(status.conditions))
-    plain = to_plain({"metadata": _metadata(workload.metadata), "spec": spec, "status": status})
+    metadata = _metadata(workload.metadata)
+    # The digests let `rollout` tell whether a manifest changes the fields that are not saved.
+    if digests := template_digests(workload):
+        metadata = replace(metadata, annotations=metadata.annotations | {DIGESTS: ",".join(digests)})
+    plain = to_plain({"metadata": metadata, "spec": spec, "status": status})
     return _object(workload.kind, {key: value for key, value in plain.items() if value})
 
 

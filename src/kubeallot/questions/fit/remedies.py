@@ -7,20 +7,20 @@ from msgspec.structs import replace
 from kubeallot.answers.actions import cordon_action, create_action, resize_action
 from kubeallot.answers.results import Action, Remedy
 from kubeallot.answers.sizes import differing, sizes_of, values_of
-from kubeallot.answers.words import listing, resource_name
+from kubeallot.answers.words import listing
 from kubeallot.api.errors import Refusal
 from kubeallot.api.kubelet_config import KubeletConfig
 from kubeallot.api.node import CORDON_TAINT
-from kubeallot.api.pod import CPU, Pod, Resources
+from kubeallot.api.pod import CPU, Pod
 from kubeallot.api.requests import add_to
 from kubeallot.kubelet.node_info import NodeUnits, demand
 from kubeallot.kubelet.predicates import Shortage
 from kubeallot.questions.fit.assignments import container_views
 from kubeallot.questions.fit.dry_run import FitDryRun
 from kubeallot.questions.fit.sizes import (
+    differences,
     resized,
     smaller_sizes,
-    stated_sizes,
     with_limits_raised,
     with_sizes_of,
 )
@@ -71,7 +71,7 @@ def for_api_refusal(dry_run: FitDryRun) -> list[Remedy]:
         *smaller_sizes(asked, is_taken, None),
     ]
     return [
-        Remedy(kind="size", text=f"The API server takes the pod with {_differences(asked, pod)}.")
+        Remedy(kind="size", text=f"The API server takes the pod with {differences(asked, pod)}.")
         for pod in found
     ]
 
@@ -140,7 +140,7 @@ class _Attempt:
 
     def _size_remedy(self, asked: Pod, pod: Pod, reason: str = "") -> Iterator[Remedy]:
         if self._runs(pod):
-            text = f"It is admitted with {_differences(asked, pod)}{reason}."
+            text = f"It is admitted with {differences(asked, pod)}{reason}."
             yield Remedy(kind="size", text=text, actions=list(self._resize_in_place(pod)))
 
     def _resize_in_place(self, pod: Pod) -> Iterator[Action]:
@@ -269,24 +269,3 @@ def _other_settings(config: KubeletConfig) -> Iterator[list[tuple[str, KubeletCo
     if config.memory_manager_policy == "Static":
         change = "with memoryManagerPolicy None and its memory_manager_state removed"
         yield [(change, replace(config, memory_manager_policy="None"))]
-
-
-def _differences(old: Pod, new: Pod) -> str:
-    parts = [
-        f"{listing(changes, most=len(changes))} for {name or 'the pod'}"
-        for (name, before), (_, after) in zip(stated_sizes(old), stated_sizes(new), strict=True)
-        if (changes := list(_changes(before, after)))
-    ]
-    return ", and ".join(parts)
-
-
-def _changes(before: Resources, after: Resources) -> Iterator[str]:
-    """A request and a limit that move as one are named once."""
-    for resource in {**before.requests, **before.limits}:
-        request = before.requests.get(resource), after.requests.get(resource)
-        limit = before.limits.get(resource), after.limits.get(resource)
-        as_one = request == limit or None in (*request, *limit)
-        sides = {"": request if request[0] else limit} if as_one else {" request": request, " limit": limit}
-        for side, (was, now) in sides.items():
-            if was != now:
-                yield f"{now} {resource_name(resource)}{side} instead of {was}"

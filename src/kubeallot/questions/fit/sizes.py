@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from kubeallot.answers.words import MEBIBYTE, counts_bytes, quantity
+from kubeallot.answers.words import MEBIBYTE, counts_bytes, listing, quantity, resource_name
 from kubeallot.api.pod import CPU, HUGE_PAGES_PREFIX, Container, Pod, ResourceList, Resources
 from kubeallot.api.quantity import Quantity
 from kubeallot.api.requests import in_node_units
@@ -127,3 +127,25 @@ def _scale(pod: Pod, resource: str, step: int) -> Scale[Pod]:
         return resized(pod, resource, lambda _, amount: min(amount, steps * step))
 
     return Scale(-(-highest // step), capped, least=1)
+
+
+def differences(old: Pod, new: Pod) -> str:
+    """Say which sizes the new pod has instead of the old one's."""
+    parts = [
+        f"{listing(changes, most=len(changes))} for {name or 'the pod'}"
+        for (name, before), (_, after) in zip(stated_sizes(old), stated_sizes(new), strict=True)
+        if (changes := list(_changes(before, after)))
+    ]
+    return ", and ".join(parts)
+
+
+def _changes(before: Resources, after: Resources) -> Iterator[str]:
+    """A request and a limit that move as one are named once."""
+    for resource in {**before.requests, **before.limits}:
+        request = before.requests.get(resource), after.requests.get(resource)
+        limit = before.limits.get(resource), after.limits.get(resource)
+        as_one = request == limit or None in (*request, *limit)
+        sides = {"": request if request[0] else limit} if as_one else {" request": request, " limit": limit}
+        for side, (was, now) in sides.items():
+            if was != now:
+                yield f"{now} {resource_name(resource)}{side} instead of {was}"

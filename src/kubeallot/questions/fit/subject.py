@@ -11,6 +11,7 @@ from kubeallot.api.pod import Pod
 from kubeallot.api.workload import DAEMON_SET as DAEMON_SET
 from kubeallot.api.workload import DEPLOYMENT, REPLICA_SET, STATEFUL_SET, Workload
 from kubeallot.controllers import pod_template, revisions
+from kubeallot.controllers.template_changes import is_same_template
 from kubeallot.questions.targets import POD, Ownership, Target, find_pods
 from kubeallot.simulation.snapshot import Snapshot
 
@@ -150,7 +151,7 @@ def _from_template(
 
 def _revision_of(snapshot: Snapshot, workload: Workload, pods: Sequence[Pod]) -> tuple[Workload, str]:
     stored = next((each for each in snapshot.workloads if each.key == workload.key), None)
-    if stored and stored is not workload and stored.template != workload.template:
+    if stored and stored is not workload and is_same_template(stored, workload) is False:
         if workload.kind == DEPLOYMENT:
             return pod_template.replica_set_of(workload, pod_template.template_hash(workload)), ""
         return workload, revisions.new_revision(workload)

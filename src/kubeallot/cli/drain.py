@@ -1,0 +1,69 @@
+"""`kubeallot drain`."""
+
+import click
+from msgspec.structs import replace
+
+from kubeallot.cli.options import Source, output_option, source_options
+from kubeallot.cli.output import STRUCTURED, progress_bar, warn, write_structured, write_text
+from kubeallot.client.question import Question
+from kubeallot.inputs.nodes.upgrades import read_upgrades
+from kubeallot.questions.drain.answer import chosen_nodes, drain, drain_most
+from kubeallot.questions.drain.play import DrainOptions
+from kubeallot.questions.drain.results import DrainVerdict
+from kubeallot.report.drain import drain_text
+
+
+@click.command()
+@click.argument("names", metavar="[NODE]...", nargs=-1)
+@click.option("--each", is_flag=True, help="Drain and return one node after another, as an upgrade does.")
+@click.option("--most", is_flag=True, help="Find nodes that can be removed together.")
+@click.option("--force", is_flag=True, help="As in kubectl: also evict pods that have no controller.")
+@click.option(
+    "--delete-emptydir-data", is_flag=True, help="As in kubectl: also evict pods with emptyDir volumes."
+)
+@click.option("--ignore-daemonsets", is_flag=True, hidden=True, expose_value=False)
+@source_options
+@output_option()
+def command(
+    names: tuple[str, ...],
+    each: bool,
+    most: bool,
+    force: bool,
+    delete_emptydir_data: bool,
+    source: Source,
+    output: str,
+) -> int:
+    """Changes nothing: rehearses kubectl drain, and says where each pod goes or what stops it.
+
+    Name the nodes, or pick them with -l. DaemonSet pods stay, as with --ignore-daemonsets. With --each, a
+    node comes back with --node-files and --kube-version applied. --each and --most take all nodes by default.
+
+    \b
+    Examples:
+      kubeallot drain worker-3 --delete-emptydir-data
+      kubeallot drain -l pool=batch --most
+    """
+    if each and most:
+        raise click.UsageError("Give --each or --most, but not both.")
+    if names and source.selector:
+        raise click.UsageError("Name the nodes or pick them with -l, but not both.")
+    if not (names or source.selector or each or most):
+        raise click.UsageError("Name a NODE, or pick nodes with -l.")
+    selector, options = source.label_selector(), DrainOptions(force, delete_emptydir_data)
+    present = replace(source, node_files=(), version=None) if each else source
+    cluster = present.read(Question(controllers=True))
+    nodes = chosen_nodes(cluster, names, selector)
+    if most:
+        with progress_bar("Draining") as progress:
+            answer = drain_most(cluster, nodes, options, progress)
+    elif each:
+        cluster, upgrades, warnings = read_upgrades(cluster, set(nodes), source.node_files, source.version)
+        warn(*warnings)
+        answer = drain(cluster, nodes, options, upgrades)
+    else:
+        answer = drain(cluster, nodes, options)
+    if output in STRUCTURED:
+        write_structured(answer, output)
+    else:
+        write_text(drain_text(answer, wide=output == "wide"))
+    return 0 if answer.verdict is DrainVerdict.DRAINED else 1

@@ -1,0 +1,45 @@
+"""`kubeallot rollout`."""
+
+import click
+
+from kubeallot.cli.options import Source, output_option, source_options
+from kubeallot.cli.output import STRUCTURED, write_structured, write_text
+from kubeallot.client.question import Question
+from kubeallot.inputs.formats.text import STANDARD_INPUT
+from kubeallot.inputs.manifests import read_manifest
+from kubeallot.questions.rollout.answer import rollout
+from kubeallot.questions.rollout.results import RolloutVerdict
+from kubeallot.report.rollout import rollout_text
+
+
+@click.command()
+@click.argument("paths", metavar="MANIFEST...", nargs=-1, type=click.Path(allow_dash=True, readable=False))
+@source_options
+@output_option()
+def command(paths: tuple[str, ...], source: Source, output: str) -> int:
+    """Changes nothing: rehearses kubectl apply, and says whether each workload rolls out.
+
+    A MANIFEST is a file, a folder, or - for standard input. All its workloads are played together, each at
+    its own replicas and strategy. -f gives the cluster, as in the other commands. -l picks objects, as in
+    kubectl.
+
+    \b
+    Example:
+      helm template shop ./chart | kubeallot rollout - -n shop
+    """
+    if not paths:
+        raise click.UsageError(
+            "Give a MANIFEST, or - for standard input. The flag -f is for the cluster's snapshot."
+        )
+    if STANDARD_INPUT in paths and STANDARD_INPUT in source.files:
+        raise click.UsageError("Standard input can hold the manifest or the snapshot, but not both.")
+    selector = source.label_selector()
+    manifest = read_manifest(paths, namespace=source.manifest_namespace())
+    answer = rollout(
+        source.read(Question(controllers=True)), manifest.selected(selector) if selector else manifest
+    )
+    if output in STRUCTURED:
+        write_structured(answer, output)
+    else:
+        write_text(rollout_text(answer, wide=output == "wide"))
+    return 0 if answer.verdict is RolloutVerdict.COMPLETES else 1

@@ -1,0 +1,1 @@
+"""`drain`: whether nodes can be drained, and where their pods go."""

@@ -1,0 +1,209 @@
+"""Finds nodes that can be removed together.
+
+The search is greedy and starts with the emptiest nodes. It cordons at once as many as the rest could take in
+by sums alone, so that no pod moves twice, and drains them one by one. A node that fails is uncordoned again.
+The others are then tried on top of that. Last, the set is played as `kubectl drain` would play it, and any
+node that fails there is dropped, until a play goes through.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from kubeallot.api.pod import CPU, MEMORY
+from kubeallot.api.requests import add_to, in_node_units
+from kubeallot.apiserver.eviction import eviction_refusal
+from kubeallot.kubelet.node_info import PODS, NodeUnits, demand
+from kubeallot.questions.drain.describe import why_of
+from kubeallot.questions.drain.play import (
+    SEVERITY,
+    DrainOptions,
+    NodeDrain,
+    Played,
+    drain_node,
+    drain_together,
+    is_ignored,
+    objection,
+)
+from kubeallot.questions.drain.results import DrainedNode, DrainVerdict
+from kubeallot.questions.rehearsal.explain import Explainer
+from kubeallot.questions.rehearsal.runs import MOST_PODS_VARIED, Rehearsal
+from kubeallot.simulation.budgets import budgets_of
+from kubeallot.simulation.state import ClusterState
+
+_CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+# Pods seldom pack perfectly, so the first guess leaves this share of the free capacity unused.
+_SLACK = 0.1
+
+Progress = Callable[[int, int], None]
+
+
+@dataclass
+class Removal:
+    rehearsal: Rehearsal
+    # The drain of all the removable nodes. Its state still has them, cordoned.
+    played: Played
+    # Each of the other candidates, with what keeps it.
+    kept: list[DrainedNode]
+
+    @property
+    def nodes(self) -> list[str]:
+        """The removable nodes, in the order to drain them in."""
+        return [each.node for each in self.played.nodes]
+
+
+def removable_nodes(
+    state: ClusterState,
+    candidates: Sequence[str] | None = None,
+    options: DrainOptions | None = None,
+    progress: Progress | None = None,
+) -> Removal:
+    """The state is not changed. By default every node is a candidate. The set need not be the largest."""
+    names = sorted(state.objects.nodes) if candidates is None else candidates
+    return _Search(Rehearsal(state), options or DrainOptions(), progress).run(names)
+
+
+class _Search:
+    def __init__(self, rehearsal: Rehearsal, options: DrainOptions, progress: Progress | None) -> None:
+        self._rehearsal = rehearsal
+        self._start = rehearsal.start
+        self._options = options
+        self._progress = progress
+        self._kept: dict[str, DrainedNode] = {}
+        self._explainer = Explainer(0)
+
+    def run(self, candidates: Sequence[str]) -> Removal:
+        for name in candidates:
+            if not self._start.objects.node(name).metadata.labels.keys().isdisjoint(_CONTROL_PLANE):
+                self._kept[name] = DrainedNode(
+                    node=name, verdict=DrainVerdict.NOT_TRIED, explanation="It is a control plane node."
+                )
+        loads = {name: self._load(name) for name in candidates if name not in self._kept}
+        ordered = sorted(loads, key=lambda name: (self._share(name, loads[name]), name))
+        guess = list(self._first_guess([name for name in ordered if self._may_start(name)], loads))
+        played = self._drain_all(guess)
+        is_plain = len(played.nodes) == len(guess)
+        drained = {each.node for each in played.nodes}
+        for name in (each for each in ordered if each not in drained):
+            is_plain &= not self._add(played, name)
+        while not is_plain:
+            chosen = [each.node for each in played.nodes]
+            played = self._drain_all(chosen)
+            is_plain = len(played.nodes) == len(chosen)
+        played = self._without_chance(played)
+        drained = {each.node for each in played.nodes}
+        return Removal(
+            self._rehearsal, played, [self._kept[name] for name in sorted(self._kept.keys() - drained)]
+        )
+
+    def _load(self, name: str) -> NodeUnits:
+        """Return what the pods that have to move request."""
+        load: NodeUnits = {}
+        for pod in self._start.objects.pods_on(name):
+            if not (is_ignored(pod) or pod.has_ended):
+                add_to(load, {**demand(pod), PODS: 1})
+        return load
+
+    def _allocatable(self, name: str) -> NodeUnits:
+        status = self._start.objects.node(name).status
+        stated = status.allocatable or status.capacity
+        return {
+            each: in_node_units(each, stated[each].milli) for each in (CPU, MEMORY, PODS) if each in stated
+        }
+
+    def _share(self, name: str, load: NodeUnits) -> float:
+        allocatable = self._allocatable(name)
+        return max(
+            (load.get(each, 0) / allocatable[each] for each in (CPU, MEMORY) if allocatable.get(each)),
+            default=0.0,
+        )
+
+    def _free(self, name: str) -> NodeUnits:
+        objects = self._start.objects
+        if objects.node(name).spec.unschedulable:
+            return {}
+        requested = objects.scheduler.requested(name)
+        return {
+            each: max(0, amount - requested.get(each, 0)) for each, amount in self._allocatable(name).items()
+        }
+
+    def _may_start(self, name: str) -> bool:
+        pods = [pod for pod in self._start.objects.pods_on(name) if not is_ignored(pod)]
+        return not any(
+            objection(pod, self._options) or eviction_refusal(pod, budgets_of(self._start, pod))
+            for pod in pods
+        )
+
+    def _first_guess(self, ordered: Sequence[str], loads: dict[str, NodeUnits]) -> Iterator[str]:
+        free: NodeUnits = {}
+        for name in self._start.objects.nodes:
+            add_to(free, self._free(name))
+        moved: NodeUnits = {}
+        for name in ordered:
+            add_to(free, {each: -amount for each, amount in self._free(name).items()})
+            add_to(moved, loads[name])
+            if any(moved.get(each, 0) > amount * (1 - _SLACK) for each, amount in free.items()):
+                return
+            yield name
+
+    def _drain_all(self, nodes: Sequence[str]) -> Played:
+        """Cordon all the nodes, and drain those that can be. The others are uncordoned as they fail."""
+        played = Played(self._start.fork(), [])
+        for name in nodes:
+            played.state.cordon(name)
+        for done, name in enumerate(nodes, 1):
+            if not self._add(played, name):
+                played.state.cordon(name, self._start.objects.node(name).spec.unschedulable)
+            if self._progress:
+                self._progress(done, len(nodes))
+        for each in played.nodes:
+            each.follow(played.state)
+        return played
+
+    def _add(self, played: Played, name: str) -> bool:
+        """Drain one more node, and keep the result only if the node can go."""
+        state = played.state.fork()
+        state.cordon(name)
+        drained = drain_node(state, name, self._options)
+        drained.follow(state)
+        if not self._can_go(drained, state):
+            return False
+        drained.state = None
+        played.state = state
+        played.nodes.append(drained)
+        return True
+
+    def _can_go(self, drained: NodeDrain, state: ClusterState) -> bool:
+        """Beyond a clean drain, no pod may land on a cordoned node, or be preempted for good."""
+        for fate in sorted(drained.fates, key=lambda each: each.verdict not in SEVERITY):
+            name, node = fate.pod.full_name, fate.placement.pod.spec.node_name if fate.placement else ""
+            if fate.verdict in SEVERITY:
+                why = why_of(state, fate, self._explainer)
+                said = f" {why.message}" if fate.verdict is DrainVerdict.STRANDED else ""
+                text = f"{name} is {fate.verdict.lower()}. {why.explanation}{said}".rstrip()
+            elif node and state.objects.node(node).spec.unschedulable:
+                text = f"The replacement of {name} lands on the cordoned node {node}."
+            elif fate.preempted_by and not fate.placement:
+                text = (
+                    f"The replacement of {fate.preempted_by.full_name} preempts {name}, which nothing "
+                    "replaces."
+                )
+            else:
+                continue
+            verdict = fate.verdict if fate.verdict in SEVERITY else DrainVerdict.STRANDED
+            self._kept[drained.node] = DrainedNode(node=drained.node, verdict=verdict, explanation=text)
+            return False
+        return True
+
+    def _without_chance(self, played: Played) -> Played:
+        """Drop nodes until the drain also goes through in other orders and with other ties broken."""
+        while self._rehearsal.pods_created(played) <= MOST_PODS_VARIED:
+            nodes = [each.node for each in played.nodes]
+            plays = list(self._rehearsal.plays(lambda state: drain_together(state, nodes, self._options)))  # noqa: B023
+            failed = next(
+                (each.node for play in plays for each in play.nodes if not self._can_go(each, play.state)),
+                None,
+            )
+            if failed is None:
+                return plays[0]
+            played.nodes[:] = [each for each in played.nodes if each.node != failed]
+        return played
