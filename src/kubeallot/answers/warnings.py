@@ -118,14 +118,16 @@ def growth(before: NodeUnits, after: NodeUnits) -> NodeUnits:
     return {name: after[name] - before.get(name, 0) for name in after if after[name] > before.get(name, 0)}
 
 
-def step_warnings(node: SimulatedNode, before: Mapping[str, Pod], events: Sequence[Event]) -> list[str]:
-    """What one step of a replay brought about."""
+def step_warnings(
+    node: SimulatedNode, before: Mapping[str, Pod | None], events: Sequence[Event]
+) -> list[str]:
+    """Warn of what one step of a replay brought about. `before` has by UID the pods that it changed."""
     warnings = []
     if victims := victims_in(events):
         warnings.append(preemption_warning(victims))
-    for uid, pod in node.pods.items():
-        old = before.get(uid)
-        if pod is old or pod.has_ended:
+    for uid, old in before.items():
+        pod = node.pods.get(uid)
+        if pod is None or pod is old or pod.has_ended:
             continue
         if restarts := [each.container for each in events if each.reason == KILLING and each.pod.uid == uid]:
             warnings.append(restart_warning(pod, restarts))

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import msgspec
 
-from kubeallot.cli.output import HTML, STRUCTURED, write_html, write_structured, write_text
+from kubeallot.cli.output import HTML, STRUCTURED, write_html, write_text
+from kubeallot.cli.streaming import in_batches, write_fields
 from kubeallot.questions.plan.results import Applied, Emitted, Plan
 from kubeallot.report.plan import applied_text, emitted_text, plan_text
 from kubeallot.report.plan_script import plan_script
@@ -61,7 +62,8 @@ class PlanOutput(msgspec.Struct):
         fields = {
             each.encode_name: getattr(self.plan, each.name) for each in msgspec.structs.fields(self.plan)
         }
-        write_structured(fields | ({"emitted": self.emitted} if self.emitted else {}) | more, self.form)
+        fields |= ({"emitted": self.emitted} if self.emitted else {}) | more
+        write_fields(((name, in_batches(value)) for name, value in fields.items()), self.form)
 
     def _write_page(self, applied: Sequence[Applied]) -> None:
         from kubeallot.questions.plan.maps import mapped_nodes

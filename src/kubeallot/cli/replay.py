@@ -1,6 +1,8 @@
 """`kubeallot replay`."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -10,10 +12,12 @@ from kubeallot.checkpoint.directory import DirectoryStore
 from kubeallot.checkpoint.store import Store
 from kubeallot.cli.options import output_option, release_options
 from kubeallot.cli.output import STRUCTURED, warn, write_structured, write_text
+from kubeallot.cli.streaming import write_fields
 from kubeallot.inputs.formats.documents import read_document
 from kubeallot.inputs.formats.text import display_name
-from kubeallot.questions.replay.answer import replay
-from kubeallot.report.replay import replay_text
+from kubeallot.questions.replay.answer import NodeReplay, replay
+from kubeallot.questions.replay.scenario import is_device_scenario
+from kubeallot.report.replay import claims_replay_text, node_replay_text
 
 
 @click.command()
@@ -55,12 +59,35 @@ def command(
 
     plain = read_document(path)
     try:
-        result = replay(plain, version=version, gates=gates, store=store)
+        if is_device_scenario(plain):
+            _write_claims(plain, replay(plain, version=version, gates=gates), output)
+        else:
+            _write_node(plain, NodeReplay(plain, version, gates or {}, store), output)
     except InputError as error:
         raise error.within(file=display_name(path)) from None
+    return 0
+
+
+def _write_claims(scenario: Any, result: dict[str, Any], output: str) -> None:
     warn(*result["warnings"])
     if output in STRUCTURED:
         write_structured(result, output)
     else:
-        write_text(replay_text(plain, result, wide=output == "wide"))
-    return 0
+        write_text(claims_replay_text(scenario, result))
+
+
+def _write_node(scenario: Any, played: NodeReplay, output: str) -> None:
+    if output in STRUCTURED:
+        # Every step lists every pod, so the whole answer can be far larger than memory.
+        write_fields(_fields(played), output)
+        warn(*played.notes()["warnings"])
+        return
+    steps, notes = list(played.steps()), played.notes()
+    warn(*notes["warnings"])
+    write_text(node_replay_text(scenario, played.allocatable, steps, notes, wide=output == "wide"))
+
+
+def _fields(played: NodeReplay) -> Iterator[tuple[str, object]]:
+    yield "allocatable", played.allocatable
+    yield "steps", ([step] for step in played.whole_steps())
+    yield from played.notes().items()

@@ -1,10 +1,10 @@
 """A replay as text: each step, and what it changed."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from kubeallot.questions.replay.scenario import is_device_scenario
+from kubeallot.questions.replay.observation import PlayedStep
 from kubeallot.report.text import paragraph, printable, table
 
 Plain = Mapping[str, Any]
@@ -12,44 +12,47 @@ Plain = Mapping[str, Any]
 _HEADER = ("STEP", "ACTION", "POD", "STATE", "REQUESTS", "DETAIL")
 
 
-def replay_text(scenario: Plain, result: Plain, *, wide: bool = False) -> str:
-    if is_device_scenario(scenario):
-        from kubeallot.report.devices import device_replay_text
+def node_replay_text(
+    scenario: Plain, allocatable: Plain, steps: Sequence[PlayedStep], notes: Plain, *, wide: bool
+) -> str:
+    amounts = ", ".join(f"{name} {size}" for name, size in allocatable.items() if size != "0")
+    title = printable(f"Kubernetes {notes['release']}; allocatable: {amounts}")
+    rows = table(_HEADER, _rows(scenario["steps"], steps, wide))
+    return _with_notes([title, rows], (each.warnings for each in steps), notes["assumptions"])
 
-        parts = [device_replay_text(dict(scenario), dict(result)).rstrip("\n")]
-    else:
-        room = ", ".join(f"{name} {size}" for name, size in result["allocatable"].items() if size != "0")
-        parts = [printable(f"Kubernetes {result['release']}; allocatable: {room}")]
-        parts.append(table(_HEADER, _rows(scenario["steps"], result["steps"], wide)))
+
+def claims_replay_text(scenario: Plain, result: Plain) -> str:
+    from kubeallot.report.devices import device_replay_text
+
+    text = device_replay_text(dict(scenario), dict(result)).rstrip("\n")
+    return _with_notes([text], (each.get("warnings", ()) for each in result["steps"]), result["assumptions"])
+
+
+def _with_notes(parts: list[str], warnings: Iterable[Sequence[str]], assumptions: Sequence[str]) -> str:
+    """`warnings` has those of each step."""
     notes = [
-        paragraph(warning, f"Warning, step {number}: ")
-        for number, step in enumerate(result["steps"], 1)
-        for warning in step.get("warnings", ())
+        paragraph(each, f"Warning, step {number}: ") for number, own in enumerate(warnings, 1) for each in own
     ]
-    notes += [paragraph(assumption, "Assumed: ") for assumption in result["assumptions"]]
+    notes += [paragraph(assumption, "Assumed: ") for assumption in assumptions]
     return "\n\n".join([*parts, "\n".join(notes)] if notes else parts)
 
 
-def _rows(steps: list[Plain], results: list[Plain], wide: bool) -> Iterator[tuple[str, ...]]:
-    before: Plain = {}
+def _rows(steps: list[Plain], results: Sequence[PlayedStep], wide: bool) -> Iterator[tuple[str, ...]]:
     for number, (step, result) in enumerate(zip(steps, results, strict=True), 1):
-        lines = list(_changes(before, result, wide)) or [("", "no change", "", "")]
+        lines = list(_changes(result, wide)) or [("", "no change", "", "")]
         for index, line in enumerate(lines):
             yield (str(number), _action(step), *line) if index == 0 else ("", "", *line)
-        before = result["pods"]
 
 
-def _changes(before: Plain, result: Plain, wide: bool) -> Iterator[tuple[str, str, str, str]]:
-    if result["error"]:
-        yield "", "Refused", "", result["error"]
-    for name in before:
-        if name not in result["pods"]:
-            yield name, "Deleted", "", ""
-    for name, pod in result["pods"].items():
-        if pod != before.get(name):
+def _changes(result: PlayedStep, wide: bool) -> Iterator[tuple[str, str, str, str]]:
+    if result.error:
+        yield "", "Refused", "", result.error
+    yield from ((name, "Deleted", "", "") for name, pod in result.changed.items() if pod is None)
+    for name, pod in result.changed.items():
+        if pod is not None:
             state, message = _state(pod)
             yield name, state, _requests(pod), "; ".join(filter(None, (message, *_container_notes(pod))))
-    for event in result["events"]:
+    for event in result.events:
         if wide or event["reason"].startswith("PodLevel"):
             yield event["pod"], f"event {event['reason']}", "", event["message"]
 
@@ -70,7 +73,7 @@ def _state(pod: Plain) -> tuple[str, str]:
 
 
 def _requests(pod: Plain) -> str:
-    """As allocated, container by container."""
+    """Return the allocated requests, container by container."""
     allocated = (each["allocatedResources"] for each in pod.get("containers", {}).values())
     return " + ".join(
         ",".join(f"{name}={size}" for name, size in sorted(each.items())) or "none" for each in allocated

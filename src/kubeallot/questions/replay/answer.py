@@ -1,16 +1,16 @@
 """Replays a scenario, and says at each step what might surprise."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from kubeallot.answers.warnings import lost_event_warnings, step_warnings
+import msgspec
+
 from kubeallot.api.codec import to_plain
 from kubeallot.api.errors import InputError
 from kubeallot.api.release import Release
 from kubeallot.checkpoint.store import Store
-from kubeallot.questions.replay.observation import NodeRecorder, Plain
+from kubeallot.questions.replay.observation import NodeRecorder, Plain, PlayedStep
 from kubeallot.questions.replay.scenario import (
-    NodeScenario,
     is_device_scenario,
     parse_scenario,
     scenario_release,
@@ -31,33 +31,53 @@ def replay(
 
         release = scenario_release(scenario, version, gates or {})
         return _with_notes(replay_devices(scenario, release), release)
-    parsed = parse_scenario(scenario, version, gates or {})
-    played = _play(parsed, store(parsed.setup.release) if store else None)
-    return _with_notes(played, parsed.api_release, parsed.setup.release)
+    played = NodeReplay(scenario, version, gates or {}, store)
+    # Each step gets pods of its own, so that a caller may change them.
+    steps = [msgspec.json.decode(msgspec.json.encode(each)) for each in played.whole_steps()]
+    return {"allocatable": played.allocatable, "steps": steps, **played.notes()}
 
 
-def _play(scenario: NodeScenario, store: Store | None) -> Plain:
-    try:
-        timeline = Timeline(scenario, store)
-    except InputError as error:
-        raise error if error.file else error.within(subject="node") from None
-    node, steps = timeline.node, []
-    observer = NodeRecorder(node)
-    for step in scenario.steps:
-        before, seen = dict(node.pods), len(node.events)
-        refusal = timeline.play(step)
-        observed = observer.observe()
-        warnings = [
-            *step_warnings(node, before, node.events[seen:]),
-            *lost_event_warnings(observer.client.dropped),
-        ]
-        steps.append({"error": refusal, **observed, "warnings": warnings})
-    faults = list(dict.fromkeys(map(str, node.faults)))
-    return {
-        "allocatable": to_plain(scenario.setup.node.status.allocatable),
-        "steps": steps,
-        "warnings": faults,
-    }
+class NodeReplay:
+    """A node's scenario, played as its steps are asked for."""
+
+    def __init__(
+        self,
+        scenario: Any,
+        version: str | None,
+        gates: Mapping[str, bool],
+        store: Callable[[Release], Store | None] | None,
+    ) -> None:
+        self._scenario = parse_scenario(scenario, version, gates)
+        setup = self._scenario.setup
+        checkpoints = store(setup.release) if store else None
+        try:
+            self._timeline = Timeline(self._scenario, checkpoints)
+        except InputError as error:
+            raise error if error.file else error.within(subject="node") from None
+        self.allocatable: dict[str, str] = to_plain(setup.node.status.allocatable)
+
+    def steps(self) -> Iterator[PlayedStep]:
+        recorder = NodeRecorder(self._timeline.node)
+        return (recorder.observe(self._timeline.play(step)) for step in self._scenario.steps)
+
+    def whole_steps(self) -> Iterator[Plain]:
+        """Yield each step with all pods, in order of name. A pod that did not change is encoded only once."""
+        pods: dict[str, msgspec.Raw] = {}
+        for step in self.steps():
+            count = len(pods)
+            for name, view in step.changed.items():
+                if view is None:
+                    del pods[name]
+                else:
+                    pods[name] = msgspec.Raw(msgspec.json.encode(view))
+            if len(pods) > count:
+                pods = {name: pods[name] for name in sorted(pods)}
+            yield step.with_pods(pods.copy())
+
+    def notes(self) -> Plain:
+        """Return the fields that follow the steps. Call it once they have been played."""
+        faults = {"warnings": list(map(str, self._timeline.node.faults))}
+        return _with_notes(faults, self._scenario.api_release, self._scenario.setup.release)
 
 
 def _with_notes(result: Plain, *releases: Release) -> Plain:
