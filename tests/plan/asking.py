@@ -4,7 +4,7 @@ from kubeallot.api.documents import Document
 from kubeallot.api.quantity import Quantity
 from kubeallot.questions.plan.changes import Change, Recommended
 from kubeallot.questions.targets import Target
-from tests.builders import size
+from tests.builders import container, pod, size
 
 
 def to(name, requests="", limits="", *, container="app", kind="Pod"):
@@ -49,3 +49,18 @@ def new_values(result):
         f"{each.container} {each.requirement}.{each.resource}".removeprefix("app "): each.after
         for each in result.changes
     }
+
+
+def member(name, requests="1 1Gi", *, app="db", on="n1", ready=True, **more):
+    """A pod of the StatefulSet `app`, which restarts to resize its memory."""
+    metadata = {"labels": {"app": app}, **owned_by(app)}
+    status = {} if ready else {"conditions": [{"type": "Ready", "status": "False"}]}
+    containers = [container(requests, restarts_for=["memory"])]
+    return pod(name, containers=containers, nodeName=on, metadata=metadata, status=status, **more)
+
+
+def with_budget(cluster, name="db", *, app="db", status=None, **spec):
+    selector = {"matchLabels": {"app": app} if app else {}}
+    return with_object(
+        cluster, "PodDisruptionBudget", name, spec={"selector": selector, **spec}, status=status
+    )
