@@ -25,7 +25,8 @@ def read_manifest(
     }
     if objects:
         sources[IN_MEMORY] = [(IN_MEMORY, plain_objects(objects))]
-    custom, warnings = [], []
+    custom: list[Document] = []
+    warnings: list[str] = []
     for path, files in sources.items():
         found = [each for file, values in files for each in _objects_in(values, file)]
         for file, values in files:

@@ -27,9 +27,7 @@ def create_claims(objects: ClusterObjects, pod: Pod) -> Refusal | None:
         return None
     stateful_set = store.workloads.get((owner.kind, pod.namespace, owner.name))
     # If the input lists no claims, those of a pod that it shows exist all the same.
-    if stateful_set is None or (
-        pod.full_name in objects.original_index.pods and not simulated.input_lists(store, KIND)
-    ):
+    if stateful_set is None or (pod.full_name in objects.original_index.pods and not store.is_listed(KIND)):
         return None
     for template in stateful_set.settings.volume_claim_templates:
         name = f"{template.metadata.name}-{pod.name}"
@@ -72,7 +70,7 @@ def claim_usage(claim: PersistentVolumeClaim) -> ResourceList:
 def delete_ephemeral_claims(objects: ClusterObjects, pod: Pod) -> None:
     """Do the garbage collector's part for the claims of a deleted pod's ephemeral volumes."""
     store = objects.store
-    for volume in pod.spec.volumes if simulated.input_lists(store, KIND) else ():
+    for volume in pod.spec.volumes:
         claim = store.get(PersistentVolumeClaim, f"{pod.name}-{volume.name}", pod.namespace)
         if volume.ephemeral and claim and is_owned_by(claim, pod):
             store.remove(KIND, claim.name, pod.namespace)
