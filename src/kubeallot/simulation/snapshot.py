@@ -14,8 +14,8 @@ from kubeallot.checkpoint.states import State
 from kubeallot.topology.machine import Machine, PluginDevices
 
 
-class PinSource(StrEnum):
-    """What tells of pins where a checkpoint is missing, as an answer names it."""
+class AssignmentSource(StrEnum):
+    """Where a node's assignments come from if a checkpoint is missing, as an answer names it."""
 
     POD_RESOURCES = "podresources"
     ANNOTATIONS = "pods' annotations"
@@ -35,9 +35,9 @@ class NodeFiles(msgspec.Struct, frozen=True):
     usage_is_lower_bound: bool = False
     assumptions: tuple[str, ...] = ()
     # The kinds among `states` that come from no checkpoint.
-    rebuilt_from: dict[type[State], PinSource] = {}
+    rebuilt_from: dict[type[State], AssignmentSource] = {}
 
-    def with_rebuilt(self, states: tuple[State, ...], source: PinSource) -> "NodeFiles":
+    def with_rebuilt(self, states: tuple[State, ...], source: AssignmentSource) -> "NodeFiles":
         sources = self.rebuilt_from | {type(state): source for state in states}
         return msgspec.structs.replace(self, states=self.states + states, rebuilt_from=sources)
 

@@ -10,7 +10,7 @@ from kubeallot.inputs.annotations.assignments import states_from_annotations
 from kubeallot.inputs.annotations.fleet import NODE_BLOCK, memory_usage
 from kubeallot.inputs.formats.documents import only_document, parse_documents
 from kubeallot.kubelet.simulated_runtime import IDLE_USAGE
-from kubeallot.simulation.snapshot import NodeFiles, PinSource, Snapshot
+from kubeallot.simulation.snapshot import AssignmentSource, NodeFiles, Snapshot
 from kubeallot.topology.node_block import NodeBlock, parse_node_block
 
 
@@ -35,7 +35,7 @@ def _node_files(node: Node, pods: list[Pod]) -> NodeFiles:
     release = Release.of(node.status.node_info.kubelet_version, block.config.feature_gates)
     usage = {pod.uid: _simulated_usage(pod) for pod in pods}
     files = NodeFiles(block.config, block.machine, block.devices, memory_usage=usage)
-    return files.with_rebuilt(states_from_annotations(pods, block, release), PinSource.ANNOTATIONS)
+    return files.with_rebuilt(states_from_annotations(pods, block, release), AssignmentSource.ANNOTATIONS)
 
 
 def _simulated_usage(pod: Pod) -> dict[str, int]:

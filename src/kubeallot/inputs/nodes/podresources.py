@@ -22,7 +22,7 @@ from kubeallot.checkpoint.states import (
 from kubeallot.inputs.annotations.manager_states import with_cpus, with_memory
 from kubeallot.inputs.objects.builder import name_some
 from kubeallot.inputs.objects.coverage import kubelet_uid
-from kubeallot.simulation.snapshot import NodeFiles, PinSource, Snapshot
+from kubeallot.simulation.snapshot import AssignmentSource, NodeFiles, Snapshot
 from kubeallot.topology.device_manager import NO_NODE
 from kubeallot.topology.machine import PluginDevice, PluginDevices
 from kubeallot.topology.pinning import init_container_names
@@ -120,7 +120,7 @@ def with_pod_resources(files: NodeFiles, listed: PodResources, node: str, snapsh
         states = _new_states({kubelet_uid(here[each]): each.containers for each in by_age}, files, version)
     except InputError as error:
         raise error.within(subject=f"Node {node}", field="podresources") from None
-    files = files.with_rebuilt(states, PinSource.POD_RESOURCES)
+    files = files.with_rebuilt(states, AssignmentSource.POD_RESOURCES)
     unknown_pods = [
         each.full_name for each in listed.pod_resources if each not in here and each.has_assignments
     ]
