@@ -44,9 +44,12 @@ class ServerError(InputError):
 class _Entry(msgspec.Struct):
     namespace: str = ""
     server: str = ""
+    # The name of the context.
+    name: str = ""
 
 
 class _Named(msgspec.Struct):
+    name: str = ""
     context: _Entry = msgspec.field(default_factory=_Entry)
     cluster: _Entry = msgspec.field(default_factory=_Entry)
 
@@ -75,6 +78,14 @@ class Kubectl:
     def namespace(self) -> str:
         """The namespace of the kubectl context."""
         return self._context.namespace or "default"
+
+    @property
+    def cluster_name(self) -> str:
+        """The context and its server's host, without any credentials that the server's address holds."""
+        if not self._context.name:
+            return "the one that kubeallot runs in"
+        host = urlsplit(self._context.server).netloc.rpartition("@")[2]
+        return f"context {self._context.name}" + f" at {host}" * bool(host)
 
     def get(self, path: str, *, seconds: float = _SECONDS, **query: str) -> bytes:
         """Return the reply to a GET. Names in `path` must have gone through `path_segment`."""
@@ -139,7 +150,8 @@ class Kubectl:
                 return _Entry(_SERVICE_ACCOUNT_NAMESPACE.read_text().strip())
             hint = f"choose one with --context or --kubeconfig, {_OR_FILES}"
             raise KubectlError("kubectl has no current context", hint=hint) from None
-        return _Entry(config.contexts[0].context.namespace, config.clusters[0].cluster.server)
+        chosen = config.contexts[0]
+        return _Entry(chosen.context.namespace, config.clusters[0].cluster.server, chosen.name)
 
     def _run(self, *arguments: str, seconds: float = _SECONDS) -> bytes:
         # The timeout is ours, since with `--request-timeout` kubectl ignores a pod's service account.

@@ -24,7 +24,7 @@ from kubeallot.dra.pool_device import CounterKey, PoolDevice
 from kubeallot.dra.pools import Inventory, Pool
 from kubeallot.dra.tracker import Holdings
 
-_BLOCKING_EFFECTS = ("NoSchedule", "NoExecute")
+BLOCKING_EFFECTS = ("NoSchedule", "NoExecute")
 
 
 class FailureCause(StrEnum):
@@ -300,7 +300,7 @@ class Problem:
     def blocking_taint(self, exact: ExactRequest, device: PoolDevice) -> Taint | None:
         if not device.taints or not self.release.enabled(Gate.DRA_DEVICE_TAINTS):
             return None
-        return first_untolerated(device.taints, exact.tolerations, _BLOCKING_EFFECTS)
+        return first_untolerated(device.taints, exact.tolerations, BLOCKING_EFFECTS)
 
     def _selector_failure(self, choice: Choice, device: PoolDevice, rejection: Rejection) -> Failure | None:
         error = rejection.error

@@ -1,6 +1,7 @@
 """Which remedies a resize gets for each verdict, from the gentlest to the harshest."""
 
 import json
+import re
 import shlex
 from collections.abc import Hashable, Iterator
 from itertools import islice
@@ -30,6 +31,10 @@ _NOTHING_HELPS = {
 _NO_CAPACITY = (
     "Neither another size nor a safe change to other pods helps, so it needs a node with more free capacity."
 )
+_SEE_FIRST = (
+    "Remedies are worked out once for each cause; see {}. For this pod's own, run `{}` on the same input."
+)
+_SEES_FIRST = re.compile("(.*?)".join(map(re.escape, _SEE_FIRST.split("{}"))), re.DOTALL)
 
 
 class RemedyBudget:
@@ -49,10 +54,7 @@ class RemedyBudget:
             return
         first = self._first.setdefault(cause_of(state, outcome), pod.full_name)
         if self._left <= 0 and first != pod.full_name:
-            result.warnings.append(
-                f"Remedies are worked out once for each cause; see {first}. For this pod's own, run "
-                f"`{_own_command(pod, asked)}` on the same input."
-            )
+            result.warnings.append(_SEE_FIRST.format(first, _own_command(pod, asked)))
             return
         dry_run = ResizeDryRun(state, pod, asked)
         result.remedies = _remedies(dry_run, outcome)
@@ -61,6 +63,12 @@ class RemedyBudget:
             result.warnings.append(_NOTHING_HELPS.get(outcome.verdict, _NO_CAPACITY))
         waiters = len(state.node(result.node).manager.pending) if result.node else 0
         self._left -= 1 + (waiters // _LONG_QUEUE) ** 2
+
+
+def remedy_referral(warning: str) -> tuple[str, str] | None:
+    """If a warning stands in for a remedy, return the pod that has one and the command that gets its own."""
+    found = _SEES_FIRST.fullmatch(warning)
+    return (found[1], found[2]) if found else None
 
 
 def cause_of(state: ClusterState, outcome: ResizeOutcome) -> Hashable:

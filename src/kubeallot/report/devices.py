@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from kubeallot.dra.problem import BLOCKING_EFFECTS
 from kubeallot.questions.devices import (
     DeviceAnswer,
     DeviceStatus,
@@ -13,6 +14,7 @@ from kubeallot.questions.devices import (
 )
 from kubeallot.report.text import paragraph, printable, table
 
+FREE, TAINTED = "Free", "Tainted"
 _MOST_NAMES = 8
 _OBSTACLES = {
     "class": "not of class",
@@ -83,9 +85,15 @@ def pools_text(pools: Sequence[PoolStatus]) -> str:
     return "\n".join([table(("POOL", "DEVICE", "STATE", "HOLDERS"), rows), *warnings])
 
 
+def device_state(device: DeviceStatus) -> str:
+    """A device without a holder is not shown as Free if only a claim that tolerates its taint can have it."""
+    is_tainted = any(taint.rpartition(":")[2] in BLOCKING_EFFECTS for taint in device.taints)
+    return TAINTED if device.state == FREE and is_tainted else device.state
+
+
 def _state(device: DeviceStatus) -> str:
     left = [f"{amount} {name} left" for name, amount in device.capacity_left.items()]
-    return ", ".join(["CONFLICT" if device.conflict else device.state, *left, *device.taints])
+    return ", ".join(["CONFLICT" if device.conflict else device_state(device), *left, *device.taints])
 
 
 def _holder(holder: Holder) -> str:

@@ -29,7 +29,7 @@ def fit_text(fit: Fit, *, wide: bool = False) -> str:
 
 
 def _parts(summary: FitSummary, results: list[FitResult], wide: bool) -> Iterator[str]:
-    yield "\n".join(map(paragraph, _summary(summary, results[0])))
+    yield "\n".join(map(paragraph, summary_lines(summary, results[0])))
     if results[0].verdict is Verdict.REFUSED:
         yield "\n".join([*_reasons(results[0]), *(labelled(*note) for note in _notes(results[0]))])
         return
@@ -46,24 +46,30 @@ def _parts(summary: FitSummary, results: list[FitResult], wide: bool) -> Iterato
             break
 
 
-def _summary(summary: FitSummary, first: FitResult) -> Iterator[str]:
-    subject = f"{summary.kind} {summary.namespace}/{summary.pod}"
+def summary_lines(summary: FitSummary, first: FitResult) -> Iterator[str]:
+    """Sum up the answer for one pod or workload, with the main finding first. The HTML page says the same."""
+    subject, replicas = f"{summary.kind} {summary.namespace}/{summary.pod}", summary.replicas
     if first.verdict is Verdict.REFUSED:
         yield f"{subject}: Refused"
         return
-    yield f"{subject}: admitted by {summary.admitting} of {counted(summary.nodes, 'node')}."
+    admitting = f"admitted by {summary.admitting} of {counted(summary.nodes, 'node')}"
+    if replicas:
+        running = f", with the {replicas.running} running now" if replicas.running else ""
+        verb = "gets" if replicas.admitted == 1 else "get"
+        yield f"{subject}: {replicas.admitted} of {counted(replicas.wanted, 'replica')} {verb} in{running}."
+        yield f"A single new pod is {admitting}."
+    else:
+        yield f"{subject}: {admitting}."
     if summary.scheduling:
-        yield from scheduling_lines(summary.scheduling, is_first_replica=summary.replicas is not None)
+        yield from scheduling_lines(summary.scheduling, is_first_replica=replicas is not None)
     if summary.flagged:
         yield (
-            f"! On {counted(summary.flagged, 'node')} the scheduler sees room and the kubelet rejects "
-            f"{'a replica' if summary.replicas else 'the pod'}."
+            f"! On {counted(summary.flagged, 'node')} {'a replica' if replicas else 'the pod'} passes the "
+            "scheduler's filters, but the kubelet rejects it."
         )
     if summary.unusable:
         yield f"The files of {counted(summary.unusable, 'node')} cannot be used; no kubelet is asked there."
-    if replicas := summary.replicas:
-        running = f", with the {replicas.running} running now" if replicas.running else ""
-        yield f"Replicas: {replicas.admitted} of {replicas.wanted} get in{running}."
+    if replicas:
         if replicas.victims:
             yield f"For them, the scheduler preempts {listing(replicas.victims)}."
         if replicas.message and replicas.admitted > replicas.running:
@@ -73,7 +79,7 @@ def _summary(summary: FitSummary, first: FitResult) -> Iterator[str]:
 
 
 def scheduling_lines(scheduling: Scheduling, *, is_first_replica: bool = False) -> Iterator[str]:
-    """Say where the scheduler puts the pod, or why it does not. The HTML page says the same."""
+    """Say where the scheduler puts the pod, or why it does not."""
     pod = "the first new replica" if is_first_replica else "it"
     if scheduling.node:
         others = [name for name in scheduling.tied if name != scheduling.node]

@@ -5,9 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 
 from kubeallot.answers.results import Remedy
-from kubeallot.answers.words import counted, figure, listing, resource_name
-from kubeallot.api.pod import CPU, MEMORY
-from kubeallot.api.quantity import Quantity
+from kubeallot.answers.words import counted, listing
 from kubeallot.questions.plan.results import (
     Applied,
     Emitted,
@@ -17,21 +15,26 @@ from kubeallot.questions.plan.results import (
     Plan,
     PlannedResize,
     Step,
-    Summary,
 )
 from kubeallot.report.plan_summaries import (
+    HELD_BACK_REMEDY,
     Cause,
     SharedNote,
     WorkloadRow,
+    applied_summary,
     causes,
+    emitted_summary,
     full_name,
+    hpa_metric,
+    plan_figures,
     shared_notes,
+    step_end,
+    what_differs,
     workload_names,
     workload_rows,
 )
 from kubeallot.report.results import changes_text, labelled
 from kubeallot.report.text import paragraph, printable, table
-from kubeallot.simulation.resizes import Verdict
 
 _WIDEST_LINE = 160
 _COLUMN_GAP = 3
@@ -40,9 +43,6 @@ _COMMAND_INDENT = " " * 16
 _MOST_LISTED = 30
 _MOST_COMMANDS = 6
 _MORE = "-o wide and -o json have the rest."
-_OVERRIDE = (
-    "--ignore-budgets restarts them all the same, one at a time. Or add a replica, or relax the budget."
-)
 
 
 def plan_text(plan: Plan, *, wide: bool = False) -> str:
@@ -69,35 +69,10 @@ def plan_text(plan: Plan, *, wide: bool = False) -> str:
 
 
 def summary_text(plan: Plan) -> str:
-    summary = plan.summary
-    verdicts = ", ".join(f"{count} {verdict}" for verdict, count in summary.verdicts.items())
-    containers, pods = (
-        counted(summary.restarted_containers, "container"),
-        counted(summary.restarted_pods, "pod"),
-    )
-    starting, freed = sum(bool(each.node) for each in plan.pending_pods), summary.nodes_freed
-    lines = {
-        "Pods": f"{summary.pods}: {verdicts}" if verdicts else "0",
-        "Held back": summary.held_back and f"{counted(summary.held_back, 'pod')}, by disruption budgets",
-        "Split in two": str(summary.split_pods),
-        "Restarts": f"{containers} in {pods}" if summary.restarted_pods else "0",
-        "VPA would evict": _evictions(summary),
-        "Requests freed": _amounts(summary.freed),
-        "Requests added": _amounts(summary.added),
-        "Left waiting": _amounts(summary.waiting),
-        "Pending pods": plan.pending_pods and f"{starting} of {len(plan.pending_pods)} would start",
-        "Removable nodes": freed and f"{freed.before} before the plan, {freed.after} after it",
-    }
-    return "\n".join(f"{title + ':':<18}{text}" for title, text in lines.items() if text)
-
-
-def _evictions(summary: Summary) -> str:
-    now, at_most = summary.vpa_evictions, summary.evictions_if_in_place_or_recreate
-    return f"{now}, or {at_most} with every pod under InPlaceOrRecreate" if now < at_most else str(now)
-
-
-def _amounts(totals: dict[str, str]) -> str:
-    return f"{totals[CPU]} CPU, {figure(MEMORY, Quantity.parse(totals[MEMORY]).value)} memory"
+    verdicts = ", ".join(f"{count} {verdict}" for verdict, count in plan.summary.verdicts.items())
+    lines = {"Pods": f"{plan.summary.pods}: {verdicts}" if verdicts else "0"}
+    lines |= {topic.value: ", ".join(parts) for topic, parts in plan_figures(plan).items()}
+    return "\n".join(f"{title + ':':<18}{text}" for title, text in lines.items())
 
 
 def _change(result: PlannedResize) -> str:
@@ -131,12 +106,6 @@ def _pods_table(results: Sequence[PlannedResize]) -> str:
 
 
 def _steps_table(steps: Sequence[Step]) -> str:
-    def end(step: Step) -> str:
-        parts = [f"Deferred until step {step.deferred_until}"] if step.deferred_until else []
-        if step.ready_seconds is not None:
-            parts.append("Ready again" + f" for {step.ready_seconds} s" * bool(step.ready_seconds))
-        return ", then ".join(parts) or "-"
-
     rows = (
         [
             str(each.number),
@@ -144,7 +113,7 @@ def _steps_table(steps: Sequence[Step]) -> str:
             each.pod,
             each.part,
             listing(map(str, each.after)) or "-",
-            end(each),
+            step_end(each) or "-",
         ]
         for each in steps
     )
@@ -155,7 +124,7 @@ def _hpas_text(effects: Sequence[HpaEffect], wide: bool) -> str:
     rows = (
         [
             *(each.namespace, each.name, each.workload),
-            resource_name(each.resource) + f" of {each.container}" * bool(each.container),
+            hpa_metric(each),
             f"{each.replicas} -> {each.estimated_replicas}",
             *(f"{each.target}%", f"{each.equivalent_target}%"),
         ]
@@ -180,7 +149,7 @@ def _cause_blocks(cause: Cause, wide: bool) -> Iterator[str]:
         shown = objections[: None if wide else _MOST_LISTED]
         lines = [labelled("Why", each) for each in (*shown, *[_MORE] * (len(shown) < len(objections)))]
         title = f"Held back: {counted(len(results), 'pod')} of {listing(workload_names(results), 4)}"
-        yield "\n".join([paragraph(title), *lines, labelled("Remedy", _OVERRIDE)])
+        yield "\n".join([paragraph(title), *lines, labelled("Remedy", HELD_BACK_REMEDY)])
     elif wide or len(results) == 1:
         yield from (
             "\n".join([paragraph(f"{full_name(each)}: {each.verdict}"), *_reasons(each, wide)])
@@ -229,9 +198,7 @@ def _notes_blocks(notes: Sequence[SharedNote], total: int, wide: bool) -> Iterat
 
 
 def emitted_text(emitted: Emitted) -> str:
-    blocks = [
-        paragraph(f"{emitted.folder} now has a component for {counted(len(emitted.patches), 'workload')}.")
-    ]
+    blocks = [paragraph(emitted_summary(emitted))]
     if emitted.patches:
         rows = ([each.namespace, each.workload, each.file, each.rollout or "-"] for each in emitted.patches)
         blocks.append(_fitted(["NAMESPACE", "WORKLOAD", "FILE", "ROLLOUT"], rows))
@@ -249,27 +216,20 @@ def emitted_text(emitted: Emitted) -> str:
 
 
 def applied_line(applied: Applied, total: int) -> str:
-    news = ": ".join(filter(None, (applied.ending, _what_differs(applied))))
+    news = ": ".join(filter(None, (applied.ending, what_differs(applied))))
     return printable(f"step {applied.step}/{total} {applied.namespace}/{applied.pod}: {news}")
 
 
 def applied_text(applied: Sequence[Applied]) -> str:
-    done = sum(each.ending is Ending.DONE for each in applied)
-    blocks = [f"{done} of {counted(len(applied), 'step')} ended as predicted."]
-    if done < len(applied):
+    blocks = [applied_summary(applied)]
+    if any(each.ending is not Ending.DONE for each in applied):
         rows = (
-            [str(each.step), each.namespace, each.pod, each.ending, _what_differs(each)]
+            [str(each.step), each.namespace, each.pod, each.ending, what_differs(each)]
             for each in applied
             if each.ending is not Ending.DONE
         )
         blocks.append(_fitted(["STEP", "NAMESPACE", "POD", "ENDING", "DETAIL"], rows))
     return "\n\n".join(blocks)
-
-
-def _what_differs(applied: Applied) -> str:
-    if applied.verdict in (None, Verdict.ACCEPTED):
-        return applied.detail
-    return f"{applied.verdict}, not Accepted: {applied.detail}"
 
 
 def _fitted(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

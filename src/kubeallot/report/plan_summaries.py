@@ -3,20 +3,39 @@
 The text and the HTML page both build on these.
 """
 
-import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from enum import StrEnum
 
 import msgspec
 
-from kubeallot.questions.plan.results import Plan, PlannedResize
+from kubeallot.answers.words import counted, figure, resource_name
+from kubeallot.api.pod import CPU, MEMORY
+from kubeallot.api.quantity import Quantity
+from kubeallot.api.requests import in_node_units
+from kubeallot.questions.plan.results import Applied, Emitted, Ending, HpaEffect, Plan, PlannedResize, Step
+from kubeallot.report.similar_notes import common_wording
 from kubeallot.simulation.resizes import Verdict
 
 HELD_BACK = "held back"
 # More pods without a controller than this in one namespace share a row.
 _MOST_BARE_PODS = 10
 _WITHOUT_CONTROLLER = "(no controller)"
-_FIGURES = re.compile(r"`[^`]*`|[0-9][0-9.]*[A-Za-z]{0,2}")
+HELD_BACK_REMEDY = (
+    "--ignore-budgets restarts them all the same, one at a time. Or add a replica, or relax the budget."
+)
+
+
+class Topic(StrEnum):
+    HELD_BACK = "Held back"
+    SPLIT = "Split in two"
+    RESTARTS = "Restarts"
+    VPA_EVICTIONS = "VPA would evict"
+    FREED = "Requests freed"
+    ADDED = "Requests added"
+    WAITING = "Left waiting"
+    PENDING_PODS = "Pending pods"
+    REMOVABLE_NODES = "Removable nodes"
 
 
 class WorkloadRow(msgspec.Struct):
@@ -58,6 +77,34 @@ class SharedNote(msgspec.Struct):
     varies: bool = False
 
 
+def plan_figures(plan: Plan, spell: Callable[[str, int], str] = figure) -> dict[Topic, tuple[str, ...]]:
+    """Return each figure at the head of a plan, followed by what qualifies it. `spell` writes an amount."""
+
+    def amounts(totals: Mapping[str, str]) -> tuple[str, ...]:
+        sizes = {each: in_node_units(each, Quantity.parse(totals[each]).milli) for each in (CPU, MEMORY)}
+        return tuple(f"{spell(each, size)} {resource_name(each)}" for each, size in sizes.items())
+
+    summary, figures = plan.summary, dict[Topic, tuple[str, ...]]()
+    if summary.held_back:
+        figures[Topic.HELD_BACK] = counted(summary.held_back, "pod"), "by disruption budgets"
+    figures[Topic.SPLIT] = (str(summary.split_pods),)
+    containers, pods = counted(summary.restarted_containers, "container"), summary.restarted_pods
+    figures[Topic.RESTARTS] = (f"{containers} in {counted(pods, 'pod')}" if pods else "0",)
+    figures[Topic.VPA_EVICTIONS] = (str(summary.vpa_evictions),)
+    if (at_most := summary.evictions_if_in_place_or_recreate) > summary.vpa_evictions:
+        figures[Topic.VPA_EVICTIONS] += (f"or {at_most} if every pod had a VPA in InPlaceOrRecreate mode",)
+    figures[Topic.FREED] = amounts(summary.freed)
+    figures[Topic.ADDED] = amounts(summary.added)
+    figures[Topic.WAITING] = amounts(summary.waiting)
+    if pending := plan.pending_pods:
+        figures[Topic.PENDING_PODS] = (
+            f"{sum(bool(each.node) for each in pending)} of {len(pending)} would start",
+        )
+    if freed := summary.nodes_freed:
+        figures[Topic.REMOVABLE_NODES] = f"{freed.before} before the plan", f"{freed.after} after it"
+    return figures
+
+
 def workload_rows(plan: Plan) -> list[WorkloadRow]:
     """Return the rows in order of namespace and workload."""
     bare = Counter(each.namespace for each in plan.results if _is_bare(each))
@@ -96,7 +143,7 @@ def shared_notes(plan: Plan, *, merges_variants: bool = True) -> list[SharedNote
                 exact.setdefault(note, []).append(result)
     merged: dict[tuple[str, str], SharedNote] = {}
     for (label, text), results in exact.items():
-        key = label, _without_particulars(text, results[0]) if merges_variants else text
+        key = label, common_wording(text, names_of(results[0])) if merges_variants else text
         # Notes of one pod that differ only in figures say different things.
         if key in merged and merged[key].results[0] is results[0]:
             key = label, text
@@ -117,10 +164,9 @@ def _notes_of(result: PlannedResize) -> Iterator[tuple[str, str]]:
     yield from (("Assumed", each) for each in result.assumptions)
 
 
-def _without_particulars(text: str, result: PlannedResize) -> str:
-    names = {result.pod, result.node, result.workload.partition("/")[2]}
-    words = (word for word in text.split() if word.strip(".,:;") not in names)
-    return _FIGURES.sub("", " ".join(words))
+def names_of(result: PlannedResize) -> tuple[str, ...]:
+    """Return the names by which a note may refer to this pod, its node or its workload."""
+    return result.pod, result.node, result.workload.partition("/")[2]
 
 
 def full_name(result: PlannedResize) -> str:
@@ -132,3 +178,30 @@ def workload_names(results: Iterable[PlannedResize]) -> list[str]:
     return list(
         dict.fromkeys(f"{each.namespace}/{each.workload.partition('/')[2] or each.pod}" for each in results)
     )
+
+
+def step_end(step: Step) -> str:
+    """Say what a step goes through once it is sent. It is empty for one that simply takes effect."""
+    parts = [f"Deferred until step {step.deferred_until}"] if step.deferred_until else []
+    if step.ready_seconds is not None:
+        parts.append("Ready again" + f" for {step.ready_seconds} s" * bool(step.ready_seconds))
+    return ", then ".join(parts)
+
+
+def hpa_metric(effect: HpaEffect) -> str:
+    return resource_name(effect.resource) + f" of {effect.container}" * bool(effect.container)
+
+
+def emitted_summary(emitted: Emitted) -> str:
+    return f"{emitted.folder} now has a component for {counted(len(emitted.patches), 'workload')}."
+
+
+def applied_summary(applied: Sequence[Applied]) -> str:
+    done = sum(each.ending is Ending.DONE for each in applied)
+    return f"{done} of {counted(len(applied), 'step')} ended as predicted."
+
+
+def what_differs(applied: Applied) -> str:
+    if applied.verdict in (None, Verdict.ACCEPTED):
+        return applied.detail
+    return f"{applied.verdict}, not Accepted: {applied.detail}"

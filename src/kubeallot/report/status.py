@@ -9,11 +9,14 @@ from kubeallot.questions.devices import PoolStatus
 from kubeallot.questions.status.answer import NodeState, Status
 from kubeallot.questions.status.drift import TemplateDrift
 from kubeallot.questions.status.resizes import OpenResize
-from kubeallot.report.devices import pools_text
+from kubeallot.report.devices import FREE, device_state, pools_text
 from kubeallot.report.numa_map import numa_map_text, readable
 from kubeallot.report.results import changes_text, details
 from kubeallot.report.text import paragraph, table
 
+DRIFT_SUMMARY = (
+    "These workloads have pods whose sizes differ from the template. A new pod gets the template's."
+)
 _MAIN = (CPU, MEMORY, "pods")
 _MOST_DEVICES = 100
 _MOST_WORKLOADS = 20
@@ -70,7 +73,7 @@ def _drift(drift: Sequence[TemplateDrift], wide: bool) -> str:
         for each in shown
     )
     lines = [
-        "These workloads have pods whose sizes differ from the template. A new pod gets the template's.",
+        DRIFT_SUMMARY,
         table(["NAMESPACE", "WORKLOAD", "PODS", "FOR EXAMPLE", "TEMPLATE -> POD"], rows),
     ]
     if len(shown) < len(drift):
@@ -86,7 +89,7 @@ def _pools(pools: Sequence[PoolStatus], wide: bool) -> str:
         [
             f"{pool.driver}/{pool.pool}",
             str(len(pool.devices)),
-            str(sum(each.state == "Free" for each in pool.devices)),
+            str(sum(device_state(each) == FREE for each in pool.devices)),
             str(sum(each.conflict for each in pool.devices) or "-"),
             listing(dict.fromkeys(holder.claim for each in pool.devices for holder in each.holders), 3)
             or "-",

@@ -33,6 +33,9 @@ _NOUNS = {
     Symptom.NODE_CONDITION: "node",
 }
 
+# A label and its text.
+Labelled = tuple[str, str]
+
 
 def summary(why: Why) -> str:
     """Sum up an answer in a sentence or two."""
@@ -47,6 +50,11 @@ def summary(why: Why) -> str:
     )
     causes = f" There are {len(why.results)} findings, the worst first." * (len(why.results) > 1)
     return f"In {why.scope}, {listing(parts, most=len(counts))}.{causes}"
+
+
+def other_namespaces(why: Why) -> str:
+    others = listing(why.other_namespaces)
+    return f"Other namespaces have pods in trouble: {others}. -A looks at every namespace."
 
 
 def headline(finding: Finding) -> str:
@@ -101,20 +109,16 @@ def why_text(why: Why, *, wide: bool = False) -> str:
         parts.append("\n".join([printable(title + since), *_details(finding, shared, wide)]))
     if rest := len(why.results) - len(shown):
         parts.append(f"-o wide also shows the other {counted(rest, 'finding')}.")
-    if others := why.other_namespaces:
-        parts.append(
-            paragraph(
-                f"Other namespaces have pods in trouble: {listing(others)}. -A looks at every namespace."
-            )
-        )
+    if why.other_namespaces:
+        parts.append(paragraph(other_namespaces(why)))
     if shared:
         parts.append("\n".join(paragraph(each, "Assumed: ") for each in shared))
     return "\n\n".join(parts)
 
 
-def _quoted(label: str, *words: str) -> str:
+def _quoted(label: str, text: str) -> str:
     """Kubernetes' messages stay on one line, so that they can be searched for."""
-    return f"  {label + ':':<{_LABEL_WIDTH - 2}}{printable(': '.join(filter(None, words)))}"
+    return f"  {label + ':':<{_LABEL_WIDTH - 2}}{printable(text)}"
 
 
 def _command(command: str) -> str:
@@ -122,15 +126,14 @@ def _command(command: str) -> str:
 
 
 def _details(finding: Finding, shared: Sequence[str], wide: bool) -> Iterator[str]:
-    yield from _subjects(finding, wide)
-    yield from _record(finding)
+    yield from (labelled(*each) for each in subjects(finding, most=None if wide else _MOST_NAMES))
+    yield from (_quoted(*each) for each in recorded(finding))
     if text := replay_summary(finding):
         yield labelled("Replay", text)
-    replayed = finding.replayed
-    if replayed and replayed.message and finding.difference and replayed.message != finding.message:
-        yield _quoted("Now", replayed.message)
+    if message := new_message(finding):
+        yield _quoted("Now", message)
     yield labelled("Why", finding.explanation)
-    yield from _excluded(finding)
+    yield from (labelled(*each) for each in excluded_nodes(finding))
     for number, remedy in enumerate(finding.remedies, 1):
         yield labelled(f"Remedy {number}" if len(finding.remedies) > 1 else "Remedy", remedy.text)
         yield from (_command(action.command) for action in remedy.actions)
@@ -141,29 +144,36 @@ def _details(finding: Finding, shared: Sequence[str], wide: bool) -> Iterator[st
     yield from (labelled("Assumed", each) for each in finding.assumptions if each not in shared)
 
 
-def _excluded(finding: Finding) -> Iterator[str]:
+def new_message(finding: Finding) -> str:
+    """Return the replay's message where it is not the recorded one."""
+    replayed = finding.replayed
+    return replayed.message if replayed and finding.difference and replayed.message != finding.message else ""
+
+
+def excluded_nodes(finding: Finding) -> Iterator[Labelled]:
     """The explanation has the figures of the closest node, so they are not given again."""
     for each in finding.excluded if sum(each.count for each in finding.excluded) > 1 else ():
         text = f"{each.message}. {each.explanation}"
         if each.nodes[0] == finding.closest_node and (each.count == 1 or each.filter == "NodeResourcesFit"):
             names = each.nodes if each.count <= _MOST_NAMES else [*each.nodes[:2], f"{each.count - 2} more"]
             text = f"{each.message}, on {listing(names)}."
-        yield labelled(counted(each.count, "node"), text)
+        yield counted(each.count, "node"), text
 
 
-def _subjects(finding: Finding, wide: bool) -> Iterator[str]:
+def subjects(finding: Finding, most: int | None) -> Iterator[Labelled]:
     for label, names in ("Pods", finding.pods), ("Nodes", finding.nodes):
         if len(names) > 1:
-            yield labelled(label, listing(names, most=len(names) if wide else _MOST_NAMES))
+            yield label, listing(names, most=most or len(names))
     if len(finding.pods) > 1 and len(finding.nodes) > 1:
-        yield labelled("Example", f"{finding.pod} on {finding.node}")
+        yield "Example", f"{finding.pod} on {finding.node}"
     if finding.changes:
-        yield labelled("Change", changes_text(finding.changes, named=len(finding.containers) > 1))
+        yield "Change", changes_text(finding.changes, named=len(finding.containers) > 1)
 
 
-def _record(finding: Finding) -> Iterator[str]:
+def recorded(finding: Finding) -> Iterator[Labelled]:
+    """Yield what Kubernetes wrote, in its own words."""
     if finding.reason or finding.message:
-        yield _quoted("Recorded", finding.reason, finding.message)
+        yield "Recorded", ": ".join(filter(None, (finding.reason, finding.message)))
     for event in finding.events:
         times = f" ({event.count} times)" if event.count > 1 else ""
         about = "" if event.about.endswith(f"/{finding.pod}") else f" on {event.about}"
@@ -171,6 +181,6 @@ def _record(finding: Finding) -> Iterator[str]:
         said = finding.message.removeprefix(REJECTION_PREFIX).rpartition('" is ')[2]
         is_repeat = bool(said) and event.message.endswith(said)
         if not is_repeat:
-            yield _quoted("Event", f"{event.reason}{about}{times}", event.message)
+            yield "Event", ": ".join(filter(None, (f"{event.reason}{about}{times}", event.message)))
         elif times:
-            yield _quoted("Event", f"{event.reason}{about}{times}, with the same message")
+            yield "Event", f"{event.reason}{about}{times}, with the same message"
