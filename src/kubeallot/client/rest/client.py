@@ -8,7 +8,6 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import AsyncGenerator
-from contextlib import suppress
 from typing import Any, Self
 
 import aiohttp
@@ -20,7 +19,7 @@ from kubeallot.api.codec import to_json
 from kubeallot.api.errors import InputError
 from kubeallot.client.rest.connections import ConnectionPool, Response, header_block
 from kubeallot.client.rest.credentials import Credentials, load_credentials
-from kubeallot.client.rest.failures import NOT_FOUND, UNAUTHORIZED, UNREACHABLE, ApiError
+from kubeallot.client.rest.failures import NOT_FOUND, UNAUTHORIZED, UNREACHABLE, ApiError, FleetError, warn
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
@@ -42,11 +41,10 @@ class _Login:
         self.credentials = credentials
         self.pool = ConnectionPool(credentials.server, credentials.tls, credentials.server_name)
         common = {"Accept": JSON, "Accept-Encoding": "identity", "User-Agent": f"kubeallot/{__version__}"}
-        if credentials.authorization:
-            common["Authorization"] = credentials.authorization
         # By content type.
         self.headers = {
-            kind: common | {"Content-Type": kind} for kind in (JSON, MERGE_PATCH, STRATEGIC_PATCH)
+            kind: (*common.items(), *credentials.headers, ("Content-Type", kind))
+            for kind in (JSON, MERGE_PATCH, STRATEGIC_PATCH)
         }
         self.header_blocks = {kind: header_block(headers) for kind, headers in self.headers.items()}
 
@@ -79,6 +77,7 @@ class Client:
 
     async def request(self, method: str, path: str, body: object = None, content_type: str = JSON) -> bytes:
         """`path` is already quoted."""
+        await self._renew_if_expired()
         login, data = self._login, b"" if body is None else to_json(body)
         try:
             if login.credentials.proxy:
@@ -122,6 +121,7 @@ class Client:
 
     async def lines(self, path: str) -> AsyncGenerator[list[bytes], None]:
         """The lines of a watch, in batches as they arrive. An empty batch says that it is open."""
+        await self._renew_if_expired()
         try:
             async with await self._open("GET", path, b"", JSON, _WATCH_TIMEOUT) as response:
                 self.answers[response.status] += 1
@@ -157,21 +157,32 @@ class Client:
             await self._log_in_again()
         return ApiError.of(answer.status, answer.body, answer.retry_after)
 
+    async def _renew_if_expired(self) -> None:
+        """Other requests go on with the old credentials meanwhile, and are repeated if those are refused."""
+        if time.time() >= self._login.credentials.expires_at and not self._logging_in.locked():
+            await self._log_in_again()
+
     async def _log_in_again(self) -> None:
         """Read the credentials again, since tokens expire. The server stays the same."""
         async with self._logging_in:
             if time.monotonic() - self._logged_in_at < _SECONDS_BETWEEN_LOGINS:
                 return
-            with suppress(InputError):
+            try:
                 credentials = await load_credentials(self._kubeconfig, self._context)
                 if credentials.server == self.server:
                     self._login.pool.close()
                     self._login = _Login(credentials)
+            except InputError as error:
+                warn("logging in again", FleetError(str(error)))
             self._logged_in_at = time.monotonic()
 
     def _unreachable(self, error: Exception) -> ApiError:
         self.answers[UNREACHABLE] += 1
-        return ApiError(UNREACHABLE, f"no answer from {self.server}: {str(error) or 'timed out'}")
+        problem = str(error) or "timed out"
+        if isinstance(error, aiohttp.ClientHttpProxyError):
+            # Its own text has the proxy's address, which may hold a password.
+            problem = f"the proxy answered {error.status}"
+        return ApiError(UNREACHABLE, f"no answer from {self.server}: {problem}")
 
 
 async def _read(response: aiohttp.ClientResponse) -> Response:

@@ -6,7 +6,7 @@ It does nothing but frame a request and have llhttp parse the answer, for half o
 import asyncio
 import ssl
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable
 from typing import cast
 from urllib.parse import urlsplit
 
@@ -20,8 +20,8 @@ class Response(msgspec.Struct, gc=False):
     retry_after: str
 
 
-def header_block(headers: Mapping[str, str]) -> bytes:
-    return "".join(f"{name}: {value}\r\n" for name, value in headers.items()).encode()
+def header_block(headers: Iterable[tuple[str, str]]) -> bytes:
+    return "".join(f"{name}: {value}\r\n" for name, value in headers).encode()
 
 
 class _Connection(asyncio.Protocol):

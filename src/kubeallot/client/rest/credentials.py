@@ -1,18 +1,34 @@
 """Where the API server is and how to log in, from a kubeconfig or a pod's service account.
 
-kubernetes-asyncio reads those, and runs exec plugins. Nothing else of it is used.
+The rules are kubectl's. tests/fleet/test_kubeconfig.py compares each with what kubectl sends.
 """
 
+import base64
+import math
 import os
 import ssl
-from urllib.parse import urlsplit
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import quote, urlsplit
 
 import msgspec
-from kubernetes_asyncio.client import Configuration
-from kubernetes_asyncio.config import load_incluster_config
-from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
 from kubeallot.api.errors import InputError
+from kubeallot.api.meta import parse_time
+from kubeallot.client.rest.exec_plugin import run_exec_plugin
+from kubeallot.client.rest.kubeconfig import AuthProvider, ClusterEntry, Kubeconfig, UserEntry
+from kubeallot.client.rest.proxies import is_loopback, proxy_for
+from kubeallot.inputs.formats.text import file_error
+
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+
+# A token in a file is replaced before it expires, so the file is read again this often.
+_TOKEN_FILE_SECONDS = 60
+# The punctuation that a header's name may have. A percent sign is escaped too, since it starts an escape.
+_IN_HEADER_NAMES = "!#$&'*+^`|"
 
 
 class Credentials(msgspec.Struct, frozen=True):
@@ -20,56 +36,171 @@ class Credentials(msgspec.Struct, frozen=True):
     tls: ssl.SSLContext
     server_name: str | None
     proxy: str | None
-    authorization: str
+    # Authorization and impersonation. A name may come several times.
+    headers: tuple[tuple[str, str], ...]
+    # When they have to be read again, in seconds since the epoch.
+    expires_at: float = math.inf
+
+
+class _Proof(msgspec.Struct, frozen=True):
+    authorization: str = ""
+    certificate: bytes = b""
+    key: bytes = b""
+    expires_at: float = math.inf
 
 
 async def load_credentials(kubeconfig: str | None, context: str | None) -> Credentials:
     """There is no default address: without a kubeconfig that names a server, this raises InputError."""
     paths = kubeconfig or os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")
-    settings = Configuration()
-    settings.host = ""
+    existing = [path for path in paths.split(os.pathsep) if os.path.exists(path)]
     try:
-        if any(map(os.path.exists, paths.split(os.pathsep))):
-            await _loader(paths, context).load_and_set(settings)
-        elif not kubeconfig and "KUBERNETES_SERVICE_HOST" in os.environ:
-            load_incluster_config(settings, try_refresh_token=False)
-        else:
-            raise InputError("no such kubeconfig", hint="give --kubeconfig, or --start-cluster")
-        return _credentials(settings)
+        merged = Kubeconfig(existing)
+        if merged.is_empty and not (kubeconfig or context) and os.environ.get("KUBERNETES_SERVICE_HOST"):
+            paths = str(SERVICE_ACCOUNT)
+            return await _credentials(*_of_service_account())
+        if not existing:
+            raise InputError("no such kubeconfig", hint="give --kubeconfig")
+        return await _credentials(*merged.select(context))
     except InputError as error:
         raise error.within(file=paths) from None
-    except Exception as error:  # The library passes on whatever a malformed file or a plugin raises.
-        problem = str(error) or "its context is incomplete"
-        raise InputError(f"cannot be used as a kubeconfig: {problem}", file=paths) from None
 
 
-def _loader(paths: str, context: str | None) -> KubeConfigLoader:
-    """As in kubectl the first file that names a context wins; the library would take the last."""
-    merged = KubeConfigMerger(paths)
-    named = (each.get("current-context") for each in merged.config_files.values())
-    if not (context := context or next(filter(None, named), None)):
-        raise InputError("no context is current", hint="give --context")
-    # Without a base path, a relative file name is taken from the kubeconfig that holds it.
-    return KubeConfigLoader(merged.config, context, config_base_path=None)
+def _of_service_account() -> tuple[ClusterEntry, UserEntry]:
+    host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT") or "443"
+    server = f"https://{f'[{host}]' if ':' in host else host}:{port}"
+    cluster = ClusterEntry(server=server, certificate_authority=str(SERVICE_ACCOUNT / "ca.crt"))
+    return cluster, UserEntry(token_file=str(SERVICE_ACCOUNT / "token"))
 
 
-def _credentials(settings: Configuration) -> Credentials:
-    server, authorization = settings.host or "", settings.api_key.get("BearerToken", "").strip()
+async def _credentials(cluster: ClusterEntry, user: UserEntry) -> Credentials:
+    server = _server(cluster)
+    authority = _file_or_data(
+        cluster.certificate_authority, cluster.certificate_authority_data, "certificate-authority"
+    )
+    if authority and cluster.insecure_skip_tls_verify:
+        raise InputError("cannot be combined with a certificate authority", field="insecure-skip-tls-verify")
     url = urlsplit(server)
-    if url.scheme not in ("https", "http") or not url.hostname or url.port == 0:
-        raise InputError(f'"{server}" is not the address of a server', hint="write https://HOST:PORT")
-    if not authorization.isprintable():
-        raise InputError("the token has a line break or a control character")
-    return Credentials(server, _tls(settings), settings.tls_server_name, settings.proxy, authorization)
+    # kubectl never sends credentials without TLS. Release 0.1 did, and that stays safe only on loopback.
+    is_safe = url.scheme == "https" or is_loopback(url.hostname or "")
+    proof = await _proof(cluster, user, authority) if is_safe else _Proof()
+    headers = [("Authorization", proof.authorization)] if proof.authorization else []
+    headers += _impersonation(user)
+    if not all(value.isprintable() for _, value in headers):
+        raise InputError("the token or an impersonated name has a line break or a control character")
+    return Credentials(
+        server,
+        _tls(cluster, authority, proof),
+        cluster.tls_server_name or None,
+        proxy_for(server, cluster.proxy_url, os.environ),
+        tuple(headers),
+        proof.expires_at,
+    )
 
 
-def _tls(settings: Configuration) -> ssl.SSLContext:
-    context = ssl.create_default_context(cafile=settings.ssl_ca_cert)
-    # Python 3.13 turns this on, and the authorities of many clusters do not meet it.
+def _server(cluster: ClusterEntry) -> str:
+    server = cluster.server.rstrip("/")
+    if not server:
+        raise InputError("its context is incomplete: the cluster names no server")
+    with suppress(ValueError):
+        url = urlsplit(server)
+        if url.scheme in ("https", "http") and url.hostname and url.port != 0 and server.isprintable():
+            return server
+    raise InputError(f'"{server}" is not the address of a server', hint="write https://HOST:PORT")
+
+
+async def _proof(cluster: ClusterEntry, user: UserEntry, authority: bytes) -> _Proof:
+    certificate = _file_or_data(user.client_certificate, user.client_certificate_data, "client-certificate")
+    key = _file_or_data(user.client_key, user.client_key_data, "client-key")
+    if certificate and not key:
+        raise InputError("is needed with a client certificate", field="client-key")
+    if (user.token or user.token_file) and (user.username or user.password):
+        raise InputError("a token cannot be combined with a username and password")
+    if user.exec and user.auth_provider:
+        raise InputError("cannot be combined with exec", field="auth-provider")
+    if user.token_file:
+        token = _read(user.token_file).decode(errors="replace").strip()
+        return _Proof(f"Bearer {token}", certificate, key, time.time() + _TOKEN_FILE_SECONDS)
+    if user.token:
+        return _Proof(f"Bearer {user.token.strip()}", certificate, key)
+    if user.username or user.password:
+        pair = base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
+        return _Proof(f"Basic {pair}", certificate, key)
+    if user.auth_provider:
+        token, expires_at = _id_token(user.auth_provider)
+        return _Proof(f"Bearer {token}", certificate, key, expires_at)
+    # As with kubectl, the plugin is not run for a user who has any other credentials.
+    if user.exec and not certificate:
+        issued = await run_exec_plugin(user.exec, cluster, authority)
+        return _Proof(
+            f"Bearer {issued.token}" if issued.token else "",
+            issued.client_certificate_data.encode(),
+            issued.client_key_data.encode(),
+            parse_time(issued.expiration_timestamp) or math.inf,
+        )
+    return _Proof("", certificate, key)
+
+
+def _id_token(provider: AuthProvider) -> tuple[str, float]:
+    """Return the OpenID Connect token and when it expires. Renewing it would mean writing the kubeconfig."""
+    if provider.name != "oidc":
+        raise InputError(
+            f'"{provider.name:.60}" is not supported', field="auth-provider", hint="use an exec plugin"
+        )
+    token = provider.config.get("id-token", "")
+    with suppress(IndexError, KeyError, TypeError, ValueError, msgspec.DecodeError):
+        expires_at = float(msgspec.json.decode(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["exp"])
+        if expires_at > time.time():
+            return token, expires_at
+    hint = "run any kubectl command to renew it, or use an exec plugin"
+    raise InputError(
+        "has no valid id-token, and renewing one is not supported", field="auth-provider", hint=hint
+    )
+
+
+def _impersonation(user: UserEntry) -> Iterator[tuple[str, str]]:
+    if not user.as_user:
+        if user.as_uid or user.as_groups or user.as_user_extra:
+            raise InputError("is needed with as-uid, as-groups or as-user-extra", field="as")
+        return
+    yield "Impersonate-User", user.as_user
+    if user.as_uid:
+        yield "Impersonate-Uid", user.as_uid
+    yield from (("Impersonate-Group", group) for group in user.as_groups)
+    for key, values in user.as_user_extra.items():
+        yield from ((f"Impersonate-Extra-{quote(key, safe=_IN_HEADER_NAMES)}", value) for value in values)
+
+
+def _file_or_data(path: str, data: bytes, option: str) -> bytes:
+    if path and data:
+        raise InputError(f"cannot be combined with {option}-data", field=option)
+    return _read(path) if path else data
+
+
+def _read(path: str) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise file_error(error, path) from None
+
+
+def _tls(cluster: ClusterEntry, authority: bytes, proof: _Proof) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(
+            cadata=authority.decode("ascii", "ignore") if authority else None
+        )
+        if proof.certificate:
+            # The ssl module takes a key only from a file. This one is the user's alone, and soon gone.
+            with tempfile.NamedTemporaryFile() as file:
+                file.write(proof.certificate + b"\n" + proof.key)
+                file.flush()
+                context.load_cert_chain(file.name, password="")
+    except (OSError, ValueError) as error:
+        raise InputError(f"a certificate or its key cannot be used: {error}") from None
+    # Python 3.13 turns the strict checks on, and the authorities of many clusters do not meet them.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    if not settings.verify_ssl:
+    # kubectl trusts any certificate that the kubeconfig names, even one that is not a root.
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    if cluster.insecure_skip_tls_verify:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
-    if settings.cert_file:
-        context.load_cert_chain(settings.cert_file, settings.key_file)
     return context
