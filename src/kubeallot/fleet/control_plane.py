@@ -177,7 +177,7 @@ class ControlPlane:
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
-                preexec_fn=_die_with_parent if sys.platform == "linux" else None,
+                preexec_fn=end_with_parent if sys.platform == "linux" else None,
             )
 
     def _serves(self, path: str) -> bool:
@@ -196,6 +196,6 @@ class ControlPlane:
         return ControlPlaneError("\n".join([f"{program} {what}. Its log ends:", *log[-5:]]))
 
 
-def _die_with_parent() -> None:
+def end_with_parent() -> None:
     """Leaves no program behind after `kill -9`."""
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
