@@ -1,11 +1,7 @@
 """`kubeallot fleet`."""
 
-import importlib.util
-import logging
-import re
 import shlex
 import signal
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -14,6 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from kubeallot.api.errors import InputError
+from kubeallot.cli.long_running import listen_option, log_to_standard_error, require_libraries
 from kubeallot.cli.options import checked, kubectl_options, release_options
 from kubeallot.cli.output import warn
 from kubeallot.fleet.fleet_file import Shard, read_fleet_file
@@ -21,16 +18,6 @@ from kubeallot.report.text import printable
 
 if TYPE_CHECKING:
     from kubeallot.fleet.process import Settings
-
-_LIBRARIES = ("aiohttp", "httptools", "kubernetes_asyncio", "uvloop")
-_ADDRESS = re.compile(r"(?:(?:\[([^\]]+)\]|([^:]*)):)?([0-9]{1,5})")
-
-
-def _address(text: str) -> tuple[str, int]:
-    match = _ADDRESS.fullmatch(text)
-    if not match or int(match[3]) > 65535:
-        raise InputError(f'"{text}" is not an address', hint="write 9090 or 0.0.0.0:9090")
-    return match[1] or match[2] or "127.0.0.1", int(match[3])
 
 
 @click.command()
@@ -47,13 +34,7 @@ def _address(text: str) -> tuple[str, int]:
 @click.option(
     "--shard", metavar="I/N", callback=checked(Shard.parse), help="Run share I of N, counting from 0."
 )
-@click.option(
-    "--listen",
-    metavar="[HOST:]PORT",
-    default="0",
-    callback=checked(_address),
-    help="Where to serve /metrics and /healthz. By default a free port on 127.0.0.1.",
-)
+@listen_option
 @release_options
 def command(
     file: str,
@@ -79,8 +60,7 @@ def command(
         raise click.UsageError("--start-cluster excludes --kubeconfig, --context and --cleanup.")
     if cleanup and shard:
         raise click.UsageError("--cleanup removes every shard's nodes, so it excludes --shard.")
-    if not all(map(importlib.util.find_spec, _LIBRARIES)):
-        raise InputError("the fleet needs more libraries", hint="pip install 'kubeallot[fleet]'")
+    require_libraries("the fleet", "fleet")
     fleet = read_fleet_file(file, version or "", gates)
     warn(
         *dict.fromkeys(
@@ -99,7 +79,7 @@ def command(
         listen=listen,
         is_own_cluster=start_cluster,
     )
-    _log_to_standard_error()
+    log_to_standard_error()
     return _clean_up(settings) if cleanup else _run(settings)
 
 
@@ -148,7 +128,7 @@ def _run(settings: "Settings") -> int:
 
 @contextmanager
 def _interrupted_by_stop_signals() -> Iterator[None]:
-    from kubeallot.fleet.process import stop_signals
+    from kubeallot.client.rest.serving import stop_signals
 
     earlier = {number: signal.signal(number, signal.default_int_handler) for number in stop_signals()}
     try:
@@ -156,18 +136,3 @@ def _interrupted_by_stop_signals() -> Iterator[None]:
     finally:
         for number, restored in earlier.items():
             signal.signal(number, restored)
-
-
-class _Formatter(logging.Formatter):
-    """Messages quote names and answers that others wrote."""
-
-    def formatMessage(self, record: logging.LogRecord) -> str:
-        return ("warning: " if record.levelno > logging.INFO else "") + printable(record.message)
-
-
-def _log_to_standard_error() -> None:
-    handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_Formatter())
-    log = logging.getLogger("kubeallot.fleet")
-    log.handlers, log.propagate = [handler], False
-    log.setLevel(logging.INFO)

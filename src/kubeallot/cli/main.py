@@ -27,6 +27,7 @@ COMMANDS = {
     "replay": "What happens over this timeline?",
     "checkpoint": "Why won't this kubelet start, and can its state be saved?",
     "collect": "Save a cluster, or this node's own files, as a snapshot.",
+    "watch": "Follow a cluster: report findings, and check the predictions against it.",
     "fleet": "Run simulated nodes on an API server.",
 }
 

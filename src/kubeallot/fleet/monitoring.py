@@ -1,22 +1,16 @@
-"""Serves `/metrics` and `/healthz`."""
+"""The metrics of a fleet: the kubelet's resize metrics, and its own."""
 
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager
+from collections.abc import Iterator
 from itertools import accumulate
 
-from aiohttp import web
-from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from kubeallot.api.errors import InputError
 from kubeallot.fleet.fleet import Fleet
 from kubeallot.kubelet import metrics
 
-_TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 
-
-class _FleetCollector(Collector):
+class FleetCollector(Collector):
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
 
@@ -60,30 +54,3 @@ class _FleetCollector(Collector):
         for status, count in sorted(fleet.client.answers.items()):
             answers.add_metric([str(status)], count)
         yield answers
-
-
-@asynccontextmanager
-async def serving(fleet: Fleet, host: str, port: int) -> AsyncIterator[str]:
-    """Yields the URL. Port 0 is any free one."""
-    registry = CollectorRegistry()
-    registry.register(_FleetCollector(fleet))
-    ProcessCollector(registry=registry)
-
-    async def answer(request: web.BaseRequest) -> web.Response:
-        if request.path == "/metrics":
-            return web.Response(body=generate_latest(registry), headers={"Content-Type": _TEXT_FORMAT})
-        if request.path == "/healthz":
-            health_problem = fleet.health_problem
-            return web.Response(status=503 if health_problem else 200, text=health_problem or "ok")
-        return web.Response(status=404, text="There are /metrics and /healthz.")
-
-    runner = web.ServerRunner(web.Server(answer, access_log=None), shutdown_timeout=1)
-    await runner.setup()
-    try:
-        try:
-            await web.TCPSite(runner, host, port).start()
-        except (OSError, UnicodeError) as error:
-            raise InputError(f"cannot listen on {host} port {port}: {error}", subject="--listen") from None
-        yield f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
-    finally:
-        await runner.cleanup()

@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import signal
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -12,9 +11,10 @@ import uvloop
 
 from kubeallot.client.rest.client import Client
 from kubeallot.client.rest.failures import NOT_FOUND, log, persist, together
+from kubeallot.client.rest.serving import serving, stop_signals
 from kubeallot.fleet.fleet import Fleet
 from kubeallot.fleet.fleet_file import FleetFile, Shard
-from kubeallot.fleet.monitoring import serving
+from kubeallot.fleet.monitoring import FleetCollector
 from kubeallot.fleet.recovery import StateDir
 from kubeallot.fleet.registration import remove_fleet
 from kubeallot.fleet.shard_lease import ShardLease
@@ -31,11 +31,6 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     state_dir: Path | None = None
     listen: tuple[str, int] = ("127.0.0.1", 0)
     is_own_cluster: bool = False
-
-
-def stop_signals() -> list[signal.Signals]:
-    is_under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
-    return [signal.SIGINT, signal.SIGTERM, *(() if is_under_nohup else (signal.SIGHUP,))]
 
 
 def run_fleet(settings: Settings, on_ready: Callable[[], None]) -> None:
@@ -90,10 +85,11 @@ async def _serve(fleet: Fleet, lease: ShardLease, settings: Settings, on_ready: 
             await persist(lambda: fleet.client.request("GET", account), also=(NOT_FOUND,))
         await fleet.run(announce)
 
-    async with serving(fleet, *settings.listen) as url:
-        log.info("Serving %s/metrics and /healthz.", url)
-        async with _holding(fleet.client, lease):
-            await together(lease.keep(), run())
+    async with (
+        serving(FleetCollector(fleet), lambda: fleet.health_problem, *settings.listen),
+        _holding(fleet.client, lease),
+    ):
+        await together(lease.keep(), run())
 
 
 @asynccontextmanager

@@ -40,6 +40,7 @@ _NO_FILES = NodeFiles()
 _STORAGE = "ephemeral-storage"
 # The scheduler's cache is brought up to date when it is asked, or when it has missed this many changes.
 _MOST_MISSED_CHANGES = 1000
+_FEWEST_CHANGES_BEFORE_REBUILD = 2000
 # The year 2100, in seconds. Simulated pods are dated from here.
 _AFTER_ANY_SNAPSHOT = 4_102_444_800
 
@@ -122,6 +123,7 @@ class ClusterObjects:
         self._rules: dict[Release, PodRules] = {}
         self._rules_by_node: dict[str, PodRules] = {}
         self._created = 0
+        self._stated_changes = 0
         # Shared with every fork whose nodes run the same versions. It holds the control plane's release.
         self._inferred_release: list[Release] = []
 
@@ -133,6 +135,8 @@ class ClusterObjects:
         twin.index = self.index.fork(twin.pods, twin.store.workloads)
         twin._pods_by_node = self._pods_by_node.fork()
         twin._rules, twin._rules_by_node = {}, {}
+        # Otherwise each of many short-lived forks could have to rebuild the indexes by itself.
+        twin._stated_changes = 0
         twin._devices = self._devices.fork() if self._devices else None
         if self._scheduler:
             twin._scheduler = self.scheduler.fork(twin.store, lambda: twin.devices)
@@ -311,6 +315,20 @@ class ClusterObjects:
         self._missed_pods, self._missed_nodes = {}, {}
         for claim in held:
             self.devices.put(claim)
+
+    def note_stated_change(self) -> None:
+        """Count a fact that was stated, and now and then build the indexes anew from the present objects.
+
+        The indexes only ever add entries, and the scheduler's cache keeps every version of a pod for the
+        sake of its forks. A state that follows a live cluster would otherwise grow without end.
+        """
+        self._stated_changes += 1
+        if self._stated_changes < max(_FEWEST_CHANGES_BEFORE_REBUILD, len(self.pods) // 4):
+            return
+        self._stated_changes = 0
+        self._origin = _Origin(self.as_snapshot(), self._origin.config)
+        self.index = self._origin.index.fork(self.pods, self.store.workloads)
+        self._scheduler, self._missed_pods, self._missed_nodes = None, {}, {}
 
     def put_pod(self, pod: Pod) -> None:
         key, node = pod.full_name, pod.spec.node_name

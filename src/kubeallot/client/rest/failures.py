@@ -1,4 +1,4 @@
-"""What can go wrong between the fleet and the API server, and when to try again."""
+"""What can go wrong between a long-running program and the API server, and when to try again."""
 
 import asyncio
 import logging
@@ -21,12 +21,12 @@ _FIRST_DELAY, _LONGEST_DELAY = 0.1, 5.0
 _LONGEST_RETRY_AFTER = 300
 _QUIET_SECONDS = 30
 
-log = logging.getLogger("kubeallot.fleet")
+log = logging.getLogger("kubeallot")
 _last_warned: dict[str, float] = {}
 
 
 class FleetError(Exception):
-    """The fleet cannot start or go on."""
+    """The fleet or the watch cannot start or go on."""
 
 
 class _Status(msgspec.Struct):
