@@ -91,7 +91,7 @@ def main():
     parser.add_argument("scenarios", nargs="+", type=Path)
     parser.add_argument("--runs", nargs="+", type=Path, required=True, help="the --out folder of each run")
     parser.add_argument(
-        "--into", type=Path, required=True, help="such as tests/recordings/resize-lab.jsonl.gz"
+        "--into", type=Path, required=True, help="such as tests/recordings/1.34/resize-lab.jsonl.gz"
     )
     parser.add_argument(
         "--snapshots",

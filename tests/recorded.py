@@ -8,30 +8,31 @@ from pathlib import Path
 import pytest
 
 FOLDER = Path(__file__).parent / "recordings"
+# Each folder, with the release of the binaries that made its recordings.
+RELEASES = {"1.34": "1.34.3", "1.35": "1.35.6", "1.36": "1.36.3"}
 
 
 @functools.cache
-def load(kind):
-    """Every case of `recordings/KIND*.jsonl.gz`."""
-    paths = sorted(FOLDER.glob(f"{kind}*.jsonl.gz"))
-    assert paths, kind
+def load(kind, folder="1.34"):
+    """Return every case of `recordings/FOLDER/KIND*.jsonl.gz`."""
+    paths = sorted((FOLDER / folder).glob(f"{kind}*.jsonl.gz"))
     return [json.loads(line) for path in paths for line in gzip.decompress(path.read_bytes()).splitlines()]
 
 
 def cases(*kinds):
-    """Parametrizes a test's `case` over the recordings of these kinds."""
+    """Parametrize a test's `case` over the recordings of these kinds from 1.34."""
     found = [case for kind in kinds for case in load(kind)]
+    assert found, kinds
     return pytest.mark.parametrize("case", found, ids=[case["name"] for case in found])
 
 
 def cases_of_every_release(*kinds):
-    """Like `cases`, with those in the folders of 1.34 and later too. Each case gains its `release`."""
+    """Like `cases`, over every folder. A case that names no `release` gains that of its folder."""
     found = [
-        pytest.param({"release": release, **case}, id=f"{release}/{case['name']}")
+        pytest.param({"release": release, **case}, id=f"{folder}/{case['name']}")
         for kind in kinds
-        for path in sorted(FOLDER.glob(f"**/{kind}*.jsonl.gz"))
-        for release in ["1.34.3" if path.parent == FOLDER else path.parent.name]
-        for case in map(json.loads, gzip.decompress(path.read_bytes()).splitlines())
+        for folder, release in RELEASES.items()
+        for case in load(kind, folder)
     ]
     assert found, kinds
     return pytest.mark.parametrize("case", found)

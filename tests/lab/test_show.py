@@ -22,13 +22,13 @@ def first_case(kind, file):
 
 
 def test_each_step_stands_beside_its_result():
-    cases, shown = first_case("resize", "resize.jsonl.gz")
+    cases, shown = first_case("resize", "1.34/resize.jsonl.gz")
     results = [step.pop("recorded") for step in shown["steps"]]
     assert (shown["steps"], results) in [(c["scenario"]["steps"], c["recorded"]["steps"]) for c in cases]
 
 
 def test_the_json_in_a_snapshots_files_is_decoded():
-    cases, shown = first_case("snapshots-resize", "snapshots-resize.jsonl.gz")
+    cases, shown = first_case("snapshots-resize", "1.34/snapshots-resize.jsonl.gz")
     path = "snapshot/nodes/node-1/allocated_pods_state"
     assert shown["files"][path]["data"] in [json.loads(json.loads(c["files"][path])["data"]) for c in cases]
 

@@ -214,11 +214,18 @@ def test_each_release_answers_where_it_applies(kubelet, server, flag, verdict):
     assert ask(kubeallot.Cluster(snapshot, version=flag), cpu=9).verdict == verdict
 
 
-def test_a_release_out_of_range_and_an_unmodelled_gate_are_said():
+def test_a_release_out_of_range_is_said():
     simulation = simulated(pod("a", "1"), on=node(version="v1.31.0"))
-    result = ask(dumped(simulation, gates={"InPlacePodVerticalScalingExclusiveCPUs": True}), cpu=2)
+    result = ask(dumped(simulation), cpu=2)
     assert "this is the answer of 1.34" in result.warnings[0]
-    assert "ExclusiveCPUs is on and not modelled" in result.assumptions[0]
+
+
+def test_an_unmodelled_gate_is_said_only_where_it_could_change_the_answer():
+    simulation = simulated(pod("a", "1"), pod("b", "2"), on=node(version="v1.37.0"))
+    cluster = dumped(simulation, gates={"InPlacePodVerticalScalingSchedulerPreemption": True})
+    fits, waits = ask(cluster, cpu=2), ask(cluster, cpu=3)
+    assert (fits.verdict, fits.assumptions, waits.verdict) == ("Accepted", [], "Deferred")
+    assert "SchedulerPreemption is on and not modelled" in waits.assumptions[0]
 
 
 def test_a_static_pod_counts_through_its_mirror_and_under_its_own_checkpoint_uid():
