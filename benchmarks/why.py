@@ -34,23 +34,23 @@ def _pending(pod: Plain, nodes: int, reason: str, preemption: str) -> None:
     pod["status"] = {"phase": "Pending", "conditions": [condition]}
 
 
-def _ask_for_cpus(pod: Plain, cpus: int) -> None:
+def _ask_for_cpu(pod: Plain, milli: int) -> None:
     container = pod["spec"]["containers"][0]
     for amounts in container["resources"].values():
         if "cpu" in amounts:
-            amounts["cpu"] = str(cpus)
+            amounts["cpu"] = f"{milli}m"
 
 
-def _spoil(pod: Plain, cause: int, nodes: int) -> None:
+def _spoil(pod: Plain, cause: int, nodes: int, extra_milli: int) -> None:
     """Of five workloads, two have Pending pods, two have rejected ones, and one has Deferred resizes."""
-    kind, cpus = cause % 5, 12 + cause % 4
-    short = f"Node didn't have enough resource: cpu, requested: {cpus}000, used: 12000, capacity: 15890"
+    kind = cause % 5
+    milli = (1000 if kind == 1 else 10_000 if kind == 4 else 12_000 + 1000 * (cause % 4)) + extra_milli
+    short = f"Node didn't have enough resource: cpu, requested: {milli}, used: 12000, capacity: 15890"
+    _ask_for_cpu(pod, milli)
     if kind == 1:
         pod["spec"]["nodeSelector"] = {"pool": f"retired-{cause}"}
         _pending(pod, nodes, "node(s) didn't match Pod's node affinity/selector", _NOT_HELPFUL)
-        return
-    _ask_for_cpus(pod, cpus if kind < 4 else 10)
-    if kind == 0:
+    elif kind == 0:
         _pending(pod, nodes, "Insufficient cpu", "No preemption victims found for incoming pod")
     elif kind < 4:
         pod["status"] = {"phase": "Failed", "reason": "OutOfcpu", "message": f"Pod was rejected: {short}"}
@@ -60,7 +60,7 @@ def _spoil(pod: Plain, cause: int, nodes: int) -> None:
         pod["status"]["conditions"].append(deferred | {"observedGeneration": 2})
 
 
-def in_trouble(nodes: int) -> Iterator[Plain]:
+def in_trouble(nodes: int, all_distinct: bool) -> Iterator[Plain]:
     """The first pods of the first Deployments are in trouble, one for every five nodes."""
     spoiled: Counter[str] = Counter()
     for plain in objects(nodes):
@@ -70,7 +70,7 @@ def in_trouble(nodes: int) -> Iterator[Plain]:
             spoiled[owner["name"]] += 1
             # The generator shares parts between a pod's spec and its status.
             plain = msgspec.json.decode(msgspec.json.encode(plain))
-            _spoil(plain, len(spoiled) - 1, nodes)
+            _spoil(plain, len(spoiled) - 1, nodes, spoiled.total() if all_distinct else 0)
         yield plain
 
 
@@ -84,11 +84,11 @@ def _cpu_seconds(*arguments: str | Path) -> tuple[float, bytes]:
     return used() - before, output
 
 
-def main(nodes: int) -> int:
+def measure(nodes: int, *, all_distinct: bool) -> float:
     reading, answering = [], []
     with tempfile.TemporaryDirectory() as folder:
         dump = Path(folder, "cluster.json")
-        write_objects(dump, in_trouble(nodes))
+        write_objects(dump, in_trouble(nodes, all_distinct))
         for _ in range(RUNS):
             reading.append(_cpu_seconds("-c", _READ, dump)[0])
             seconds, output = _cpu_seconds("-m", "kubeallot", "why", "-A", "-f", dump, "-o", "json")
@@ -101,11 +101,16 @@ def main(nodes: int) -> int:
         f"{nodes * PODS_PER_NODE:,} pods, {pods:,} in trouble: {len(findings)} findings, "
         f"{sum(bool(each['remedies']) for each in findings)} with remedies"
     )
-    print(
-        f"why -A: {answered:.2f} s, {answered / read:.2f} times the {read:.2f} s of reading (target "
-        f"{MOST_RATIO})"
-    )
-    return int(answered > MOST_RATIO * read)
+    print(f"why -A: {answered:.2f} s, {answered / read:.2f} times the {read:.2f} s of reading")
+    return answered / read
+
+
+def main(nodes: int) -> int:
+    print(f"With {_PODS_PER_CAUSE} pods to a cause (target: {MOST_RATIO} times)")
+    ratio = measure(nodes, all_distinct=False)
+    print("With a size of its own for each pod, so that each is a finding (no target)")
+    measure(nodes, all_distinct=True)
+    return int(ratio > MOST_RATIO)
 
 
 if __name__ == "__main__":

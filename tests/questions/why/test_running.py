@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import kubeallot as library
+from kubeallot.inputs.snapshots.redaction import saved_workload
 from tests.questions.fit import snapshots
 from tests.questions.why.objects import (
     cluster,
@@ -211,3 +212,9 @@ def test_a_limit_ranges_default_is_no_difference(annotations, count):
         metadata={"annotations": annotations},
     )
     assert len(library.status(cluster(node(), deployment("web", 1), limited)).drift) == count
+
+
+@pytest.mark.parametrize(("message", "is_kept"), [(OVER_QUOTA, True), ("a webhook says hunter2", False)])
+def test_a_saved_workload_keeps_a_quotas_refusal_and_no_other(message, is_kept):
+    (workload,) = cluster(deployment("web", 1, failure=message)).snapshot.workloads
+    assert finding(node(), saved_workload(workload)).message == message * is_kept

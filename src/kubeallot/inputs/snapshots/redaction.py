@@ -116,7 +116,9 @@ _REASONS_WITH_MESSAGE = re.compile(
 )
 # A controller's FailedCreate quotes the API server. Only the refusals of these admission plugins are saved.
 _POLICY_REFUSAL = re.compile(
-    r'(?:Error creating|create Pod \S+ in StatefulSet \S+ failed error): pods "[^"]*" is forbidden: \[?'
+    r"(?:\(combined from similar events\): )?"
+    r"(?:Error creating: |create Pod \S+ in StatefulSet \S+ failed error: )?"
+    r'pods "[^"]*" is forbidden: \[?'
     r"(?:(?:exceeded|failed) quota|m(?:ax|in)imum \S+ usage|\S+ max limit to request|no PriorityClass)",
     re.IGNORECASE,
 )
@@ -209,8 +211,14 @@ def _annotations(annotations: dict[str, str]) -> dict[str, str]:
 
 def _conditions(conditions: tuple[Condition, ...]) -> tuple[Condition, ...]:
     return tuple(
-        each if each.type in _CONDITIONS_WITH_MESSAGE else replace(each, message="") for each in conditions
+        each if _condition_has_safe_message(each) else replace(each, message="") for each in conditions
     )
+
+
+def _condition_has_safe_message(condition: Condition) -> bool:
+    if condition.type == "ReplicaFailure":
+        return bool(_POLICY_REFUSAL.match(condition.message))
+    return condition.type in _CONDITIONS_WITH_MESSAGE
 
 
 def _copy(source: object, target: dict[str, Any], path: list[str]) -> None:
