@@ -146,7 +146,13 @@ class Comparison:
         while before != unfinished:
             time.sleep(4)
             before, unfinished = unfinished, self.unfinished()
-        failed = {namespace for namespace, _ in unfinished} | self.refusing()
+        # A rollout's verdict is about the manifest's workloads, and not about those that they preempt.
+        applied = {
+            (name, each["metadata"]["name"])
+            for name, case in CASES.items()
+            for each in case.apply or case.setup
+        }
+        failed = {namespace for namespace, _ in unfinished & applied} | self.refusing()
         return {
             name: "Blocked"
             if name in blocked
@@ -158,7 +164,8 @@ class Comparison:
 def is_rolled_out(workload, running):
     spec, status = workload["spec"], workload["status"]
     if workload["kind"] == "Job":
-        return running == spec["parallelism"]
+        # The fleet's containers exit with 0 when they are stopped, so an evicted pod can count as a success.
+        return running == min(spec["parallelism"], spec.get("completions", 1) - status.get("succeeded", 0))
     if status.get("observedGeneration") != workload["metadata"]["generation"]:
         return False
     if workload["kind"] == "DaemonSet":

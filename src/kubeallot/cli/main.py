@@ -24,6 +24,8 @@ COMMANDS = {
     "status": "What has each node free, and which resizes wait?",
     "fit": "Will the kubelet admit this pod, and on which CPUs?",
     "plan": "Which of these changes go through in place, in what order?",
+    "drain": "Can these nodes be drained, and where do their pods go?",
+    "rollout": "Will this release roll out?",
     "replay": "What happens over this timeline?",
     "checkpoint": "Why won't this kubelet start, and can its state be saved?",
     "collect": "Save a cluster, or this node's own files, as a snapshot.",

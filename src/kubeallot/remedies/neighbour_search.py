@@ -4,11 +4,13 @@ Arithmetic proposes a set of pods, and the simulation confirms it. Where sums do
 with NUMA alignment, host ports or devices, the simulation alone narrows down the set.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice, permutations
 from typing import Protocol
 
+from kubeallot.api.requests import add_to
 from kubeallot.kubelet.node_info import NodeUnits
+from kubeallot.kubelet.predicates import Shortage
 from kubeallot.remedies.cover import fewest_covering
 
 # A neighbour's UID, and what it gives up.
@@ -29,6 +31,22 @@ class Estimate(Protocol):
         """How many waiting resizes compete for whatever is freed."""
 
     def missing_after(self, freeings: Iterable[Freeing]) -> NodeUnits: ...
+
+
+class NewPodEstimate:
+    """The estimate for a new pod. Waiting resizes are left to the simulation."""
+
+    rivals = 0
+
+    def __init__(self, shortages: Sequence[Shortage]) -> None:
+        self._missing = {each.resource: each.missing for each in shortages}
+
+    def missing_after(self, freeings: Iterable[Freeing]) -> NodeUnits:
+        freed: NodeUnits = {}
+        for _, amounts in freeings:
+            add_to(freed, amounts)
+        left = {name: amount - freed.get(name, 0) for name, amount in self._missing.items()}
+        return {name: amount for name, amount in left.items() if amount > 0}
 
 
 def find_neighbours(

@@ -99,6 +99,8 @@ def apply_workload(state: ClusterState, manifest: Workload, *, keeps_template: b
     elif workload.kind in (STATEFUL_SET, DAEMON_SET):
         known = revisions.update_revision(stored or workload, active)
         applied = replace(applied, revision=known if is_same else revisions.new_revision(workload))
+    # The manifest may bring what a Pending pod has been waiting for.
+    state.controllers.attempts |= {pod.uid: -1 for pod in active if not pod.spec.node_name}
     if workload.kind != CRON_JOB:
         state.controllers.applied[workload.key] = applied
     return ApplyResult(workload, change, None, tuple(notes))

@@ -8,6 +8,7 @@ kubelet admits is Ready at once.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -176,7 +177,7 @@ class ControlLoop:
         is_new = pod.uid in self._queue.waiting
         return priority, is_new, sign * size.get(CPU, 0), sign * size.get(MEMORY, 0), *arrival
 
-    def _choose(self, pod: Pod, tied: tuple[str, ...]) -> str:
+    def _choose(self, pod: Pod, tied: Sequence[str]) -> str:
         """The scheduler picks among tied nodes at random, so retries end on one that admits the pod."""
         queue = self._queue
         queue.met_tie = True

@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from kubeallot.api.documents import Document
+from kubeallot.api.errors import InputError
 from kubeallot.api.kubelet_config import KubeletConfig
 from kubeallot.api.meta import Metadata
 from kubeallot.api.node import Node
@@ -64,6 +65,12 @@ def restart_node(state: ClusterState, name: str, upgrade: NodeUpgrade) -> list[P
         state.remove(report)
     devices = old.devices if new.devices is None else new.devices
     state.objects.node_files[name] = NodeFiles(new.config or old.config, new.machine or old.machine, devices)
+    try:
+        _ = state.node(name).resource_managers
+    except InputError as error:
+        raise InputError(
+            f"its kubelet would not start with the new files: {error.problem}", subject=f"Node {name}"
+        ) from None
     return daemons
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -107,7 +107,7 @@ def schedule(
     pod: Pod,
     nodes: Collection[str] | None = None,
     *,
-    choose: Callable[[Pod, tuple[str, ...]], str] | None = None,
+    choose: Callable[[Pod, Sequence[str]], str] | None = None,
 ) -> Placement:
     """Run one scheduling cycle for a stored pod, and carry out its decision, preemption included.
 

@@ -23,6 +23,7 @@ from kubeallot.questions.drain.results import Drain, DrainedNode, DrainResult, D
 from kubeallot.questions.rehearsal.assumptions import shared_assumptions, shared_warnings
 from kubeallot.questions.rehearsal.explain import Explainer
 from kubeallot.questions.rehearsal.runs import Rehearsal, chance_warning
+from kubeallot.questions.rehearsal.unusable_nodes import despite_unusable_nodes
 from kubeallot.simulation.budgets import budget_assumptions
 from kubeallot.simulation.cluster import Cluster
 from kubeallot.simulation.control_loop import MOST_PODS
@@ -55,6 +56,12 @@ def drain(
 ) -> Drain:
     """With `upgrades`, even if empty, each node is drained and comes back before the next one's turn."""
     _check_size(cluster, nodes)
+    return despite_unusable_nodes(cluster, lambda usable: _drain(usable, nodes, options, upgrades))
+
+
+def _drain(
+    cluster: Cluster, nodes: Sequence[str], options: DrainOptions, upgrades: Mapping[str, NodeUpgrade] | None
+) -> Drain:
     rehearsal = Rehearsal(ClusterState(cluster))
 
     def play(state: ClusterState, options: DrainOptions) -> Played:
@@ -97,6 +104,12 @@ def drain_most(
 ) -> Drain:
     """The verdict is Drained if at least one node can go."""
     _check_size(cluster, nodes)
+    return despite_unusable_nodes(cluster, lambda usable: _drain_most(usable, nodes, options, progress))
+
+
+def _drain_most(
+    cluster: Cluster, nodes: Sequence[str], options: DrainOptions, progress: Progress | None
+) -> Drain:
     removal = removable_nodes(ClusterState(cluster), nodes, options, progress)
     played, explainer = removal.played, Explainer()
     results = [result_of(played.state, fate, explainer) for each in played.nodes for fate in each.fates]

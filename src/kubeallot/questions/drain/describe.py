@@ -96,7 +96,10 @@ def _losses(fate: Fate) -> Iterator[str]:
     if pod.metadata.controller is None:
         yield "It has no controller, so it is gone for good."
     elif pod.metadata.controller.kind == "Job":
-        yield "Its Job loses the work that this pod has done."
+        yield (
+            "Its Job loses the work that this pod has done, unless the pod exits with 0 when it is told to "
+            "stop."
+        )
     if has_local_storage(pod):
         yield "The data in its emptyDir volumes is lost."
 

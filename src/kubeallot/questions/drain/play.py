@@ -150,17 +150,18 @@ def drain_node(state: ClusterState, node: str, options: DrainOptions) -> NodeDra
         )
         waiting = [pod for pod in waiting if pod.has_ended]
     while waiting:
-        held, evicted = [], len(drained.evicted)
+        held: list[Fate] = []
+        evicted = len(drained.evicted)
         for pod in waiting:
             # A pod may have been preempted while it waited, and a StatefulSet's may be back under its name.
             stored = state.get(pod)
             refusal = state.evict(stored) if stored and stored.uid == pod.uid else None
             if refusal is None:
                 drained.evicted.append(pod)
+            elif refusal.reason == TOO_MANY_REQUESTS:
+                held.append(Fate(pod, DrainVerdict.BLOCKED, refusal))
             else:
-                (held if refusal.reason == TOO_MANY_REQUESTS else drained.staying).append(
-                    Fate(pod, DrainVerdict.BLOCKED, refusal)
-                )
+                drained.staying.append(Fate(pod, DrainVerdict.BLOCKED, refusal))
         changes = state.controllers.changes
         run_controllers(state)
         if evicted == len(drained.evicted) and changes == state.controllers.changes:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from kubeallot.answers.actions import cordon_action
 from kubeallot.answers.results import Action, Remedy
 from kubeallot.answers.words import counted, listing
 from kubeallot.api.codec import to_plain
@@ -24,9 +25,13 @@ from kubeallot.questions.drain.play import (
 from kubeallot.questions.drain.results import DrainVerdict
 from kubeallot.questions.rehearsal.remedies import Change, fewest, larger_quota, more_nodes, patch_action
 from kubeallot.questions.rehearsal.runs import Rehearsal
+from kubeallot.remedies.moves import MoveSearch
+from kubeallot.remedies.neighbour_search import NewPodEstimate
 from kubeallot.simulation.apply_workloads import apply_workload
 from kubeallot.simulation.budgets import KIND, budgets_of
 from kubeallot.simulation.control_loop import run_controllers
+from kubeallot.simulation.placement import ask_node
+from kubeallot.simulation.replacement import move_pod
 from kubeallot.simulation.state import ClusterState
 
 Play = Callable[[ClusterState, DrainOptions], Played]
@@ -66,6 +71,8 @@ class DrainRemedies:
             return
         stranded = [each for each in self._played.failures if each.verdict is DrainVerdict.STRANDED]
         missing = sum(len(each.evicted) + len(each.staying) for each in self._played.nodes)
+        if nodes and closest and fate.placement:
+            yield from self._moves(nodes, closest, fate.placement.pod)
         if any(each.placement or (each.setback and each.setback.rejection) for each in stranded):
             yield from more_nodes([fate.pod.spec.node_name, closest], missing, self._verify)
         if fate.setback:
@@ -126,6 +133,36 @@ class DrainRemedies:
                 kind="flags",
                 text=f"Drain with {' and '.join(flags)}, which {' and '.join(losses)}. {said}",
                 actions=actions,
+            )
+
+    def _moves(self, nodes: Sequence[str], node: str, stranded: Pod) -> Iterator[Remedy]:
+        """Find pods that could leave the node once the drain has ended, and move them before it starts."""
+        state, start = self._played.state, self._rehearsal.start
+        neighbours = [
+            pod
+            for pod in state.objects.pods_on(node)
+            if not pod.has_ended and (old := start.get(pod)) and old.uid == pod.uid
+        ]
+        estimate = NewPodEstimate(state.objects.scheduler.shortages(stranded, node))
+        search = MoveSearch(
+            state, node, neighbours, estimate, lambda fork: not ask_node(fork, stranded, node).refusal
+        )
+        if (plan := search.find()) is None:
+            return
+
+        def move(state: ClusterState) -> None:
+            for name in (*nodes, *[node] * plan.cordons):
+                state.cordon(name)
+            for each in plan.moves:
+                move_pod(state, each.pod)
+            if plan.cordons:
+                state.cordon(node, unschedulable=False)
+
+        if said := self._verify(move):
+            pods = listing(each.pod.full_name for each in plan.moves)
+            text = " ".join((f"First move {pods} off {node}.", said, *plan.caveats))
+            yield Remedy(
+                kind="move", text=text, actions=[*map(cordon_action, nodes), *plan.actions(must_wait=True)]
             )
 
     def _more_replicas(self) -> Iterator[Remedy]:

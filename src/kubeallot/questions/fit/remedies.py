@@ -1,6 +1,6 @@
 """What would get a rejected pod in. Each remedy is played on a fork of the cluster before it is offered."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
@@ -12,9 +12,7 @@ from kubeallot.api.errors import Refusal
 from kubeallot.api.kubelet_config import KubeletConfig
 from kubeallot.api.node import CORDON_TAINT
 from kubeallot.api.pod import CPU, Pod
-from kubeallot.api.requests import add_to
-from kubeallot.kubelet.node_info import NodeUnits, demand
-from kubeallot.kubelet.predicates import Shortage
+from kubeallot.kubelet.node_info import demand
 from kubeallot.questions.fit.assignments import container_views
 from kubeallot.questions.fit.dry_run import FitDryRun
 from kubeallot.questions.fit.sizes import (
@@ -26,7 +24,7 @@ from kubeallot.questions.fit.sizes import (
 )
 from kubeallot.remedies.constraints import relaxed
 from kubeallot.remedies.moves import MoveSearch
-from kubeallot.remedies.neighbour_search import Freeing
+from kubeallot.remedies.neighbour_search import NewPodEstimate
 from kubeallot.simulation import placement
 from kubeallot.simulation.placement import NodeAnswer, ask_node
 from kubeallot.simulation.state import ClusterState
@@ -81,22 +79,6 @@ def for_node(dry_run: FitDryRun, first: NodeAnswer) -> tuple[list[Remedy], list[
     attempt = _Attempt(dry_run, first)
     found = [*attempt.sizes(), *attempt.moves(), *attempt.settings()] if _is_curable(first) else []
     return [*found, *attempt.constraints()], attempt.notes
-
-
-class _Shortage:
-    """The estimate for a new pod. Waiting resizes are left to the simulation."""
-
-    rivals = 0
-
-    def __init__(self, shortages: Sequence[Shortage]) -> None:
-        self._missing = {each.resource: each.missing for each in shortages}
-
-    def missing_after(self, freeings: Iterable[Freeing]) -> NodeUnits:
-        freed: NodeUnits = {}
-        for _, amounts in freeings:
-            add_to(freed, amounts)
-        left = {name: amount - freed.get(name, 0) for name, amount in self._missing.items()}
-        return {name: amount for name, amount in left.items() if amount > 0}
 
 
 class _Attempt:
@@ -211,7 +193,7 @@ class _Attempt:
     def moves(self) -> Iterator[Remedy]:
         state, own = self._dry_run.state, {pod.uid for pod in self._dry_run.subject.siblings}
         neighbours = [pod for pod in self._dry_run.neighbours(self._node) if pod.uid not in own]
-        estimate = _Shortage(state.node(self._node).manager.shortages(self._first.pod))
+        estimate = NewPodEstimate(state.node(self._node).manager.shortages(self._first.pod))
         search = MoveSearch(
             state, self._node, neighbours, estimate, lambda fork: self._runs(self._asked, fork)
         )

@@ -10,6 +10,7 @@ from kubeallot.api.workload import JOB, Workload
 from kubeallot.questions.rehearsal.assumptions import shared_assumptions, shared_warnings
 from kubeallot.questions.rehearsal.explain import Explainer
 from kubeallot.questions.rehearsal.runs import Rehearsal, chance_warning
+from kubeallot.questions.rehearsal.unusable_nodes import despite_unusable_nodes
 from kubeallot.questions.rollout.describe import result_of, why_of
 from kubeallot.questions.rollout.manifest import Manifest, probably_makes_pods
 from kubeallot.questions.rollout.play import Played, play
@@ -25,6 +26,10 @@ _MOST_WITH_REMEDIES = 3
 def rollout(cluster: Cluster, manifest: Manifest, *, with_remedies: bool = True) -> Rollout:
     if not cluster.snapshot.nodes:
         raise InputError("the input holds no nodes", hint="save the cluster with kubeallot collect")
+    return despite_unusable_nodes(cluster, lambda usable: _rollout(usable, manifest, with_remedies))
+
+
+def _rollout(cluster: Cluster, manifest: Manifest, with_remedies: bool) -> Rollout:
     rehearsal = Rehearsal(ClusterState(cluster))
     played, best = rehearsal.worst(lambda state: play(state, manifest))
     explainer, results = Explainer(), []

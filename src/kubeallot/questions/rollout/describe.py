@@ -43,10 +43,10 @@ def result_of(state: ClusterState, progress: Progress, why: Why) -> RolloutResul
 def why_of(state: ClusterState, progress: Progress, explainer: Explainer) -> Why:
     workload = progress.applied.workload
     if refusal := progress.applied.refusal:
-        why = f"The API server refuses the {workload.kind}."
-        if "helm.sh/hook" in workload.template.metadata.annotations:
-            why += " It is a Helm hook; helm template --no-hooks leaves those out."
-        return Why(refusal.reason, refusal.message, why)
+        text = f"The API server refuses the {workload.kind}."
+        if any("helm.sh/hook" in each.metadata.annotations for each in (workload, workload.template)):
+            text += " It is a Helm hook; helm template --no-hooks leaves those out."
+        return Why(refusal.reason, refusal.message, text)
     if progress.is_complete:
         return Why()
     why = _cause(state, progress, explainer)
@@ -75,8 +75,8 @@ def _cause(state: ClusterState, progress: Progress, explainer: Explainer) -> Why
     if setback := state.controllers.setbacks.get(workload.key):
         return explainer.setback(state, setback)
     if failed := next((pod for pod in progress.unavailable if pod.has_ended), None):
-        why = f"The pod has failed on {failed.spec.node_name}."
-        return Why(failed.status.reason, failed.status.message, why, failed.spec.node_name)
+        text = f"The pod has failed on {failed.spec.node_name}."
+        return Why(failed.status.reason, failed.status.message, text, failed.spec.node_name)
     if progress.unavailable:
         names = listing(pod.name for pod in progress.unavailable)
         return Why(
