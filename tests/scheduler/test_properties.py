@@ -9,10 +9,15 @@ from kubeallot.api.codec import from_plain
 from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
 from kubeallot.api.release import Release
+from kubeallot.api.selectors import LabelSelector
 from kubeallot.api.store import ObjectStore
 from kubeallot.scheduler import cache, memo, scoring
 from kubeallot.scheduler.config import scheduler_config
+from kubeallot.scheduler.cycle import Cycle
+from kubeallot.scheduler.node_sets import within
+from kubeallot.scheduler.pod_selection import PodSelection
 from kubeallot.scheduler.scheduler import Scheduler
+from kubeallot.scheduler.topology import number_at
 from tests.scheduler.clusters import HOST, ZONE, node, pod, spread, term
 
 NAMES = [f"n{number:02}" for number in range(30)]
@@ -239,3 +244,33 @@ def test_many_equal_replicas_land_where_a_fresh_scheduler_puts_each():
             world.pods[replica.uid] = world.scheduler.reserve(replica, decision)
             placed += 1
     assert placed > cache._LONG_STREAK
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_no_score_exceeds_its_ceiling(seed):
+    chance = random.Random(seed)
+    world = World(chance)
+    compared = 0
+    for _ in range(20):
+        asking = some_pod(chance, "q")
+        cycle = Cycle(asking, world.scheduler._context(asking))
+        nodes = cycle.context.cache.nodes
+        for plugin, _ in cycle.scoring:
+            for ceiling, group in (plugin.score_ceilings(nodes) or {}).items():
+                assert max(within(plugin.score(nodes), group), default=ceiling) <= ceiling
+                compared += 1
+    assert compared
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_label_index_counts_the_pods_that_a_pass_over_all_of_them_finds(seed):
+    chance = random.Random(seed)
+    world = World(chance)
+    for _ in range(40):
+        world.change(chance)
+        selector = from_plain(some_term(chance)["labelSelector"], LabelSelector)
+        selection = PodSelection(selector, chance.choice([None, frozenset(["default"])]))
+        known = world.scheduler._cache
+        counts = selection.counts(known)
+        for info in known.infos(known.nodes):
+            assert number_at(counts, info) == len(selection.among(info.pods))
