@@ -10,6 +10,7 @@ from kubeallot.api.errors import Refusal
 from kubeallot.api.release import Release
 from kubeallot.apiserver.rules import PodRules
 from kubeallot.scheduler.config import scheduler_config
+from tests.command_line import kubeallot
 from tests.scheduler.clusters import Cluster
 
 RECORDINGS = Path(__file__).parents[1] / "recordings"
@@ -20,6 +21,13 @@ def recorded_cases():
         with gzip.open(path, "rt") as lines:
             for case in map(json.loads, lines):
                 yield pytest.param(case, id=f"{path.parent.name}-{case['name']}")
+
+
+pytestmark = pytest.mark.parametrize("case", list(recorded_cases()))
+
+
+def stated(answer):
+    return {key: value for key, value in answer.items() if value}
 
 
 def answer(cluster, pod):
@@ -39,7 +47,6 @@ def answer(cluster, pod):
     }
 
 
-@pytest.mark.parametrize("case", list(recorded_cases()))
 def test_the_answer_is_the_real_schedulers(case):
     config = scheduler_config(case["config"]) if "config" in case else None
     cluster = Cluster(case["snapshot"]["items"], Release.of(case["release"]), config)
@@ -47,7 +54,31 @@ def test_the_answer_is_the_real_schedulers(case):
     for number, question in enumerate(case["questions"]):
         pod = rules.create(question["pod"])
         assert not isinstance(pod, Refusal), pod
-        got = {key: value for key, value in answer(cluster, pod).items() if value}
-        assert got == {key: value for key, value in question["expected"].items() if value}, (
-            f"question {number}"
-        )
+        assert stated(answer(cluster, pod)) == stated(question["expected"]), f"question {number}"
+
+
+def test_fit_gives_the_real_schedulers_answer(case, tmp_path):
+    """`fit` adds the reading of files, the API server's admission, owners and kubelets."""
+    (tmp_path / "cluster.json").write_text(json.dumps(case["snapshot"]))
+    arguments = ["fit", tmp_path / "pod.json", "-f", tmp_path / "cluster.json", "-o", "json"]
+    if "config" in case:
+        (tmp_path / "config.json").write_text(json.dumps(case["config"]))
+        arguments += ["--scheduler-config", tmp_path / "config.json"]
+    for number, question in enumerate(case["questions"]):
+        (tmp_path / "pod.json").write_text(json.dumps(question["pod"]))
+        output = kubeallot(*arguments).json
+        if question["pod"]["spec"].get("schedulingGates"):
+            # `fit` answers for the moment when the gates are gone, and says so.
+            assert "scheduling gate" in " ".join(output["results"][0]["warnings"])
+            continue
+        choice = output["summaries"][0]["scheduling"]
+        got = {
+            "feasible": sorted(
+                each["node"] for each in output["results"] if each["stoppedBy"] in (None, "kubelet")
+            ),
+            "best": choice["tied"] or list(filter(None, [choice["node"]])),
+            "message": choice["message"],
+            "nominatedNode": choice["nominatedNode"],
+            "victims": sorted(choice["victims"]),
+        }
+        assert stated(got) == stated(question["expected"] | {"scores": None}), f"question {number}"
