@@ -135,6 +135,8 @@ class Recorder:
         )
         wait_for(lambda: fetch(PORT, "/readyz") == "ok", "kube-scheduler")
         for pod in filter(is_pending, scenario["objects"]):
+            if pod["spec"].get("schedulerName", "default-scheduler") != "default-scheduler":
+                continue  # No scheduler of that name runs, so nothing tries the pod.
             if node := self.once_tried(pod)["spec"].get("nodeName"):
                 raise ValueError(f"{pod['metadata']['name']} should stay pending, but was bound to {node}")
 

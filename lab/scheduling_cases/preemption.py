@@ -24,6 +24,7 @@ def scenarios():
     yield "preemption-budgets", budgets()
     yield "preemption-filters", filters()
     yield "nominated", nominated()
+    yield "unqueued-nominees", unqueued_nominees()
 
 
 def among(*nodes, cpu="4", priority="high"):
@@ -195,3 +196,15 @@ def nominated():
             pod("preempts-beside-nominee", cpu="4", priority="high", nodeSelector={HOST: "a"}),
         ],
     )
+
+
+def unqueued_nominees():
+    """These nominated pods are not in the default scheduler's active queue."""
+    gates = [{"name": "example.com/wait"}]
+    objects = [
+        node("a"),
+        node("b"),
+        pod("gated", cpu="3", priority="high", schedulingGates=gates, status={"nominatedNodeName": "a"}),
+        pod("foreign", cpu="3", priority="high", schedulerName="other", status={"nominatedNodeName": "b"}),
+    ]
+    return scenario(objects, [pod("lower", cpu="2", priority="low")])

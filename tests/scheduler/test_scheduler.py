@@ -196,3 +196,42 @@ def test_a_bad_configuration_names_its_field(plain, field):
     with pytest.raises(InputError) as caught:
         scheduler_config(plain, "scheduler.yaml")
     assert (caught.value.file, caught.value.field) == ("scheduler.yaml", field)
+
+
+def test_1_37_says_whom_it_preempts_and_leaves_out_idle_claims():
+    """The messages are those that users of 1.37 have published."""
+    objects = [node("a"), pod("old", "a", {"cpu": "3"})]
+    scheduler = Cluster(objects, Release.of("1.37")).scheduler
+    opening = "0/1 nodes are available: 1 Insufficient cpu. preemption:"
+    urgent = {"requests": {"cpu": "2"}, "priority": 10}
+    assert scheduler.schedule(new_pod(**urgent)).message == (
+        f"{opening} found a potential placement for pod on node a, preempting 1 victims"
+    )
+    assert scheduler.schedule(new_pod(**urgent, preemptionPolicy="Never")).message == (
+        f"{opening} not eligible due to preemptionPolicy=Never."
+    )
+
+
+@pytest.mark.parametrize(("version", "lead"), [("1.35", 0), ("1.36", 48), ("1.37", 24)])
+def test_an_image_volume_counts_as_one_more_image_from_1_37(version, lead):
+    # Half of the nodes have the image, so it counts for 500 MiB, on a scale from 23 to 1,000 for each image.
+    images = {"images": [{"names": ["model:1"], "sizeBytes": 1000 * 2**20}]}
+    scheduler = Cluster([node("a", status=images), node("b")], Release.of(version)).scheduler
+    scores = scheduler.scores(new_pod(volumes=[{"name": "model", "image": {"reference": "model:1"}}]))
+    assert scores["a"] - scores["b"] == lead
+
+
+@pytest.mark.parametrize(("version", "feasible"), [("1.36", ["a", "b"]), ("1.37", ["b"])])
+def test_a_gated_pod_keeps_its_nominated_node_from_1_37(version, feasible):
+    nominated = {"nominatedNodeName": "a"}
+    gated = pod("gated", requests={"cpu": "3"}, status=nominated, schedulingGates=[{"name": "wait"}])
+    scheduler = Cluster([*TWO_NODES, gated], Release.of(version)).scheduler
+    assert list(scheduler.scores(new_pod(requests={"cpu": "2"}))) == feasible
+
+
+def test_the_profiles_of_one_scheduler_respect_each_others_nominations():
+    nominee = pod("nominee", requests={"cpu": "3"}, status={"nominatedNodeName": "a"}, schedulerName="batch")
+    profiles = [{"schedulerName": name} for name in ("default-scheduler", "batch")]
+    config = scheduler_config({"kind": "KubeSchedulerConfiguration", "profiles": profiles})
+    scheduler = Cluster([*TWO_NODES, nominee], config=config).scheduler
+    assert list(scheduler.scores(new_pod(requests={"cpu": "2"}))) == ["b"]

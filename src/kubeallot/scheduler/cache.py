@@ -10,7 +10,7 @@ from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
 from kubeallot.api.release import Release
 from kubeallot.scheduler.memo import History, Memo
-from kubeallot.scheduler.node_info import NodeInfo, identity, priority
+from kubeallot.scheduler.node_info import NodeInfo, identity
 from kubeallot.scheduler.node_sets import Groups, K, NodeNames, NodeSet, positions, union
 
 # A cache that runs for long starts over from its present state, so that its history does not grow forever.
@@ -159,15 +159,6 @@ class Cache:
     def nominated(self) -> Mapping[str, Pod]:
         """The unbound pods that have a nominated node, by `identity`."""
         return self._shared.nominated if self._nominated is None else self._nominated
-
-    def nominees_ahead_of(self, pod: Pod) -> dict[str, tuple[Pod, ...]]:
-        """Return the other nominated pods that this pod has to leave space for, by their node."""
-        found: dict[str, tuple[Pod, ...]] = {}
-        for key, other in self.nominated.items():
-            if priority(other) >= priority(pod) and key != identity(pod):
-                node = other.status.nominated_node_name
-                found[node] = (*found.get(node, ()), other)
-        return found
 
     def pods(self) -> Iterator[Pod]:
         """Yield every pod on every node. Use `index` instead for anything that is asked for each pod."""

@@ -9,6 +9,7 @@ from kubeallot.scheduler.framework import SKIP, Code, Context, Plugin, Status, u
 from kubeallot.scheduler.message import no_nodes_available
 from kubeallot.scheduler.node_info import NodeInfo
 from kubeallot.scheduler.node_sets import NodeSet, union
+from kubeallot.scheduler.nominees import nominees_ahead_of
 from kubeallot.scheduler.plugins import default_preemption
 from kubeallot.scheduler.plugins.dynamic_resources import DynamicResources
 from kubeallot.scheduler.profile import FILTER, POST_FILTER, PRE_ENQUEUE, SCORE
@@ -35,6 +36,10 @@ def _from_filter(plugin: Plugin, status: Status) -> Status:
     return _with_opening(status, f'running "{plugin.name}" filter plugin: ')
 
 
+def _with_reasons(message: str, reasons: list[str]) -> str:
+    return f"{message} {', '.join(filter(None, reasons))}".rstrip()
+
+
 def _preempting(decision: Decision, outcome: default_preemption.Preemption) -> Decision:
     return replace(
         decision,
@@ -52,7 +57,7 @@ class Cycle:
         self.pod = pod
         self.context = context
         self._cache = context.cache
-        self._nominees = context.cache.nominees_ahead_of(pod)
+        self._nominees = nominees_ahead_of(pod, context)
         self._enabled = context.profile.plugins
         self.plugins = {kind.name: kind(pod, context) for kind in PLUGINS}
         statuses = {name: plugin.pre_filter() for name, plugin in self.plugins.items()}
@@ -233,11 +238,13 @@ class Cycle:
                 outcome = plugin.post_filter(nodes, resolvable)
                 nominated = outcome.node
                 if outcome.victims:
+                    # A post-filter that succeeds drops what the ones before it said.
+                    message = _with_reasons(message, [outcome.reason])
                     return _preempting(
                         Decision(None, message, warnings=warnings, assumptions=assumptions), outcome
                     )
                 reasons.append(outcome.reason)
-        message = f"{message} {', '.join(reasons)}" if reasons else message
+        message = _with_reasons(message, reasons)
         return Decision(None, message, nominated_node=nominated, warnings=warnings, assumptions=assumptions)
 
     def _stopped_before(self, later: Plugin, plugin: Plugin, status: Status) -> bool:

@@ -63,6 +63,8 @@ class Context(NamedTuple):
     cache: Cache
     objects: ObjectStore
     devices: Callable[[], ClusterDevices]
+    # The names of all profiles of this scheduler, which share one queue.
+    scheduler_names: Collection[str]
 
 
 class Plugin:

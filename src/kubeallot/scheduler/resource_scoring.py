@@ -40,7 +40,7 @@ def _rounded_down(amount: int) -> int:
 
 
 def _by_size(resources: tuple[ScoredResource, ...], cache: Cache) -> Groups[tuple[int, ...]]:
-    """Group the nodes by their allocatable of each resource, which is up to a sixteenth more than is given."""
+    """Group the nodes by their allocatable of each resource, rounded down by up to a sixteenth."""
     names = tuple([each.name for each in resources])
     return cache.remember_of_nodes(
         (_by_size, names),

@@ -17,6 +17,7 @@ from kubeallot.scheduler.config import SchedulerConfig
 from kubeallot.scheduler.cycle import SMALLEST_SAMPLE, Cycle
 from kubeallot.scheduler.framework import Context, Plugin
 from kubeallot.scheduler.node_sets import NodeSet, union
+from kubeallot.scheduler.nominees import nominees_ahead_of
 from kubeallot.scheduler.plugins.dynamic_resources import DynamicResources
 from kubeallot.scheduler.plugins.node_resources_fit import NodeResourcesFit
 from kubeallot.scheduler.plugins.pod_topology_spread import PodTopologySpread
@@ -99,7 +100,7 @@ class Scheduler:
             return []
         plugin = NodeResourcesFit(pod, context)
         plugin.pre_filter()
-        return plugin.shortages(info.suppose(added=context.cache.nominees_ahead_of(pod).get(node, ())))
+        return plugin.shortages(info.suppose(added=nominees_ahead_of(pod, context).get(node, ())))
 
     def requested(self, node: str) -> NodeUnits:
         """Return what the pods that are bound to the node request in all, with their number under `pods`."""
@@ -168,7 +169,14 @@ class Scheduler:
             self._profiles.get(pod.spec.scheduler_name or DEFAULT_SCHEDULER)
             or _STOCK.profiles[DEFAULT_SCHEDULER]
         )
-        return Context(self._release, profile, self._cache.without(pod), self._objects, self._devices)
+        return Context(
+            self._release,
+            profile,
+            self._cache.without(pod),
+            self._objects,
+            self._devices,
+            self._profiles.keys(),
+        )
 
 
 def _candidates(cache: Cache, nodes: Collection[str] | None) -> NodeSet:

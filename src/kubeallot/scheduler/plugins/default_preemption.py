@@ -8,6 +8,7 @@ from typing import NamedTuple
 from kubeallot.api.disruption_budget import PodDisruptionBudget
 from kubeallot.api.meta import parse_time
 from kubeallot.api.pod import Pod
+from kubeallot.api.release import Behaviour
 from kubeallot.scheduler.framework import Context, Status, unresolvable
 from kubeallot.scheduler.message import no_nodes_available
 from kubeallot.scheduler.node_info import NodeInfo, priority
@@ -22,7 +23,7 @@ _PRIORITY_OFFSET = 2**31
 
 
 class Preemption(NamedTuple):
-    """Either a node and its victims, or the reason why there is none."""
+    """A node and its victims, if there is one. `reason` is the plugin's part of the scheduler's message."""
 
     node: str | None = None
     victims: tuple[Pod, ...] = ()
@@ -102,8 +103,14 @@ class DefaultPreemption:
         if not candidates:
             return Preemption(reason=f"preemption: {no_nodes_available(nodes, refusals)}")
         best = min(candidates, key=lambda each: each.cost)
+        reason = ""
+        if self._context.release.has(Behaviour.SCHEDULER_MESSAGE_NAMES_PREEMPTION):
+            reason = (
+                f"preemption: found a potential placement for pod on node {best.node}, "
+                f"preempting {len(best.victims)} victims"
+            )
         return Preemption(
-            best.node, best.victims, assumptions=tuple(self._assumptions(best, candidates, is_sample))
+            best.node, best.victims, reason, tuple(self._assumptions(best, candidates, is_sample))
         )
 
     def _is_waiting_for_victims(self, unresolvable_nodes: NodeSet) -> bool:

@@ -86,14 +86,12 @@ class DynamicResources(Plugin):
         return None
 
     def post_filter(self) -> str:
-        """Return this plugin's part of the message of a pod that fits on no node."""
-        if not (self._claims or self._extended):
-            return "no new claims to deallocate"
-        return (
-            "deallocation of ResourceClaim completed"
-            if self._claim_to_deallocate()
-            else "still not schedulable"
-        )
+        """Return this plugin's part of the message of a pod that fits on no node. It may be empty."""
+        if self._claim_to_deallocate():
+            return "deallocation of ResourceClaim completed"
+        if not self.context.release.has(Behaviour.SCHEDULER_MESSAGE_HAS_IDLE_DRA_REASONS):
+            return ""
+        return "still not schedulable" if self._claims or self._extended else "no new claims to deallocate"
 
     def notes(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """Return the warnings and the assumptions for a pod that fits on no node."""

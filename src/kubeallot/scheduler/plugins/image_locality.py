@@ -6,9 +6,9 @@ from kubeallot.scheduler.framework import MAX_SCORE, Plugin
 from kubeallot.scheduler.node_info import NodeInfo
 from kubeallot.scheduler.node_sets import Groups, NodeSet, add, regroup
 
-# A total below the first scores 0, and one that reaches the second for each container scores 100.
+# A total below the first scores 0, and one that reaches the second for each image scores 100.
 _SMALLEST = 23 * 2**20
-_LARGEST_PER_CONTAINER = 1000 * 2**20
+_LARGEST_PER_IMAGE = 1000 * 2**20
 
 
 class _NodesByImage(dict[str, NodeSet]):
@@ -35,12 +35,14 @@ class ImageLocality(Plugin):
     def score(self, feasible: NodeSet) -> Groups[int]:
         spec = self.pod.spec
         images = [container.image for container in spec.all_containers]
-        largest = _LARGEST_PER_CONTAINER * max(1, len(images))
-        if self.context.release.has(Behaviour.SCHEDULER_SCORES_IMAGE_VOLUMES):
+        containers, release = len(images), self.context.release
+        if release.has(Behaviour.SCHEDULER_SCORES_IMAGE_VOLUMES):
             images += [volume.image.reference for volume in spec.volumes if volume.image]
         present = [scaled for image in images if (scaled := self._scaled_size(_with_tag(image)))]
         if not present:
             return {}
+        counts_volumes = release.has(Behaviour.SCHEDULER_SCALES_SCORE_BY_IMAGE_VOLUMES)
+        largest = _LARGEST_PER_IMAGE * max(1, len(images) if counts_volumes else containers)
         sizes = {0: feasible}
         for scaled in present:
             sizes = add(sizes, scaled)
