@@ -110,7 +110,7 @@ def test_all_as_a_later_choice_is_cut_short_before_1_36():
 
 
 def test_distinct_attribute_lets_equal_values_pass_and_warns():
-    """1.34 never compares values. Later releases compare a device with the request's previous one only."""
+    """1.34 never compares values. 1.35 and 1.36 compare a device with the request's previous one only."""
     objects = (
         b.resource_slice(b.gpus(4, group_size=2)),
         b.claim("c", b.ask(2), constraints=[b.distinct("group")]),
@@ -119,9 +119,9 @@ def test_distinct_attribute_lets_equal_values_pass_and_warns():
     assert "lets equal values pass" in b.fit(*objects, version="1.34").warnings[0]
     assert not b.fit(*objects).warnings
     devices = [b.device(f"g{index}", {"group": index % 2}) for index in range(3)]
-    three = b.fit(b.resource_slice(devices), b.claim("c", b.ask(3), constraints=[b.distinct("group")]))
-    assert b.picked(three) == ["g0", "g1", "g2"]
-    assert "lets equal values pass" in three.warnings[0]
+    three = b.resource_slice(devices), b.claim("c", b.ask(3), constraints=[b.distinct("group")])
+    assert by_release(*three) == [*[["g0", "g1", "g2"]] * 3, FailureCause.NO_FIT]
+    assert "lets equal values pass" in b.fit(*three, version="1.36").warnings[0]
 
 
 def test_all_fails_on_a_full_shared_device_from_1_37():
@@ -146,6 +146,13 @@ def test_taint_rules_have_a_gate_of_their_own_from_1_35():
     assert by_release(*objects) == [["g1"], ["g0"], ["g0"], ["g1"]]
     assert "--feature-gates DRADeviceTaintRules=true" in b.fit(*objects, version="1.36").warnings[0]
     assert b.picked(b.fit(*objects, version="1.36", gates={"DRADeviceTaintRules": True})) == ["g1"]
+
+
+def test_a_taint_rule_without_a_selector_taints_every_device_before_1_37_1():
+    rule = b.api_object("DeviceTaintRule", "r", {"taint": b.TAINTED[0]})
+    objects = b.resource_slice(b.gpus(2)), rule, b.claim("c", b.ask())
+    outcomes = by_release(*objects, releases=("1.34", "1.37.0", "1.37.1"))
+    assert outcomes == [FailureCause.NO_FIT, FailureCause.NO_FIT, ["g0"]]
 
 
 def test_distinct_attribute_needs_its_gate_from_1_35():

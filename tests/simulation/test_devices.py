@@ -95,7 +95,6 @@ def test_beta_dumps_read_as_v1(version):
 @pytest.mark.parametrize(
     ("selector", "expected"),
     [
-        (None, ["g0"]),
         ({}, None),
         ({"driver": b.DRIVER, "device": "g0"}, ["g1"]),
         ({"pool": "another"}, ["g0"]),

@@ -13,7 +13,7 @@ from kubeallot.api.errors import InputError
 from kubeallot.api.unknown_gates import assumption_on
 
 # Each modelled minor release with its latest known patch, which a version without a patch stands for.
-_LATEST_PATCH = {34: 9, 35: 6, 36: 3, 37: 3}
+_LATEST_PATCH = {34: 9, 35: 8, 36: 3, 37: 3}
 OLDEST = min(_LATEST_PATCH)
 NEWEST = max(_LATEST_PATCH)
 DEFAULT = 35
@@ -107,6 +107,7 @@ class Behaviour(StrEnum):
     DEFERRED_DURATION_METRICS = auto()
     RUNTIME_MAY_REFUSE_POD_RESIZE = auto()
     POD_STATUS_KEEPS_FIRST_MEMORY_REQUEST = auto()
+    STATUS_IGNORES_ZERO_MEMORY_REQUEST = auto()
 
     API_CHECKS_NODE_ON_RESIZE = auto()
     API_REFUSES_RESIZE_WITH_CLAIMS = auto()
@@ -143,6 +144,7 @@ class Behaviour(StrEnum):
     CSI_DRIVER_OPTS_IN_TO_INSTALL_CHECK = auto()
 
     DRA_DISTINCT_ATTRIBUTE_COMPARES_POINTERS = auto()
+    DRA_DISTINCT_ATTRIBUTE_FORGETS_DEVICES = auto()
     DRA_CHECKS_CAPACITY_BY_POSITION = auto()
     DRA_RESTARTS_FOR_EACH_DEVICE = auto()
     DRA_MIXES_UP_ALL_IN_SUBREQUESTS = auto()
@@ -164,6 +166,7 @@ class Behaviour(StrEnum):
     DRA_ALL_CRASHES_ON_COUNTERS = auto()
     DRA_KEYS_COUNTERS_BY_POOL_NAME = auto()
     DRA_TAINT_RULES_HAVE_OWN_GATE = auto()
+    DRA_TAINT_RULE_WITHOUT_SELECTOR_TAINTS_ALL = auto()
     DRA_SERVES_RESOURCE_LISTED_AS_ZERO = auto()
     DRA_SCORES_EXTENDED_RESOURCES = auto()
     QUOTA_COUNTS_DEVICES_AS_EXTENDED_RESOURCES = auto()
@@ -191,6 +194,7 @@ _BEHAVIOURS = {
     Behaviour.DEFERRED_DURATION_METRICS: _Span(since="1.37"),
     Behaviour.RUNTIME_MAY_REFUSE_POD_RESIZE: _Span(since="1.36"),
     Behaviour.POD_STATUS_KEEPS_FIRST_MEMORY_REQUEST: _Span(since="1.35", until="1.37"),
+    Behaviour.STATUS_IGNORES_ZERO_MEMORY_REQUEST: _Span(since="1.35"),
 
     Behaviour.API_CHECKS_NODE_ON_RESIZE: _Span(since="1.36"),
     Behaviour.API_REFUSES_RESIZE_WITH_CLAIMS: _Span(until="1.37"),
@@ -227,6 +231,7 @@ _BEHAVIOURS = {
     Behaviour.CSI_DRIVER_OPTS_IN_TO_INSTALL_CHECK: _Span(since="1.36"),
 
     Behaviour.DRA_DISTINCT_ATTRIBUTE_COMPARES_POINTERS: _Span(until="1.35"),
+    Behaviour.DRA_DISTINCT_ATTRIBUTE_FORGETS_DEVICES: _Span(until="1.37"),
     Behaviour.DRA_CHECKS_CAPACITY_BY_POSITION: _Span(until="1.35"),
     Behaviour.DRA_RESTARTS_FOR_EACH_DEVICE: _Span(until="1.36"),
     Behaviour.DRA_MIXES_UP_ALL_IN_SUBREQUESTS: _Span(until="1.36"),
@@ -248,6 +253,7 @@ _BEHAVIOURS = {
     Behaviour.DRA_ALL_CRASHES_ON_COUNTERS: _Span(since="1.35", until="1.35.6 1.36.2 1.37"),
     Behaviour.DRA_KEYS_COUNTERS_BY_POOL_NAME: _Span(since="1.35", until="1.36.4 1.37"),
     Behaviour.DRA_TAINT_RULES_HAVE_OWN_GATE: _Span(since="1.35"),
+    Behaviour.DRA_TAINT_RULE_WITHOUT_SELECTOR_TAINTS_ALL: _Span(until="1.37.1"),
     Behaviour.DRA_SERVES_RESOURCE_LISTED_AS_ZERO: _Span(since="1.35"),
     Behaviour.DRA_SCORES_EXTENDED_RESOURCES: _Span(since="1.35"),
     Behaviour.QUOTA_COUNTS_DEVICES_AS_EXTENDED_RESOURCES: _Span(since="1.35"),

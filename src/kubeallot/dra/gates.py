@@ -14,7 +14,9 @@ _OF_DEVICE = {
     **dict.fromkeys(
         ("consumesCounters", "nodeName", "nodeSelector", "allNodes"), Gate.DRA_PARTITIONABLE_DEVICES
     ),
-    **dict.fromkeys(("bindingConditions", "bindsToNode"), Gate.DRA_BINDING_CONDITIONS),
+    **dict.fromkeys(
+        ("bindingConditions", "bindingFailureConditions", "bindsToNode"), Gate.DRA_BINDING_CONDITIONS
+    ),
     "taints": Gate.DRA_DEVICE_TAINTS,
     "allowMultipleAllocations": Gate.DRA_CONSUMABLE_CAPACITY,
 }

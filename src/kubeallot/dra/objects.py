@@ -101,6 +101,7 @@ class Device(NodeSelection, frozen=True):
     allow_multiple_allocations: bool = False
     binding_conditions: tuple[str, ...] = ()
     binds_to_node: bool = False
+    binding_failure_conditions: tuple[str, ...] = ()
 
 
 class PoolRef(Model, frozen=True):

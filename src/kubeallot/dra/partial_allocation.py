@@ -115,7 +115,7 @@ class PartialAllocation:
 
 
 class SchedulersAllocation(PartialAllocation):
-    """Checks `distinctAttribute` as the scheduler does, which lets some equal values pass.
+    """Checks `distinctAttribute` as a scheduler before 1.37 does, which lets some equal values pass.
 
     The scheduler remembers one value for each request, that of its latest device. When it puts a device
     back it forgets that value, and does not recall the one before.

@@ -212,9 +212,9 @@ class Inventory:
         return cached[1]
 
     def _selects(self, selector: TaintSelector | None, device: PoolDevice) -> bool:
-        """A rule with no selector taints nothing, and so does one whose selector fails."""
+        """Return whether a DeviceTaintRule applies to the device. A CEL selector that fails does not."""
         if selector is None:
-            return False
+            return self.release.has(Behaviour.DRA_TAINT_RULE_WITHOUT_SELECTOR_TAINTS_ALL)
         named = (selector.driver, selector.pool, selector.device)
         if any(wanted not in ("", actual) for wanted, actual in zip(named, device.id, strict=True)):
             return False

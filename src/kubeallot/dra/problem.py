@@ -162,6 +162,8 @@ class Problem:
     @property
     def may_repeat_distinct_values(self) -> bool:
         """Whether the scheduler's check of `distinctAttribute` may let equal values pass here."""
+        if not self.release.has(Behaviour.DRA_DISTINCT_ATTRIBUTE_FORGETS_DEVICES):
+            return False
         by_pointer = self.release.has(Behaviour.DRA_DISTINCT_ATTRIBUTE_COMPARES_POINTERS)
         return any(
             constraint.spec.distinct_attribute and (by_pointer or choice.count > 1)
