@@ -6,17 +6,16 @@ Run `python -m benchmarks.report [NODES]`. The full 5,000 nodes need 1 GB of dis
 import sys
 import tempfile
 import time
-from contextlib import redirect_stdout
 from pathlib import Path
 
 from benchmarks.cluster_dump import FULL_SIZE, write_dump
 from benchmarks.plan import write_recommendations
-from kubeallot.cli.output import write_html
 from kubeallot.inputs.changes.files import read_changes
-from kubeallot.inputs.snapshots.files import read_snapshot
+from kubeallot.inputs.snapshots.files import collector_paused, read_snapshot
 from kubeallot.questions.plan.maps import mapped_nodes
 from kubeallot.questions.plan.planner import plan
 from kubeallot.report.html.plan import plan_page
+from kubeallot.report.html.render import render
 from kubeallot.simulation.cluster import Cluster
 from tests.browser import chromium, load
 
@@ -36,8 +35,9 @@ def write_page(path: Path, nodes: int) -> float:
     dump.unlink()
     print(f"{len(answer.nodes):,} nodes, {len(answer.results):,} results, {len(answer.steps):,} steps")
     began = time.process_time()
-    with path.open("w") as page, redirect_stdout(page):
-        write_html(plan_page(answer, mapped_nodes(cluster, answer)))
+    page = plan_page(answer, mapped_nodes(cluster, answer))
+    with collector_paused():
+        path.write_bytes(render(page))
     return time.process_time() - began
 
 
@@ -55,11 +55,13 @@ def browser_seconds(path: Path) -> dict[str, float]:
 
         actions = {
             "First use": lambda: load(tab, path),
-            "Filter the pods": lambda: tab.fill("#pods input", "memory api"),
-            "Clear the filter": lambda: tab.fill("#pods input", ""),
+            "Filter the pods": lambda: tab.fill("#pods .filter", "memory api"),
+            "Clear the filter": lambda: tab.fill("#pods .filter", ""),
+            "Pick a namespace": lambda: tab.select_option("#pods .namespace", index=1),
+            "Go back": lambda: tab.go_back(),
             "Sort by pod": lambda: tab.click("#pods th >> nth=0"),
             "Sort by node": lambda: tab.click("#pods th >> nth=1"),
-            "Turn the page": lambda: tab.click("#pods .next"),
+            "Turn the page": lambda: tab.click("#pods .next >> nth=0"),
             "Open a row": lambda: tab.click("#pods .opener >> nth=0"),
         }
         seconds, before = {}, 0.0

@@ -4,7 +4,7 @@ import click
 from msgspec.structs import replace
 
 from kubeallot.cli.options import Source, output_option, source_options
-from kubeallot.cli.output import STRUCTURED, progress_bar, warn, write_structured, write_text
+from kubeallot.cli.output import HTML, STRUCTURED, progress_bar, warn, write_structured, write_text
 from kubeallot.client.question import Question
 from kubeallot.inputs.nodes.upgrades import read_upgrades
 from kubeallot.questions.drain.answer import chosen_nodes, drain, drain_most
@@ -23,7 +23,7 @@ from kubeallot.report.drain import drain_text
 )
 @click.option("--ignore-daemonsets", is_flag=True, hidden=True, expose_value=False)
 @source_options
-@output_option()
+@output_option(HTML)
 def command(
     names: tuple[str, ...],
     each: bool,
@@ -64,6 +64,18 @@ def command(
         answer = drain(cluster, nodes, options)
     if output in STRUCTURED:
         write_structured(answer, output)
+    elif output == HTML:
+        from kubeallot.cli.page import write_page
+        from kubeallot.report.html.drain import drain_page
+
+        given = {
+            "--each": each,
+            "--most": most,
+            "--force": force,
+            "--delete-emptydir-data": delete_emptydir_data,
+        }
+        asked = {"Nodes": ", ".join(names), "Flags": " ".join(flag for flag in given if given[flag])}
+        write_page(drain_page(answer), source, cluster, asked)
     else:
         write_text(drain_text(answer, wide=output == "wide"))
     return 0 if answer.verdict is DrainVerdict.DRAINED else 1

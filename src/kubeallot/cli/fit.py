@@ -12,7 +12,6 @@ from kubeallot.cli.output import (
     STRUCTURED,
     progress_bar,
     warn,
-    write_html,
     write_structured,
     write_text,
 )
@@ -72,9 +71,11 @@ def command(
     if output in STRUCTURED:
         write_structured(fit, output)
     elif output == HTML:
+        from kubeallot.cli.page import write_page
         from kubeallot.report.html.fit import fit_page
 
-        write_html(fit_page(fit))
+        subject = "Target" if isinstance(asked, Target) else "Manifest"
+        write_page(fit_page(fit), source, cluster, {subject: display_name(written), "Node": node})
     else:
         write_text(fit_text(fit, wide=output == "wide"))
     return 0 if all(summary.is_yes for summary in fit.summaries) else 1

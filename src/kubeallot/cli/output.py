@@ -4,15 +4,11 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING
 
 import msgspec
 
 from kubeallot.api.codec import to_json, to_plain
 from kubeallot.report.text import printable
-
-if TYPE_CHECKING:
-    from kubeallot.report.html.model import Page
 
 STRUCTURED = ("json", "yaml")
 HTML = "html"
@@ -32,14 +28,6 @@ def write_structured(value: object, form: str) -> None:
         dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
         data = yaml.dump(to_plain(value), Dumper=dumper, sort_keys=False, allow_unicode=True).encode()
     write_bytes(data)
-
-
-def write_html(page: "Page") -> None:
-    from kubeallot.inputs.snapshots.files import collector_paused
-    from kubeallot.report.html.render import render
-
-    with collector_paused():
-        write_bytes(render(page))
 
 
 def write_bytes(data: bytes) -> None:

@@ -16,7 +16,7 @@ from kubeallot.cli.output import HTML, progress_bar
 from kubeallot.cli.plan_output import PlanOutput
 from kubeallot.client.question import Question
 from kubeallot.inputs.changes.files import read_changes
-from kubeallot.inputs.formats.text import STANDARD_INPUT
+from kubeallot.inputs.formats.text import STANDARD_INPUT, display_name
 from kubeallot.questions.plan.changes import Change
 from kubeallot.questions.plan.planner import Planner
 from kubeallot.questions.plan.results import Emitted
@@ -126,9 +126,9 @@ def command(
         from kubeallot.questions.plan.nodes_freed import count_nodes_freed
 
         answer.summary.nodes_freed = count_nodes_freed(planner)
-    shown = PlanOutput(
-        answer, cluster, output, _emit(cluster, templates, emit) if templates and emit else None
-    )
+    emitted = _emit(cluster, templates, emit) if templates and emit else None
+    origins = [*map(display_name, paths), *["the cluster's VerticalPodAutoscalers"] * vpa]
+    shown = PlanOutput(answer, cluster, output, emitted, source, origins)
     if apply:
         from kubeallot.cli.plan_apply import ApplyOptions, apply_plan
 

@@ -1,6 +1,5 @@
 """`kubeallot plan --apply`: consent, the undo file, signals and the exit status."""
 
-import shlex
 import signal
 import sys
 import threading
@@ -62,7 +61,7 @@ def apply_plan(output: PlanOutput, planner: Planner, source: Source, options: Ap
                 pods = pods_to_change(plan, planner.cluster.snapshot.pods)
                 undo_file = str(save_old_sizes(pods, options.undo_file))
                 click.echo(
-                    printable(f"The old sizes are saved. To undo: {_undo_command(undo_file, source)}"),
+                    printable(f"The old sizes are saved. To undo: {output.undo_command(undo_file)}"),
                     err=True,
                 )
                 applier.run()
@@ -96,12 +95,6 @@ def _ending_on_sigterm() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, before)
-
-
-def _undo_command(file: str, source: Source) -> str:
-    given = {"context": source.context, "kubeconfig": source.kubeconfig}
-    flags = [f"--{flag}={value}" for flag, value in given.items() if value]
-    return shlex.join(["kubeallot", "plan", f"./{file}" if file.startswith("-") else file, "--apply", *flags])
 
 
 def _confirmed(total: int, source: Source) -> bool:

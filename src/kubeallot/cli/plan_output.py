@@ -1,11 +1,13 @@
 """Writes a plan in the form that was asked for."""
 
+import shlex
 import sys
 from collections.abc import Sequence
 
 import msgspec
 
-from kubeallot.cli.output import HTML, STRUCTURED, write_html, write_text
+from kubeallot.cli.options import Source
+from kubeallot.cli.output import HTML, STRUCTURED, write_text
 from kubeallot.cli.streaming import in_batches, write_fields
 from kubeallot.questions.plan.results import Applied, Emitted, Plan
 from kubeallot.report.plan import applied_text, emitted_text, plan_text
@@ -18,6 +20,9 @@ class PlanOutput(msgspec.Struct):
     cluster: Cluster
     form: str
     emitted: Emitted | None
+    source: Source
+    # Where the changes came from, for the page to say.
+    origins: Sequence[str]
 
     @property
     def goes_through(self) -> bool:
@@ -34,7 +39,7 @@ class PlanOutput(msgspec.Struct):
             self._write_fields()
         elif self.form == HTML:
             self._tell_of_component()
-            self._write_page(())
+            self._write_page((), None)
         else:
             write_text(self.text)
 
@@ -50,9 +55,16 @@ class PlanOutput(msgspec.Struct):
         if self.form in STRUCTURED:
             self._write_fields(applied=applied, undoFile=undo_file)
         elif self.form == HTML:
-            self._write_page(applied)
+            self._write_page(applied, undo_file)
         else:
             write_text(applied_text(applied))
+
+    def undo_command(self, file: str) -> str:
+        given = {"context": self.source.context, "kubeconfig": self.source.kubeconfig}
+        flags = [f"--{flag}={value}" for flag, value in given.items() if value]
+        return shlex.join(
+            ["kubeallot", "plan", f"./{file}" if file.startswith("-") else file, "--apply", *flags]
+        )
 
     def _tell_of_component(self) -> None:
         if self.emitted:
@@ -65,8 +77,21 @@ class PlanOutput(msgspec.Struct):
         fields |= ({"emitted": self.emitted} if self.emitted else {}) | more
         write_fields(((name, in_batches(value)) for name, value in fields.items()), self.form)
 
-    def _write_page(self, applied: Sequence[Applied]) -> None:
+    def _write_page(self, applied: Sequence[Applied], undo_file: str | None) -> None:
+        from kubeallot.cli.page import input_flags, write_page
         from kubeallot.questions.plan.maps import mapped_nodes
         from kubeallot.report.html.plan import plan_page
 
-        write_html(plan_page(self.plan, mapped_nodes(self.cluster, self.plan), applied))
+        source = self.source
+        page = plan_page(
+            self.plan,
+            mapped_nodes(self.cluster, self.plan),
+            applied,
+            undo_command=self.undo_command(undo_file) if undo_file else "",
+            emitted=self.emitted,
+            input_flags=input_flags(source),
+        )
+        asked = {"Changes": ", ".join(self.origins), "Namespace": source.namespace}
+        if applied and source.files:
+            asked["Applied to"] = f"context {source.context}" if source.context else source.kubeconfig
+        write_page(page, source, self.cluster, asked)

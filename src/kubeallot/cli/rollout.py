@@ -3,9 +3,9 @@
 import click
 
 from kubeallot.cli.options import Source, output_option, source_options
-from kubeallot.cli.output import STRUCTURED, write_structured, write_text
+from kubeallot.cli.output import HTML, STRUCTURED, write_structured, write_text
 from kubeallot.client.question import Question
-from kubeallot.inputs.formats.text import STANDARD_INPUT
+from kubeallot.inputs.formats.text import STANDARD_INPUT, display_name
 from kubeallot.inputs.manifests import read_manifest
 from kubeallot.questions.rollout.answer import rollout
 from kubeallot.questions.rollout.results import RolloutVerdict
@@ -15,7 +15,7 @@ from kubeallot.report.rollout import rollout_text
 @click.command()
 @click.argument("paths", metavar="MANIFEST...", nargs=-1, type=click.Path(allow_dash=True, readable=False))
 @source_options
-@output_option()
+@output_option(HTML)
 def command(paths: tuple[str, ...], source: Source, output: str) -> int:
     """Changes nothing: rehearses kubectl apply, and says whether each workload rolls out.
 
@@ -35,11 +35,16 @@ def command(paths: tuple[str, ...], source: Source, output: str) -> int:
         raise click.UsageError("Standard input can hold the manifest or the snapshot, but not both.")
     selector = source.label_selector()
     manifest = read_manifest(paths, namespace=source.manifest_namespace())
-    answer = rollout(
-        source.read(Question(controllers=True)), manifest.selected(selector) if selector else manifest
-    )
+    cluster = source.read(Question(controllers=True))
+    answer = rollout(cluster, manifest.selected(selector) if selector else manifest)
     if output in STRUCTURED:
         write_structured(answer, output)
+    elif output == HTML:
+        from kubeallot.cli.page import write_page
+        from kubeallot.report.html.rollout import rollout_page
+
+        asked = {"Manifests": ", ".join(map(display_name, paths)), "Namespace": source.namespace}
+        write_page(rollout_page(answer), source, cluster, asked)
     else:
         write_text(rollout_text(answer, wide=output == "wide"))
     return 0 if answer.verdict is RolloutVerdict.COMPLETES else 1

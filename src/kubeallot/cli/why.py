@@ -4,7 +4,7 @@ import click
 
 from kubeallot.api.errors import InputError
 from kubeallot.cli.options import Source, output_option, source_options
-from kubeallot.cli.output import STRUCTURED, progress_bar, write_structured, write_text
+from kubeallot.cli.output import HTML, STRUCTURED, progress_bar, write_structured, write_text
 from kubeallot.client.question import Question
 from kubeallot.questions.targets import Target
 from kubeallot.questions.why.answer import answer
@@ -15,7 +15,7 @@ from kubeallot.report.why import why_text
 @click.command()
 @click.argument("words", metavar="[TARGET]", nargs=-1)
 @source_options
-@output_option()
+@output_option(HTML)
 def command(words: tuple[str, ...], source: Source, output: str) -> int:
     """Say why a pod is Pending, was rejected or preempted, or waits for a resize, and what would help.
 
@@ -46,6 +46,12 @@ def command(words: tuple[str, ...], source: Source, output: str) -> int:
         why = answer(cluster, target, namespace=namespace, selector=labels, progress=progress)
     if output in STRUCTURED:
         write_structured(why, output)
+    elif output == HTML:
+        from kubeallot.cli.page import EVERY_NAMESPACE, input_flags, write_page
+        from kubeallot.report.html.why import why_page
+
+        asked = {"Target": "/".join(words), "Namespace": namespace or EVERY_NAMESPACE}
+        write_page(why_page(why, input_flags(source)), source, cluster, asked)
     else:
         write_text(why_text(why, wide=output == "wide"))
     return 1 if why.results else 0

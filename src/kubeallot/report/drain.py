@@ -50,7 +50,7 @@ def pinned_cpus(result: DrainResult) -> str:
 def drain_text(drain: Drain, *, wide: bool = False) -> str:
     parts = [paragraph(drain_summary(drain))]
     if len(drain.nodes) > 1 or drain.removable is not None:
-        rows = ([each.node, _node_verdict(drain, each.verdict), str(each.evicted)] for each in drain.nodes)
+        rows = ([each.node, node_verdict(drain, each.verdict), str(each.evicted)] for each in drain.nodes)
         parts.append(table(["NODE", "VERDICT", "EVICTED"], rows))
     shown = [each for each in drain.results if wide or each.verdict is not DrainVerdict.IGNORED]
     if len(shown) > _MOST_ROWS and not wide:
@@ -65,7 +65,7 @@ def drain_text(drain: Drain, *, wide: bool = False) -> str:
     return "\n\n".join(parts)
 
 
-def _node_verdict(drain: Drain, verdict: DrainVerdict) -> str:
+def node_verdict(drain: Drain, verdict: DrainVerdict) -> str:
     if drain.removable is None:
         return verdict
     return "Removable" if verdict is DrainVerdict.DRAINED else "Kept"

@@ -9,6 +9,7 @@ from enum import StrEnum
 
 import msgspec
 
+from kubeallot.answers.results import Result
 from kubeallot.answers.words import counted, figure, resource_name
 from kubeallot.api.pod import CPU, MEMORY
 from kubeallot.api.quantity import Quantity
@@ -169,7 +170,7 @@ def names_of(result: PlannedResize) -> tuple[str, ...]:
     return result.pod, result.node, result.workload.partition("/")[2]
 
 
-def full_name(result: PlannedResize) -> str:
+def full_name(result: Result) -> str:
     return f"{result.namespace}/{result.pod}"
 
 

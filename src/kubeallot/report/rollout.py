@@ -22,6 +22,13 @@ def rollout_summary(rollout: Rollout) -> str:
     return text
 
 
+def rollout_warnings(rollout: Rollout) -> list[str]:
+    if not rollout.unchecked:
+        return rollout.warnings
+    unchecked = listing(f"{each.kind} {each.name}" for each in rollout.unchecked)
+    return [f"The pods that {unchecked} probably create are not part of this answer.", *rollout.warnings]
+
+
 def name_of(result: RolloutResult) -> str:
     return f"{result.kind.lower()}/{result.name}"
 
@@ -41,15 +48,8 @@ def rollout_text(rollout: Rollout, *, wide: bool = False) -> str:
             parts.append(
                 "\n".join([paragraph(f"{name_of(each)} in {each.namespace}: {each.verdict}"), *lines])
             )
-    unchecked = [f"{each.kind} {each.name}" for each in rollout.unchecked]
-    warnings = [f"The pods that {listing(unchecked)} probably create are not part of this answer."] * bool(
-        unchecked
-    )
-    parts.append(
-        "\n".join(
-            ["For the whole rollout:", *note_lines([*warnings, *rollout.warnings], rollout.assumptions)]
-        )
-    )
+    notes = note_lines(rollout_warnings(rollout), rollout.assumptions)
+    parts.append("\n".join(["For the whole rollout:", *notes]))
     return "\n\n".join(parts)
 
 

@@ -1,6 +1,7 @@
 """What a page is made of. Every string is plain text, and `assets/parts.js` draws each kind of part."""
 
 from collections import Counter
+from collections.abc import Iterable
 from enum import StrEnum
 
 import msgspec
@@ -31,12 +32,18 @@ class Badge(_Part, frozen=True):
     tone: Tone
 
 
+class Prose(_Part, frozen=True):
+    """Our own sentences. What stands between backticks is shown as code."""
+
+    text: str
+
+
 class Link(_Part, frozen=True):
-    """Leads to a table, narrowed to the rows that hold exactly `match`, or that have the `tag`."""
+    """Leads to a table, narrowed to the rows that have the `tag`, and `only` as a whole cell or as a key."""
 
     text: str
     table: str
-    match: str = ""
+    only: str = ""
     tag: str = ""
     value: int | None = None
 
@@ -46,6 +53,7 @@ class Meter(_Part, frozen=True):
 
     text: str
     aside: str
+    # How full it ends up, in millionths. It is above a million where more is asked for than there is.
     value: int
     before: int
     after: int
@@ -59,10 +67,14 @@ class Stack(_Part, frozen=True):
 
 class Note(_Part, frozen=True):
     label: str
+    # It is shown as `Prose` is.
     text: str = ""
-    # Shown to the letter, in a fixed-width font.
+    # They are shown to the letter, in a fixed-width font.
     lines: tuple[str, ...] = ()
     tone: Tone = Tone.PLAIN
+    # Each gets a button that copies it.
+    commands: tuple[str, ...] = ()
+    link: Link | None = None
 
 
 class Grid(_Part, frozen=True):
@@ -84,7 +96,7 @@ class Mark(_Part, frozen=True):
 class Zone(_Part, frozen=True):
     title: str
     cores: tuple[tuple[Mark, ...], ...]
-    room: tuple[tuple[str, Meter], ...]
+    resources: tuple[tuple[str, Meter], ...]
 
 
 class ZoneTable(_Part, frozen=True):
@@ -93,17 +105,29 @@ class ZoneTable(_Part, frozen=True):
     key: tuple[Mark, ...]
 
 
-Part = str | Amount | Badge | Link | Meter | Stack | Note | Grid | Mark | ZoneTable
+Part = str | Prose | Amount | Badge | Link | Meter | Stack | Note | Grid | Mark | ZoneTable
 Detail = Note | Grid | ZoneTable
 
 
 class Row(msgspec.Struct, gc=False):
-    # One a column; the empty string for none.
+    # There is one for each column, and it may be the empty string.
     cells: list[Part]
     # What the row opens to.
     details: list[Detail] = []
     # The table has a filter button for each.
     tags: list[str] = []
+    # The table's namespace picker goes by it.
+    namespace: str = ""
+    # Links find the row by these as well as by its cells.
+    keys: list[str] = []
+    # The names of its own pod, node and workload. Notes that differ only in these are listed as one.
+    names: tuple[str, ...] = ()
+    # Rows that stand for the same thing, such as one node for two workloads, count once.
+    stands_for: str = ""
+
+
+def count_of(rows: Iterable[Row]) -> int:
+    return len({row.stands_for or id(row) for row in rows})
 
 
 class Table(msgspec.Struct, kw_only=True):
@@ -120,16 +144,29 @@ class Table(msgspec.Struct, kw_only=True):
     starts_open: bool = False
 
     @property
-    def tags(self) -> list[tuple[str, int]]:
-        return list(Counter(tag for row in self.rows for tag in row.tags).items())
+    def count(self) -> int:
+        return count_of(self.rows)
+
+    @property
+    def tags(self) -> list[str]:
+        return list(dict.fromkeys(tag for row in self.rows for tag in row.tags))
+
+    @property
+    def namespaces(self) -> list[tuple[str, int]]:
+        return sorted(Counter(row.namespace for row in self.rows if row.namespace).items())
+
+    @property
+    def has_details(self) -> bool:
+        return any(row.details for row in self.rows)
 
 
 class Share(msgspec.Struct):
-    """A stretch of a finding's bar."""
+    """A stretch of a summary's bar, and the badge below it."""
 
-    link: Link
+    text: str
     count: int
     tone: Tone
+    link: Link | None = None
 
 
 class Figure(msgspec.Struct):
@@ -141,18 +178,23 @@ class Figure(msgspec.Struct):
     exact: str = ""
 
 
-class Remark(msgspec.Struct, kw_only=True):
-    """The summary of one question."""
+class Summary(msgspec.Struct, kw_only=True):
+    """The answer to one question, at the head of the page."""
 
     headline: str
     shares: list[Share] = []
     figures: list[Figure] = []
     remarks: list[str] = []
+    # They follow the remarks, each with a button that copies it.
+    commands: list[str] = []
 
 
 class Page(msgspec.Struct, kw_only=True):
     command: str
-    findings: list[Remark]
+    summaries: list[Summary]
     tables: list[Table]
     # Those that belong to no row.
     assumptions: list[str] = []
+    warnings: list[str] = []
+    # By label: the cluster or snapshot, the filters, and the time.
+    coverage: dict[str, str] = {}

@@ -10,8 +10,8 @@ from kubeallot.api.pod import CPU
 from kubeallot.questions.numa_map import NumaMap, NumaZone, PinHolder
 from kubeallot.questions.status.answer import NodeState
 from kubeallot.report.html.model import Amount, Detail, Grid, Mark, Note, Part, Row, Table, Zone, ZoneTable
+from kubeallot.report.html.resources import free_meter
 from kubeallot.report.html.results import devices_text, memory_text
-from kubeallot.report.html.room import free_meter
 
 MAPS = "numa"
 # As many as numa.css has. They only help the eye: the sign tells the holders apart.
@@ -36,7 +36,11 @@ def maps_table(rows: Iterable[Row], lead: str) -> Table:
 
 def node_map_row(node: NodeState, notes: Iterable[Note] = ()) -> Row:
     """A node that has no map gets a row all the same, for the notes that say why."""
-    row = map_row(node.name, node.numa_map) if node.numa_map else Row([node.name, "", "", "", ""])
+    row = (
+        map_row(node.name, node.numa_map)
+        if node.numa_map
+        else Row([node.name, "", "", "", ""], names=(node.name,))
+    )
     row.details += notes
     return row
 
@@ -45,8 +49,12 @@ def map_row(node: str, shown: NumaMap, newcomer: str = "") -> Row:
     free = " + ".join(zone.room[CPU].free for zone in shown.zones if CPU in zone.room)
     count = "" if shown.approximate else Amount(str(len(shown.holders)), len(shown.holders))
     policy = shown.policies.get("topologyManagerPolicy", "")
-    tags = ["Approximate"] * shown.approximate + ["Leaked pins"] * any(each.is_leak for each in shown.holders)
-    return Row([node, newcomer, policy, free, count], list(_details(shown)), tags)
+    tags = ["Approximate"] * shown.approximate + ["Leaked assignments"] * any(
+        each.is_leak for each in shown.holders
+    )
+    return Row(
+        [node, newcomer, policy, free, count], list(_details(shown)), tags, names=(node,), stands_for=node
+    )
 
 
 def _details(shown: NumaMap) -> Iterator[Detail]:
@@ -94,7 +102,7 @@ def _zone(zone: NumaZone, of_cpu: Mapping[int, Mark]) -> Zone:
     return Zone(
         title=f"NUMA node {zone.id}{sockets}{group}",
         cores=tuple(tuple(map(drawn, core)) for core in zone.cores),
-        room=tuple(
+        resources=tuple(
             (resource_name(resource), free_meter(resource, each.allocatable, each.free, each.free, figure))
             for resource, each in zone.room.items()
         ),

@@ -1,21 +1,10 @@
-"""The page of `plan`."""
+"""The page of `plan`: its summary, its workloads and its causes, and then the tables that go into detail."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
-from kubeallot.answers.words import amount, listing
-from kubeallot.api.pod import CPU, MEMORY
-from kubeallot.questions.plan.results import (
-    ROLLOUT_NOTE,
-    Applied,
-    Ending,
-    NodeRoom,
-    Plan,
-    PlannedResize,
-    Skipped,
-    Step,
-    Summary,
-)
+from kubeallot.answers.words import listing
+from kubeallot.questions.plan.results import Applied, Emitted, Ending, Plan, PlannedResize
 from kubeallot.questions.status.answer import NodeState
 from kubeallot.report.html.model import (
     Amount,
@@ -26,215 +15,208 @@ from kubeallot.report.html.model import (
     Note,
     Page,
     Part,
-    Remark,
     Row,
-    Stack,
+    Share,
+    Summary,
     Table,
-    Tone,
 )
 from kubeallot.report.html.notes import notes_of
 from kubeallot.report.html.numa import maps_table, node_map_row
-from kubeallot.report.html.results import (
-    WARNED,
-    change_cell,
-    full_name,
-    particulars,
-    reasons,
-    verdict_badge,
-    verdict_shares,
+from kubeallot.report.html.plan_effects import (
+    PENDING,
+    SKIPPED,
+    hpas_table,
+    nodes_table,
+    patches_table,
+    pending_table,
+    skipped_table,
 )
-from kubeallot.report.html.room import room_grid, room_meter
-from kubeallot.report.html.wording import many, rounded, units
+from kubeallot.report.html.plan_pods import PODS, goes_through, outcome_badge, pods_table, what_helps
+from kubeallot.report.html.plan_steps import STEPS, ending_tone, step_note, steps_table
+from kubeallot.report.html.remedies import Remedies
+from kubeallot.report.html.results import change_cell, reasons, stacked
+from kubeallot.report.html.wording import many, rounded
+from kubeallot.report.plan_summaries import (
+    Cause,
+    Topic,
+    WorkloadRow,
+    applied_summary,
+    causes,
+    emitted_summary,
+    full_name,
+    plan_figures,
+    workload_names,
+    workload_rows,
+)
+from kubeallot.simulation.resizes import Verdict
 
-_PODS, _NODES, _STEPS, _SKIPPED = "pods", "nodes", "steps", "skipped"
-_RESTARTS, _EVICTED, _SPLIT = "Restarts", "VPA would evict", "Split in two"
-_ENDINGS = {Ending.DONE: Tone.GOOD, Ending.DIFFERENT: Tone.BAD}
+_CAUSES = "causes"
 
 
-def plan_page(plan: Plan, mapped: Sequence[NodeState] = (), applied: Sequence[Applied] = ()) -> Page:
+def plan_page(
+    plan: Plan,
+    mapped: Sequence[NodeState] = (),
+    applied: Sequence[Applied] = (),
+    *,
+    undo_command: str = "",
+    emitted: Emitted | None = None,
+    input_flags: Sequence[str] = (),
+) -> Page:
     """`mapped` are the nodes whose hardware is known, and `applied` is what `--apply` saw."""
-    commands = {step.number: _command(step) for step in plan.steps}
+    remedies = Remedies(plan.results, PODS, input_flags)
+    workloads, found = workload_rows(plan), causes(plan)
+    groups = [(_pods_of(each), each.results) for each in workloads]
+    groups += ((_pods_with(each), each.results) for each in found)
+    commands = {step.number: step_note(step) for step in plan.steps}
     maps = (node_map_row(node, notes_of(node.warnings, node.assumptions)) for node in mapped)
+    summary = _summary(plan)
+    if emitted:
+        summary.remarks.append(emitted_summary(emitted))
     return Page(
         command="plan",
-        findings=[*([_outcome(applied)] if applied else ()), _finding(plan)],
+        summaries=[*([_applied_summary(applied, undo_command)] if applied else ()), summary],
         tables=[
-            _nodes_table(plan),
+            _workloads_table(workloads, remedies),
+            _causes_table(found, remedies),
+            hpas_table(plan.hpas),
+            pending_table(plan.pending_pods),
+            pods_table(plan.results, groups, remedies, commands),
+            nodes_table(plan),
             maps_table(maps, "Who holds which CPUs, memory and devices, before the plan."),
-            _pods_table(plan.results, commands),
-            _steps_table(plan.steps, commands, {each.step: each for each in applied}),
-            _skipped_table(plan.skipped),
+            steps_table(plan.steps, commands, applied),
+            patches_table(emitted.patches if emitted else ()),
+            skipped_table(plan.skipped),
         ],
+        warnings=emitted.warnings if emitted else [],
+        assumptions=emitted.assumptions if emitted else [],
     )
 
 
-def _finding(plan: Plan) -> Remark:
-    summary = plan.summary
-    through = sum(count for verdict, count in summary.verdicts.items() if verdict.is_yes)
-    headline = f"{through:,} of {many(summary.pods, 'resize')} {'goes' if through == 1 else 'go'} through"
+def _summary(plan: Plan) -> Summary:
+    resizes = [each for each in plan.results if each.verdict is not Verdict.UNCHANGED]
+    through = sum(map(goes_through, resizes))
+    verb = "goes" if through == 1 else "go"
+    summary = Summary(
+        headline=f"{through:,} of {many(len(resizes), 'resize')} {verb} through in place",
+        shares=_shares(plan.results),
+        figures=list(_figures(plan)),
+    )
+    if not resizes:
+        summary.headline = "No pod is resized"
+    if unchanged := len(plan.results) - len(resizes):
+        verb = "has" if unchanged == 1 else "have"
+        summary.remarks.append(f"{many(unchanged, 'pod')} already {verb} the size that was asked for.")
+    return summary
 
-    def pods(tag: str, count: int, aside: str) -> Figure:
-        return Figure(tag, many(count, "pod"), aside, Link(tag, _PODS, tag=tag) if count else None)
 
-    figures = [
-        _amounts("Requests freed", summary.freed),
-        _amounts("Requests added", summary.added),
-        _amounts("Left waiting", summary.waiting),
-        pods(_RESTARTS, summary.restarted_pods, many(summary.restarted_containers, "container")),
-        pods(_EVICTED, summary.vpa_evictions, _if_all_had_a_vpa(summary)),
-        pods(_SPLIT, summary.split_pods, ""),
+def _shares(results: Sequence[PlannedResize]) -> list[Share]:
+    counts = Counter(map(outcome_badge, results))
+    order = [*map(str, Verdict), Topic.HELD_BACK.value]
+    return [
+        Share(badge.text, counts[badge], badge.tone, Link("", PODS, tag=badge.text))
+        for badge in sorted(counts, key=lambda badge: order.index(badge.text))
     ]
+
+
+def _figures(plan: Plan) -> Iterator[Figure]:
+    summary, exact = plan.summary, plan_figures(plan)
+    pods = {
+        Topic.HELD_BACK: summary.held_back,
+        Topic.SPLIT: summary.split_pods,
+        Topic.RESTARTS: summary.restarted_pods,
+        Topic.VPA_EVICTIONS: summary.vpa_evictions,
+    }
+    links = {topic: Link("", PODS, tag=topic.value) for topic, count in pods.items() if count}
+    links[Topic.PENDING_PODS] = Link("", PENDING)
+    for topic, (text, *aside) in plan_figures(plan, rounded).items():
+        yield Figure(topic.value, text, ", ".join(aside), links.get(topic), ", ".join(exact[topic]))
     if plan.skipped:
         missing = sum(each.not_found for each in plan.skipped)
-        aside = f"{missing:,} not found" if missing else ""
-        figures.append(Figure("Skipped", many(len(plan.skipped), "change"), aside, Link("", _SKIPPED)))
-    return Remark(
-        headline=f"{headline} in place" if summary.pods else "No pod is resized",
-        shares=verdict_shares(plan.results, _PODS),
-        figures=figures,
-    )
+        not_found = f"{missing:,} not found" if missing else ""
+        yield Figure("Skipped", many(len(plan.skipped), "change"), not_found, Link("", SKIPPED))
 
 
-def _if_all_had_a_vpa(summary: Summary) -> str:
-    count = summary.evictions_if_in_place_or_recreate
-    return f"{count:,} with all under InPlaceOrRecreate" if count != summary.vpa_evictions else ""
-
-
-def _amounts(label: str, totals: Mapping[str, str]) -> Figure:
-    cpu, memory = (units(each, totals[each]) for each in (CPU, MEMORY))
-    exact = f"{amount(CPU, cpu)}, {amount(MEMORY, memory)}"
-    return Figure(label, f"{rounded(CPU, cpu)} CPU", f"{rounded(MEMORY, memory)} memory", exact=exact)
-
-
-def _outcome(applied: Sequence[Applied]) -> Remark:
-    endings = Counter(each.ending for each in applied)
-    return Remark(
-        headline=f"{endings[Ending.DONE]:,} of {many(len(applied), 'step')} ended as predicted",
-        figures=[
-            Figure(ending.value, many(count, "step"), link=Link("", _STEPS, tag=ending.value))
-            for ending, count in endings.items()
+def _applied_summary(applied: Sequence[Applied], undo_command: str) -> Summary:
+    counts = Counter(each.ending for each in applied)
+    remarks = [
+        "The Steps table says how each step ended. The rest of the page is the plan as it was predicted."
+    ]
+    if undo_command:
+        remarks.append("This command goes back to the old sizes:")
+    return Summary(
+        headline=applied_summary(applied).removesuffix("."),
+        shares=[
+            Share(ending.value, counts[ending], ending_tone(ending), Link("", STEPS, tag=ending.value))
+            for ending in Ending
+            if counts[ending]
         ],
+        remarks=remarks,
+        commands=[undo_command] if undo_command else [],
     )
 
 
-def _nodes_table(plan: Plan) -> Table:
-    resizes = Counter(each.node for each in plan.results)
-    failing = Counter(each.node for each in plan.results if not each.verdict.is_yes)
-    nodes = sorted(plan.nodes, key=lambda node: -failing[node.name])
+def _pods_of(workload: WorkloadRow) -> str:
+    return f"the pods of {workload.namespace}/{workload.workload}"
+
+
+def _pods_with(cause: Cause) -> str:
+    return f"the pods with the same cause as {full_name(cause.first)}"
+
+
+def _workloads_table(workloads: Sequence[WorkloadRow], remedies: Remedies) -> Table:
     return Table(
-        id=_NODES,
-        title="Nodes",
-        noun="node",
-        lead="Room before and after. A bar is solid for what stays in use, striped for what the plan takes, "
-        "and hollow for what it frees.",
-        columns=["Node", "CPU", "Memory", "Resizes", "Not through"],
-        rows=[_node_row(node, resizes[node.name], failing[node.name]) for node in nodes],
+        id="workloads",
+        title="Workloads",
+        noun="workload",
+        lead="Those with a resize that does not go through come first, and open to the reason for one such "
+        "pod.",
+        columns=["Workload", "Pods", "Verdicts", "Restarts", "Change"],
+        rows=sorted((_workload_row(each, remedies) for each in workloads), key=lambda row: not row.details),
     )
 
 
-def _node_row(node: NodeRoom, resizes: int, failing: int) -> Row:
+def _workload_row(workload: WorkloadRow, remedies: Remedies) -> Row:
+    results, shares = workload.results, _shares(workload.results)
+    example = next((each for each in results if each.changes), results[0])
+    change = change_cell(example.changes, named=len(example.containers) > 1)
+    restarts = workload.restarts
     cells: list[Part] = [
-        node.name,
-        *(room_meter(resource, node.before, node.after) for resource in (CPU, MEMORY)),
-        Link(many(resizes, "pod"), _PODS, node.name, value=resizes),
-        Amount(many(failing, "pod"), failing) if failing else "",
+        f"{workload.namespace}/{workload.workload}",
+        Link(many(len(results), "pod"), PODS, _pods_of(workload), value=len(results)),
+        stacked(Badge(f"{each.count:,} {each.text}", each.tone) for each in shares),
+        Amount(many(restarts, "pod"), restarts) if restarts else "",
+        change if workload.changes_alike else "It differs from pod to pod.",
     ]
-    return Row(cells, [room_grid(node.before, node.after)], ["Not all through" if failing else "All through"])
-
-
-def _pods_table(results: Sequence[PlannedResize], commands: Mapping[int, Note]) -> Table:
-    return Table(
-        id=_PODS,
-        title="Pods",
-        noun="pod",
-        lead="Those that do not go through come first. Open a row for the reasons and the commands.",
-        columns=["Pod", "Node", "Verdict", "Change", "Side effects"],
-        rows=[_pod_row(each, commands) for each in sorted(results, key=lambda each: each.verdict.is_yes)],
-    )
-
-
-def _pod_row(result: PlannedResize, commands: Mapping[int, Note]) -> Row:
-    effects = {
-        _RESTARTS: result.restarts and f"restarts {', '.join(result.restarts)}",
-        _EVICTED: result.vpa_eviction and _EVICTED,
-        _SPLIT: len(result.steps) > 1 and "two steps",
-        WARNED: result.warnings and many(len(result.warnings), "warning"),
-    }
-    shown = {tag: text for tag, text in effects.items() if isinstance(text, str) and text}
-    cells: list[Part] = [
-        full_name(result),
-        Link(result.node, _NODES, result.node) if result.node else "",
-        verdict_badge(result.verdict),
-        change_cell(result),
-        Stack(tuple(shown.values())) if shown else "",
-    ]
-    return Row(cells, list(_pod_details(result, commands)), [result.verdict.value, *shown])
-
-
-def _pod_details(result: PlannedResize, commands: Mapping[int, Note]) -> Iterator[Detail]:
-    yield from reasons(result)
-    if result.vpa_eviction:
-        yield Note("VPA", result.vpa_eviction, tone=Tone.BAD)
-    yield from particulars(result)
-    if result.origins:
-        yield Note("From", ", ".join(result.origins))
-    yield from (commands[number] for number in result.steps)
-
-
-def _command(step: Step) -> Note:
-    remarks = {
-        f"Waits for step{'s' * (len(step.after) > 1)} {_awaited(step)}.": step.after,
-        "It needs the quota that an earlier step frees.": step.needs_freed_quota,
-        "It is held back: --apply and --script do not send it.": not step.send,
-    }
-    return Note(f"Step {step.number}", " ".join(text for text in remarks if remarks[text]), (step.command,))
-
-
-def _awaited(step: Step) -> str:
-    return listing(map(str, step.after), most=len(step.after))
-
-
-def _steps_table(
-    steps: Sequence[Step], commands: Mapping[int, Note], applied: Mapping[int, Applied]
-) -> Table:
-    return Table(
-        id=_STEPS,
-        title="Steps",
-        noun="step",
-        lead=f"In the order of sending. {ROLLOUT_NOTE}",
-        columns=["Step", "Pod", "Node", "Part", "Waits for", "Predicted", "Ending"],
-        rows=[_step_row(step, commands[step.number], applied.get(step.number)) for step in steps],
-    )
-
-
-def _step_row(step: Step, command: Note, applied: Applied | None) -> Row:
-    pod = f"{step.namespace}/{step.pod}"
-    cells: list[Part] = [
-        Amount(str(step.number), step.number),
-        Link(pod, _PODS, pod),
-        step.node,
-        step.part + ", held back" * (not step.send),
-        listing(map(str, step.after)),
-        verdict_badge(step.verdict),
-        Badge(applied.ending.value, _ENDINGS.get(applied.ending, Tone.WAIT)) if applied else "",
-    ]
-    row = Row(cells, [command], ["To send" if step.send else "Held back"])
-    if applied:
-        row.tags.append(applied.ending.value)
-        if seen := ": ".join(filter(None, (applied.verdict, applied.detail))):
-            row.details.append(Note("In the cluster", seen))
+    row = Row(cells, [], [each.text for each in shares], workload.namespace)
+    row.tags += [Topic.RESTARTS.value] * bool(restarts)
+    if failing := [each for each in results if not goes_through(each)]:
+        row.details += _example(next((each for each in failing if each.remedies), failing[0]), remedies)
     return row
 
 
-def _skipped_table(skipped: Sequence[Skipped]) -> Table:
+def _example(result: PlannedResize, remedies: Remedies) -> Iterator[Detail]:
+    yield Note("For example", link=Link(full_name(result), PODS, full_name(result)))
+    yield from reasons(result)
+    yield from what_helps(result, remedies)
+
+
+def _causes_table(found: Sequence[Cause], remedies: Remedies) -> Table:
+    def row(cause: Cause) -> Row:
+        first, count = cause.first, len(cause.results)
+        cells: list[Part] = [
+            first.held_back or first.message.partition("\n")[0] or first.explanation,
+            outcome_badge(first),
+            Link(many(count, "pod"), PODS, _pods_with(cause), value=count),
+            listing(workload_names(cause.results), 4),
+        ]
+        return Row(cells, list(_example(first, remedies)))
+
     return Table(
-        id=_SKIPPED,
-        title="Skipped",
-        noun="change",
-        lead="These changes lead to no resize.",
-        columns=["From", "Target", "Reason"],
-        rows=[
-            Row([each.origin, each.target, each.reason], tags=["Not found"] * each.not_found)
-            for each in skipped
-        ],
+        id=_CAUSES,
+        title="Causes",
+        noun="cause",
+        lead="Why resizes do not go through, the commonest cause first. A row gives the figures and the "
+        "remedies of the first pod with that cause.",
+        columns=["Cause", "Verdict", "Pods", "Workloads"],
+        rows=list(map(row, found)),
     )

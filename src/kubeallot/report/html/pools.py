@@ -5,14 +5,20 @@ from collections.abc import Sequence
 
 from kubeallot.answers.words import listing
 from kubeallot.questions.devices import DeviceStatus, Holder, PoolStatus
+from kubeallot.report.devices import FREE, TAINTED, device_state
 from kubeallot.report.html.model import Badge, Grid, Meter, Note, Part, Row, Stack, Table, Tone
 from kubeallot.report.html.notes import notes_of
-from kubeallot.report.html.wording import percent
+from kubeallot.report.html.wording import millionths, percent
 
 POOLS = "pools"
-FREE = "Free"
 _CONFLICT = "Conflict"
-_TONES = {FREE: Tone.GOOD, "Blocked": Tone.WAIT, "Missing": Tone.BAD, _CONFLICT: Tone.BAD}
+_TONES = {
+    FREE: Tone.GOOD,
+    "Blocked": Tone.WAIT,
+    TAINTED: Tone.WARNING,
+    "Missing": Tone.BAD,
+    _CONFLICT: Tone.BAD,
+}
 _MOST_NODES_NAMED = 3
 
 
@@ -21,7 +27,8 @@ def pools_table(pools: Sequence[PoolStatus]) -> Table:
         id=POOLS,
         title="Device pools",
         noun="pool",
-        lead="A device is Blocked where others have drawn its counters, and Missing if no slice lists it.",
+        lead="A Tainted device goes only to a claim that tolerates its taint. A device is Blocked if other "
+        "partitions have used up its counters, and Missing if it is allocated but no ResourceSlice lists it.",
         columns=["Pool", "Nodes", "Devices", "States"],
         rows=list(map(_row, pools)),
         starts_open=True,
@@ -35,7 +42,7 @@ def _row(pool: PoolStatus) -> Row:
         [
             f"{pool.driver}/{pool.pool}",
             listing(pool.nodes, _MOST_NODES_NAMED),
-            Meter(f"{states[FREE]} free", f"of {total}", states[FREE], used, used),
+            Meter(f"{states[FREE]} free", f"of {total}", millionths(total - states[FREE], total), used, used),
             ", ".join(f"{count} {state}" for state, count in states.items()),
         ],
         list(notes_of(pool.warnings, ())),
@@ -50,7 +57,7 @@ def _row(pool: PoolStatus) -> Row:
 
 
 def _state(device: DeviceStatus) -> str:
-    return _CONFLICT if device.conflict else device.state
+    return _CONFLICT if device.conflict else device_state(device)
 
 
 def _device_row(device: DeviceStatus) -> tuple[Part, ...]:

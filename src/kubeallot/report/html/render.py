@@ -3,23 +3,26 @@
 import base64
 import gzip
 import hashlib
+import re
 from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from typing import Any
+from urllib.parse import urlencode
 
 import jinja2
 import msgspec
 from markupsafe import Markup
 from msgspec.structs import replace
 
-from kubeallot.report.html.model import Page, Part, Row, Table
-from kubeallot.report.html.notes import NOTES, gather, notes_table
+from kubeallot.report.html.model import Link, Page, Part, Row, Table
+from kubeallot.report.html.notes import gather, notes_table
 from kubeallot.report.text import printable
 
 _STYLES = ("page.css", "table.css", "parts.css", "numa.css")
-_SCRIPTS = ("parts.js", "rows.js", "table.js", "main.js")
+_SCRIPTS = ("address.js", "parts.js", "copy.js", "rows.js", "table.js", "main.js")
 # Higher levels take several times as long, for a few percent.
 _COMPRESSION = 4
+_BETWEEN_BACKTICKS = re.compile("`([^`]+)`")
 
 
 def render(page: Page) -> bytes:
@@ -36,17 +39,24 @@ def render(page: Page) -> bytes:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+    environment.filters |= {"address": _address, "code_spans": _BETWEEN_BACKTICKS.split}
     text = environment.get_template("page.html").render(
         page=page,
         tables=tables,
         notes=notes,
-        notes_table=NOTES,
         policy=_policy(style, script),
         style=Markup(style),
         script=Markup(script),
         rows=Markup(_packed(tables)),
     )
     return text.encode("ascii", "xmlcharrefreplace")
+
+
+def _address(link: Link) -> str:
+    """Write a link as `assets/address.js` reads it."""
+    choices = {"tag": link.tag, "only": link.only}
+    fields = {f"{link.table}.{name}": printable(value) for name, value in choices.items() if value}
+    return "&".join(filter(None, (f"#{link.table}", urlencode(fields))))
 
 
 def _asset(name: str) -> str:
@@ -76,7 +86,7 @@ def _without_empty_columns(table: Table) -> Table:
     return replace(
         table,
         columns=[table.columns[index] for index in used],
-        rows=[Row([row.cells[index] for index in used], row.details, row.tags) for row in table.rows],
+        rows=[replace(row, cells=[row.cells[index] for index in used]) for row in table.rows],
     )
 
 
@@ -87,10 +97,11 @@ def _packed(tables: Sequence[Table]) -> str:
     def numbered(parts: Iterable[Part]) -> list[int]:
         return [numbers.setdefault(part, len(numbers)) for part in parts]
 
-    rows = {
-        table.id: [(numbered(row.cells), numbered(row.details), numbered(row.tags)) for row in table.rows]
-        for table in tables
-    }
+    def packed(row: Row) -> tuple[object, ...]:
+        (namespace,) = numbered([row.namespace])
+        return numbered(row.cells), numbered(row.details), numbered(row.tags), numbered(row.keys), namespace
+
+    rows = {table.id: list(map(packed, table.rows)) for table in tables}
     data = msgspec.json.encode({"parts": _shown(msgspec.to_builtins(list(numbers))), "rows": rows})
     return base64.b64encode(gzip.compress(data, _COMPRESSION, mtime=0)).decode()
 

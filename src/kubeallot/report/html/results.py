@@ -1,15 +1,16 @@
 """What the rows about one pod have in common, whichever command they come from."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from kubeallot.answers.results import Result
+from kubeallot.answers.results import Result, ValueChange
 from kubeallot.api.cpuset import format_cpus
 from kubeallot.api.pod import MEMORY
-from kubeallot.report.html.model import Badge, Detail, Grid, Link, Note, Share, Stack, Tone
+from kubeallot.remedies.choose import remedy_referral
+from kubeallot.report.html.model import Badge, Detail, Grid, Link, Note, Part, Share, Stack, Summary, Tone
 from kubeallot.report.html.notes import notes_of
-from kubeallot.report.html.wording import ARROW
+from kubeallot.report.html.wording import arrows
 from kubeallot.report.results import changes_text
 from kubeallot.simulation.resizes import Verdict
 
@@ -28,39 +29,54 @@ def verdict_badge(verdict: Verdict) -> Badge:
     return Badge(verdict.value, tone_of(verdict))
 
 
-def verdict_shares(results: Iterable[Result], table: str, match: str = "") -> list[Share]:
+def verdict_shares(results: Iterable[Result], table: str, only: str = "") -> list[Share]:
     counts = Counter(each.verdict for each in results)
     return [
-        Share(Link(verdict.value, table, match, tag=verdict.value), counts[verdict], tone_of(verdict))
+        Share(verdict.value, counts[verdict], tone_of(verdict), Link("", table, only, verdict.value))
         for verdict in Verdict
         if counts[verdict]
     ]
 
 
-def full_name(result: Result) -> str:
-    return f"{result.namespace}/{result.pod}"
+def summary_of(text: str) -> Summary:
+    """Make a headline of the first sentence of a summary that the text form has too."""
+    first, _, rest = text.partition(". ")
+    return Summary(headline=first.removesuffix("."), remarks=[rest] if rest else [])
 
 
-def change_cell(result: Result) -> Stack | str:
-    if not result.changes:
-        return ""
-    text = changes_text(result.changes, named=len(result.containers) > 1)
-    return Stack(tuple(text.replace(" -> ", f" {ARROW} ").split(", ")))
+def stacked(parts: Iterable[Part]) -> Stack | str:
+    """Put parts above one another in a cell. Without any, the cell is empty."""
+    return Stack(kept) if (kept := tuple(filter(None, parts))) else ""
+
+
+def change_cell(changes: Sequence[ValueChange], *, named: bool) -> Stack | str:
+    return stacked(arrows(changes_text(changes, named=named)).split(", ")) if changes else ""
+
+
+def message_notes(label: str, message: str) -> Iterator[Note]:
+    """Kubernetes' messages are shown to the letter."""
+    if message:
+        yield Note(label, lines=tuple(message.split("\n")))
 
 
 def reasons(result: Result) -> Iterator[Detail]:
-    """Why it ends as it does, and what would help."""
-    if result.message:
-        yield Note("Message", lines=tuple(result.message.split("\n")))
+    """Say why it ends as it does."""
+    yield from message_notes("Message", result.message)
     if result.explanation:
         yield Note("Why", result.explanation)
-    for number, remedy in enumerate(result.remedies, 1):
-        label = f"Remedy {number}" if len(result.remedies) > 1 else "Remedy"
-        yield Note(label, remedy.text, tuple(each.command for each in remedy.actions), Tone.GOOD)
+
+
+def own_warnings(result: Result) -> list[str]:
+    """Leave out the warning that stands in for a remedy, which is shown among the remedies."""
+    return [each for each in result.warnings if not remedy_referral(each)]
+
+
+def own_notes(result: Result) -> Iterator[Note]:
+    return notes_of(own_warnings(result), result.assumptions)
 
 
 def particulars(result: Result) -> Iterator[Detail]:
-    yield from notes_of(result.warnings, result.assumptions)
+    yield from own_notes(result)
     if result.changes:
         rows = (
             (
@@ -72,8 +88,7 @@ def particulars(result: Result) -> Iterator[Detail]:
             for each in result.changes
         )
         yield Grid("Changes", ("Container", "Value", "Before", "After"), tuple(rows))
-    if pinned := tuple(_pins(name, view) for name, view in result.containers.items() if view):
-        yield Grid("Pinned", ("Container", "CPUs", "NUMA nodes", "Memory on", "Devices"), pinned)
+    yield from assignments(result.containers)
     facts = {
         "Restarts": ", ".join(result.restarts),
         "Preempts": ", ".join(result.preempts),
@@ -81,6 +96,11 @@ def particulars(result: Result) -> Iterator[Detail]:
         "Release": result.release,
     }
     yield from (Note(label, text) for label, text in facts.items() if text)
+
+
+def assignments(containers: Mapping[str, dict[str, Any]]) -> Iterator[Grid]:
+    if rows := tuple(_assignment_row(name, view) for name, view in containers.items() if view):
+        yield Grid("Assigned", ("Container", "CPUs", "NUMA nodes", "Memory on", "Devices"), rows)
 
 
 def memory_text(nodes: dict[str, list[int]]) -> str:
@@ -92,7 +112,7 @@ def devices_text(ids: dict[str, list[str]]) -> str:
     return "; ".join(f"{resource}: {', '.join(each)}" for resource, each in ids.items())
 
 
-def _pins(container: str, view: dict[str, Any]) -> tuple[str, ...]:
+def _assignment_row(container: str, view: dict[str, Any]) -> tuple[str, ...]:
     return (
         container,
         view.get("cpus", ""),

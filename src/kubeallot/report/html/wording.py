@@ -1,5 +1,6 @@
 """Amounts as a page shows them."""
 
+import sys
 from functools import lru_cache
 
 from kubeallot.answers.words import MEBIBYTE, counts_bytes, figure
@@ -36,3 +37,12 @@ def rounded(resource: str, size: int) -> str:
 def percent(part: int, whole: int) -> int:
     """Within 0 and 100. Anything fills a whole of nothing."""
     return min(100, max(0, round(100 * part / whole))) if whole > 0 else 100 * (part > 0)
+
+
+def millionths(part: int, whole: int) -> int:
+    """Return a share to sort by. Unlike `percent`, it goes on beyond the whole."""
+    return round(1_000_000 * part / whole) if whole > 0 else sys.maxsize * (part > 0)
+
+
+def arrows(text: str) -> str:
+    return text.replace(" -> ", f" {ARROW} ")

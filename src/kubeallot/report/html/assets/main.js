@@ -1,4 +1,4 @@
-// Unpacks the rows, and brings the tables and the links to them to life.
+// Unpacks the rows, and starts the tables.
 
 async function unpacked(base64) {
   const letters = atob(base64);
@@ -7,26 +7,23 @@ async function unpacked(base64) {
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 }
 
-function followLinks(tables) {
-  document.addEventListener("click", ({ target }) => {
-    const link = target.closest("a[data-match]");
-    if (!link) return;
-    const { match, tag } = link.dataset;
-    tables.get(link.hash.slice(1))?.narrow(match && `"${match}"`, tag);
-  });
+for (const shown of document.querySelectorAll("#summary .command pre")) {
+  shown.after(copyButton("Copy", shown.textContent, shown));
 }
 
 const waiting = document.getElementById("waiting");
 waiting.textContent = "Unpacking the tables...";
 try {
   const { parts, rows } = await unpacked(document.getElementById("rows").textContent);
-  const tables = Object.keys(rows).map((id) => [id, new Table(document.getElementById(id), rows[id], parts)]);
-  followLinks(new Map(tables));
+  const navigation = new Navigation();
+  for (const id of Object.keys(rows)) {
+    navigation.tables.set(id, new Table(document.getElementById(id), rows[id], parts, navigation));
+  }
   waiting.remove();
   document.body.classList.add("ready");
-  // The browser looked for the address's section while that was still hidden.
-  document.querySelector(":target")?.scrollIntoView();
+  navigation.start();
 } catch (error) {
   waiting.textContent = `The tables cannot be shown: ${error}`;
+  document.querySelector("main").prepend(waiting);
   throw error;
 }

@@ -21,12 +21,17 @@ function stretch(className, from, to) {
   return made;
 }
 
-function drawLink({ text, table, match = "", tag = "" }) {
+function drawLink({ text, table, only, tag }) {
   if (!document.getElementById(table)) return text;
   const link = element("a", "", text);
-  link.href = `#${table}`;
-  Object.assign(link.dataset, { match, tag });
+  link.href = addressOf(table, [[table, viewOf({ only, tag })]]);
   return link;
+}
+
+// What stands between backticks becomes a code span.
+function drawProse({ text }) {
+  const pieces = text.split(/`([^`]+)`/).entries();
+  return listed("span", "", pieces, ([index, piece]) => (index % 2 ? element("code", "", piece) : piece));
 }
 
 function drawMeter({ text, aside, before, after }) {
@@ -36,18 +41,26 @@ function drawMeter({ text, aside, before, after }) {
   return element("div", "meter", element("div", "", text, " ", element("small", "", aside)), bar);
 }
 
-function drawNote({ text, lines }) {
+function drawNote({ text, lines, commands, link }) {
   const note = element("div", "");
-  if (text) note.append(element("p", "", text));
+  if (text || link) note.append(element("p", "", text ? drawProse({ text }) : "", " ", link ? drawLink(link) : ""));
   if (lines) note.append(element("pre", "", lines.join("\n")));
+  if (commands) note.append(drawCommands(commands));
   return note;
+}
+
+// A cell carries its column's heading, which a narrow window shows beside it.
+function drawCell(part, heading) {
+  const cell = element("td", "", draw(part));
+  cell.dataset.label = heading;
+  return cell;
 }
 
 function drawGrid({ header, rows }) {
   const used = [...header.keys()].filter((column) => rows.some((row) => row[column]));
   const head = listed("tr", "", used, (column) => element("th", "", header[column]));
-  const drawRow = (row) => listed("tr", "", used, (column) => element("td", "", draw(row[column])));
-  return element("div", "grid", element("table", "", element("thead", "", head), listed("tbody", "", rows, drawRow)));
+  const drawRow = (row) => listed("tr", "", used, (column) => drawCell(row[column], header[column]));
+  return element("table", "grid", element("thead", "", head), listed("tbody", "", rows, drawRow));
 }
 
 function drawMark({ text, sign, look, title = "" }) {
@@ -56,13 +69,17 @@ function drawMark({ text, sign, look, title = "" }) {
   return mark;
 }
 
-function drawZone({ title, cores, room }) {
+function drawResource([name, meter]) {
+  return element("div", "", element("b", "", name), drawMeter(meter));
+}
+
+function drawZone({ title, cores, resources }) {
   return element(
     "div",
     "zone",
     element("h3", "", title),
     listed("div", "cores", cores, (core) => listed("div", "core", core, drawMark)),
-    listed("div", "room", room, ([name, meter]) => element("div", "", element("b", "", name), drawMeter(meter))),
+    listed("div", "resources", resources, drawResource),
   );
 }
 
@@ -80,6 +97,7 @@ const DRAWERS = {
   Mark: drawMark,
   Meter: drawMeter,
   Note: drawNote,
+  Prose: drawProse,
   Stack: ({ parts }) => listed("div", "stack", parts, (part) => element("div", "", draw(part))),
   ZoneTable: drawZones,
 };

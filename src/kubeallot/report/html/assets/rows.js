@@ -1,8 +1,8 @@
-// Filters and sorts rows. A row's cells, details and tags are numbers into the page's one list of parts,
+// Filters and sorts rows. A row's cells, details, tags and keys are numbers into the page's one list of parts,
 // so a text that 50,000 rows share is searched once.
 
 // The fields of a part that hold what a reader sees, other than headings.
-const CONTENT = ["text", "aside", "lines", "parts", "rows"];
+const CONTENT = ["text", "aside", "lines", "commands", "parts", "rows"];
 const COLLATOR = new Intl.Collator("en", { numeric: true });
 
 function someText(part, test) {
@@ -11,24 +11,46 @@ function someText(part, test) {
   return CONTENT.some((field) => field in part && someText(part[field], test));
 }
 
-// A query in quotes is one whole value. Any other is words, each of which must occur in the row.
-function testsOf(query) {
-  const whole = /^"(.+)"$/s.exec(query.trim());
-  if (whole) return [(text) => text === whole[1]];
-  return (query.match(/[^\s"]+/g) ?? []).map((word) => {
-    const pattern = new RegExp(word.replace(/\W/g, "\\$&"), "i");
+// Each word of a filter must occur in the row. One in quotes must be a whole value, or a whole part of a
+// value such as namespace/name.
+function testsOf(filter) {
+  return [...filter.matchAll(/"([^"]+)"|[^\s"]+/g)].map(([word, quoted]) => {
+    const literal = (quoted ?? word).replace(/\W/g, "\\$&");
+    const pattern = new RegExp(quoted ? `(^|/)${literal}($|/)` : literal, "i");
     return (text) => pattern.test(text);
   });
 }
 
-function filtered(rows, parts, query, tag) {
-  let kept = tag ? rows.filter((row) => row.tags.some((number) => parts[number] === tag)) : rows;
-  for (const test of testsOf(query)) {
-    const known = new Array(parts.length);
-    const passes = (number) => (known[number] ??= someText(parts[number], test));
-    kept = kept.filter((row) => row.cells.some(passes) || row.details.some(passes));
+// Returns a test of a part's number, which looks at each part only once.
+function testOfParts(parts, test) {
+  const known = new Array(parts.length);
+  return (number) => (known[number] ??= someText(parts[number], test));
+}
+
+// Applies every choice of a view but its tag.
+function filtered(rows, parts, { filter, inside, namespace, only }) {
+  let kept = namespace ? rows.filter((row) => parts[row.namespace] === namespace) : rows;
+  if (only) {
+    const passes = testOfParts(parts, (text) => text === only);
+    kept = kept.filter((row) => row.cells.some(passes) || row.keys.some(passes));
+  }
+  for (const test of testsOf(filter)) {
+    const passes = testOfParts(parts, test);
+    kept = kept.filter((row) => row.cells.some(passes) || (inside && row.details.some(passes)));
   }
   return kept;
+}
+
+function tagged(rows, parts, tag) {
+  return tag ? rows.filter((row) => row.tags.some((number) => parts[number] === tag)) : rows;
+}
+
+function tagCounts(rows, parts) {
+  const counts = new Map();
+  for (const row of rows) {
+    for (const number of row.tags) counts.set(parts[number], (counts.get(parts[number]) ?? 0) + 1);
+  }
+  return counts;
 }
 
 function sortKey(part) {

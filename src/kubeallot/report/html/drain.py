@@ -1,0 +1,178 @@
+"""The page of `drain`: which pod moves where, and what stops the others."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from kubeallot.answers.words import listing
+from kubeallot.questions.drain.results import Drain, DrainedNode, DrainResult, DrainVerdict
+from kubeallot.report.drain import drain_summary, node_verdict, pinned_cpus
+from kubeallot.report.html.model import (
+    Amount,
+    Badge,
+    Detail,
+    Link,
+    Note,
+    Page,
+    Part,
+    Prose,
+    Row,
+    Share,
+    Table,
+    Tone,
+)
+from kubeallot.report.html.notes import notes_of
+from kubeallot.report.html.remedies import remedy_notes
+from kubeallot.report.html.results import WARNED, assignments, message_notes, stacked, summary_of
+from kubeallot.report.html.wording import ARROW, many
+
+_PODS, _DESTINATIONS = "pods", "destinations"
+_PREEMPTED = "Preempted"
+# In the order of the table: what needs the reader's attention comes first.
+_TONES = {
+    DrainVerdict.BLOCKED: Tone.BAD,
+    DrainVerdict.STRANDED: Tone.WAIT,
+    DrainVerdict.DRAINED: Tone.GOOD,
+    DrainVerdict.NOT_TRIED: Tone.PLAIN,
+    DrainVerdict.IGNORED: Tone.PLAIN,
+}
+
+
+def drain_page(drain: Drain) -> Page:
+    summary, counts = summary_of(drain_summary(drain)), Counter(each.verdict for each in drain.results)
+    summary.shares = [
+        Share(verdict.value, counts[verdict], tone, Link("", _PODS, tag=verdict.value))
+        for verdict, tone in _TONES.items()
+        if counts[verdict]
+    ]
+    tables = [_pods_table(drain.results), _destinations_table(drain.results)]
+    # The search for removable nodes is about nodes first of all.
+    tables.insert(len(tables) if drain.removable is None else 0, _nodes_table(drain))
+    return Page(
+        command="drain",
+        summaries=[summary],
+        tables=tables,
+        warnings=drain.warnings,
+        assumptions=drain.assumptions,
+    )
+
+
+def _leaving(node: str) -> str:
+    return f"the pods on {node}"
+
+
+def _arriving(node: str) -> str:
+    return f"the pods that move to {node}"
+
+
+def _pods_table(results: Sequence[DrainResult]) -> Table:
+    order = list(_TONES)
+    return Table(
+        id=_PODS,
+        title="Pods",
+        noun="pod",
+        lead="A Blocked pod keeps the drain from ending. A Stranded pod is evicted, but its replacement does "
+        "not run. DaemonSet pods and static pods are Ignored.",
+        columns=["Pod", "Workload", "Verdict", "From", "To", "Pinned CPUs", "Side effects"],
+        rows=[_pod_row(each) for each in sorted(results, key=lambda each: order.index(each.verdict))],
+        page_size=25,
+    )
+
+
+def _pod_row(result: DrainResult) -> Row:
+    effects = {
+        _PREEMPTED: "is preempted" if result.preempted_by else "",
+        "Preempts": f"preempts {many(len(result.preempts), 'pod')}" if result.preempts else "",
+        WARNED: many(len(result.warnings), "warning") if result.warnings else "",
+    }
+    cells: list[Part] = [
+        f"{result.namespace}/{result.pod}",
+        result.owner,
+        Badge(result.verdict.value, _TONES[result.verdict]),
+        result.node,
+        _destination(result),
+        pinned_cpus(result),
+        stacked(effects.values()),
+    ]
+    keys = [_leaving(result.node), *([_arriving(result.replacement_node)] if result.replacement_node else ())]
+    tags = [result.verdict.value, *(tag for tag in effects if effects[tag])]
+    names = result.pod, result.node, result.owner.partition("/")[2]
+    return Row(cells, list(_pod_details(result)), tags, result.namespace, keys, names)
+
+
+def _destination(result: DrainResult) -> Part:
+    if node := result.replacement_node:
+        return stacked(
+            [Link(f"{ARROW} {node}", _DESTINATIONS, node), "or a node that ties" * bool(result.tied)]
+        )
+    if result.verdict is DrainVerdict.STRANDED:
+        return f"no node: {result.reason}" if result.reason else "no replacement is created"
+    return "no replacement" if result.verdict is DrainVerdict.DRAINED else "stays"
+
+
+def _pod_details(result: DrainResult) -> Iterator[Detail]:
+    if by := result.preempted_by:
+        yield Note(_PREEMPTED, "It is preempted by the replacement of", link=Link(by, _PODS, by))
+    yield from message_notes("Message", result.message)
+    if result.explanation:
+        yield Note("Why", result.explanation)
+    yield from remedy_notes(result.remedies)
+    if result.preempts:
+        yield Note("Preempts", ", ".join(result.preempts))
+    if others := [each for each in result.tied if each != result.replacement_node]:
+        yield Note(
+            "Tie",
+            f"The real scheduler picks at random among equal scores, and may pick {listing(others, 10)}.",
+        )
+    yield from assignments(result.containers)
+    yield from notes_of(result.warnings, ())
+
+
+def _destinations_table(results: Sequence[DrainResult]) -> Table:
+    arrivals: dict[str, list[DrainResult]] = {}
+    for each in results:
+        if each.replacement_node:
+            arrivals.setdefault(each.replacement_node, []).append(each)
+
+    def row(node: str, pods: Sequence[DrainResult]) -> Row:
+        origins = Counter(each.node for each in pods)
+        cells: list[Part] = [
+            node,
+            Link(many(len(pods), "pod"), _PODS, _arriving(node), value=len(pods)),
+            listing((f"{count} from {origin}" for origin, count in origins.most_common()), 4),
+            listing(dict.fromkeys(each.owner or each.pod for each in pods), 4),
+        ]
+        return Row(cells)
+
+    return Table(
+        id=_DESTINATIONS,
+        title="Where the pods go",
+        noun="node",
+        lead="These nodes get the replacements. The one that gets the most comes first.",
+        columns=["Node", "Gets", "From", "Workloads"],
+        rows=[row(*each) for each in sorted(arrivals.items(), key=lambda each: (-len(each[1]), each[0]))],
+    )
+
+
+def _nodes_table(drain: Drain) -> Table:
+    pods = Counter(each.node for each in drain.results)
+
+    def row(number: int, each: DrainedNode) -> Row:
+        verdict, count = Badge(str(node_verdict(drain, each.verdict)), _TONES[each.verdict]), pods[each.node]
+        cells: list[Part] = [
+            each.node,
+            Amount(str(number), number) if len(drain.nodes) > 1 else "",
+            verdict,
+            Link(many(count, "pod"), _PODS, _leaving(each.node), value=count) if count else "",
+            Amount(many(each.evicted, "pod"), each.evicted),
+            Prose(each.explanation) if each.explanation else "",
+        ]
+        return Row(cells, tags=[verdict.text])
+
+    return Table(
+        id="nodes",
+        title="Nodes to drain",
+        noun="node",
+        lead="They are in the order in which they are drained.",
+        columns=["Node", "Order", "Verdict", "Runs", "Evicted", "Why"],
+        rows=[row(*each) for each in enumerate(drain.nodes, 1)],
+    )
