@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from kubeallot import to_plain
-from tests.builders import container, node, pod, simulated
+from tests.builders import container, node, pod, simulated, write_dump
 from tests.command_line import kubeallot
 from tests.plan.asking import owned_by
 from tests.real_cluster import need_programs
@@ -20,6 +20,7 @@ def workload(kind, name, requests="1 1Gi", limits="", **spec):
         "spec": {"containers": [container(requests, limits, image="app")]},
     }
     if kind == "CronJob":
+        template["spec"]["restartPolicy"] = "Never"
         return manifest(
             "batch/v1", kind, name, {"schedule": "@daily", "jobTemplate": {"spec": {"template": template}}}
         )
@@ -116,3 +117,31 @@ def test_nothing_is_overwritten_or_half_written(emit, tmp_path, name):
     run = emit("sts/db,app,2", [workload("StatefulSet", "db")], replica("db-0", "db"))
     assert run.status == 2 and f"{name}: exists already" in run.err
     assert {each.name: each.read_text() for each in folder.iterdir()} == {name: "mine"}
+
+
+def test_a_rollout_that_would_stall_is_named(emit):
+    workloads = [
+        workload("StatefulSet", "db"),
+        workload("StatefulSet", "web"),
+        workload("CronJob", "nightly"),
+    ]
+    run = emit(
+        "sts/db,app,2\nsts/web,app,7\ncj/nightly,app,2",
+        workloads,
+        replica("db-0", "db"),
+        replica("web-0", "web"),
+    )
+    patches = {each["workload"]: each for each in run.json["emitted"]["patches"]}
+    stalled = [each for each in patches.values() if each["rollout"] == "Stalls"]
+    assert run.status == 1 and len(stalled) == 1 and "Insufficient cpu" in stalled[0]["explanation"]
+    assert patches["cj/nightly"]["rollout"] == "Completes"
+
+
+def test_nodes_that_the_plan_frees_are_counted(tmp_path):
+    def on(home):
+        return pod(f"web-{home}", "3", nodeName=home, metadata=owned_by("web-1", "ReplicaSet"))
+
+    dump = write_dump(tmp_path / "dump.json", *(simulated(on(home), on=node(name=home)) for home in "abc"))
+    (tmp_path / "sizes.csv").write_text("name,cpu\ndeploy/web,1\n")
+    run = kubeallot("plan", tmp_path / "sizes.csv", "-f", dump, "--nodes-freed")
+    assert "Removable nodes:  0 before the plan, 2 after it" in run.out

@@ -13,6 +13,8 @@ from kubeallot.simulation.resizes import Sizes
 
 _TIMEOUT = "--timeout=10m"
 
+_COMPACT_JSON = json.JSONEncoder(separators=(",", ":"), check_circular=False)
+
 
 def patch_of(pod: Pod, sizes: Sizes) -> dict[str, Any]:
     spec: dict[str, Any] = {}
@@ -29,7 +31,7 @@ def patch_of(pod: Pod, sizes: Sizes) -> dict[str, Any]:
 
 
 def patch_flags(patch: dict[str, Any]) -> str:
-    return shlex.join(["--subresource=resize", "-p", json.dumps(patch, separators=(",", ":"))])
+    return f"--subresource=resize -p {shlex.quote(_COMPACT_JSON.encode(patch))}"
 
 
 def resize_action(pod: Pod, sizes: Sizes) -> Action:
@@ -84,4 +86,5 @@ def create_action(pod: Pod, file: str) -> Action:
 
 def kubectl_line(verb: str, pod: Pod, *flags: str) -> str:
     """The names are joined to `pod/` and `--namespace=`, so that neither can be read as a flag."""
-    return shlex.join(["kubectl", verb, f"pod/{pod.name}", f"--namespace={pod.namespace}", *flags])
+    line = f"kubectl {verb} {shlex.quote(f'pod/{pod.name}')} {shlex.quote(f'--namespace={pod.namespace}')}"
+    return f"{line} {shlex.join(flags)}" if flags else line

@@ -1,11 +1,12 @@
 """Arithmetic on a resize, seen as a flat list of the values that it sets."""
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from kubeallot.answers.results import ValueChange
 from kubeallot.answers.words import listing, resource_name
-from kubeallot.api.pod import NO_RESOURCES, Pod, ResourceList, Resources
+from kubeallot.api.pod import Pod, ResourceList, Resources
 from kubeallot.api.quantity import ZERO, Quantity
 from kubeallot.simulation.resizes import Sizes
 
@@ -31,26 +32,39 @@ class Field(NamedTuple):
 
 Values = dict[Field, Quantity]
 
+# Pods have few distinct fields. Sharing them saves time and memory in a large plan.
+field_of = lru_cache(maxsize=4096)(Field)
+
 
 def values_of(pod: Pod) -> Values:
-    own = {container.name: container.resources for container in pod.spec.all_containers}
-    return flattened(Sizes(own, pod.spec.resources))
+    values: Values = {}
+    for container in pod.spec.all_containers:
+        _add_values(values, container.name, container.resources)
+    if pod.spec.resources:
+        _add_values(values, POD_LEVEL, pod.spec.resources)
+    return values
 
 
 def flattened(sizes: Sizes) -> Values:
-    holders = {**sizes.containers, POD_LEVEL: sizes.pod_level or NO_RESOURCES}
-    return {
-        Field(name, requirement, resource): amount
-        for name, resources in holders.items()
-        for requirement, amounts in ((REQUESTS, resources.requests), (LIMITS, resources.limits))
-        for resource, amount in amounts.items()
-    }
+    values: Values = {}
+    for name, resources in sizes.containers.items():
+        _add_values(values, name, resources)
+    if sizes.pod_level:
+        _add_values(values, POD_LEVEL, sizes.pod_level)
+    return values
+
+
+def _add_values(values: Values, container: str, resources: Resources) -> None:
+    for resource, amount in resources.requests.items():
+        values[field_of(container, REQUESTS, resource)] = amount
+    for resource, amount in resources.limits.items():
+        values[field_of(container, LIMITS, resource)] = amount
 
 
 def sizes_of(values: Mapping[Field, Quantity]) -> Sizes:
     holders: dict[str, Resources] = {}
     for field, amount in values.items():
-        resources = holders.setdefault(field.container, Resources({}, {}))
+        resources = holders.get(field.container) or holders.setdefault(field.container, Resources({}, {}))
         side: ResourceList = resources.requests if field.requirement == REQUESTS else resources.limits
         side[field.resource] = amount
     pod_level = holders.pop(POD_LEVEL, None)
@@ -58,7 +72,11 @@ def sizes_of(values: Mapping[Field, Quantity]) -> Sizes:
 
 
 def differing(values: Mapping[Field, Quantity], base: Mapping[Field, Quantity]) -> Values:
-    return {field: amount for field, amount in values.items() if amount != base.get(field)}
+    return {
+        field: amount
+        for field, amount in values.items()
+        if (known := base.get(field)) is None or known.nano != amount.nano
+    }
 
 
 def rises(field: Field, values: Mapping[Field, Quantity], base: Mapping[Field, Quantity]) -> bool:
@@ -71,7 +89,7 @@ def rises(field: Field, values: Mapping[Field, Quantity], base: Mapping[Field, Q
 def value_changes(before: Values, after: Values) -> Iterator[ValueChange]:
     for field in before | after:
         old, new = before.get(field), after.get(field)
-        if old != new:
+        if old is not new and old != new:
             yield ValueChange(
                 container=field.container,
                 resource=field.resource,

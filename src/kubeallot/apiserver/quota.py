@@ -76,6 +76,8 @@ class Quotas:
         for quota in covering:
             if objection := _unstated(quota, new.spec) or self._use_unknown(quota, new):
                 return [objection]
+        if old is new:
+            return []
         before = pod_usage(old, self._release) if old else {}
         growth = {
             key: amount - before[key] if key in before else amount
@@ -91,6 +93,10 @@ class Quotas:
         for pod, adds in ((new, True), (old, False)):
             if pod and (covering := self._covering(pod)):
                 self._charge(covering, pod.namespace, pod_usage(pod, self._release), adds=adds)
+
+    def have_scopes(self, namespace: str) -> bool:
+        """Say whether the namespace's quotas can differ in which of its pods they cover."""
+        return len(self._unscoped(namespace)) < len(self._objects.of(ResourceQuota, namespace))
 
     def applies_in(self, namespace: str) -> bool:
         return bool(self._unscoped(namespace))
@@ -152,7 +158,8 @@ class Quotas:
         return [
             quota
             for quota in self._objects.of(ResourceQuota, pod.namespace)
-            if all(self._in_scope(pod, scope) for scope in _scopes(quota.spec))
+            if not (quota.spec.scopes or quota.spec.scope_selector.match_expressions)
+            or all(self._in_scope(pod, scope) for scope in _scopes(quota.spec))
         ]
 
     def _in_scope(self, pod: Pod, scope: Scope) -> bool:

@@ -9,6 +9,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from kubeallot.apply.step_runner import Interrupted, StepRunner
 from kubeallot.questions.plan.results import Applied, Ending, Plan, Step
@@ -16,6 +17,7 @@ from kubeallot.simulation.resizes import Verdict
 
 # After an interruption, requests that are under way get this long to return.
 _GRACE_SECONDS = 3.0
+_SIGNAL_CHECK_SECONDS = 0.1
 
 
 class Applier:
@@ -64,7 +66,7 @@ class Applier:
     def run(self) -> None:
         try:
             while self._start_what_is_ready():
-                number, error = self._returned.get()
+                number, error = self._next_returned()
                 del self._threads[number]
                 if error:
                     raise error
@@ -78,6 +80,12 @@ class Applier:
             deadline = time.monotonic() + _GRACE_SECONDS
             for thread in self._threads.values():
                 thread.join(max(deadline - time.monotonic(), 0))
+
+    def _next_returned(self) -> tuple[int, BaseException | None]:
+        """A signal that lands on another thread does not end a wait, so this one is made of short ones."""
+        while True:
+            with suppress(queue.Empty):
+                return self._returned.get(timeout=_SIGNAL_CHECK_SECONDS)
 
     def _start_what_is_ready(self) -> bool:
         """Return whether any step is under way."""

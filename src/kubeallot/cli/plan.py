@@ -117,15 +117,15 @@ def command(
             all_namespaces=source.all_namespaces,
             selector=source.selector,
             ignore_budgets=ignore_budgets,
-            keep_pods=apply or nodes_freed,
+            keep_pods=apply,
         )
         del changes
-        templates = _templates(planner) if emit else None
+        templates = _templates(planner) if emit or nodes_freed else None
         answer = planner.plan(progress)
-    if nodes_freed:
+    if templates and nodes_freed:
         from kubeallot.questions.plan.nodes_freed import count_nodes_freed
 
-        answer.summary.nodes_freed = count_nodes_freed(planner)
+        answer.summary.nodes_freed = count_nodes_freed(cluster, answer, templates, planner.started)
     emitted = _emit(cluster, templates, emit) if templates and emit else None
     origins = [*map(display_name, paths), *["the cluster's VerticalPodAutoscalers"] * vpa]
     shown = PlanOutput(answer, cluster, output, emitted, source, origins)
@@ -185,7 +185,7 @@ def _emit(cluster: Cluster, templates: Templates, folder: Path) -> Emitted:
     from kubeallot.report.kustomize import component_files, file_names
 
     answer = emitted(cluster, templates, str(folder), file_names(templates.changes))
-    write_component(folder, component_files(templates.changes, cluster.objects.store.workloads))
+    write_component(folder, component_files(templates.changes))
     return answer
 
 

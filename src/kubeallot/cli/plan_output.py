@@ -26,7 +26,7 @@ class PlanOutput(msgspec.Struct):
 
     @property
     def goes_through(self) -> bool:
-        stalls = self.emitted and any(each.explanation for each in self.emitted.patches)
+        stalls = self.emitted and any(each.rollout == "Stalls" for each in self.emitted.patches)
         return self.plan.goes_through and not stalls
 
     @property

@@ -152,6 +152,8 @@ class AllocationManager:
             pods, uid = self._pods, pod.metadata.uid
             pods.desired[uid] = pod
             pods.records.by_uid[uid] = record_of(pod, self.release)
+            # The pod's first sync takes its actuated record from the status again.
+            self._actuated.by_uid.pop(uid, None)
             pods.node_info.put(pod, is_settled=True)
             return True
 

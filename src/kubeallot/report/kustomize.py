@@ -2,11 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import yaml
 
-from kubeallot.api.workload import WorkloadKey
 from kubeallot.questions.plan.templates import TemplateChange
 
 KUSTOMIZATION = "kustomization.yaml"
@@ -25,16 +24,14 @@ def file_names(changes: Sequence[TemplateChange]) -> list[str]:
     return names
 
 
-def component_files(changes: Sequence[TemplateChange], workloads: Iterable[WorkloadKey]) -> dict[str, str]:
-    """Return the text of each file by its name. `workloads` are all that the cluster is known to have."""
-    namesakes = Counter((kind, name) for kind, _, name in {*workloads, *(each.key for each in changes)})
+def component_files(changes: Sequence[TemplateChange]) -> dict[str, str]:
+    """Return the text of each file by its name."""
     files, entries = {}, []
     for file, change in zip(file_names(changes), changes, strict=True):
         kind, namespace, name = change.key
-        # A repository's manifests often get their namespace only after its components have run. Until then
-        # kustomize counts them as in `default`, which is safe to match while the name is unique.
-        is_unique = namesakes[kind, name] == 1 and namespace != "default"
-        namespaces = f"({_literal(namespace)}|default)" if is_unique else _literal(namespace)
+        # kustomize counts a manifest that states no namespace as in `default`.
+        also_default = not change.needs_namespace and namespace != "default"
+        namespaces = f"({_literal(namespace)}|default)" if also_default else _literal(namespace)
         entries.append(
             {"path": file, "target": {"kind": kind, "name": _literal(name), "namespace": namespaces}}
         )

@@ -35,8 +35,6 @@ class PreparedResize(msgspec.Struct, frozen=True, gc=False):
     sizes: Sizes
     # One of the replicas, with the new sizes in its spec and its status.
     done: Pod
-    # Whether the API server would accept it for every replica, whatever the nodes and quotas hold.
-    is_always_valid: bool
     lowers_memory_limit: bool
     precedents: list[_Precedent]
 
@@ -45,7 +43,7 @@ class RepeatedResizes:
     def __init__(self) -> None:
         self._precedents: dict[Hashable, list[_Precedent]] = {}
 
-    def prepare(self, pod: Pod, sizes: Sizes, resized: Pod, *, is_always_valid: bool) -> PreparedResize:
+    def prepare(self, pod: Pod, sizes: Sizes, resized: Pod) -> PreparedResize:
         """`pod` must be at rest, and `resized` is what the API server makes of it."""
         spec, lowers, is_ordinary = pod.spec, False, True
         pattern: list[Hashable] = [spec.restart_policy, len(spec.containers)]
@@ -59,12 +57,15 @@ class RepeatedResizes:
                 lowers |= limit_falls(old.limits.get(MEMORY, ZERO).value, new.limits.get(MEMORY, ZERO).value)
         # A resize with an odd amount is like no other.
         precedents = self._precedents.setdefault(tuple(pattern), []) if is_ordinary else []
-        return PreparedResize(sizes, _with_sizes_in_status(resized), is_always_valid, lowers, precedents)
+        return PreparedResize(sizes, _with_sizes_in_status(resized), lowers, precedents)
 
-    def complete(self, state: ClusterState, pod: Pod, resize: PreparedResize) -> ResizeOutcome | None:
+    def complete(
+        self, state: ClusterState, pod: Pod, resize: PreparedResize, *, is_known_valid: bool
+    ) -> ResizeOutcome | None:
         """Carry out the resize of a pod at rest if it completes at once, and return its outcome.
 
         None means that nothing was changed, and that the resize has to be sent the long way.
+        `is_known_valid` promises that the API server accepts it, and that no quota of the pod can run out.
         """
         node = state.node(pod.spec.node_name)
         if _has_facts_of_its_own(pod, resize, node):
@@ -83,9 +84,9 @@ class RepeatedResizes:
             if outcome.verdict is not Verdict.ACCEPTED:
                 return None
             resize.precedents.append(precedent := _Precedent(setup, outcome.restarts))
-        if not resize.is_always_valid and isinstance(state.resizes.validate(pod, resize.sizes), Refusal):
+        if not is_known_valid and isinstance(state.resizes.validate(pod, resize.sizes), Refusal):
             return None
-        return state.resizes.repeat(pod, resize.done, precedent.restarts)
+        return state.resizes.repeat(pod, resize.done, precedent.restarts, charges=not is_known_valid)
 
 
 def is_at_rest(pod: Pod) -> bool:
@@ -108,15 +109,22 @@ def is_at_rest(pod: Pod) -> bool:
 
 
 def _has_facts_of_its_own(pod: Pod, resize: PreparedResize, node: RestoredNode) -> bool:
-    """Checkpoints, devices and a measured memory usage can each make one replica differ from the others."""
+    """Checkpoints, assignments and a measured memory usage can each make a replica differ from the others."""
     files = node.files
-    if files.states or files.devices:
+    if node.managers or files.devices or (files.states and not _agrees_with_checkpoints(pod, node)):
         return True
     # Under other CFS settings, a status may show another CPU limit than the spec's.
     config = files.config
     if config and not (config.cpu_cfs_quota and config.cpu_cfs_quota_period == _USUAL_PERIOD):
         return True
     return resize.lowers_memory_limit and pod.metadata.uid in files.memory_usage
+
+
+def _agrees_with_checkpoints(pod: Pod, node: RestoredNode) -> bool:
+    actuated = node.manager.actuated(pod.metadata.uid).containers
+    return node.manager.as_allocated(pod) is pod and (
+        not actuated or all(actuated.get(each.name) == each.resources for each in pod.spec.lasting_containers)
+    )
 
 
 def _changed(old: ResourceList, new: ResourceList) -> tuple[bool, bool]:

@@ -79,21 +79,36 @@ class ResizeLog:
             node.catch_up(uid)
         return self._outcome_on(node, uid, verdict, victims)
 
-    def repeat(self, pod: Pod, replica: Pod, restarts: tuple[str, ...]) -> ResizeOutcome | None:
+    def repeat(
+        self, pod: Pod, replica: Pod, restarts: tuple[str, ...], *, charges: bool
+    ) -> ResizeOutcome | None:
         """Give an untouched pod the valid resize that a replica completed, or return None if it cannot be.
 
-        It skips the container runtime, but not the kubelet's admission. See `repeated_resizes`.
+        It skips the container runtime, but not the kubelet's admission. See `repeated_resizes`. Without
+        `charges`, quotas count the resize only when they are next recounted.
         """
         metadata, node, sized = pod.metadata, self._kubelets.write(pod.spec.node_name), replica.spec
         spec = replace(pod.spec, containers=sized.containers, init_containers=sized.init_containers)
         done = Pod(replace(metadata, generation=metadata.generation + 1), spec, replica.status)
         if node.pods[metadata.uid] is not pod or not node.skip_to(done):
             return None
-        self._charge(pod, Pod(done.metadata, spec, pod.status))
+        stored = Pod(done.metadata, spec, pod.status)
+        if charges:
+            self._charge(pod, stored)
+        else:
+            self._history.append((pod, stored))
         self._accepted.add(metadata.uid)
         if restarts:
             self._unrecorded_restarts[metadata.uid] = restarts
         return ResizeOutcome(Verdict.ACCEPTED, done, restarts=restarts)
+
+    def recount_quotas_of(self, pod: Pod) -> None:
+        """Do the quota controller's part for this pod alone."""
+        charged, uid = self._kubelets.as_charged, pod.metadata.uid
+        if uid in charged:
+            now = self.current(pod)
+            self._objects.charge(charged[uid], now)
+            charged[uid] = now
 
     def has_touched(self, pod: Pod) -> bool:
         """Say whether a resize of this pod was stored, or one from before the snapshot was run to its end."""

@@ -60,6 +60,8 @@ class Typed(msgspec.Struct, frozen=True):
         except InputError as error:
             return AskedAmount(misses=[f"{error.problem} ({error.hint})" if error.hint else error.problem])
         assert isinstance(sizes, Sizes), "a table holds no patches"
+        if not (assumptions or self.warnings):
+            return AskedAmount(flattened(sizes), warnings, assumptions)
         named = [each.replace("-c names", "a container column names") for each in assumptions]
         return AskedAmount(flattened(sizes), [*self.warnings, *warnings], named)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from kubeallot.api.pod import Pod
@@ -37,10 +37,14 @@ class PlanDryRun:
         self,
         state: ClusterState,
         replicas: RepeatedResizes,
+        nodes_with_waiters: Collection[str],
         pending: PendingPods | None = None,
         rivals: Mapping[str, list[Replicas]] | None = None,
     ) -> None:
-        """After each step on a node that has `rivals`, the scheduler tries those Pending pods there."""
+        """After each step on a node that has `rivals`, the scheduler tries those Pending pods there.
+
+        On `nodes_with_waiters`, a step can let an earlier resize complete, which may free quota.
+        """
         self.state = state
         self.steps: list[PodStep] = []
         # For a step that completed: the position in `steps` of the one whose sending brought that about.
@@ -55,8 +59,7 @@ class PlanDryRun:
         # By node, the steps that wait in the kubelet's queue, each with its position.
         self._deferred: dict[str, list[tuple[PodStep, int]]] = {}
         self._latest_restart: dict[RestartGroup, int] = {}
-        # Whether a step may have freed quota that the quota controller has not counted yet.
-        self._owes_recount = False
+        self._nodes_with_waiters = nodes_with_waiters
 
     def send_all(self, steps: Iterable[PodStep]) -> PlanDryRun:
         for step in steps:
@@ -64,12 +67,10 @@ class PlanDryRun:
         return self
 
     def send(self, step: PodStep) -> None:
-        self._recount_for(step)
         self._record(step, self._by_shortcut(step) or self._by_engine(step))
 
     def send_if_it_completes(self, step: PodStep) -> ResizeOutcome | None:
         """Return None if the step was sent. Otherwise nothing has changed, and this is how it would end."""
-        self._recount_for(step)
         outcome = self._by_shortcut(step)
         if outcome is None:
             outcome = self.state.resizes.dry_run(step.move.pod, step.move.size_at(step).sizes)
@@ -79,21 +80,13 @@ class PlanDryRun:
         self._record(step, outcome)
         return None
 
-    def _recount_for(self, step: PodStep) -> None:
-        if self._owes_recount and step.move.quotas and (step.grows or step.move.is_pending):
-            self.recount_quotas()
-
-    def recount_quotas(self) -> None:
-        if self._owes_recount:
-            self.state.recount_quotas()
-            self._owes_recount = False
-
     def _by_shortcut(self, step: PodStep) -> ResizeOutcome | None:
         move = step.move
         prepared = move.wanted.goal.prepared(self._replicas) if step.part == WHOLE else None
         if prepared is None or (move.route.may_restart and move.may_not_restart):
             return None
-        return self._replicas.complete(self.state, move.pod, prepared)
+        is_valid = move.wanted.goal.is_judged_alone and not move.quotas
+        return self._replicas.complete(self.state, move.pod, prepared, is_known_valid=is_valid)
 
     def _by_engine(self, step: PodStep) -> ResizeOutcome:
         self.state.resizes.send(step.move.pod, step.move.size_at(step).sizes)
@@ -108,12 +101,15 @@ class PlanDryRun:
             # A pod's second step replaces a first that still waits.
             if earlier.move is not step.move:
                 self._judge(earlier, position, self.state.resizes.outcome(earlier.move.pod))
-        self._owes_recount = True
+        if node in self._nodes_with_waiters:
+            self.state.recount_quotas()
         if self._pending and node in self._rivals:
             self.started += self._pending.schedule_on(self.state, node, self._rivals[node])
 
     def _judge(self, step: PodStep, sent_at: int, outcome: ResizeOutcome) -> None:
         self.outcomes[step], now = outcome, len(self.steps) - 1
+        if step.move.quotas:
+            self.state.resizes.recount_quotas_of(step.move.pod)
         if outcome.verdict is Verdict.DEFERRED:
             self._deferred.setdefault(step.move.pod.spec.node_name, []).append((step, sent_at))
         elif completes(step.move, outcome):

@@ -10,10 +10,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from kubeallot.answers.actions import patch_flags, patch_of
-from kubeallot.answers.results import Result
+from kubeallot.answers.results import ValueChange
 from kubeallot.answers.sizes import REQUESTS, Field, Values, described, differing, rises, sizes_of, values_of
 from kubeallot.api.errors import Refusal
-from kubeallot.api.pod import Pod, PodStatus
+from kubeallot.api.pod import RESIZABLE, Pod, PodStatus
+from kubeallot.api.quantity import ZERO
 from kubeallot.api.requests import amounts, qos_class
 from kubeallot.apiserver.quota_usage import pod_usage
 from kubeallot.apiserver.rules import PodRules
@@ -30,6 +31,9 @@ _MOST_SHAPES = 8
 class StepSize:
     """A size that a step asks for: the values that it sets, and the pod that the API server makes of it."""
 
+    # A large plan has one of these for each pod, so they are kept small and fill in their parts on demand.
+    __slots__ = ("_patch", "_pod", "_quota_growth", "_release", "demand", "resized", "sizes", "values")
+
     def __init__(self, pod: Pod, values: Values, rules: PodRules) -> None:
         self.values = values
         self.sizes = sizes_of(values)
@@ -38,27 +42,28 @@ class StepSize:
         self.demand: NodeUnits = demand(self.resized or pod)
         self._pod = pod
         self._release = rules.release
+        self._patch: tuple[dict[str, Any], str] | None = None
+        self._quota_growth: tuple[dict[str, int], dict[str, int]] | None = None
 
-    @cached_property
-    def patch(self) -> dict[str, Any]:
-        return patch_of(self._pod, self.sizes)
+    def patch_and_flags(self) -> tuple[dict[str, Any], str]:
+        if self._patch is None:
+            patch = patch_of(self._pod, self.sizes)
+            self._patch = patch, patch_flags(patch)
+        return self._patch
 
-    @cached_property
-    def patch_flags(self) -> str:
-        return patch_flags(self.patch)
-
-    @cached_property
     def quota_growth(self) -> tuple[dict[str, int], dict[str, int]]:
-        """By a quota's keys: what the pod uses more while the resize is under way, and once it is done."""
-        resized = self.resized or self._pod
-        done = replace(resized, status=PodStatus(qos_class=qos_class(resized)))
-        before, during, after = (
-            amounts(pod_usage(each, self._release)) for each in (self._pod, resized, done)
-        )
-        return (
-            {key: amount - before.get(key, 0) for key, amount in during.items()},
-            {key: amount - before.get(key, 0) for key, amount in after.items()},
-        )
+        """Return by a quota's keys how much more the pod uses while the resize is under way, and after it."""
+        if self._quota_growth is None:
+            resized = self.resized or self._pod
+            done = replace(resized, status=PodStatus(qos_class=qos_class(resized)))
+            before, during, after = (
+                amounts(pod_usage(each, self._release)) for each in (self._pod, resized, done)
+            )
+            self._quota_growth = (
+                {key: amount - before.get(key, 0) for key, amount in during.items()},
+                {key: amount - before.get(key, 0) for key, amount in after.items()},
+            )
+        return self._quota_growth
 
 
 class Route:
@@ -66,14 +71,15 @@ class Route:
 
     def __init__(self, goal: "Goal", allocated: Pod) -> None:
         self._goal = goal
-        self.held = goal.in_spec if allocated is goal.pod else values_of(allocated)
-        self.changed = differing(goal.wanted, self.held)
-
-    @cached_property
-    def whole(self) -> StepSize:
-        goal = self._goal
-        values = self.changed | goal.direct.values
-        return goal.direct if values == goal.direct.values else StepSize(goal.pod, values, goal.rules)
+        self.held, self.changed, self.whole = goal.in_spec, goal.direct.values, goal.direct
+        if allocated is not goal.pod:
+            self.held = values_of(allocated)
+            self.changed = differing(goal.wanted, self.held)
+            if (values := self.changed | goal.direct.values) != goal.direct.values:
+                self.whole = StepSize(goal.pod, values, goal.rules)
+        # Whether a resize policy names one of the values that change.
+        has_policy = any(each.resize_policy for each in goal.pod.spec.all_containers)
+        self.may_restart = has_policy and any(map(self._restarts, self.changed))
 
     @cached_property
     def halfway(self) -> StepSize | None:
@@ -98,11 +104,6 @@ class Route:
         goal = self._goal
         return StepSize(goal.pod, differing(self.held, goal.in_spec), goal.rules)
 
-    @property
-    def may_restart(self) -> bool:
-        """Whether a resize policy names one of the values that change."""
-        return any(map(self._restarts, self.changed))
-
     def _inseparable(self) -> Iterator[list[Field]]:
         """Yield the values that must change together: all those that restart the same container."""
         restarting: dict[str, list[Field]] = {}
@@ -126,41 +127,71 @@ class Route:
 
 
 class Goal:
+    __slots__ = (
+        *("_prepared", "asked", "assumptions", "direct", "in_spec", "is_at_rest", "is_judged_alone", "pod"),
+        *("rules", "changes", "warnings"),
+    )
+
     def __init__(
         self, pod: Pod, asks: Sequence[AskedAmount], policies: Policies, *, is_at_rest: bool
     ) -> None:
         # The first of the pods that share it.
         self.pod = pod
         self.rules = policies.rules(pod)
-        self.is_judged_alone = policies.judges_alone(pod)
         self.is_at_rest = is_at_rest
         self.in_spec = values_of(pod)
-        self.warnings = list(dict.fromkeys(text for ask in asks for text in ask.warnings))
-        self.assumptions = list(dict.fromkeys(text for ask in asks for text in ask.assumptions))
-        asked: Values = {}
-        for ask in asks:
-            if overruled := {field: asked[field] for field in differing(ask.values, asked) if field in asked}:
-                self.warnings.append(f"A later change overrules {described(overruled)}.")
-            asked |= ask.values
-        self.asked = asked
-        self.wanted = self.in_spec | asked
-        # One step, from the spec as it stands.
-        self.direct = StepSize(pod, differing(asked, self.in_spec), self.rules)
-        self._from_spec = Route(self, pod)
+        whole = asks[0] if len(asks) == 1 else _added_up(asks)
+        self.asked, self.warnings, self.assumptions = whole.values, whole.warnings, whole.assumptions
+        # The whole resize in one step, from the spec as it stands.
+        self.direct = StepSize(pod, differing(self.asked, self.in_spec), self.rules)
+        self.is_judged_alone = is_at_rest and bool(
+            self.direct.resized and policies.judges_alone(self.direct.resized)
+        )
         self._prepared: PreparedResize | None = None
-        # The result of a replica that was accepted and has no assignments. Others differ from it in little.
-        self.typical_result: Result | None = None
+        # What changes in a replica that is accepted. The first such replica fills this in for the others.
+        self.changes: list[ValueChange] | None = None
+
+    @property
+    def wanted(self) -> Values:
+        return self.in_spec | self.asked
+
+    def most_quota_growth(self) -> dict[str, int]:
+        """Return by a quota's keys an upper bound on how much more the pod uses at any moment."""
+        resized = self.direct.resized
+        if resized is None:
+            return {}
+        if not self.is_at_rest or self.pod.spec.overhead:
+            return self.direct.quota_growth()[0]
+        growth: dict[str, int] = {}
+        for before, after in zip(self.pod.spec.all_containers, resized.spec.all_containers, strict=True):
+            old, new = before.resources, after.resources
+            for name in RESIZABLE if old is not new else ():
+                rise = max(new.requests.get(name, ZERO).milli - old.requests.get(name, ZERO).milli, 0)
+                growth[name] = growth[f"requests.{name}"] = growth.get(name, 0) + rise
+                rise = max(new.limits.get(name, ZERO).milli - old.limits.get(name, ZERO).milli, 0)
+                growth[f"limits.{name}"] = growth.get(f"limits.{name}", 0) + rise
+        return growth
 
     def prepared(self, replicas: RepeatedResizes) -> PreparedResize | None:
         """Return the whole resize in the form that the simulation's shortcut takes, if it may take it."""
         if self._prepared is None and self.is_at_rest and (resized := self.direct.resized):
-            self._prepared = replicas.prepare(
-                self.pod, self.direct.sizes, resized, is_always_valid=self.is_judged_alone
-            )
+            self._prepared = replicas.prepare(self.pod, self.direct.sizes, resized)
         return self._prepared
 
     def route(self, pod: Pod, allocated: Pod) -> Route:
-        return self._from_spec if allocated is pod else Route(self, allocated)
+        return Route(self, self.pod if allocated is pod else allocated)
+
+
+def _added_up(asks: Sequence[AskedAmount]) -> AskedAmount:
+    warnings = list(dict.fromkeys(text for ask in asks for text in ask.warnings))
+    values: Values = {}
+    for ask in asks:
+        if overruled := {field: values[field] for field in differing(ask.values, values) if field in values}:
+            warnings.append(f"A later change overrules {described(overruled)}.")
+        values |= ask.values
+    return AskedAmount(
+        values, warnings, list(dict.fromkeys(text for ask in asks for text in ask.assumptions))
+    )
 
 
 class Goals:

@@ -56,17 +56,18 @@ def _tight_quotas(
     """Find the quotas that cannot take all growth at once. No other quota plays a part in the order."""
     left: Amounts = {}
     growth: Amounts = {}
-    covering: dict[str, list[SharedCapacity]] = {}
-    for each in wanted:
-        for (name, key), amount in policies.quota_left(each.pod).items():
-            pool = SharedCapacity(f"{each.pod.namespace}/{name}", key, is_quota=True)
-            during, _ = each.goal.direct.quota_growth
-            left[pool] = amount
-            growth[pool] = growth.get(pool, 0) + max(during.get(key, 0), 0)
-            covering.setdefault(each.pod.uid, []).append(pool)
+    covered = [(each, pools) for each in wanted if (pools := policies.quota_left(each.pod))]
+    for each, pools in covered:
+        left |= pools
+        most = each.goal.most_quota_growth()
+        for pool in pools:
+            growth[pool] = growth.get(pool, 0) + max(most.get(pool.resource, 0), 0)
     tight = {pool: amount for pool, amount in left.items() if growth[pool] > max(amount, 0)}
-    quotas_of = {uid: [pool for pool in pools if pool in tight] for uid, pools in covering.items()}
-    return tight, {uid: pools for uid, pools in quotas_of.items() if pools}
+    return tight, {
+        each.pod.uid: [pool for pool in pools if pool in tight]
+        for each, pools in covered
+        if not tight.keys().isdisjoint(pools)
+    }
 
 
 class PodMove(Move):
@@ -129,12 +130,12 @@ class PodMove(Move):
         if not self.quotas:
             return takes, takes
         during, after = (
-            {pool: each.get(pool.resource, 0) for pool in self.quotas} for each in size.quota_growth
+            {pool: each.get(pool.resource, 0) for pool in self.quotas} for each in size.quota_growth()
         )
         return takes | after, takes | needs_of(during)
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=8192)
 def _pools_of(node: str) -> list[tuple[str, SharedCapacity]]:
     """Return each of the node's pools with its resource. The empty name, for no node, has none."""
     return [(resource, SharedCapacity(node, resource)) for resource in RESIZABLE if node]

@@ -78,7 +78,10 @@ def find_order(moves: Sequence[M], free: Amounts, preferred: Collection[Move] = 
     unsplit = _sweep(sorted((move.whole for move in moves), key=rank), free)
     if len(unsplit) == len(moves):
         return unsplit
-    split = _sweep(sorted((step for move in moves for step in _parts(move)), key=rank), free)
+    tight = {
+        pool for pool, amounts in _growth_and_supply(moves, free)[0].items() if sum(amounts) > free[pool]
+    }
+    split = _sweep(sorted((step for move in moves for step in _parts(move, tight)), key=rank), free)
     completed = [step.move for step in split if step.part != SHRINK]
     if worth(move.priority for move in completed) <= worth(step.move.priority for step in unsplit):
         return unsplit
@@ -109,8 +112,10 @@ def order_as_given(moves: Sequence[M], free: Amounts) -> list[ResizeStep[M]]:
     return order
 
 
-def _parts(move: M) -> tuple[ResizeStep[M], ...]:
-    return move.halves if move.may_split and move.halves else (move.whole,)
+def _parts(move: M, tight: Collection[SharedCapacity]) -> tuple[ResizeStep[M], ...]:
+    """A split can help only where the resize has a part in a pool that cannot take all growth."""
+    may_help = move.may_split and any(pool in tight for pool in move.whole.takes)
+    return move.halves if may_help and move.halves else (move.whole,)
 
 
 def most_that_fit(moves: Sequence[Move], free: Amounts) -> int:

@@ -1,6 +1,7 @@
 """What the API server's rules say of a pod by itself, and how much its quotas have left."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from kubeallot.api.pod import Pod
 from kubeallot.api.release import Behaviour, Gate, Release
@@ -8,6 +9,7 @@ from kubeallot.api.store import ObjectStore
 from kubeallot.apiserver.limit_range import LimitRange
 from kubeallot.apiserver.quota import ResourceQuota
 from kubeallot.apiserver.rules import PodRules
+from kubeallot.questions.plan.ordering import Amounts, SharedCapacity
 from kubeallot.simulation.cluster import Cluster
 
 
@@ -22,9 +24,12 @@ class Policies:
         self._quotas = cluster.objects.fork().rules(cluster.api_release("")).quotas
         self._by_release: dict[Release, PodRules] = {}
         self._by_node: dict[str, PodRules] = {}
+        self._have_scopes = cache(self._quotas.have_scopes)
+        # By namespace, where all its pods have the same quotas.
+        self._left: dict[str, Amounts] = {}
 
     def rules(self, pod: Pod) -> PodRules:
-        """They know of no quota and no node, so they answer alike for replicas and in any order."""
+        """Return rules that know of no quota and no node, and so answer alike in any order."""
         node = pod.spec.node_name
         if node not in self._by_node:
             release = self._cluster.api_release(node)
@@ -33,19 +38,31 @@ class Policies:
             self._by_node[node] = self._by_release[release]
         return self._by_node[node]
 
-    def judges_alone(self, pod: Pod) -> bool:
-        """Whether `rules` are all that the API server applies, and have nothing to assume.
+    def judges_alone(self, resized: Pod) -> bool:
+        """Say whether the API server accepts what `rules` accepted, unless a quota runs out.
 
-        That is so where it looks at no quota and no node, and has no LimitRanges to choose between.
+        That is so where it looks at no node, has nothing to assume, and no quota objects to the pod's form.
         """
-        release = self.rules(pod).release
-        reads_node = release.has(Behaviour.API_CHECKS_NODE_ON_RESIZE) or release.enabled(
-            Gate.NODE_DECLARED_FEATURES
-        )
-        return not (reads_node or self._objects.of(ResourceQuota, pod.namespace) or len(self.ranges(pod)) > 1)
+        release = self.rules(resized).release
+        if release.has(Behaviour.API_CHECKS_NODE_ON_RESIZE) or release.enabled(Gate.NODE_DECLARED_FEATURES):
+            return False
+        quotas = self._objects.of(ResourceQuota, resized.namespace)
+        if quotas and (self._have_scopes(resized.namespace) or self._quotas.faults(resized, resized)):
+            return False
+        return all(each.status.hard for each in quotas) and len(self.ranges(resized)) < 2
 
     def ranges(self, pod: Pod) -> Sequence[LimitRange]:
         return self._objects.of(LimitRange, pod.namespace)
 
-    def quota_left(self, pod: Pod) -> dict[tuple[str, str], int]:
-        return self._quotas.left(pod) if self._objects.is_listed("ResourceQuota") else {}
+    def quota_left(self, pod: Pod) -> Amounts:
+        """Return what the quotas that cover the pod have left. Do not change the result."""
+        namespace = pod.namespace
+        if namespace in self._left:
+            return self._left[namespace]
+        left = {
+            SharedCapacity(f"{namespace}/{name}", key, is_quota=True): amount
+            for (name, key), amount in self._quotas.left(pod).items()
+        }
+        if not self._have_scopes(namespace):
+            self._left[namespace] = left
+        return left

@@ -68,6 +68,7 @@ class OrderSearch:
         ]
         # Resizes that were pending already. The kubelet serves them whenever it can, whatever the plan.
         self.waiters = [node.pods[uid] for node in nodes.values() for uid in node.manager.pending]
+        self._recounted = {pod.spec.node_name for pod in self.waiters} if group.quotas_of else set()
         self._work = [move for move in self.moves if move.has_work]
         # Those that fail in any order.
         self._hopeless = {
@@ -91,7 +92,8 @@ class OrderSearch:
 
     def _dry_run(self, steps: Iterable[PodStep] = (), *, with_scheduler: bool = False) -> PlanDryRun:
         context, rivals = self._context, self._rivals if with_scheduler else None
-        return PlanDryRun(self._new_state(), context.replicas, context.pending, rivals).send_all(steps)
+        dry_run = PlanDryRun(self._new_state(), context.replicas, self._recounted, context.pending, rivals)
+        return dry_run.send_all(steps)
 
     def _hopeful(self) -> list[PodMove]:
         return [move for move in self._work if move not in self._hopeless]
@@ -262,8 +264,6 @@ class OrderSearch:
             steps = (
                 [each for each in unsent if not changed.isdisjoint(_places_of(each.move))] if changed else []
             )
-        if any(step.move.quotas for step in unsent):
-            final.recount_quotas()
         return unsent
 
     def outcome_of(self, step: PodStep) -> ResizeOutcome:

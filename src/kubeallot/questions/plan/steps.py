@@ -149,13 +149,13 @@ def _add_restarts(draft: DraftStep, step: PodStep, containers: list[str]) -> Non
 
 
 def _step(search: OrderSearch, step: PodStep, *, send: bool) -> Step:
-    pod, size = step.move.pod, step.move.size_at(step)
+    pod, (patch, flags) = step.move.pod, step.move.size_at(step).patch_and_flags()
     return Step(
         verb="resize",
         namespace=pod.metadata.namespace,
         pod=pod.metadata.name,
-        patch=size.patch,
-        command=f"{kubectl_line('patch', pod)} {size.patch_flags}",
+        patch=patch,
+        command=f"{kubectl_line('patch', pod)} {flags}",
         number=0,
         node=pod.spec.node_name,
         part=step.part,

@@ -12,6 +12,7 @@ from kubeallot.answers.words import counted, listing
 from kubeallot.api.kinds import KINDS
 from kubeallot.api.pod import Pod
 from kubeallot.api.workload import CRON_JOB, JOB, Workload, WorkloadKey
+from kubeallot.apiserver.subresource import with_pod_size, with_sizes
 from kubeallot.controllers.ownership import is_active, owners_of
 from kubeallot.questions.plan.changes import Change
 from kubeallot.questions.plan.matching import Wanted
@@ -27,6 +28,8 @@ class TemplateChange(msgspec.Struct):
     template: Pod
     values: Values
     warnings: list[str]
+    # Whether its patch may apply only to a manifest that states the namespace.
+    needs_namespace: bool = False
 
     @property
     def name(self) -> str:
@@ -44,6 +47,18 @@ class TemplateChange(msgspec.Struct):
             "spec": {"jobTemplate": {"spec": spec}} if kind == CRON_JOB else spec,
         }
 
+    def applied_to(self, workload: Workload) -> Workload:
+        """Return the workload, or one of its ReplicaSets, with these sizes in its template."""
+        sizes, spec = sizes_of(self.values), workload.template.spec
+        own = {
+            each.name: sizes.containers[each.name]
+            for each in spec.all_containers
+            if each.name in sizes.containers
+        }
+        spec = with_sizes(with_pod_size(spec, sizes.pod_level) if sizes.pod_level else spec, own)
+        # The JSON that the template was read from no longer describes it.
+        return replace(workload, template=replace(workload.template, spec=spec), template_json=b"")
+
 
 class Templates:
     """Make this before the planner's `plan` is called, which drops the goals."""
@@ -57,6 +72,26 @@ class Templates:
         self.changes = sorted(
             (each for each in found if each.values), key=lambda each: (each.key[1], each.name)
         )
+        self._mark_namesakes()
+
+    def _mark_namesakes(self) -> None:
+        """Manifests often get their namespace only after a kustomization's components have run.
+
+        A patch therefore also applies to a manifest without one, unless that could be another workload's.
+        """
+        namespaces: dict[tuple[str, str], set[str]] = {}
+        for kind, namespace, name in (*self._workloads, *(each.key for each in self.changes)):
+            namespaces.setdefault((kind, name), set()).add(namespace)
+        is_for_one_namespace = len({each.key[1] for each in self.changes}) == 1
+        for each in self.changes:
+            kind, namespace, name = each.key
+            others = namespaces[kind, name] - {namespace}
+            if others and namespace != "default" and ("default" in others or not is_for_one_namespace):
+                each.needs_namespace = True
+                each.warnings.append(
+                    "Another namespace has a workload of this name, so the patch applies only to a manifest "
+                    "that states its namespace before the component runs."
+                )
 
     def _from_pods(self, wanted: Sequence[Wanted]) -> Iterator[TemplateChange]:
         by_workload: dict[WorkloadKey, list[Wanted]] = {}

@@ -1,10 +1,12 @@
 """The result for each pod of a group, once all of its steps have been through the engine."""
 
 from collections.abc import Hashable, Iterator
+from functools import cache
+from typing import Any
 
 from msgspec.structs import asdict
 
-from kubeallot.answers.sizes import described
+from kubeallot.answers.sizes import described, value_changes, values_of
 from kubeallot.api.pod import Pod
 from kubeallot.controllers.ownership import owners_of
 from kubeallot.questions.assumptions import resize_assumptions
@@ -28,6 +30,8 @@ class Verdicts:
         self._evictions = evictions
         self._remedies = remedies
         self._workload_names: dict[Hashable, str] = {}
+        # Results with the same containers share one dict, which saves memory in a large plan.
+        self._without_assignments = cache(_without_assignments)
         self._first_with_cause: dict[Hashable, str] = {}
 
     def of(self, search: OrderSearch) -> dict[str, PlannedResize]:
@@ -80,24 +84,25 @@ class Verdicts:
         is_at_rest = goal.is_at_rest and move.allocated is move.pod
         is_typical = is_at_rest and outcome.verdict is Verdict.ACCEPTED and not outcome.victims
         node = state.node(move.pod.spec.node_name) if is_typical else None
-        if node and not node.managers and goal.typical_result:
+        if node and not node.managers:
+            if goal.changes is None:
+                goal.changes = list(value_changes(goal.in_spec, values_of(outcome.pod)))
+            names = tuple([each.name for each in move.pod.spec.lasting_containers])
             return PlannedResize(
-                namespace=goal.typical_result.namespace,
+                namespace=move.pod.namespace,
                 pod=move.pod.metadata.name,
                 node=move.pod.spec.node_name,
                 verdict=outcome.verdict,
                 release=str(node.setup.release),
-                changes=goal.typical_result.changes,
+                changes=goal.changes,
                 restarts=list(outcome.restarts),
-                containers=goal.typical_result.containers,
+                containers=self._without_assignments(names),
                 warnings=list(resize_warnings(state, move.allocated, outcome)),
                 assumptions=resize_assumptions(state, move.allocated, outcome),
                 origins=origins,
                 workload=workload,
             )
         plain = result_of(state, move.allocated, goal.direct.values, outcome)
-        if node and not node.managers:
-            goal.typical_result = plain
         return PlannedResize(**asdict(plain), origins=origins, workload=workload)
 
     def _workload_of(self, pod: Pod) -> str:
@@ -109,6 +114,10 @@ class Verdicts:
                 return str(Target(POD, pod.name))
             self._workload_names[key] = str(Target(owners[-1][0], owners[-1][2]))
         return self._workload_names[key]
+
+
+def _without_assignments(containers: tuple[str, ...]) -> dict[str, dict[str, Any]]:
+    return {name: {} for name in containers}
 
 
 def _unsent_warnings(
