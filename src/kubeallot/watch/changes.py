@@ -51,11 +51,17 @@ class RecentChanges:
     """Pods are kept apart, since one watch brings them in order and they are most of the changes."""
 
     def __init__(self) -> None:
+        # The number of the latest event, whether or not it was relevant.
+        self.latest_number = 0
         self._of_pods: deque[Change] = deque()
         self._of_others: deque[Change] = deque()
 
-    def add(self, change: Change) -> None:
-        (self._of_pods if isinstance(change.item, Pod) else self._of_others).append(change)
+    def note(self, old: Typed | None, new: Typed | None, now: float) -> Change | None:
+        """Count an event, and keep and return it if it is relevant."""
+        self.latest_number += 1
+        if change := _relevant_change(self.latest_number, now, old, new):
+            (self._of_pods if isinstance(change.item, Pod) else self._of_others).append(change)
+        return change
 
     def forget_old(self, now: float) -> None:
         for changes in (self._of_pods, self._of_others):
@@ -77,7 +83,7 @@ class RecentChanges:
             yield each
 
 
-def relevant_change(number: int, time: float, old: Typed | None, new: Typed | None) -> Change | None:
+def _relevant_change(number: int, time: float, old: Typed | None, new: Typed | None) -> Change | None:
     """Return None for what no decision reads, such as a heartbeat or a container that became Ready."""
     item = new or old
     if isinstance(item, Pod):

@@ -13,7 +13,6 @@ from kubeallot.watch.changes import (
     WATCH_LAG_SECONDS,
     Change,
     RecentChanges,
-    relevant_change,
 )
 from kubeallot.watch.kubelet_checks import AdmissionCheck, KubeletCheck, ResizeCheck
 from kubeallot.watch.outcomes import CheckKind, Conclusion, Difference, Doubt, Outcome, outcome_of
@@ -42,7 +41,6 @@ class Checker:
         self._clock = clock
         self._on_difference = on_difference
         self._recent = RecentChanges()
-        self._number = 0
         self._missed_changes_at = float("-inf")
         # By UID, the pods that have no node yet.
         self._queued: dict[str, Queued] = {}
@@ -62,10 +60,8 @@ class Checker:
         self._missed_changes_at = self._clock()
 
     def before_change(self, old: Typed | None, new: Typed | None, *, is_watched: bool) -> None:
-        self._number += 1
         now = self._clock()
-        if is_watched and (change := relevant_change(self._number, now, old, new)):
-            self._recent.add(change)
+        if is_watched and (change := self._recent.note(old, new, now)):
             for check in self._by_node.get(change.node, ()):
                 check.note(change)
         if isinstance(new, Pod) or (new is None and isinstance(old, Pod)):
@@ -90,7 +86,7 @@ class Checker:
     def _follow_scheduling(self, old: Pod | None, new: Pod | None, now: float, is_watched: bool) -> None:
         queued = self._queued.pop(old.uid, None) if old else None
         if old and new and queued and is_watched and (reported := reported_scheduling(old, new)):
-            check = SchedulingCheck(self._view, old, reported, queued, self._number, now)
+            check = SchedulingCheck(self._view, old, reported, queued, self._recent, now)
             self._reported.append((now + WATCH_LAG_SECONDS, check))
         if new and not new.spec.node_name:
             shows_early = (
@@ -98,7 +94,7 @@ class Checker:
                 if queued
                 else choice_shows_early(new, self._view.state.objects.store)
             )
-            self._queued[new.uid] = Queued(self._number, shows_early)
+            self._queued[new.uid] = Queued(self._recent.latest_number, shows_early)
 
     def _follow_kubelet(self, old: Pod | None, new: Pod | None, now: float, is_watched: bool) -> None:
         waiting = self._waiting.get(old.uid) if old else None
@@ -144,7 +140,7 @@ class Checker:
         if check.opened_at <= self._missed_changes_at:
             return Doubt.STALE
         try:
-            return check.conclude() if isinstance(check, KubeletCheck) else check.conclude(self._recent)
+            return check.conclude()
         except Exception as fault:
             warn("checking a prediction", fault)
             return Doubt.UNREADABLE

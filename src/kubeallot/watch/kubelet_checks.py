@@ -16,7 +16,7 @@ from kubeallot.simulation.resizes import Patch, Verdict
 from kubeallot.simulation.snapshot import NodeFiles, Snapshot
 from kubeallot.simulation.state import ClusterState
 from kubeallot.watch.changes import Change
-from kubeallot.watch.outcomes import Answer, CheckKind, Conclusion, Difference, Doubt
+from kubeallot.watch.outcomes import Answer, CheckKind, Conclusion, Difference, Doubt, one_of
 from kubeallot.watch.reports import rejection_answer, reported_admission, reported_resize, resize_answer
 from kubeallot.watch.view import ClusterView, add_fleet_files
 
@@ -68,14 +68,11 @@ class KubeletCheck:
             return Doubt.RACE
         snapshots = list(self._possible_views(self._node))
         try:
-            answers = set(map(self._predict, snapshots))
+            predicted = one_of(map(self._predict, snapshots))
         except InputError:
             return Doubt.UNREADABLE
-        if Doubt.ASSUMPTION in answers:
-            return Doubt.ASSUMPTION
-        predicted = answers.pop()
-        if answers or isinstance(predicted, Doubt):
-            return Doubt.RACE
+        if isinstance(predicted, Doubt):
+            return predicted
         return (
             None if predicted == self.reported else self._difference(predicted, self.reported, snapshots[0])
         )

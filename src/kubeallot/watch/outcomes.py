@@ -1,6 +1,6 @@
 """What a check compares, and how it ends."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -58,6 +58,18 @@ class Difference(msgspec.Struct, frozen=True):
 
 # A check that agreed has nothing more to say.
 Conclusion = Difference | Doubt | None
+
+
+def one_of(predictions: Iterable[Answer | Doubt]) -> Answer | Doubt:
+    """Return the prediction that all possible views share. If they share none, there was a race."""
+    seen: set[Answer] = set()
+    for each in predictions:
+        if isinstance(each, Doubt):
+            return each
+        seen.add(each)
+        if len(seen) > 1:
+            return Doubt.RACE
+    return seen.pop()
 
 
 def outcome_of(conclusion: Conclusion) -> Outcome:

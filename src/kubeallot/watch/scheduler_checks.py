@@ -19,8 +19,8 @@ from kubeallot.scheduler.cycle import SMALLEST_SAMPLE
 from kubeallot.simulation.decoding import Typed
 from kubeallot.simulation.snapshot import Snapshot
 from kubeallot.simulation.state import ClusterState
-from kubeallot.watch.changes import COMPONENT_LAG_SECONDS, Change, RecentChanges
-from kubeallot.watch.outcomes import Answer, CheckKind, Conclusion, Difference, Doubt
+from kubeallot.watch.changes import COMPONENT_LAG_SECONDS, WATCH_LAG_SECONDS, Change, RecentChanges
+from kubeallot.watch.outcomes import Answer, CheckKind, Conclusion, Difference, Doubt, one_of
 from kubeallot.watch.reports import BOUND, unschedulable_answer
 from kubeallot.watch.view import ClusterView
 
@@ -53,51 +53,52 @@ class SchedulingCheck:
     kind = CheckKind.SCHEDULING
 
     def __init__(
-        self, view: ClusterView, pod: Pod, reported: Answer, queued: Queued, number: int, now: float
-    ):
-        """`pod` is the last version without the answer, and `number` is that of the event which has it."""
+        self, view: ClusterView, pod: Pod, reported: Answer, queued: Queued, recent: RecentChanges, now: float
+    ) -> None:
+        """`pod` is the last version without the answer. The latest of `recent` is the event that has it."""
         self.pod = pod
         self.reported = reported
         self.opened_at = now
         self._view = view
+        # The scheduler's cache is brought up to date first, or each fork would have to do that by itself.
+        _ = view.state.objects.scheduler
         self._before = view.state.fork()
-        self._queued = queued
-        self._number = number
+        self._choice_shows_early = queued.choice_shows_early
+        self._recent = recent
+        self._number = recent.latest_number
+        # The changes that the scheduler may have missed, newest first. It had seen every pod event up to this
+        # pod's own latest one, since they all come through one watch.
+        since = now - COMPONENT_LAG_SECONDS
+        of_pods = (each for each in recent.of_pods(since, queued.latest) if each.number < self._number)
+        self._earlier = [*of_pods, *recent.of_others(since)]
 
-    def conclude(self, recent: RecentChanges) -> Conclusion:
-        earlier, later = self._uncertain_changes(recent)
+    def conclude(self) -> Conclusion:
         try:
             if self.reported.verdict == BOUND:
-                return self._check_binding(self.reported.message, earlier, later)
-            return self._check_refusal(earlier, later)
+                return self._check_binding(self.reported.message)
+            return self._check_refusal()
         except InputError:
             return Doubt.UNREADABLE
 
-    def _uncertain_changes(self, recent: RecentChanges) -> tuple[list[Change], list[Change]]:
-        """Return the changes before the answer that the scheduler may have missed, and those after it that it
-        may have known. Each list starts with the change that is closest to the answer.
+    def _later(self, *, with_bindings: bool) -> list[Change]:
+        """Return the changes after the answer that the scheduler may have known already, oldest first.
 
-        It had seen every pod event up to this pod's own latest one, since they all come through one watch. Of
-        later pod events it can have known only its own bindings, which it makes in the background.
+        Of pod events these can only be its own bindings, which it makes in the background.
         """
-        since, uid = self.opened_at - COMPONENT_LAG_SECONDS, self.pod.uid
-        earlier, later = [], []
-        for change in (*recent.of_pods(since, self._queued.latest), *recent.of_others(since)):
-            item = change.item
-            if isinstance(item, Pod) and item.metadata.uid == uid:
-                continue
-            if change.number < self._number:
-                earlier.append(change)
-            elif not isinstance(item, Pod) or (change.is_binding and self._before.get(item)):
-                later.append(change)
-        return earlier, later[::-1]
+        found = [each for each in self._recent.of_others(self.opened_at) if each.number > self._number]
+        for each in self._recent.of_pods(self.opened_at, self._number) if with_bindings else ():
+            if each.is_binding and isinstance(each.old, Pod) and self._before.get(each.old):
+                found += [each] if each.old.uid != self.pod.uid else []
+        return [each for each in reversed(found) if each.time <= self.opened_at + WATCH_LAG_SECONDS]
 
-    def _check_binding(self, node: str, earlier: list[Change], later: list[Change]) -> Conclusion:
+    def _check_binding(self, node: str) -> Conclusion:
         pod, state = self.pod, self._before
         if node in self._view.unreadable.values():
             return Doubt.UNREADABLE
-        if self._queued.choice_shows_early or pod.status.nominated_node_name:
+        if self._choice_shows_early or pod.status.nominated_node_name:
             return Doubt.RACE
+        is_local = not _depends_on_other_nodes(pod)
+        earlier, later = self._earlier, self._later(with_bindings=not is_local)
         if has_device_claims(pod):
             own = claims_used(pod, DEVICE_CLAIM)
             if not _release_own_claims(state, pod, own):
@@ -105,17 +106,15 @@ class SchedulingCheck:
             earlier, later = _without_claims(earlier, pod, own), _without_claims(later, pod, own)
         if self._has_assumptions():
             return Doubt.ASSUMPTION
-        is_quiet = not (earlier or later)
-        if not _depends_on_other_nodes(pod):
+        checks_choice = not (earlier or later) and self._is_choice_predictable()
+        if is_local:
             earlier, later = _bearing_on(node, pod, earlier), _bearing_on(node, pod, later)
-        answers = {self._feasibility(each, node) for each in self._possible_views(earlier, later)}
-        if doubt := _doubt_among(answers):
-            return doubt
-        answer = answers.pop()
-        assert isinstance(answer, Answer)
+        answer = one_of(self._feasibility(each, node) for each in self._possible_views(earlier, later))
+        if isinstance(answer, Doubt):
+            return answer
         if answer.verdict != _FEASIBLE:
             return self._difference(answer, [node])
-        return self._check_choice(node) if is_quiet and self._is_choice_predictable() else None
+        return self._check_choice(node) if checks_choice else None
 
     def _feasibility(self, state: ClusterState | None, node: str) -> Answer | Doubt:
         fit = state.objects.scheduler.filter(self.pod, [node]).get(node) if state else None
@@ -131,6 +130,7 @@ class SchedulingCheck:
             len(self._before.objects.nodes) <= SMALLEST_SAMPLE
             and not any(self._view.unreadable.values())
             and not any(self._undecided_pods())
+            and not any(each.is_binding for each in self._later(with_bindings=True))
         )
 
     def _undecided_pods(self) -> Iterator[Pod]:
@@ -146,7 +146,7 @@ class SchedulingCheck:
         predicted = Answer(BOUND, " or ".join(best)) if best else unschedulable_answer(decision.message)
         return self._difference(predicted, [node, *best[:1]])
 
-    def _check_refusal(self, earlier: list[Change], later: list[Change]) -> Conclusion:
+    def _check_refusal(self) -> Conclusion:
         if any(self._view.unreadable.values()):
             return Doubt.UNREADABLE
         if self._has_assumptions():
@@ -154,12 +154,10 @@ class SchedulingCheck:
         # A pod can hold a node for minutes, unseen, while its volumes or devices are made ready.
         if any(has_device_claims(each) or claims_used(each, VOLUME_CLAIM) for each in self._undecided_pods()):
             return Doubt.RACE
-        earlier = [each for each in earlier if not self._was_ahead_in_queue(each)]
-        answers = set(map(self._decision, self._possible_views(earlier, later)))
-        if doubt := _doubt_among(answers):
-            return doubt
-        answer = answers.pop()
-        assert isinstance(answer, Answer)
+        earlier = [each for each in self._earlier if not self._was_ahead_in_queue(each)]
+        answer = one_of(map(self._decision, self._possible_views(earlier, self._later(with_bindings=True))))
+        if isinstance(answer, Doubt):
+            return answer
         return None if answer == self.reported else self._difference(answer, [])
 
     def _was_ahead_in_queue(self, change: Change) -> bool:
@@ -204,12 +202,6 @@ class SchedulingCheck:
             )
         arguments = "fit", f"pod/{pod.name}", "-n", pod.namespace
         return Difference(predicted, self.reported, snapshot, arguments, note)
-
-
-def _doubt_among(answers: set[Answer | Doubt]) -> Doubt | None:
-    if Doubt.ASSUMPTION in answers:
-        return Doubt.ASSUMPTION
-    return Doubt.RACE if len(answers) > 1 or Doubt.RACE in answers else None
 
 
 def _replace(state: ClusterState, old: Typed | None, new: Typed | None) -> None:

@@ -1,6 +1,7 @@
 """The tasks of a running `watch`: the watches, the checks, and the scans for findings."""
 
 import asyncio
+import gc
 import time
 from collections.abc import Callable, Iterable
 
@@ -28,6 +29,9 @@ _SHORTEST_SCAN_PAUSE, _LONGEST_SCAN_PAUSE = 1.0, 120.0
 # Findings also depend on the time, so a cluster in which nothing changes is scanned this often.
 _IDLE_SCAN_SECONDS = 30
 _MOST_LOGGED_DIFFERENCES = 100
+# A check leaves reference cycles that keep old versions of the state alive. They have survived for too long
+# for Python to collect them soon by itself.
+_CHECKS_BETWEEN_COLLECTIONS = 1000
 
 
 class Watcher:
@@ -98,12 +102,16 @@ class Watcher:
             self._start_watches([kind for kind in readable if kind.name not in watches], tasks)
 
     async def _conclude_checks(self) -> None:
+        collected_at = 0
         while True:
             if self.health_problem:
                 self.checker.missed_changes()
             ends = time.monotonic() + _LONGEST_TURN_SECONDS
             while (has_more := self.checker.conclude_next()) and time.monotonic() < ends:
                 pass
+            if self.checker.outcomes.total() - collected_at >= _CHECKS_BETWEEN_COLLECTIONS:
+                collected_at = self.checker.outcomes.total()
+                gc.collect()
             await asyncio.sleep(0 if has_more else _TICK_SECONDS)
 
     async def _scan(self) -> None:
