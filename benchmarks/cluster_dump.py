@@ -1,4 +1,4 @@
-"""Generates a large, realistic cluster, as `kubectl get nodes,deploy,rs,sts,ds,pods -A -o json` prints it.
+"""Generates a large cluster of a few hundred large workloads, as `kubectl get -o json` prints it.
 
 At full size it has 5,000 nodes and 150,000 pods in about 1 GB. The same size gives the same bytes.
 Run `python -m benchmarks.cluster_dump FILE [NODES]` to write one.
@@ -7,7 +7,6 @@ Run `python -m benchmarks.cluster_dump FILE [NODES]` to write one.
 import hashlib
 import random
 import sys
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +38,7 @@ class App:
     guaranteed: bool = False
     has_proxy: bool = False
     restarts_for_memory: bool = False
+    avoids_itself: bool = False
 
 
 def apps(nodes: int = FULL_SIZE) -> list[App]:
@@ -69,7 +69,7 @@ def placement(nodes: int = FULL_SIZE) -> list[list[App]]:
     placed = []
     for _ in range(nodes):
         held = chance.choices(others, weights, k=PODS_PER_NODE - len(daemons))
-        while _overflows(daemons + held):
+        while overflows(daemons + held):
             held.sort(key=lambda app: app.cpu_milli / NODE_CPU_MILLI + app.memory_mib / NODE_MEMORY_MIB)
             held[-1] = chance.choice(others)
         placed.append(daemons + held)
@@ -77,22 +77,26 @@ def placement(nodes: int = FULL_SIZE) -> list[list[App]]:
 
 
 def objects(nodes: int = FULL_SIZE) -> Iterator[Plain]:
-    homes: dict[App, list[int]] = {app: [] for app in apps(nodes)}
-    for node, held in enumerate(placement(nodes)):
+    yield from map(node_object, range(nodes))
+    yield from workloads_and_pods(homes_of(apps(nodes), placement(nodes)))
+
+
+def homes_of(every: Iterable[App], placed: list[list[App]]) -> dict[App, list[int]]:
+    """Return the number of each pod's node, workload by workload."""
+    homes: dict[App, list[int]] = {app: [] for app in every}
+    for node, held in enumerate(placed):
         for app in held:
             homes[app].append(node)
-    yield from map(_node, range(nodes))
+    return homes
+
+
+def workloads_and_pods(homes: dict[App, list[int]]) -> Iterator[Plain]:
     for app, its_nodes in homes.items():
         yield _controller(app, app.kind, len(its_nodes))
         if app.kind == "Deployment":
             yield _controller(app, "ReplicaSet", len(its_nodes))
     for app, its_nodes in homes.items():
         yield from (_pod(app, index, node) for index, node in enumerate(its_nodes))
-
-
-def pod_names(nodes: int = FULL_SIZE) -> list[tuple[App, str]]:
-    replicas = Counter(app for held in placement(nodes) for app in held)
-    return [(app, _pod_name(app, index)) for app, count in replicas.items() for index in range(count)]
 
 
 def write_dump(path: Path, nodes: int = FULL_SIZE) -> None:
@@ -111,7 +115,7 @@ def write_objects(path: Path, items: Iterable[Plain]) -> None:
         )
 
 
-def _overflows(held: list[App]) -> bool:
+def overflows(held: list[App]) -> bool:
     cpu = sum(app.cpu_milli + 100 * app.has_proxy for app in held)
     memory = sum(app.memory_mib + 128 * app.has_proxy for app in held)
     return cpu > NODE_CPU_MILLI or memory > NODE_MEMORY_MIB
@@ -121,7 +125,7 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _metadata(kind: str, namespace: str, name: str, labels: Plain) -> Plain:
+def object_metadata(kind: str, namespace: str, name: str, labels: Plain) -> Plain:
     digits = _digest(f"{kind}/{namespace}/{name}")
     return ({"namespace": namespace} if namespace else {}) | {
         "name": name,
@@ -132,7 +136,7 @@ def _metadata(kind: str, namespace: str, name: str, labels: Plain) -> Plain:
     }
 
 
-def _node_name(number: int) -> str:
+def node_name(number: int) -> str:
     return f"node-{number:04}"
 
 
@@ -140,8 +144,8 @@ def _node_address(number: int) -> str:
     return f"10.0.{number // 250}.{number % 250 + 1}"
 
 
-def _node(number: int) -> Plain:
-    name = _node_name(number)
+def node_object(number: int, version: str = "v1.35.2") -> Plain:
+    name = node_name(number)
     labels = {
         "kubernetes.io/arch": "amd64",
         "kubernetes.io/hostname": name,
@@ -156,7 +160,7 @@ def _node(number: int) -> Plain:
     return {
         "apiVersion": "v1",
         "kind": "Node",
-        "metadata": _metadata("Node", "", name, labels),
+        "metadata": object_metadata("Node", "", name, labels),
         "spec": {"providerID": f"cloud:///{_digest(name)[:17]}"},
         "status": {
             "addresses": [{"address": _node_address(number), "type": "InternalIP"}],
@@ -166,7 +170,7 @@ def _node(number: int) -> Plain:
             "images": [
                 {"names": [f"{each}@sha256:{_digest(each)}"], "sizeBytes": 91_482_113} for each in images
             ],
-            "nodeInfo": {"architecture": "amd64", "kubeletVersion": "v1.35.2", "operatingSystem": "linux"},
+            "nodeInfo": {"architecture": "amd64", "kubeletVersion": version, "operatingSystem": "linux"},
         },
     }
 
@@ -202,7 +206,11 @@ def _container(app: App, name: str, cpu_milli: int, memory_mib: int) -> Plain:
 
 def _spec(app: App) -> Plain:
     containers = [_container(app, "app", app.cpu_milli, app.memory_mib)]
-    return {
+    term = {"labelSelector": {"matchLabels": {"app": app.name}}, "topologyKey": "kubernetes.io/hostname"}
+    preferred = {
+        "preferredDuringSchedulingIgnoredDuringExecution": [{"podAffinityTerm": term, "weight": 100}]
+    }
+    return ({"affinity": {"podAntiAffinity": preferred}} if app.avoids_itself else {}) | {
         "containers": containers + [_container(app, "proxy", 100, 128)] * app.has_proxy,
         "dnsPolicy": "ClusterFirst",
         "restartPolicy": "Always",
@@ -222,14 +230,14 @@ def _controller_name(app: App, kind: str) -> str:
 
 
 def _owned_by(app: App, kind: str) -> Plain:
-    owner = _metadata(kind, app.namespace, _controller_name(app, kind), {})
+    owner = object_metadata(kind, app.namespace, _controller_name(app, kind), {})
     reference = {"apiVersion": "apps/v1", "kind": kind, "name": owner["name"], "uid": owner["uid"]}
     return {"ownerReferences": [reference | {"blockOwnerDeletion": True, "controller": True}]}
 
 
 def _controller(app: App, kind: str, replicas: int) -> Plain:
     labels = _labels(app, kind)
-    metadata = _metadata(kind, app.namespace, _controller_name(app, kind), labels)
+    metadata = object_metadata(kind, app.namespace, _controller_name(app, kind), labels)
     spec = {
         "selector": {"matchLabels": labels},
         "template": {"metadata": {"labels": labels}, "spec": _spec(app)},
@@ -246,15 +254,15 @@ def _owner_kind(app: App) -> str:
     return "ReplicaSet" if app.kind == "Deployment" else app.kind
 
 
-def _pod_name(app: App, index: int) -> str:
+def pod_name(app: App, index: int) -> str:
     suffix = str(index) if app.kind == "StatefulSet" else f"{index * 40_507 % 0x100000:05x}"
     return f"{_controller_name(app, _owner_kind(app))}-{suffix}"
 
 
 def _pod(app: App, index: int, node: int) -> Plain:
-    owner, name = _owner_kind(app), _pod_name(app, index)
+    owner, name = _owner_kind(app), pod_name(app, index)
     prefix = f"{_controller_name(app, owner)}-"
-    metadata = _metadata("Pod", app.namespace, name, _labels(app, "Pod")) | _owned_by(app, owner)
+    metadata = object_metadata("Pod", app.namespace, name, _labels(app, "Pod")) | _owned_by(app, owner)
     tolerations = [
         {
             "effect": "NoExecute",
@@ -264,7 +272,7 @@ def _pod(app: App, index: int, node: int) -> Plain:
         }
         for key in ("not-ready", "unreachable")
     ]
-    spec = _spec(app) | {"nodeName": _node_name(node), "priority": 0, "tolerations": tolerations}
+    spec = _spec(app) | {"nodeName": node_name(node), "priority": 0, "tolerations": tolerations}
     conditions = ("PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled")
     settled = {"lastProbeTime": None, "lastTransitionTime": _TIME, "observedGeneration": 1, "status": "True"}
     return {

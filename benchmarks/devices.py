@@ -4,6 +4,7 @@ import sys
 import time
 from typing import Any
 
+from benchmarks.timing import median_of
 from kubeallot.api.codec import from_plain
 from kubeallot.api.documents import Document
 from kubeallot.api.node import Node
@@ -107,17 +108,17 @@ def seconds_to_refuse(gpus: int, group_size: int, claim: Plain) -> float:
 
 
 def main() -> int:
-    rate = claims_per_second()
+    rate = median_of(claims_per_second)
     print(f"{CLAIMS:,} claims on {NODES:,} nodes: {rate:,.0f} a second (target {LEAST_CLAIMS_PER_SECOND:,})")
     fours = [request(f"r{index}", 4) for index in range(8)]
     matched = [{"matchAttribute": f"{DRIVER}/group"}]
     refusals = {
-        "Eight requests of 4 among 31": seconds_to_refuse(31, 4, {"requests": fours}),
-        "17 that match, among 128 in groups of 16": seconds_to_refuse(
-            128, 16, {"requests": [request("r", 17)], "constraints": matched}
+        "Eight requests of 4 among 31": median_of(seconds_to_refuse, 31, 4, {"requests": fours}),
+        "17 that match, among 128 in groups of 16": median_of(
+            seconds_to_refuse, 128, 16, {"requests": [request("r", 17)], "constraints": matched}
         ),
-        "Eight requests of 4 that match, among 128 in groups of 31": seconds_to_refuse(
-            128, 31, {"requests": fours, "constraints": matched}
+        "Eight requests of 4 that match, among 128 in groups of 31": median_of(
+            seconds_to_refuse, 128, 31, {"requests": fours, "constraints": matched}
         ),
     }
     for what, seconds in refusals.items():

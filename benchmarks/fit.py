@@ -3,6 +3,7 @@
 import sys
 import time
 
+from benchmarks.timing import median_of
 from kubeallot.api.codec import from_plain, to_plain
 from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
@@ -75,9 +76,9 @@ def main() -> int:
         snapshot = large_snapshot()
     plain = Snapshot(snapshot.nodes, snapshot.pods)
     figures = [
-        (f"{NODES} nodes and {len(snapshot.pods)} pods alone", seconds_to_answer(plain), 15),
-        ("With hardware and checkpoints", seconds_to_answer(snapshot), 20),
-        ("The same with 1000 replicas", seconds_to_answer(snapshot, 1000), 25),
+        (f"{NODES} nodes and {len(snapshot.pods)} pods alone", median_of(seconds_to_answer, plain), 15),
+        ("With hardware and checkpoints", median_of(seconds_to_answer, snapshot), 20),
+        ("The same with 1000 replicas", median_of(seconds_to_answer, snapshot, 1000), 25),
     ]
     for what, seconds, target in figures:
         print(f"{what}: {seconds:.1f} s (target {target})")

@@ -24,6 +24,7 @@ import msgspec
 import uvloop
 
 from benchmarks.fleet_churn import PINNING, PLAIN, churn
+from benchmarks.timing import RUNS
 from kubeallot.api.meta import parse_time
 from kubeallot.client.rest.client import STRATEGIC_PATCH, Client
 from kubeallot.client.rest.failures import persist, together
@@ -256,16 +257,24 @@ def growth(cycles: int) -> list[Figure]:
     ]
 
 
+def medians(runs: Sequence[list[Figure]]) -> list[Figure]:
+    return [
+        (same[0][0], statistics.median(figure for _, figure, _ in same), same[0][2])
+        for same in zip(*runs, strict=True)
+    ]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=1000)
     parser.add_argument("--cycles", type=int, default=50_000)
+    parser.add_argument("--runs", type=int, default=RUNS, help="how often the API server's part is run")
     parser.add_argument("--only", choices=["cycles", "api", "kubelet"])
     options = parser.parse_args()
     # Cycles go first, while the process has no freed memory in which a leak could hide.
     parts = {
         "cycles": lambda: growth(options.cycles),
-        "api": lambda: against_api_server(options.nodes),
+        "api": lambda: medians([against_api_server(options.nodes) for _ in range(options.runs)]),
         "kubelet": real_kubelet,
     }
     missed = False

@@ -1,125 +1,134 @@
-"""Planning for a whole cluster, against what `json.load` needs merely to parse its dump.
+"""Planning for a whole cluster, against what `json.load` needs merely to parse its dump; and for a full node.
 
-Run `python -m benchmarks.plan [NODES]`. The full 5,000 nodes need 1 GB of disk and 4 GB of memory.
+Run `python -m benchmarks.plan [NODES]`. The full 5,000 nodes need 1.5 GB of disk and 4 GB of memory.
 """
 
 import random
+import statistics
 import sys
 import tempfile
-from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
-from benchmarks.cluster_dump import FULL_SIZE, PODS_PER_NODE, App, apps, placement, pod_names, write_dump
-from benchmarks.reading import measure
+from benchmarks.cluster_dump import FULL_SIZE, App, node_object, pod_name, workloads_and_pods, write_objects
+from benchmarks.mixed_cluster import DUMP, MixedCluster
+from benchmarks.timing import JSON_LOAD, command, median_costs
 
 RESIZES_PER_NODE = 10
-RUNS = 3
 MOST_CPU_RATIO = 1.5
 AIMED_CPU_RATIO = 1.0
-MOST_MEMORY_RATIO = 0.6
-# The cost of a node at the full size, over that at a tenth of it.
-MOST_GROWTH = 1.25
-
-_BASELINE = "import json", "kept = json.load(open(path, encoding='utf-8'))"
-# The whole command: imports, reading both files, planning and writing the JSON.
-_OURS = (
-    "from contextlib import redirect_stdout",
-    """
-from kubeallot.cli.main import main
-with open(path + '.plan', 'w') as answer, redirect_stdout(answer):
-    assert main(['plan', path + '.csv', '-f', path, '-o', 'json']) in (0, 1)
-""",
-)
+MOST_MEMORY_RATIO = 0.5
+FULL_NODE = 110
+MOST_SECONDS_FOR_FULL_NODE = 1.0
+# The cost of ten times the pods on one node, over that of the full node.
+MOST_GROWTH = 15
+_HEADER = "namespace,kind,name,container,cpu,memory,memory limit"
 
 
 class _Summary(msgspec.Struct, rename="camel"):
     pods: int
     verdicts: dict[str, int]
     split_pods: int
+    held_back: int
 
 
 class _Answer(msgspec.Struct):
     summary: _Summary
 
 
-class Figures(NamedTuple):
-    seconds_for_a_node: float
-    # Over those of `json.load`.
-    cpu: float
-    memory: float
-
-
-def write_recommendations(path: Path, nodes: int) -> None:
-    """New CPU and memory requests, up or down, for whole workloads that have a third of the pods."""
+def sizes_for_workloads(cluster: MixedCluster) -> str:
+    """Return new CPU and memory requests, up or down, for whole workloads that have a third of the pods."""
     chance = random.Random(3)
-    replicas = Counter(app for held in placement(nodes) for app in held)
-    candidates = [app for app in apps(nodes) if app.kind != "DaemonSet"]
+    candidates = [app for app in cluster.homes if app.kind != "DaemonSet"]
     chance.shuffle(candidates)
-    rows, left = ["namespace,kind,name,container,cpu,memory,memory limit"], nodes * RESIZES_PER_NODE
-    for app in candidates:
-        if left <= 0:
-            break
-        left -= replicas[app]
-        cpu, memory = (chance.choice((0.5, 0.7, 0.8, 1.25, 1.5, 2)) for _ in range(2))
-        rows.append(f"{app.namespace},{app.kind},{app.name},app,{_sizes(app, cpu, memory)}")
-    path.write_text("\n".join(rows) + "\n")
+    rows, left = [_HEADER], cluster.nodes * RESIZES_PER_NODE
+    while left > 0:
+        app = candidates.pop()
+        left -= len(cluster.homes[app])
+        rows.append(_row(app, app.kind, app.name, lambda: chance.choice((0.5, 0.7, 0.8, 1.25, 1.5, 2))))
+    return "\n".join(rows) + "\n"
 
 
-def write_sizes_for_pods(path: Path, nodes: int) -> None:
-    """As many resizes, but with a row and a size of its own for each pod."""
+def sizes_for_pods(cluster: MixedCluster) -> str:
+    """Return as many resizes, but with a row and a size of its own for each pod."""
     chance = random.Random(4)
-    pods = [(app, name) for app, name in pod_names(nodes) if app.kind != "DaemonSet"]
-    rows = ["namespace,pod,container,cpu,memory,memory limit"]
-    for app, name in chance.sample(pods, nodes * RESIZES_PER_NODE):
-        rows.append(
-            f"{app.namespace},{name},app,{_sizes(app, chance.uniform(0.5, 1.8), chance.uniform(0.5, 1.8))}"
+    pods = [(app, name) for app, name in cluster.pods() if app.kind != "DaemonSet"]
+    chosen = chance.sample(pods, cluster.nodes * RESIZES_PER_NODE)
+    return "\n".join(
+        [_HEADER, *(_row(app, "Pod", name, lambda: chance.uniform(0.5, 1.8)) for app, name in chosen)]
+    )
+
+
+def _row(app: App, kind: str, name: str, factor: Callable[[], float]) -> str:
+    cpu, memory = int(app.cpu_milli * factor()), int(app.memory_mib * factor())
+    return f"{app.namespace},{kind},{name},app,{cpu}m,{memory}Mi,{memory * (1 if app.guaranteed else 2)}Mi"
+
+
+def _described(answer: Path) -> str:
+    summary = msgspec.json.decode(answer.read_bytes(), type=_Answer).summary
+    verdicts = ", ".join(f"{count:,} {verdict}" for verdict, count in summary.verdicts.items())
+    return (
+        f"{summary.pods:,} resizes: {verdicts}; {summary.split_pods:,} split, {summary.held_back:,} held back"
+    )
+
+
+def meets_ratios(nodes: int, sizes_of: Callable[[MixedCluster], str], title: str) -> bool:
+    cluster = MixedCluster(nodes)
+    with tempfile.TemporaryDirectory() as name:
+        folder, changes, answer = Path(name, "cluster"), Path(name, "sizes.csv"), Path(name, "answer")
+        cluster.write(folder)
+        changes.write_text(sizes_of(cluster))
+        replicas = [len(each) for each in cluster.homes.values()]
+        print(
+            f"{title}: {nodes:,} nodes, {sum(replicas):,} pods, {len(replicas):,} workloads with a median of "
+            f"{statistics.median(replicas):g} replicas, {(folder / DUMP).stat().st_size / 1e6:,.0f} MB"
         )
-    path.write_text("\n".join(rows) + "\n")
+        plan = command("plan", changes, "-f", folder, "-o", "json", output=answer)
+        base, ours = median_costs([JSON_LOAD, plan], folder / DUMP)
+        print(f"  {_described(answer)}")
+    cpu, memory = ours.cpu_seconds / base.cpu_seconds, ours.peak_megabytes / base.peak_megabytes
+    targets = f"target {MOST_CPU_RATIO}, aim {AIMED_CPU_RATIO}"
+    print(f"  CPU: {ours.cpu_seconds:.1f} s, {cpu:.2f} of json.load's {base.cpu_seconds:.1f} s ({targets})")
+    peaks = f"{ours.peak_megabytes:,.0f} MB, {memory:.2f} of its {base.peak_megabytes:,.0f} MB"
+    print(f"  Peak memory: {peaks} (target {MOST_MEMORY_RATIO})", flush=True)
+    return cpu <= MOST_CPU_RATIO and memory <= MOST_MEMORY_RATIO
 
 
-def _sizes(app: App, cpu_factor: float, memory_factor: float) -> str:
-    request = int(app.memory_mib * memory_factor)
-    return f"{int(app.cpu_milli * cpu_factor)}m,{request}Mi,{request * (1 if app.guaranteed else 2)}Mi"
-
-
-def _best(statements: tuple[str, str], dump: Path) -> tuple[float, float]:
-    """Single runs differ by a third on a shared host, and noise only ever adds time."""
-    return min(measure(statements, dump) for _ in range(RUNS))
-
-
-def compare(nodes: int, *writers: Callable[[Path, int], None]) -> list[Figures]:
-    """One for each way to write the changes."""
-    figures = []
-    with tempfile.TemporaryDirectory() as folder:
-        dump = Path(folder, "cluster.json")
-        write_dump(dump, nodes)
-        print(f"{nodes:,} nodes, {nodes * PODS_PER_NODE:,} pods, {dump.stat().st_size / 1e6:,.0f} MB")
-        base_seconds, base_peak = _best(_BASELINE, dump)
-        print(f"  json.load: {base_seconds:.2f} s, {base_peak:,.0f} MB")
-        for write in writers:
-            write(Path(f"{dump}.csv"), nodes)
-            seconds, peak = _best(_OURS, dump)
-            summary = msgspec.json.decode(Path(f"{dump}.plan").read_bytes(), type=_Answer).summary
-            verdicts = ", ".join(f"{count:,} {verdict}" for verdict, count in summary.verdicts.items())
-            print(f"  plan: {seconds:.2f} s, {peak:,.0f} MB for {summary.pods:,} resizes")
-            print(f"    {verdicts}; {summary.split_pods:,} split")
-            figures.append(Figures(seconds / nodes, seconds / base_seconds, peak / base_peak))
-    return figures
+def seconds_for_one_node(pods: int) -> float:
+    """The node has 2% of its CPU and memory free, and every pod gets a size of its own."""
+    chance = random.Random(5)
+    apps = [
+        App("Deployment", "team", f"service-{number}", chance.randint(50, 250), chance.randint(200, 900))
+        for number in range(pods)
+    ]
+    node = node_object(0)
+    node["status"]["capacity"] = node["status"]["allocatable"] = {
+        "cpu": f"{int(1.02 * sum(app.cpu_milli for app in apps))}m",
+        "memory": f"{int(1.02 * sum(app.memory_mib for app in apps))}Mi",
+        "pods": str(pods),
+    }
+    rows = (_row(app, "Pod", pod_name(app, 0), lambda: chance.uniform(0.5, 1.8)) for app in apps)
+    with tempfile.TemporaryDirectory() as name:
+        dump, changes, answer = Path(name, DUMP), Path(name, "sizes.csv"), Path(name, "answer")
+        write_objects(dump, [node, *workloads_and_pods({app: [0] for app in apps})])
+        changes.write_text("\n".join([_HEADER, *rows]))
+        (cost,) = median_costs([command("plan", changes, "-f", dump, "-o", "json", output=answer)], dump)
+        print(f"One node, {_described(answer)}: {cost.cpu_seconds:.2f} s")
+    return cost.cpu_seconds
 
 
 def main(nodes: int) -> int:
-    (small,) = compare(nodes // 10, write_recommendations)
-    large, by_pod = compare(nodes, write_recommendations, write_sizes_for_pods)
-    growth = large.seconds_for_a_node / small.seconds_for_a_node
-    print(f"CPU: {large.cpu:.2f} of json.load's (target {MOST_CPU_RATIO}, aim {AIMED_CPU_RATIO})")
-    print(f"Peak memory: {large.memory:.2f} of its (target {MOST_MEMORY_RATIO})")
-    print(f"CPU for a node: {growth:.2f} of that at a tenth of the size (target {MOST_GROWTH})")
-    print(f"With a size for each pod: CPU {by_pod.cpu:.2f}, peak memory {by_pod.memory:.2f} (no target)")
-    return int(large.cpu > MOST_CPU_RATIO or large.memory > MOST_MEMORY_RATIO or growth > MOST_GROWTH)
+    full, tenfold = seconds_for_one_node(FULL_NODE), seconds_for_one_node(10 * FULL_NODE)
+    print(f"  The target for the first is {MOST_SECONDS_FOR_FULL_NODE} s.")
+    print(f"  The second takes {tenfold / full:.1f} times as long (target {MOST_GROWTH}).", flush=True)
+    met = [
+        full < MOST_SECONDS_FOR_FULL_NODE and tenfold <= MOST_GROWTH * full,
+        meets_ratios(nodes // 5, sizes_for_pods, "A size for each pod"),
+        meets_ratios(nodes, sizes_for_workloads, "A size for each workload"),
+    ]
+    return int(not all(met))
 
 
 if __name__ == "__main__":

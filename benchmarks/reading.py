@@ -4,37 +4,20 @@ Run `python -m benchmarks.reading [NODES]`. The targets are for the full 5,000 n
 disk and 4 GB of memory. On a small dump, the interpreter itself counts for much of the peak.
 """
 
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 from benchmarks.cluster_dump import FULL_SIZE, PODS_PER_NODE, write_dump
+from benchmarks.timing import JSON_LOAD, Program, median_costs
 
 MOST_CPU_RATIO = 0.4
 MOST_MEMORY_RATIO = 0.4
 
-_BASELINE = "import json", "kept = json.load(open(path, encoding='utf-8'))"
-_OURS = (
+_READING = Program(
     "from kubeallot.inputs.snapshots.files import read_snapshot",
     "kept = read_snapshot([path], progress=lambda done, total: None)",
 )
-_PROGRAM = """
-import os, resource, sys, time
-{}
-path, start = sys.argv[1], time.process_time()
-{}
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-print(time.process_time() - start, peak, flush=True)
-os._exit(0)
-"""
-
-
-def measure(statements: tuple[str, str], dump: Path) -> tuple[float, float]:
-    """CPU seconds and peak megabytes, in a process of their own."""
-    output = subprocess.check_output([sys.executable, "-c", _PROGRAM.format(*statements), dump])
-    seconds, peak = map(float, output.split())
-    return seconds, peak / 1e6
 
 
 def main(nodes: int) -> int:
@@ -42,8 +25,7 @@ def main(nodes: int) -> int:
         dump = Path(folder, "cluster.json")
         write_dump(dump, nodes)
         print(f"{nodes:,} nodes, {nodes * PODS_PER_NODE:,} pods, {dump.stat().st_size / 1e6:,.0f} MB")
-        base_seconds, base_peak = measure(_BASELINE, dump)
-        seconds, peak = measure(_OURS, dump)
+        (base_seconds, base_peak), (seconds, peak) = median_costs([JSON_LOAD, _READING], dump)
     cpu, memory = seconds / base_seconds, peak / base_peak
     print(f"CPU: {seconds:.2f} s, {cpu:.2f} of json.load's {base_seconds:.2f} s (target {MOST_CPU_RATIO})")
     print(f"Peak: {peak:,.0f} MB, {memory:.2f} of its {base_peak:,.0f} MB (target {MOST_MEMORY_RATIO})")

@@ -1,15 +1,18 @@
 """The page of a plan for a whole cluster: its size, the cost of writing it, and how quick it is in Chromium.
 
-Run `python -m benchmarks.report [NODES]`. The full 5,000 nodes need 1 GB of disk.
+Run `python -m benchmarks.report [NODES]`. The full 5,000 nodes need 1.5 GB of disk.
 """
 
+import statistics
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.cluster_dump import FULL_SIZE, write_dump
-from benchmarks.plan import write_recommendations
+from benchmarks.cluster_dump import FULL_SIZE
+from benchmarks.mixed_cluster import MixedCluster
+from benchmarks.plan import sizes_for_workloads
+from benchmarks.timing import RUNS, median_of
 from kubeallot.inputs.changes.files import read_changes
 from kubeallot.inputs.snapshots.files import collector_paused, read_snapshot
 from kubeallot.questions.plan.maps import mapped_nodes
@@ -26,19 +29,22 @@ MOST_SECONDS_TO_RESPOND = 0.5
 
 
 def write_page(path: Path, nodes: int) -> float:
-    """The CPU seconds from the plan to the page."""
-    dump, changes = path.with_suffix(".json"), path.with_suffix(".csv")
-    write_dump(dump, nodes)
-    write_recommendations(changes, nodes)
-    cluster = Cluster(read_snapshot([str(dump)]))
+    """Return the CPU seconds from the plan to the page."""
+    generated, folder, changes = MixedCluster(nodes), path.with_suffix(""), path.with_suffix(".csv")
+    generated.write(folder)
+    changes.write_text(sizes_for_workloads(generated))
+    cluster = Cluster(read_snapshot([str(folder)]))
     answer = plan(cluster, read_changes(str(changes)))
-    dump.unlink()
     print(f"{len(answer.nodes):,} nodes, {len(answer.results):,} results, {len(answer.steps):,} steps")
-    began = time.process_time()
-    page = plan_page(answer, mapped_nodes(cluster, answer))
-    with collector_paused():
-        path.write_bytes(render(page))
-    return time.process_time() - began
+
+    def write() -> float:
+        began = time.process_time()
+        page = plan_page(answer, mapped_nodes(cluster, answer))
+        with collector_paused():
+            path.write_bytes(render(page))
+        return time.process_time() - began
+
+    return median_of(write)
 
 
 def browser_seconds(path: Path) -> dict[str, float]:
@@ -55,7 +61,7 @@ def browser_seconds(path: Path) -> dict[str, float]:
 
         actions = {
             "First use": lambda: load(tab, path),
-            "Filter the pods": lambda: tab.fill("#pods .filter", "memory api"),
+            "Filter the pods": lambda: tab.fill("#pods .filter", "memory service-001"),
             "Clear the filter": lambda: tab.fill("#pods .filter", ""),
             "Pick a namespace": lambda: tab.select_option("#pods .namespace", index=1),
             "Go back": lambda: tab.go_back(),
@@ -77,7 +83,9 @@ def main(nodes: int) -> int:
         path = Path(folder, "plan.html")
         figures = [("Writing", write_page(path, nodes), MOST_SECONDS_TO_WRITE, "CPU s")]
         figures.append(("Size", path.stat().st_size / 1e6, MOST_MEGABYTES, "MB"))
-        for name, seconds in browser_seconds(path).items():
+        runs = [browser_seconds(path) for _ in range(RUNS)]
+        for name in runs[0]:
+            seconds = statistics.median(run[name] for run in runs)
             target = MOST_SECONDS_TO_FIRST_USE if name == "First use" else MOST_SECONDS_TO_RESPOND
             figures.append((name, seconds, target, "CPU s"))
     for name, figure, target, unit in figures:

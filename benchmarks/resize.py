@@ -9,12 +9,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 import kubeallot
+from benchmarks.timing import median_of
 from kubeallot import AllocationManager, Node, Pod, from_plain
 
 PODS = 110
-BATCHES = 10
 DECISIONS = 20 * PODS
-STARTS = 3
 EXAMPLE = Path(__file__).parent.parent / "examples" / "shop"
 
 
@@ -32,14 +31,8 @@ def running_pod(index: int, cpu: str, generation: int) -> Pod:
     return from_plain({"metadata": metadata, "spec": {"containers": containers}, "status": status}, Pod)
 
 
-def quietest_median(times: list[float]) -> float:
-    """The lowest of the batches' medians, since a shared host has slow spells."""
-    size = len(times) // BATCHES
-    return min(statistics.median(times[start : start + size]) for start in range(0, len(times), size))
-
-
 def decision_microseconds(cpu: str, expected: str) -> float:
-    """From the update to its recorded outcome: queue, handlers, store, conditions, event and metrics."""
+    """Return the median time from an update to its outcome, with store, conditions, event and metrics."""
     room = {"cpu": "32", "memory": "128Gi", "pods": str(PODS)}
     node = from_plain({"metadata": {"name": "n"}, "status": {"allocatable": room, "capacity": room}}, Node)
     manager = AllocationManager(node)
@@ -47,7 +40,7 @@ def decision_microseconds(cpu: str, expected: str) -> float:
     large = [running_pod(index, cpu, 2) for index in range(PODS)]
     assert not manager.add_pods(small)
     times = []
-    for round_ in range(BATCHES * DECISIONS):
+    for round_ in range(DECISIONS):
         before, after = small[round_ % PODS], large[round_ % PODS]
         began = time.perf_counter()
         manager.update_pod(after)
@@ -55,7 +48,7 @@ def decision_microseconds(cpu: str, expected: str) -> float:
         assert manager.conditions(after.uid)[0].reason == expected
         manager.update_pod(replace(before, metadata=replace(before.metadata, generation=3)))
         manager.retry()
-    return quietest_median(times) * 1e6
+    return statistics.median(times) * 1e6
 
 
 def start_seconds() -> float:
@@ -72,20 +65,18 @@ def start_seconds() -> float:
         "-f",
         EXAMPLE,
     ]
-    times = []
-    for _ in range(BATCHES * STARTS):
-        began = time.perf_counter()
-        run = subprocess.run(command, capture_output=True, text=True)
-        times.append(time.perf_counter() - began)
-        assert "Remedy" in run.stdout, run.stderr
-    return quietest_median(times)
+    began = time.perf_counter()
+    run = subprocess.run(command, capture_output=True, text=True)
+    seconds = time.perf_counter() - began
+    assert "Remedy" in run.stdout, run.stderr
+    return seconds
 
 
 def main() -> int:
     figures = [
-        (f"accepted resize, {PODS} pods", decision_microseconds("300m", ""), 100, "µs"),
-        (f"deferred resize, {PODS} pods", decision_microseconds("8", "Deferred"), 100, "µs"),
-        ("resize on the example, with remedies", start_seconds(), 0.3, "s"),
+        (f"accepted resize, {PODS} pods", median_of(decision_microseconds, "300m", ""), 100, "µs"),
+        (f"deferred resize, {PODS} pods", median_of(decision_microseconds, "8", "Deferred"), 100, "µs"),
+        ("resize on the example, with remedies", median_of(start_seconds), 0.3, "s"),
     ]
     for title, value, target, unit in figures:
         print(f"{title}: {value:.3g} {unit}, target {target} {unit}{'' if value < target else ': MISSED'}")

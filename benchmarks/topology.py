@@ -7,6 +7,7 @@ import sys
 import time
 from typing import Any
 
+from benchmarks.timing import median_of
 from kubeallot.api.codec import from_plain
 from kubeallot.api.errors import InputError
 from kubeallot.api.pod import Pod
@@ -87,11 +88,15 @@ def refusal(nodes: int) -> float:
 def main() -> int:
     most = 16
     figures = [
-        ("CPU, memory, huge pages and GPUs on 8 NUMA nodes", slowest_admission(managers(8), SIZES), 0.05),
-        (f"The same on {most}", slowest_admission(managers(most), SIZES), 2),
-        ("distribute-cpus-across-numa on 8", slowest_distribution(8), 0.05),
-        (f"The same on {most}", slowest_distribution(most), 2),
-        ("Refusing 64", refusal(64), 0.05),
+        (
+            "CPU, memory, huge pages and GPUs on 8 NUMA nodes",
+            median_of(slowest_admission, managers(8), SIZES),
+            0.05,
+        ),
+        (f"The same on {most}", median_of(slowest_admission, managers(most), SIZES), 2),
+        ("distribute-cpus-across-numa on 8", median_of(slowest_distribution, 8), 0.05),
+        (f"The same on {most}", median_of(slowest_distribution, most), 2),
+        ("Refusing 64", median_of(refusal, 64), 0.05),
     ]
     for what, seconds, target in figures:
         print(f"{what}: {seconds * 1000:.1f} ms (target {target * 1000:.0f})")
