@@ -41,8 +41,9 @@ class CpusetReconciler:
         update_cpuset = pool and getattr(self._runtime, "update_cpuset", None)
         if not update_cpuset:
             return
-        assigned = self._manager.assignments(uid)
-        for name, report in list(self._runtime.containers(uid).items()):
+        reports = list(self._runtime.containers(uid).items())
+        assigned = self._manager.assignments(uid) if reports else {}
+        for name, report in reports:
             cpus = (name in assigned and assigned[name].cpus) or pool
             if report.state is not RunState.RUNNING or report.cgroup.cpuset_cpus == cpus:
                 continue

@@ -63,7 +63,8 @@ class Memo:
     ) -> Groups[K]:
         """Return groups that cover at least `nodes`. `work_out` is called for those that are not known."""
         groupings = self._groupings
-        grouping = groupings[key] = groupings.pop(key, None) or _Grouping(history)
+        grouping = groupings.pop(key, None) or _Grouping(history)
+        groupings[key] = grouping
         if len(groupings) > _MOST_GROUPINGS:
             del groupings[next(iter(groupings))]
         stale = 0

@@ -88,6 +88,11 @@ class Kubelets:
         self._own.pop(name, None)
         self._nodes.pop(name, None)
 
+    def discard_unless_changed(self, name: str) -> None:
+        """Free the memory of a node that was only read."""
+        if name not in self._changed:
+            self.discard(name)
+
     def discard_changed(self) -> None:
         for name in list(self._changed):
             self.discard(name)

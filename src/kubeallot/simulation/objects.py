@@ -408,8 +408,17 @@ def unstated_storage(node: Node, pods: Iterable[Pod]) -> ResourceList:
     """Return the storage that running pods were admitted with, where a Node written by hand leaves it out."""
     if _STORAGE in (node.status.allocatable or node.status.capacity) or node.metadata.resource_version:
         return {}
-    asked = sum(demand(pod).get(_STORAGE, 0) for pod in pods if pod.status.phase in ("Running", ""))
+    running = (pod for pod in filter(_may_request_storage, pods) if pod.status.phase in ("Running", ""))
+    asked = sum(demand(pod).get(_STORAGE, 0) for pod in running)
     return {_STORAGE: Quantity.of_bytes(asked)} if asked else {}
+
+
+def _may_request_storage(pod: Pod) -> bool:
+    spec = pod.spec
+    for container in spec.init_containers + spec.containers:
+        if _STORAGE in container.resources.requests:
+            return True
+    return _STORAGE in spec.overhead
 
 
 def with_defaults(node: Node, files: NodeFiles | None, pods: Iterable[Pod]) -> Node:

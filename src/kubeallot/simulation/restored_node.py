@@ -152,7 +152,8 @@ class RestoredNode(SimulatedNode):
         known = {(gap.unknown, gap.resource) for gap in self.gaps}
         if gaps := [gap for gap in self.unknowns.for_pod(pod) if (gap.unknown, gap.resource) not in known]:
             self.gaps += tuple(gaps)
-            managers.guess_assignments(gaps, managers.zones or self.zones(), self.active_pods)
+            active = {uid for uid, each in self.pods.items() if not each.has_ended}
+            managers.guess_assignments(gaps, managers.zones or self.zones(), active)
         managers.forget_last_answer()
         if refused := refusal_for_health(
             self.setup, pod, (each for each in self.pods.values() if not each.has_ended)

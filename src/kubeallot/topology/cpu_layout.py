@@ -1,8 +1,9 @@
 """A machine's CPUs, grouped by socket, NUMA node, cache and core."""
 
 from collections.abc import Iterable, Set
+from functools import lru_cache
 
-from kubeallot.topology.machine import Machine
+from kubeallot.topology.machine import Cpu, Machine
 
 
 class Level:
@@ -40,6 +41,8 @@ class Level:
 
 
 class CpuLayout:
+    """It never changes, so nodes with the same CPUs share one."""
+
     def __init__(self, machine: Machine) -> None:
         self.cpus = frozenset(cpu.id for cpu in machine.cpus)
         self.sockets = Level({cpu.id: cpu.socket for cpu in machine.cpus})
@@ -50,3 +53,8 @@ class CpuLayout:
         self.threads_per_core = self.cores.average_size
         nodes_are_inner = len(self.nodes) > len(self.sockets)
         self.outer, self.inner = (self.sockets, self.nodes) if nodes_are_inner else (self.nodes, self.sockets)
+
+
+@lru_cache(maxsize=64)
+def layout_of(cpus: tuple[Cpu, ...]) -> CpuLayout:
+    return CpuLayout(Machine(cpus, ()))

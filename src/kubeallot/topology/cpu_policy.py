@@ -10,7 +10,7 @@ from kubeallot.api.release import Release
 from kubeallot.topology.alignment import SINGLE_NUMA_NODE
 from kubeallot.topology.allocatable import daemon_reservation, listed_reserved_cpus
 from kubeallot.topology.cpu_distribution import distribute
-from kubeallot.topology.cpu_layout import CpuLayout
+from kubeallot.topology.cpu_layout import CpuLayout, layout_of
 from kubeallot.topology.cpu_packing import pack
 from kubeallot.topology.hints import check_node_count
 from kubeallot.topology.machine import Machine
@@ -21,7 +21,7 @@ from kubeallot.topology.outcome import AllocationError
 class StaticCpuPolicy:
     def __init__(self, machine: Machine, config: KubeletConfig, release: Release) -> None:
         count = _reserved_count(config)
-        self.layout = CpuLayout(machine)
+        self.layout = layout_of(machine.cpus)
         self.options = parse_cpu_options(config.cpu_manager_policy_options, release)
         if self.options.align_by_socket:
             _check_socket_alignment(self.layout, config)

@@ -77,6 +77,9 @@ class Survey:
             fits = placement.filter_nodes(dry_run.state, pod, self._nodes, is_bound=dry_run.is_bound)
             for name in self._nodes:
                 results.append(self._result(name, pod, fits[name]))
+                if not is_counted:
+                    # Thousands of restored kubelets would fill the memory, and few are asked again.
+                    dry_run.state.kubelets.discard_unless_changed(name)
                 if progress:
                     progress(len(results), len(self._nodes))
             if self._faults and all(each.unusable or each.stopped_by is Stage.SCHEDULER for each in results):
