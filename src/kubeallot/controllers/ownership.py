@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from kubeallot.api.pod import Pod
+from kubeallot.api.readiness import is_available
 from kubeallot.api.workload import CRON_JOB, DEPLOYMENT, JOB, REPLICA_SET, Workload, WorkloadKey
 
 TEMPLATE_HASH = "pod-template-hash"
@@ -31,3 +33,15 @@ def owners_of(pod: Pod, workloads: Mapping[WorkloadKey, Workload]) -> tuple[Work
 def is_active(pod: Pod) -> bool:
     """Say whether the pod counts towards its controller's replicas."""
     return not (pod.has_ended or pod.metadata.deletion_timestamp)
+
+
+class PodState(NamedTuple):
+    """What controllers count a pod by. Most of a workload's pods have the same."""
+
+    owners: tuple[WorkloadKey, ...]
+    is_active: bool
+    is_available: bool
+
+
+def state_of(pod: Pod, workloads: Mapping[WorkloadKey, Workload]) -> PodState:
+    return PodState(owners_of(pod, workloads), is_active(pod), is_available(pod))

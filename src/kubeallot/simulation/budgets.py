@@ -7,7 +7,7 @@ worked-out status has moved since the snapshot.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -19,7 +19,6 @@ from kubeallot.api.pod import Pod
 from kubeallot.api.store import ObjectStore
 from kubeallot.api.workload import DAEMON_SET, DEPLOYMENT, JOB, REPLICA_SET, WorkloadKey
 from kubeallot.controllers.disruption import budget_status, sync_failure
-from kubeallot.controllers.ownership import is_active, owners_of
 from kubeallot.simulation.pod_index import PodIndex
 
 if TYPE_CHECKING:
@@ -105,10 +104,10 @@ def _has_status(budget: PodDisruptionBudget) -> bool:
 
 def _worked_out(budget: PodDisruptionBudget, index: PodIndex, original: PodIndex) -> DisruptionBudgetStatus:
     selector = budget.spec.selector
-    pods = index.selected(budget.metadata.namespace or "default", selector) if selector else []
+    pods = index.count_selected(budget.metadata.namespace or "default", selector) if selector else {}
 
-    def find_scale(pod: Pod) -> tuple[WorkloadKey, int] | str:
-        direct, *above = owners_of(pod, index.workloads)
+    def find_scale(owners: Sequence[WorkloadKey]) -> tuple[WorkloadKey, int] | str:
+        direct, *above = owners
         if direct[0] in _WITHOUT_SCALE:
             return f"{_WITHOUT_SCALE[direct[0]]} does not implement the scale subresource"
         key = above[0] if above and (direct[0], above[0][0]) == (REPLICA_SET, DEPLOYMENT) else direct
@@ -116,7 +115,7 @@ def _worked_out(budget: PodDisruptionBudget, index: PodIndex, original: PodIndex
         if workload and workload.replicas is not None:
             return key, workload.replicas
         # A workload that the input lacks is taken to have had all its pods when the snapshot was made.
-        return key, sum(map(is_active, original.owned_by(key) or index.owned_by(key)))
+        return key, original.count_active(key) or index.count_active(key)
 
     return budget_status(budget, pods, find_scale)
 

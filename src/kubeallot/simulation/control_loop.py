@@ -17,7 +17,7 @@ from kubeallot.api.errors import InputError, Refusal
 from kubeallot.api.pod import CPU, MEMORY, POD_SCHEDULED, Pod, PodStatus
 from kubeallot.api.workload import JOB, REPLICA_SET, REPLICATION_CONTROLLER, STATEFUL_SET, WorkloadKey
 from kubeallot.controllers import job, stateful_set
-from kubeallot.controllers.ownership import is_active, owners_of
+from kubeallot.controllers.ownership import owners_of
 from kubeallot.kubelet.node_info import demand
 from kubeallot.scheduler.results import NodeFit
 from kubeallot.simulation import placement
@@ -130,7 +130,7 @@ class ControlLoop:
         if workload.kind == JOB:
             return job.why_not_replaced(workload, self._queue.job_disruptions.get(owner, 1))
         is_counted = workload.kind in (REPLICA_SET, REPLICATION_CONTROLLER) and workload.replicas is not None
-        if is_counted and sum(map(is_active, objects.index.owned_by(owner))) >= workload.replicas:
+        if is_counted and objects.index.count_active(owner) >= workload.replicas:
             return f"Its {workload.kind} has all its replicas without it."
         return ""
 

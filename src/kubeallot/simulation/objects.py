@@ -333,8 +333,7 @@ class ClusterObjects:
     def put_pod(self, pod: Pod) -> None:
         key, node = pod.full_name, pod.spec.node_name
         old: Pod | None = self.pods.get(key)
-        if old is None or (old.metadata is not pod.metadata and _groups_differ(old, pod)):
-            self.index.add(pod)
+        self.index.note(old, pod)
         if old and (old.uid != pod.uid or old.spec.node_name != node):
             self._take_off_node(old)
             self._tell_scheduler(old, exists=False)
@@ -348,6 +347,7 @@ class ClusterObjects:
 
     def remove_pod(self, full_name: str) -> None:
         if old := self.pods.pop(full_name, None):
+            self.index.note(old, None)
             self._take_off_node(old)
             self._tell_scheduler(old, exists=False)
 
@@ -393,11 +393,6 @@ class ClusterObjects:
             documents={kind: list(store.documents(kind)) for kind in store.kinds()},
             node_files=dict(self.node_files.flattened()),
         )
-
-
-def _groups_differ(old: Pod, new: Pod) -> bool:
-    before, after = old.metadata, new.metadata
-    return before.labels != after.labels or before.owner_references != after.owner_references
 
 
 def _is_dra(kind: str) -> bool:

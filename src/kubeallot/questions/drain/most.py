@@ -8,6 +8,8 @@ node that fails there is dropped, until a play goes through.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 
 from kubeallot.api.pod import CPU, MEMORY
 from kubeallot.api.requests import add_to, in_node_units
@@ -196,14 +198,18 @@ class _Search:
 
     def _without_chance(self, played: Played) -> Played:
         """Drop nodes until the drain also goes through in other orders and with other ties broken."""
-        while self._rehearsal.pods_created(played) <= MOST_PODS_VARIED:
-            nodes = [each.node for each in played.nodes]
-            plays = list(self._rehearsal.plays(lambda state: drain_together(state, nodes, self._options)))  # noqa: B023
-            failed = next(
-                (each.node for play in plays for each in play.nodes if not self._can_go(each, play.state)),
-                None,
+        if self._rehearsal.pods_created(played) > MOST_PODS_VARIED:
+            return played
+        nodes = [each.node for each in played.nodes]
+        while True:
+            plays = self._rehearsal.plays(partial(drain_together, nodes=nodes, options=self._options))
+            first = next(plays)
+            failures = (
+                each.node
+                for play in chain([first], plays)
+                for each in play.nodes
+                if not self._can_go(each, play.state)
             )
-            if failed is None:
-                return plays[0]
-            played.nodes[:] = [each for each in played.nodes if each.node != failed]
-        return played
+            if (failed := next(failures, None)) is None:
+                return first
+            nodes = [each for each in nodes if each != failed]

@@ -12,7 +12,7 @@ from kubeallot.simulation.controller_queue import Choices
 from kubeallot.simulation.state import ClusterState
 
 # A play that creates more pods than this is not repeated with other choices.
-MOST_PODS_VARIED = 2000
+MOST_PODS_VARIED = 500
 # The search for remedies stops once its plays have created this many pods.
 _MOST_PODS_FOR_REMEDIES = 12_000
 
