@@ -29,6 +29,18 @@ def test_a_lowered_pod_level_memory_request_frees_nothing_before_1_37(version, f
     assert result.verdict == ("Accepted" if frees else "Deferred")
 
 
+@pytest.mark.parametrize(("version", "frees"), [("1.34", True), ("1.35", False)])
+def test_a_memory_request_of_zero_frees_nothing_from_1_35(version, frees):
+    simulation = simulated(pod("big", "1 6Gi"), pod("small", "1 1Gi"), on=node("4 8Gi", version=version))
+    (result,) = kubeallot.resize(dumped(simulation), "big", memory="0")
+    assert result.verdict == "Accepted"
+    assert ["goes on counting for 6Gi" in each for each in result.warnings] == [True] * (not frees)
+    running = simulation.pods["big"]
+    simulation.update(kubeallot.Pod(running.metadata, pod("big", "1 0").spec, running.status))
+    (result,) = kubeallot.resize(dumped(simulation), "small", memory="4Gi")
+    assert result.verdict == ("Accepted" if frees else "Deferred")
+
+
 @pytest.mark.parametrize(("own_limit", "verdict"), [("", "Stuck"), ("- 2Gi", "Accepted")])
 def test_usage_is_checked_only_if_a_container_is_held_to_the_new_pod_level_limit(own_limit, verdict):
     containers = [container("", own_limit, name=name) for name in "ab"]

@@ -90,8 +90,22 @@ def taken_room_warnings(node: SimulatedNode, taker: Pod, taken: NodeUnits) -> It
 
 
 def unfreed_memory_warnings(node: SimulatedNode, before: Pod, pod: Pod) -> Iterator[str]:
-    """Warn of a lowered pod-level memory request on a release whose status goes on showing the old one."""
+    """Warn of a lowered memory request that frees nothing, because the status goes on showing the old one."""
     release = node.setup.release
+    if release.has(Behaviour.STATUS_IGNORES_ZERO_MEMORY_REQUEST) and pod.status.phase == "Running":
+        for old_container, container in zip(
+            before.spec.lasting_containers, pod.spec.lasting_containers, strict=False
+        ):
+            was = old_container.resources.requests.get(MEMORY)
+            if (
+                was
+                and container.resources.requests.get(MEMORY) == ZERO
+                and not container.restarts_to_resize(MEMORY)
+            ):
+                yield (
+                    f"A {release} kubelet does not report a memory request of 0. {container.name} goes on "
+                    f"counting for {was} until it restarts. A small request, such as 1Mi, frees the memory."
+                )
     if not (pod.spec.resources and release.has(Behaviour.POD_STATUS_KEEPS_FIRST_MEMORY_REQUEST)):
         return
     new = pod.spec.resources.requests.get(MEMORY)

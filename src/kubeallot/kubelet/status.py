@@ -19,7 +19,7 @@ from kubeallot.api.pod import (
     StateDetail,
 )
 from kubeallot.api.quantity import ZERO, Notation, Quantity
-from kubeallot.api.release import Gate, Release
+from kubeallot.api.release import Behaviour, Gate, Release
 from kubeallot.api.requests import Amounts, pod_limits, pod_requests, qos_class
 from kubeallot.checkpoint.states import PodRecord
 from kubeallot.kubelet.cgroups import FEWEST_SHARES, Cgroup
@@ -61,7 +61,7 @@ def pod_status(
 
     def status_of(container: Container) -> ContainerStatus:
         name = container.name
-        return _status(container, reports.get(name), actuated.containers.get(name), before.get(name))
+        return _status(container, reports.get(name), actuated.containers.get(name), before.get(name), release)
 
     init_statuses = tuple(map(status_of, pod.spec.init_containers))
     statuses = tuple(map(status_of, pod.spec.containers))
@@ -127,6 +127,7 @@ def _status(
     report: ContainerReport | None,
     actuated: Resources | None,
     previous: ContainerStatus | None,
+    release: Release,
 ) -> ContainerStatus:
     if report is None:
         return ContainerStatus(container.name, _WAITING)
@@ -135,6 +136,8 @@ def _status(
         state, shown = _RUNNING, _shown_resources(allocated, report.cgroup, actuated)
         if previous and previous.state.running and previous.restart_count == report.restart_count:
             shown = _with_unreported_limits(shown, report.cgroup, previous.resources or NO_RESOURCES)
+            if release.has(Behaviour.STATUS_IGNORES_ZERO_MEMORY_REQUEST):
+                shown = _with_last_memory_request(shown, previous.resources or NO_RESOURCES)
     elif report.state is RunState.WAITING:
         state, shown = _WAITING, allocated
     else:
@@ -151,6 +154,13 @@ def _with_unreported_limits(shown: Resources, cgroup: Cgroup, previous: Resource
         if not reported and name in previous.limits
     }
     return replace(shown, limits=shown.limits | stale) if stale and shown.limits else shown
+
+
+def _with_last_memory_request(shown: Resources, previous: Resources) -> Resources:
+    """A memory request of 0 counts as not reported, so the status keeps the one that it showed before."""
+    if shown.requests.get(MEMORY) != ZERO or MEMORY not in previous.requests:
+        return shown
+    return replace(shown, requests=shown.requests | {MEMORY: previous.requests[MEMORY]})
 
 
 def _shown_resources(allocated: Resources, cgroup: Cgroup, actuated: Resources | None) -> Resources:
