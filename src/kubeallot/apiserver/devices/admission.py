@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from kubeallot.api.documents import Document
 from kubeallot.api.errors import Refusal
-from kubeallot.api.release import Behaviour, Release
+from kubeallot.api.release import Release
 from kubeallot.apiserver.devices.claims import claim_faults, selector_faults
-from kubeallot.apiserver.devices.fields import name_faults
-from kubeallot.apiserver.devices.slices import slice_faults
+from kubeallot.apiserver.devices.fields import name_faults, taint_faults
+from kubeallot.apiserver.devices.slices import has_outdated_layout, slice_faults
 from kubeallot.apiserver.names import is_extended, subdomain_complaints
 from kubeallot.apiserver.refusals import (
     Fault,
@@ -24,8 +24,13 @@ from kubeallot.dra.reading import Plain, as_v1, blocks, read_object
 _ADMIN_LABEL = "resource.kubernetes.io/admin-access"
 
 
-def admit(kind: str, plain: Plain, release: Release, old: DraObject | None = None) -> DraObject | Refusal:
-    """The object as it would be stored, without a status. What cannot be decoded is an InputError."""
+def admit(
+    kind: str, plain: Plain, release: Release, old: DraObject | None = None, *, is_strict: bool = False
+) -> DraObject | Refusal:
+    """Return the object as it would be stored, without a status. What cannot be decoded is an InputError.
+
+    Unless `is_strict` is set, a slice in the layout of an earlier release passes; see `layout_warnings`.
+    """
     sent = as_v1(kind, plain)
     sent.pop("status", None)
     drop_gated_fields(kind, sent, release)
@@ -34,6 +39,8 @@ def admit(kind: str, plain: Plain, release: Release, old: DraObject | None = Non
         *name_faults(item.name, "metadata.name", subdomain_complaints(item.name)),
         *_faults(item, release),
     ]
+    if is_strict and layout_warnings(item, release):
+        faults.append(invalid_value("spec", "", "only one of `sharedCounters` or `devices` is allowed"))
     if old is not None:
         faults += _change_faults(old, item)
     return (
@@ -45,8 +52,7 @@ def admit(kind: str, plain: Plain, release: Release, old: DraObject | None = Non
 
 def layout_warnings(item: DraObject, release: Release) -> list[str]:
     """Not a refusal, so that a slice written for an earlier release can be tried on a later one."""
-    is_mixed = isinstance(item, objects.ResourceSlice) and item.spec.devices and item.spec.shared_counters
-    if not (is_mixed and release.has(Behaviour.DRA_COUNTERS_SPAN_POOL)):
+    if not (isinstance(item, objects.ResourceSlice) and has_outdated_layout(item.spec, release)):
         return []
     return [
         f"The API server of {release} refuses the slice {item.name} for having both devices and "
@@ -85,6 +91,8 @@ def _faults(item: DraObject, release: Release) -> Iterator[Fault]:
                 )
         case objects.ResourceSlice():
             yield from slice_faults(item.spec, release)
+        case objects.DeviceTaintRule():
+            yield from taint_faults(item.spec.taint, "spec.taint", release)
         case objects.ResourceClaim():
             yield from claim_faults(item.spec.devices, "spec.devices", release)
         case objects.ResourceClaimTemplate():

@@ -7,11 +7,12 @@ from kubeallot.apiserver.devices.fields import (
     MOST_ENTRIES,
     attribute_name_faults,
     effect_faults,
+    label_value_faults,
     list_faults,
     name_faults,
     too_many,
 )
-from kubeallot.apiserver.names import subdomain_complaints
+from kubeallot.apiserver.names import qualified_name_complaints, subdomain_complaints
 from kubeallot.apiserver.refusals import (
     Fault,
     duplicate,
@@ -79,6 +80,9 @@ def _request_faults(exact: ExactRequest, path: str, release: Release) -> Iterato
         yield invalid_value(f"{path}.count", exact.count, "must be greater than zero")
     for index, toleration in enumerate(exact.tolerations):
         place = f"{path}.tolerations[{index}]"
+        if key := toleration.key:
+            yield from name_faults(key, f"{place}.key", qualified_name_complaints(key))
+        yield from label_value_faults(toleration.value, f"{place}.value")
         if toleration.operator not in ("", "Equal", "Exists"):
             yield unsupported(f"{place}.operator", toleration.operator, ("Equal", "Exists"))
         elif toleration.operator == "Exists" and toleration.value:

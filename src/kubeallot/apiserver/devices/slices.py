@@ -1,18 +1,19 @@
 """Validation of a ResourceSlice."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from kubeallot.api.quantity import Quantity
 from kubeallot.api.release import Behaviour, Release
 from kubeallot.apiserver.devices.fields import (
     MOST_ENTRIES,
     attribute_name_faults,
-    effect_faults,
     list_faults,
     name_faults,
+    taint_faults,
     too_many,
 )
-from kubeallot.apiserver.names import subdomain_complaints
+from kubeallot.apiserver.names import qualified_name_complaints, subdomain_complaints
 from kubeallot.apiserver.refusals import (
     Fault,
     fault,
@@ -31,6 +32,24 @@ from kubeallot.dra.semver import parse_version
 
 _MOST_DEVICES = 128
 _MOST_VALUE_BYTES = 64
+_MOST_BINDING_CONDITIONS = 4
+
+
+class _Limits(NamedTuple):
+    # The devices of a slice in which any device has taints or consumes counters.
+    advanced_devices: int
+    counter_sets: int
+    counter_sets_per_device: int
+    taints_per_device: int
+
+
+_LIMITS_WITH_OWN_COUNTERS = _Limits(_MOST_DEVICES, MOST_ENTRIES, MOST_ENTRIES, 4)
+_LIMITS_WITH_POOL_COUNTERS = _Limits(64, 8, 2, 16)
+
+
+def has_outdated_layout(spec: SliceSpec, release: Release) -> bool:
+    """Return whether the slice has both devices and counters, in a release that wants them apart."""
+    return bool(spec.devices and spec.shared_counters) and release.has(Behaviour.DRA_COUNTERS_SPAN_POOL)
 
 
 def slice_faults(spec: SliceSpec, release: Release) -> Iterator[Fault]:
@@ -54,12 +73,39 @@ def slice_faults(spec: SliceSpec, release: Release) -> Iterator[Fault]:
         yield fault(
             "spec.nodeSelector.nodeSelectorTerms: Invalid value: must have exactly one node selector term"
         )
-    yield from list_faults([device.name for device in spec.devices], "spec.devices", _MOST_DEVICES)
-    yield from list_faults([each.name for each in spec.shared_counters], "spec.sharedCounters", MOST_ENTRIES)
+    yield from _size_faults(spec, release)
     for index, device in enumerate(spec.devices):
         yield from _device_faults(device, f"spec.devices[{index}]", spec, release)
         if not release.has(Behaviour.DRA_COUNTERS_SPAN_POOL):
             yield from _counter_faults(device, f"spec.devices[{index}].consumesCounters", spec)
+
+
+def _size_faults(spec: SliceSpec, release: Release) -> Iterator[Fault]:
+    is_pooled = release.has(Behaviour.DRA_COUNTERS_SPAN_POOL) and not has_outdated_layout(spec, release)
+    limits = _LIMITS_WITH_POOL_COUNTERS if is_pooled else _LIMITS_WITH_OWN_COUNTERS
+    is_advanced = any(device.taints or device.consumes_counters for device in spec.devices)
+    most_devices = limits.advanced_devices if is_advanced else _MOST_DEVICES
+    yield from list_faults([device.name for device in spec.devices], "spec.devices", most_devices)
+    sets = spec.shared_counters
+    yield from list_faults([each.name for each in sets], "spec.sharedCounters", limits.counter_sets)
+    for index, each in enumerate(sets):
+        yield from _counter_count_faults(len(each.counters), f"spec.sharedCounters[{index}].counters")
+    for index, device in enumerate(spec.devices):
+        path = f"spec.devices[{index}]"
+        yield from too_many(len(device.taints), f"{path}.taints", limits.taints_per_device)
+        uses = device.consumes_counters
+        yield from list_faults(
+            [use.counter_set for use in uses],
+            f"{path}.consumesCounters",
+            limits.counter_sets_per_device,
+            "counterSet",
+        )
+        for number, use in enumerate(uses):
+            yield from _counter_count_faults(len(use.counters), f"{path}.consumesCounters[{number}].counters")
+
+
+def _counter_count_faults(count: int, path: str) -> list[Fault]:
+    return too_many(count, path, MOST_ENTRIES) if count else [required(path)]
 
 
 def _device_faults(device: Device, path: str, spec: SliceSpec, release: Release) -> Iterator[Fault]:
@@ -79,7 +125,23 @@ def _device_faults(device: Device, path: str, spec: SliceSpec, release: Release)
         elif complaint := _policy_complaint(capacity):
             yield fault(f"{place}.requestPolicy: Invalid value: {complaint}")
     for index, taint in enumerate(device.taints):
-        yield from effect_faults(taint.effect, f"{path}.taints[{index}].effect", release)
+        yield from taint_faults(taint, f"{path}.taints[{index}]", release)
+    yield from _binding_faults(device, path)
+
+
+def _binding_faults(device: Device, path: str) -> Iterator[Fault]:
+    awaited, failing = device.binding_conditions, device.binding_failure_conditions
+    if not (awaited or failing):
+        return
+    for field, conditions in (("bindingConditions", awaited), ("bindingFailureConditions", failing)):
+        place = f"{path}.{field}"
+        if not conditions:
+            yield required(place, "bindingConditions and bindingFailureConditions must be used together")
+        yield from too_many(len(conditions), place, _MOST_BINDING_CONDITIONS)
+        for index, name in enumerate(conditions):
+            yield from name_faults(name, f"{place}[{index}]", qualified_name_complaints(name))
+            if (awaited + failing).count(name) > 1:
+                yield invalid_value(f"{place}[{index}]", name, "must be named only once")
 
 
 def _value_faults(attribute: objects.Attribute, path: str) -> Iterator[Fault]:

@@ -91,7 +91,7 @@ class _Player:
             elif verb == "delete":
                 self._delete(content)
             else:
-                self.apply(content)
+                self.apply(content, is_strict=True)
         except SelectorUnavailable:
             raise
         except InputError as refused:
@@ -105,7 +105,7 @@ class _Player:
         }
         return {"error": error, "node": decision.node, "message": decision.message or None, "claims": claims}
 
-    def apply(self, plain: Plain) -> None:
+    def apply(self, plain: Plain, *, is_strict: bool = False) -> None:
         """Create or replace. A claim's status is the scheduler's, so it is neither taken nor lost."""
         kind = _kind_of(plain, "kind")
         if kind == "Node":
@@ -116,7 +116,7 @@ class _Player:
                 f"The gate {gate} is off, so the API server drops the fields that belong to it."
             )
         key = kind, from_plain(plain, Namespaced).full_name
-        item = admit(kind, plain, self._release, self._stored.get(key))
+        item = admit(kind, plain, self._release, self._stored.get(key), is_strict=is_strict)
         if isinstance(item, Refusal):
             raise InputError(item.message)
         self._stored[key] = item
