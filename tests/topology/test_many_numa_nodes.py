@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+import kubeallot
 from kubeallot.api.errors import InputError
 from kubeallot.topology.hints import MaskRule, all_masks, mask_of, narrowest, nodes_of, of_width
 from tests.topology.nodes import (
@@ -37,12 +38,49 @@ def test_a_gb200_is_answered_from_the_nodes_that_have_cpus_or_devices(name, vers
     assert (cpus(node, "a"), cpus(node, "b")) == ("1-4", "72-75")
     wide = run(node, pod("c", container(100, gpus=1)), ["a", "b"])
     assert (wide.refusal is None) == (name == "best-effort")
-    assert ["never finishes" in each for each in node.assumptions] == [True] * (version == "1.35")
+    assumed = node.assumed_to_finish(pod("d", container(1, gpus=1)))
+    assert ["never finishes" in each for each in assumed] == [True] * (version == "1.35")
+    assert node.assumed_to_finish(pod("e", container(1))) == []
 
 
-def test_the_static_memory_policy_is_refused_there_since_the_kubelet_would_never_finish():
+@pytest.mark.parametrize("name", ["none", "best-effort", "restricted"])
+def test_the_static_memory_policy_is_answered_there_as_without_the_empty_nodes(name):
+    config = STATIC_CPU | STATIC_MEMORY | policy(name) | ANY_SIZE
+    large, small = managers(config, GB200), managers(config, GB200 | {"numa": GB200["numa"][:2]})
+    outcomes = set()
+    for sizes in (["400Gi", "400Gi", "100Gi"], ["600Gi", "100Gi"], ["2Ti"]):
+        twins, active = (large.copy(), small.copy()), []
+        for number, size in enumerate(sizes):
+            new = pod(f"p{number}", container(4, size))
+            on_large, on_small = (run(each, new, active).refusal for each in twins)
+            assert on_large == on_small
+            assert twins[0].assignments(new.uid) == twins[1].assignments(new.uid)
+            active.append(new.uid)
+            outcomes.add(on_large is None)
+    assert outcomes == {True, False}
+    assert "never finishes" in large.assumed_to_finish(new)[0] and not small.assumed_to_finish(new)
+
+
+def test_only_a_guaranteed_pod_stalls_the_static_memory_policy():
+    def assumptions(resources):
+        manifest = {
+            "metadata": {"name": "a"},
+            "spec": {"containers": [{"name": "c", "resources": resources}]},
+        }
+        played = kubeallot.replay(
+            {"node": {"machine": GB200, "kubelet": STATIC_MEMORY}, "steps": [{"create": manifest}]}
+        )
+        assert played["steps"][0]["pods"]["a"]["phase"] == "Running"
+        return played["assumptions"]
+
+    size = {"cpu": "1", "memory": "1Gi"}
+    assert assumptions({"requests": size}) == []
+    assert "never finishes" in assumptions({"limits": size})[0]
+
+
+def test_memory_on_more_than_twenty_nodes_is_refused():
     with pytest.raises(InputError, match=r"34 NUMA nodes.*17,179,869,183 sets"):
-        managers(STATIC_MEMORY, GB200)
+        managers(STATIC_MEMORY, GB200 | {"numa": [{"memory": "16Gi"}] * 34})
 
 
 def test_twenty_nodes_with_cpus_and_memory_are_answered():

@@ -50,11 +50,11 @@ class DeviceManager:
         placed = {entry.resource for entry in self.state.assignments if entry.devices.keys() - {NO_NODE}}
         return sorted(resource for resource in placed if not self._has_nodes(resource))
 
-    @property
-    def stalling_resources(self) -> list[str]:
-        """The resources whose hints this kubelet would never finish listing, as it visits every node."""
-        stalls = self._hints_cover_every_node and len(self._numa_nodes) > MOST_NUMA_NODES
-        return sorted(filter(self._has_nodes, self._node_of)) if stalls else []
+    def stalling_resources(self, pod: Pod) -> list[str]:
+        """Return the pod's resources whose hints this kubelet would never finish listing."""
+        if not self._hints_cover_every_node or len(self._numa_nodes) <= MOST_NUMA_NODES:
+            return []
+        return sorted(filter(self._has_nodes, asked(pod, None, partial(self._limits, pod))))
 
     def held(self, pod_uid: str) -> dict[str, PluginDevices]:
         held: dict[str, PluginDevices] = {}

@@ -101,12 +101,23 @@ class ResourceManagers:
         ]
         if self._alignment and self._alignment.lacks_distances:
             assumed.append("The distances between NUMA nodes are unknown; they are taken to be equal.")
-        assumed += [
+        return [*assumed, *self._hardware_assumptions]
+
+    def assumed_to_finish(self, pod: Pod) -> list[str]:
+        """Return a line for each search that the kubelet would never finish when it admits this pod."""
+        assumed = [
             f"A {self._release} kubelet tries every set of this machine's NUMA nodes for a pod that asks for "
             f"{resource}, and in practice never finishes. It is taken to have the fix that came with 1.36."
-            for resource in (self._devices.stalling_resources if self._devices and self._alignment else ())
+            for resource in (
+                self._devices.stalling_resources(pod) if self._devices and self._alignment else ()
+            )
         ]
-        return [*assumed, *self._hardware_assumptions]
+        if self._memory and self._memory.stalls_on(pod):
+            assumed.append(
+                "The Static memory policy tries every set of this machine's NUMA nodes for a Guaranteed pod, "
+                "and in practice never finishes. This answer is the one that it would reach in the end."
+            )
+        return assumed
 
     def resume(self, pods: Iterable[Pod]) -> None:
         """Take note of pods whose assignments came from the store, without admitting them again.

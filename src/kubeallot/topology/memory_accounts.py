@@ -13,6 +13,12 @@ def table(node: NumaMemory, resource: str) -> MemoryTable:
     return node.tables.get(resource, _NO_MEMORY)
 
 
+def nodes_with_memory(accounts: Accounts) -> list[int]:
+    return [
+        number for number, node in accounts.items() if any(each.allocatable for each in node.tables.values())
+    ]
+
+
 def charged(accounts: Accounts, block: MemoryBlock, size: int) -> Accounts:
     """Return the accounts with one more block. Its `size` bytes are taken from the lowest node first."""
     accounts = dict(accounts)

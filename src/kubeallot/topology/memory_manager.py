@@ -8,6 +8,7 @@ from kubeallot.api.release import Release
 from kubeallot.api.requests import GUARANTEED, Amounts, qos_class
 from kubeallot.checkpoint.states import MemoryBlock, MemoryState
 from kubeallot.topology.hints import (
+    MOST_NUMA_NODES,
     Hints,
     Mask,
     MaskRule,
@@ -17,7 +18,7 @@ from kubeallot.topology.hints import (
     nodes_of,
     of_width,
 )
-from kubeallot.topology.memory_accounts import charged, refunded, table
+from kubeallot.topology.memory_accounts import charged, nodes_with_memory, refunded, table
 from kubeallot.topology.memory_policy import is_memory
 from kubeallot.topology.outcome import AllocationError, Demand
 from kubeallot.topology.pinning import (
@@ -42,6 +43,10 @@ class MemoryManager:
         self._release = release
         # By pod UID, but only for the pod that was last allocated.
         self._reusable: dict[str, _Reusable] = {}
+
+    def stalls_on(self, pod: Pod) -> bool:
+        """Return whether the kubelet would never finish the pod's hints, as it visits every set of nodes."""
+        return len(self.state.numa_nodes) > MOST_NUMA_NODES and may_be_pinned(pod, self._release)
 
     def held(self, pod_uid: str) -> dict[str, _Blocks]:
         return self.state.assignments.get(pod_uid, {})
@@ -132,9 +137,16 @@ class MemoryManager:
 
     def _minimum_width(self, need: Amounts) -> int:
         """Return the fewest nodes that could serve the request on an empty machine."""
-        nodes = tuple(self.state.numa_nodes)
+        nodes = self._searched_nodes()
         rule = MaskRule(nodes, tuple((size, self._amounts(kind, nodes)[0]) for kind, size in need.items()))
-        return next(iter(narrowest(rule)), mask_of(nodes)).bit_count()
+        return next(iter(narrowest(rule)), mask_of(self.state.numa_nodes)).bit_count()
+
+    def _searched_nodes(self, required: Mask = 0) -> tuple[int, ...]:
+        """On a machine with too many nodes to visit, those without memory take part only if required."""
+        accounts = self.state.numa_nodes
+        if len(accounts) <= MOST_NUMA_NODES:
+            return tuple(accounts)
+        return tuple(sorted({*nodes_with_memory(accounts), *nodes_of(required)}))
 
     def _usable_masks(self, pod: Pod, need: Amounts, required: Mask = 0) -> MaskRule:
         """Return the masks that can serve the request now, and that include the `required` nodes.
@@ -154,7 +166,7 @@ class MemoryManager:
         groups = (node.group for node in accounts.values() if node.block_count)
         in_use = {mask_of(group) for group in groups if accounts.keys() >= set(group)}
         listed = frozenset(filter(can_serve, in_use.union(mask for mask, _ in reusable) - {0}))
-        unused = tuple(number for number, node in accounts.items() if not node.block_count)
+        unused = tuple(node for node in self._searched_nodes(required) if not accounts[node].block_count)
         if required & ~mask_of(unused):
             return MaskRule((), (), listed=listed)
         needs = {(size, amounts) for kind, size in need.items() for amounts in self._amounts(kind, unused)}

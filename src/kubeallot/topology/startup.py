@@ -16,7 +16,7 @@ from kubeallot.checkpoint.states import CpuState, MemoryState, NumaMemory
 from kubeallot.topology.cpu_policy import StaticCpuPolicy, cpu_policy
 from kubeallot.topology.hints import check_node_count
 from kubeallot.topology.machine import Machine
-from kubeallot.topology.memory_accounts import Accounts, charged, emptied, table
+from kubeallot.topology.memory_accounts import Accounts, charged, emptied, nodes_with_memory, table
 from kubeallot.topology.memory_policy import empty_accounts, memory_is_static, reserved_memory
 
 
@@ -74,7 +74,7 @@ def empty_memory_state(
             field="memoryManagerPolicy",
             hint="add memory_manager_state, cAdvisor's machine info or a node block",
         )
-    check_node_count(list(accounts), "memoryManagerPolicy")
+    check_node_count(nodes_with_memory(accounts), "memoryManagerPolicy")
     return MemoryState("Static", accounts)
 
 

@@ -19,6 +19,7 @@ from kubeallot.topology.allocatable import listed_reserved_cpus, node_reservatio
 from kubeallot.topology.hints import check_node_count
 from kubeallot.topology.machine import Machine, NumaNode
 from kubeallot.topology.managers import ResourceManagers
+from kubeallot.topology.memory_accounts import nodes_with_memory
 from kubeallot.topology.memory_policy import empty_accounts, memory_is_static, reserved_memory
 
 CONFIGURATION_REFUSED = "ConfigurationRefused"
@@ -30,15 +31,14 @@ def configuration_refusal(states: Sequence[State], known: NodeContext) -> Findin
     """Raises InputError for a machine with more NUMA nodes than are modelled."""
     for state in states:
         if isinstance(state, MemoryState):
-            check_node_count(list(state.numa_nodes), "machineState")
+            check_node_count(nodes_with_memory(state.numa_nodes), "machineState")
     machine, config = known.machine, known.config
     if config is None:
         return None
     if machine:
-        # Only the memory manager visits the NUMA nodes that have no CPUs.
-        with_cpus = {cpu.numa_node for cpu in machine.cpus}
-        is_static = config.memory_manager_policy == "Static"
-        check_node_count([node.id for node in machine.numa_nodes] if is_static else with_cpus, "the hardware")
+        check_node_count({cpu.numa_node for cpu in machine.cpus}, "the hardware")
+        if config.memory_manager_policy == "Static":
+            check_node_count([node.id for node in machine.numa_nodes if node.memory], "the hardware")
     try:
         reserved_memory(config)
         if memory_is_static(config) and not (machine and machine.knows_memory):

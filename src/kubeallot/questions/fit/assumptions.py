@@ -82,6 +82,7 @@ def _assignments(kubelet: RestoredNode, answer: NodeAnswer) -> Iterator[str]:
     )
     if may_pin and uses_pod_level_resources(answer.pod, release):
         yield from unmodelled_gates(release, Gate.POD_LEVEL_MANAGERS)
+    yield from kubelet.resource_managers.assumed_to_finish(answer.pod)
     if not kubelet.gaps:
         yield from kubelet.resource_managers.assumptions if pinned or answer.refusal else ()
         yield from _unknown_split(kubelet) if pinned or answer.refusal else ()

@@ -76,8 +76,14 @@ class NodeReplay:
 
     def notes(self) -> Plain:
         """Return the fields that follow the steps. Call it once they have been played."""
-        faults = {"warnings": list(map(str, self._timeline.node.faults))}
-        return _with_notes(faults, self._scenario.api_release, self._scenario.setup.release)
+        node = self._timeline.node
+        assumed = (
+            [line for pod in node.pods.values() for line in node.managers.assumed_to_finish(pod)]
+            if node.managers
+            else []
+        )
+        notes = {"warnings": list(map(str, node.faults)), "assumptions": assumed}
+        return _with_notes(notes, self._scenario.api_release, self._scenario.setup.release)
 
 
 def _with_notes(result: Plain, *releases: Release) -> Plain:
