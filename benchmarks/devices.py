@@ -2,6 +2,8 @@
 
 import sys
 import time
+from collections.abc import Callable
+from itertools import cycle
 from typing import Any
 
 from benchmarks.timing import median_of
@@ -13,6 +15,7 @@ from kubeallot.api.release import Release
 from kubeallot.dra.cluster_devices import ClusterDevices
 from kubeallot.dra.problem import FailureCause
 from kubeallot.simulation.cluster import Cluster
+from kubeallot.simulation.objects import ClusterObjects
 from kubeallot.simulation.snapshot import Snapshot
 
 NODES, GPUS, CLAIMS = 1000, 8, 5000
@@ -73,7 +76,21 @@ def pod(claim: str) -> Pod:
     return from_plain(named(claim, containers=[container], resourceClaims=claims), Pod)
 
 
-def claims_per_second() -> float:
+def through_the_scheduler(objects: ClusterObjects, pods: list[Pod]) -> None:
+    """Filter and score all nodes for each pod, and allocate on the best."""
+    scheduler = objects.scheduler
+    for each in pods:
+        scheduler.reserve(each, scheduler.schedule(each))
+
+
+def on_each_node_in_turn(objects: ClusterObjects, pods: list[Pod]) -> None:
+    """Only allocate, which shows the allocator's share of the time."""
+    devices = objects.devices
+    for each, host in zip(pods, cycle(objects.nodes.values())):
+        devices.hold(each, devices.fit(each, host))
+
+
+def claims_per_second(place: Callable[[ClusterObjects, list[Pod]], None]) -> float:
     """Compiling and evaluating the selectors is timed. Reading the objects is not."""
     nodes = [f"node-{index}" for index in range(NODES)]
     names = [f"claim-{index}" for index in range(CLAIMS)]
@@ -83,11 +100,10 @@ def claims_per_second() -> float:
         documents=documents([gpu_slice(name, GPUS, 4) for name in nodes], claims),
     )
     objects = Cluster(snapshot).objects.fork()
-    scheduler, devices = objects.scheduler, objects.devices
+    _, devices = objects.scheduler, objects.devices
     pods = [objects.with_identity(pod(name)) for name in names]
     start = time.process_time()
-    for each in pods:
-        scheduler.reserve(each, scheduler.schedule(each))
+    place(objects, pods)
     seconds = time.process_time() - start
     if (held := len(devices.tracker.snapshot().by_device)) != CLAIMS:
         raise RuntimeError(f"{CLAIMS} claims hold {held} devices")
@@ -108,8 +124,11 @@ def seconds_to_refuse(gpus: int, group_size: int, claim: Plain) -> float:
 
 
 def main() -> int:
-    rate = median_of(claims_per_second)
-    print(f"{CLAIMS:,} claims on {NODES:,} nodes: {rate:,.0f} a second (target {LEAST_CLAIMS_PER_SECOND:,})")
+    ways = {"Through the scheduler": through_the_scheduler, "The allocator alone": on_each_node_in_turn}
+    rates = {what: median_of(claims_per_second, place) for what, place in ways.items()}
+    print(f"{CLAIMS:,} claims on {NODES:,} nodes")
+    for what, rate in rates.items():
+        print(f"{what}: {rate:,.0f} a second (target {LEAST_CLAIMS_PER_SECOND:,})")
     fours = [request(f"r{index}", 4) for index in range(8)]
     matched = [{"matchAttribute": f"{DRIVER}/group"}]
     refusals = {
@@ -123,7 +142,9 @@ def main() -> int:
     }
     for what, seconds in refusals.items():
         print(f"{what}: refused in {seconds * 1000:.1f} ms (target {MOST_SECONDS_TO_REFUSE * 1000:.0f})")
-    return int(rate < LEAST_CLAIMS_PER_SECOND or max(refusals.values()) > MOST_SECONDS_TO_REFUSE)
+    return int(
+        min(rates.values()) < LEAST_CLAIMS_PER_SECOND or max(refusals.values()) > MOST_SECONDS_TO_REFUSE
+    )
 
 
 if __name__ == "__main__":

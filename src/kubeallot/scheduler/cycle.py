@@ -59,8 +59,11 @@ class Cycle:
         self._cache = context.cache
         self._nominees = nominees_ahead_of(pod, context)
         self._enabled = context.profile.plugins
-        self.plugins = {kind.name: kind(pod, context) for kind in PLUGINS}
-        statuses = {name: plugin.pre_filter() for name, plugin in self.plugins.items()}
+        self.plugins: dict[str, Plugin] = {}
+        statuses = {}
+        for kind in PLUGINS:
+            plugin = self.plugins[kind.name] = kind(pod, context)
+            statuses[kind.name] = plugin.pre_filter()
         # The plugins that judge each node, and those that have refused all nodes, in the profile's order.
         self.filters: list[Plugin] = []
         self._refusing: list[tuple[Plugin, Status]] = []
@@ -131,22 +134,22 @@ class Cycle:
         final = (each for each in self._refusing if each[1].code is not Code.UNSCHEDULABLE)
         return next(final, self._refusing[-1] if self._refusing else None)
 
-    def _narrow(self, nodes: NodeSet) -> tuple[NodeSet, Status]:
-        """Return the nodes that the pre-filters leave, and the status of all others."""
-        narrowing = []
+    def refusals(self, nodes: NodeSet, leave_out: Plugin | None = None) -> dict[Status, NodeSet]:
+        if self._refusing and (refusal := self._pre_filter_refusal()):
+            return {refusal[1]: nodes}
+        narrowed, narrowing = nodes, []
         for plugin in self.filters:
             if (names := plugin.node_names()) is not None:
-                nodes &= self._cache.named(names)
+                narrowed &= self._cache.named(names)
                 narrowing.append(plugin.name)
-        return nodes, unresolvable(f"node(s) didn't satisfy plugin(s) [{' '.join(sorted(narrowing))}]")
-
-    def refusals(self, nodes: NodeSet, leave_out: Plugin | None = None) -> dict[Status, NodeSet]:
-        if refusal := self._pre_filter_refusal():
-            return {refusal[1]: nodes}
-        narrowed, status = self._narrow(nodes)
-        # The nominated node is judged by the filters even if the pre-filters leave it out.
-        narrowed |= nodes & self._nominated_node
-        return self._filter(narrowed, leave_out) | ({status: nodes ^ narrowed} if nodes != narrowed else {})
+        if narrowed != nodes:
+            # The nominated node is judged by the filters even if the pre-filters leave it out.
+            narrowed |= nodes & self._nominated_node
+        refusals = self._filter(narrowed, leave_out)
+        if narrowed != nodes:
+            left_out = unresolvable(f"node(s) didn't satisfy plugin(s) [{' '.join(sorted(narrowing))}]")
+            refusals[left_out] = nodes ^ narrowed
+        return refusals
 
     @property
     def _nominated_node(self) -> NodeSet:

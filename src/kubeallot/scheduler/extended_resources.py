@@ -6,6 +6,7 @@ from kubeallot.api.pod import Pod
 from kubeallot.api.release import Behaviour, Gate
 from kubeallot.scheduler.framework import Context
 from kubeallot.scheduler.node_info import NodeInfo
+from kubeallot.scheduler.resource_scoring import ScoredResource
 
 
 def served_by_dra(pod: Pod, context: Context) -> tuple[str, ...]:
@@ -15,9 +16,9 @@ def served_by_dra(pod: Pod, context: Context) -> tuple[str, ...]:
     return tuple(context.devices().extended_resources_of(pod))
 
 
-def scored_by_devices(pod: Pod, context: Context, scored: Iterable[str]) -> list[str]:
+def scored_by_devices(pod: Pod, context: Context, scored: Iterable[ScoredResource]) -> list[str]:
     """Return the scored resources whose amounts depend on claims. The cache cannot remember such scores."""
-    extended = [name for name in scored if "/" in name]
+    extended = [name for name, _, _ in scored if "/" in name]
     if not (extended and context.release.has(Behaviour.DRA_SCORES_EXTENDED_RESOURCES)):
         return []
     return [name for name in served_by_dra(pod, context) if name in extended]

@@ -1,6 +1,6 @@
 """What the two plugins that score a node by its requested resources have in common."""
 
-from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from kubeallot.api.pod import CPU, MEMORY
@@ -19,8 +19,18 @@ class ScoredResource(NamedTuple):
     amount: int
 
 
-def scored_resources(configured: Iterable[ResourceWeight], requests: NodeUnits) -> tuple[ScoredResource, ...]:
+def scored_resources(
+    configured: tuple[ResourceWeight, ...], requests: NodeUnits
+) -> tuple[ScoredResource, ...]:
     """Leave out an extended resource that the pod does not request. The number of pods is never scored."""
+    return _scored_resources(configured, tuple(requests.items()))
+
+
+@lru_cache(maxsize=256)
+def _scored_resources(
+    configured: tuple[ResourceWeight, ...], amounts: tuple[tuple[str, int], ...]
+) -> tuple[ScoredResource, ...]:
+    requests = dict(amounts)
     return tuple(
         ScoredResource(each.name, each.weight or 1, requests.get(each.name, 0))
         for each in configured

@@ -128,10 +128,17 @@ class Scheduler:
         if info is None:
             raise ValueError(f"the decision for {pod.full_name} names no node of this cluster")
         for kind in _RESERVING:
+            if kind.name not in context.profile.plugins[FILTER]:
+                continue
+            # The decision has the devices already, unless another pod has taken from their pools since.
+            if (
+                kind is DynamicResources
+                and decision.devices.claims
+                and self._devices().hold(pod, decision.devices)
+            ):
+                continue
             plugin = kind(pod, context)
-            if kind.name in context.profile.plugins[FILTER] and plugin.pre_filter() is None:
-                if isinstance(plugin, DynamicResources) and decision.devices.claims:
-                    plugin.fits[info.name] = decision.devices
+            if plugin.pre_filter() is None:
                 plugin.reserve(info)
         bound = Pod(
             pod.metadata, replace(pod.spec, node_name=info.name), replace(pod.status, nominated_node_name="")

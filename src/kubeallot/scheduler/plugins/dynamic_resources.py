@@ -111,11 +111,7 @@ class DynamicResources(Plugin):
         return normalised(self.context.cache.group(feasible, lambda info: _preference(self.fit(info))))
 
     def reserve(self, info: NodeInfo) -> None:
-        devices = self.context.devices()
-        if not devices.hold(self.pod, self.fit(info)):
-            # Another pod has taken devices from the same pool since this one's were chosen.
-            del self.fits[info.name]
-            devices.hold(self.pod, self.fit(info))
+        self.context.devices().hold(self.pod, self.fit(info))
 
     def assumptions(self) -> Iterator[str]:
         context = self.context

@@ -82,4 +82,4 @@ class NodeAffinity(Plugin):
         for each in self._affinities:
             for term in each.preferred_during_scheduling_ignored_during_execution:
                 scores = add(scores, {term.weight: _matching(term.preference, self.context.cache)})
-        return normalised(scores)
+        return normalised(scores) if any(scores) else {}

@@ -60,9 +60,9 @@ class NodeResourcesBalancedAllocation(Plugin):
     def _balances(self, resources: tuple[ScoredResource, ...], nodes: NodeSet) -> Groups[int]:
         return self.context.cache.remember((_balance_of, resources), nodes, partial(_balance_of, resources))
 
-    @cached_property
+    @property
     def _scored_by_devices(self) -> list[str]:
-        return scored_by_devices(self.pod, self.context, [each.name for each in self._resources])
+        return scored_by_devices(self.pod, self.context, self._resources)
 
     def _score_with_devices(self, info: NodeInfo) -> int:
         info = with_device_counts(info, self._scored_by_devices, self.context)

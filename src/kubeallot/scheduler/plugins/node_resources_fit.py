@@ -173,9 +173,9 @@ class NodeResourcesFit(Plugin):
         strategy = self.context.profile.node_resources_fit.scoring_strategy
         return self.context.cache.remember((strategy, resources), nodes, partial(_score, strategy, resources))
 
-    @cached_property
+    @property
     def _scored_by_devices(self) -> list[str]:
-        return scored_by_devices(self.pod, self.context, [each.name for each in self._resources])
+        return scored_by_devices(self.pod, self.context, self._resources)
 
     def _score_with_devices(self, info: NodeInfo) -> int:
         strategy = self.context.profile.node_resources_fit.scoring_strategy

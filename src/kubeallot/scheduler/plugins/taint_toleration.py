@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kubeallot.api.release import Behaviour, Gate
 from kubeallot.api.selectors import COMPARISONS, Taint, first_untolerated
-from kubeallot.scheduler.framework import Figures, Plugin, Status, normalised, unresolvable
+from kubeallot.scheduler.framework import MAX_SCORE, Figures, Plugin, Status, normalised, unresolvable
 from kubeallot.scheduler.node_info import NodeInfo
 from kubeallot.scheduler.node_sets import Groups, NodeSet, regroup, within
 
@@ -26,7 +26,7 @@ class TaintToleration(Plugin):
         return self.context.cache.remember_of_nodes(self.name, lambda info: info.node.spec.taints)
 
     def _judge(self, taints: tuple[Taint, ...]) -> Status | None:
-        taint = self._untolerated(taints, _BLOCKING)
+        taint = self._untolerated(taints, _BLOCKING) if taints else None
         if taint and self.context.release.has(Behaviour.SCHEDULER_MESSAGE_NAMES_TAINT):
             return unresolvable(f"node(s) had untolerated taint {{{taint.key}: {taint.value}}}")
         return _UNTOLERATED if taint else None
@@ -45,7 +45,10 @@ class TaintToleration(Plugin):
         def untolerated(taints: tuple[Taint, ...]) -> int:
             return sum(1 for taint in taints if self._untolerated((taint,), ("PreferNoSchedule",)))
 
-        return normalised(regroup(within(self._by_taints(), feasible), untolerated), reverse=True)
+        by_taints = self._by_taints()
+        if not any(by_taints):
+            return {MAX_SCORE: feasible}
+        return normalised(regroup(within(by_taints, feasible), untolerated), reverse=True)
 
     def assumptions(self) -> Iterator[str]:
         gate = Gate.TOLERATION_COMPARISONS
