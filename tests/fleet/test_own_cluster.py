@@ -18,6 +18,8 @@ from tests.fleet.running import SMALL, FleetProcess, container, pins
 from tests.real_cluster import eventually, need_programs
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+# An extended resource that no node lists, and that a DeviceClass serves.
+SERVED = "example.com/decoder"
 
 
 def deployment(name, replicas, app, **spec):
@@ -33,8 +35,12 @@ def fpga_objects():
     selector = "device.driver == 'fpga.example.com' && device.attributes['fpga.example.com'].numaNode == 1"
     request = {"name": "fpga", "exactly": {"deviceClassName": "fpga"}}
     claims = [{"name": "fpga", "resourceClaimTemplateName": "fpga"}]
+    on_first_numa_node = {"cel": {"expression": selector.replace("== 1", "== 0")}}
+    served = dra("DeviceClass", {"selectors": [on_first_numa_node], "extendedResourceName": SERVED})
     return [
         dra("DeviceClass", {"selectors": [{"cel": {"expression": selector}}]}),
+        served | {"metadata": {"name": "served"}},
+        deployment("decode", 2, container() | {"resources": {"limits": {SERVED: "1"}}}),
         dra("ResourceClaimTemplate", {"spec": {"devices": {"requests": [request]}}}),
         deployment("encode", 2, container(), resourceClaims=claims),
     ]
@@ -43,7 +49,11 @@ def fpga_objects():
 def test_deployments_roll_out_on_a_cluster_that_ends_with_the_fleet(tmp_path):
     need_programs()
     with FleetProcess(
-        tmp_path, read_document(str(EXAMPLES / "fleet.yaml"))["nodes"], "--start-cluster"
+        tmp_path,
+        read_document(str(EXAMPLES / "fleet.yaml"))["nodes"],
+        "--start-cluster",
+        "--feature-gates",
+        "DRAExtendedResource=true",
     ) as fleet:
         fleet.start()
         _, assignment = shlex.split(eventually(lambda: fleet.output))
@@ -68,6 +78,9 @@ def test_deployments_roll_out_on_a_cluster_that_ends_with_the_fleet(tmp_path):
         kubectl("wait", "deployment", "--all", "--for=condition=Available", "--timeout=180s")
         assert [len(pins(pod)["app"]["numaNodes"]) for pod in pods("train")] == [1, 1]
         assert sorted(pod["spec"]["nodeName"] for pod in pods("encode")) == ["fpga-0", "fpga-1"]
+        assert sorted(pod["spec"]["nodeName"] for pod in pods("decode")) == ["fpga-0", "fpga-1"]
+        # The fleet's status updates must keep what the scheduler wrote.
+        assert all(pod["status"]["extendedResourceClaimStatus"] for pod in pods("decode"))
         kubectl("set", "image", "deployment/web", "app=app:2")
         kubectl("rollout", "status", "deployment/web", "--timeout=180s")
         eventually(

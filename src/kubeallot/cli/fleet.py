@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from kubeallot.api.errors import InputError
+from kubeallot.api.release import Gate
 from kubeallot.cli.long_running import listen_option, log_to_standard_error, require_libraries
 from kubeallot.cli.options import checked, kubectl_options, release_options
 from kubeallot.cli.output import warn
@@ -115,7 +116,12 @@ def _run(settings: "Settings") -> int:
             if settings.is_own_cluster:
                 # So that the programs and their credentials are removed even while they start.
                 stack.enter_context(_interrupted_by_stop_signals())
-                plane = stack.enter_context(ControlPlane(scheduler=True, controller_manager=True))
+                # Programs older than the nodes have this gate off, and would leave such pods Pending.
+                extended = Gate.DRA_EXTENDED_RESOURCE
+                gates = [extended] * any(each.release.enabled(extended) for each in settings.file.groups)
+                plane = stack.enter_context(
+                    ControlPlane(scheduler=True, controller_manager=True, gates=gates)
+                )
                 settings = replace(settings, kubeconfig=str(plane.kubeconfig()))
             run_fleet(settings, on_ready)
     except (FleetError, ControlPlaneError) as error:

@@ -51,7 +51,10 @@ def free_port() -> int:
 
 
 class ControlPlane:
-    """Runs for the length of a `with` block. `users` get a token each and no rights."""
+    """Runs for the length of a `with` block. `users` get a token each and no rights.
+
+    `gates` are switched on in every Kubernetes program.
+    """
 
     def __init__(
         self,
@@ -59,8 +62,10 @@ class ControlPlane:
         scheduler: bool = False,
         controller_manager: bool = False,
         users: Sequence[str] = (),
+        gates: Sequence[str] = (),
     ) -> None:
-        self._apiserver_flags = list(apiserver_flags)
+        self._gate_flags = [f"--feature-gates={gate}=true" for gate in gates]
+        self._apiserver_flags = [*apiserver_flags, *self._gate_flags]
         if not controller_manager:
             self._apiserver_flags.append(f"--disable-admission-plugins={_NEED_CONTROLLERS}")
         self._clients = ["kube-scheduler"] * scheduler + ["kube-controller-manager"] * controller_manager
@@ -76,7 +81,7 @@ class ControlPlane:
             self._start_etcd()
             self.start_apiserver()
             for program in self._clients:
-                self._spawn(program, f"--kubeconfig={self.kubeconfig()}", *_CLIENT_FLAGS)
+                self._spawn(program, f"--kubeconfig={self.kubeconfig()}", *_CLIENT_FLAGS, *self._gate_flags)
         except BaseException:
             self.__exit__()
             raise
