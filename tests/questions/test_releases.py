@@ -90,6 +90,7 @@ def test_the_managers_see_the_desired_size_of_a_resize_from_1_35(version, reason
         (Gate.POD_LEVEL_MANAGERS, []),
         (Gate.DRA_LIST_ATTRIBUTES, []),
         ("RotateKubeletServerCertificate", []),
+        ("MutableCSINodeAllocatableCount", []),
     ],
 )
 def test_a_gate_is_mentioned_only_where_it_could_change_the_answer(gate, bears_on):

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 # Managed clusters set gates on these subjects as a matter of course. None bears on allotting resources.
 _UNRELATED = (
     "Certificate|CSR|Credential|Auth|ServiceAccount|TrustBundle|KMS|AppArmor|SELinux|Seccomp|PodSecurity"
+    "|UserNamespacesSupport|SidecarContainers|ImageVolume|MutableCSINode|ClaimDeviceStatus|ResourceHealth"
     "|InTreePlugin|CSIMigration|CloudProvider|Probe|Tracing|PSI|LogQuery|Logging|PodLogs|StatsFromCRI|PLEG"
     "|ImageMaximum|DiskGC|PulledImages|CgroupDriver|CrashLoop|Shutdown|ContainerCheckpoint|KubeletPodResources"
     "|DNS|Proxy|CIDR|LoadBalancer|Traffic|Web[Ss]ocket|WinDSR|WinOverlay|AcceleratorUsageMetrics"

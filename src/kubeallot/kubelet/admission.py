@@ -21,6 +21,8 @@ from kubeallot.kubelet.node_info import NodeInfo
 if TYPE_CHECKING:
     from kubeallot.topology.managers import ResourceManagers
 
+POD_LEVEL_NOT_SUPPORTED = "PodLevelResourcesNotSupported"
+
 # In the order in which the kubelet's message lists them.
 _PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure")
 _MEMORY_PRESSURE_TAINT = Taint("node.kubernetes.io/memory-pressure", "NoSchedule")
@@ -99,7 +101,7 @@ def admit_pod_features(candidate: Candidate) -> Refusal | None:
     if not has_pod_level_resources(candidate.pod.spec):
         return None
     if candidate.node.operating_system == "windows":
-        return Refusal("PodLevelResourcesNotSupported", "pod-level resources are not supported on Windows")
+        return Refusal(POD_LEVEL_NOT_SUPPORTED, "pod-level resources are not supported on Windows")
     if not candidate.release.enabled(Gate.POD_LEVEL_RESOURCES):
-        return Refusal("PodLevelResourcesNotSupported", "PodLevelResources feature gate is disabled")
+        return Refusal(POD_LEVEL_NOT_SUPPORTED, "PodLevelResources feature gate is disabled")
     return None

@@ -7,6 +7,7 @@ from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import CPU, MEMORY, Pod
 from kubeallot.api.release import Gate, unmodelled_gates
 from kubeallot.checkpoint.states import MemoryState
+from kubeallot.kubelet.admission import POD_LEVEL_NOT_SUPPORTED
 from kubeallot.questions.device_assumptions import unknown_holdings, unknown_supply
 from kubeallot.questions.fit.dry_run import FitDryRun
 from kubeallot.questions.fit.subject import Subject
@@ -71,6 +72,8 @@ def for_node(dry_run: FitDryRun, answer: NodeAnswer) -> Iterator[str]:
 
 def _assignments(kubelet: RestoredNode, answer: NodeAnswer) -> Iterator[str]:
     pinned = kubelet.resource_managers.pins(answer.pod.uid)
+    if answer.refusal and answer.refusal.reason == POD_LEVEL_NOT_SUPPORTED:
+        return
     if kubelet.files.config is None and uses_pod_level_resources(answer.pod, kubelet.setup.release):
         yield (
             "The kubelet's configuration is not known. If it has a static CPU or memory manager, pod-level "
