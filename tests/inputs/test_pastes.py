@@ -13,7 +13,7 @@ from kubeallot.checkpoint.states import CpuState
 from kubeallot.checkpoint.wire import Format
 from kubeallot.inputs.formats import pastes
 from kubeallot.inputs.nodes.node_folder import read_node_folder
-from tests.inputs.objects import listed, node, read, running, write
+from tests.inputs.objects import listed, node, pod, read, running, write
 
 NODES, PODS = listed(node("n1")), listed(running("a"), running("b", "batch"))
 PROMPTS = [
@@ -70,6 +70,35 @@ def test_a_script_inside_an_object_is_left_alone(tmp_path):
     item = running("a", annotations={"notes": script})
     for text in (json.dumps(item) + "// edited", yaml.safe_dump(item, default_style="|")):
         assert read(tmp_path, text).pods["shop/a"].metadata.annotations == {"notes": script}
+
+
+def dumped(name):
+    status = {"phase": "Running", "qosClass": "Burstable"}
+    return running(name, creationTimestamp="2026-01-01T00:00:00Z", resourceVersion="7") | {"status": status}
+
+
+@pytest.mark.parametrize(
+    "dump",
+    [
+        yaml.safe_dump_all,
+        lambda items: "kind: PodList\napiVersion: v1\n" + yaml.safe_dump({"items": items}),
+        yaml.safe_dump,
+    ],
+    ids=["documents", "a list with its kind first", "an array"],
+)
+def test_a_cut_inside_an_object_is_noticed_where_no_kind_comes_last(tmp_path, dump):
+    text = dump([dumped("a"), dumped("b")])
+    assert len(read(tmp_path, text).pods) == len(read(tmp_path, text.rstrip()).pods) == 2
+    for cut in range(text.rindex("apiVersion") + 1, len(text.rstrip())):
+        with pytest.raises(InputError, match="cut short"):
+            read(tmp_path, text[:cut])
+
+
+@pytest.mark.parametrize("ending", ["", "\n"])
+@pytest.mark.parametrize("last", [pod("new", node=None), node("n2", resourceVersion="7") | {"status": {}}])
+def test_a_manifest_or_a_joining_node_after_a_dump_is_no_cut(tmp_path, last, ending):
+    text = yaml.safe_dump_all([node("n1"), dumped("a"), last]).rstrip() + ending
+    assert "shop/a" in read(tmp_path, text).pods
 
 
 def test_no_cut_of_a_yaml_list_passes(tmp_path):

@@ -29,7 +29,6 @@ _FAILURE = re.compile(
 # Groups are atomic, not possessive: before Python 3.11.5 a possessive group can match wrongly.
 _JSON_START = re.compile(rb'(?>(?:[\s\[]|(?://|#)[^\n]*+|/\*(?>(?:[^*]|\*(?!/))*)\*/)*)\{\s*(?:["}]|/[/*])')
 _YAML_SEPARATOR = re.compile(rb"^---", re.MULTILINE)
-_SORTED_LIST = re.compile(rb"[\s-]*apiVersion: \S+\s+items:")
 _STRING = rb'"(?>(?:[^"\\\n]++|\\.)*)"?'
 _COMMENT = re.compile(_STRING + rb"|(?://|#)[^\n]*|/\*[\s\S]*?(?:\*/|\Z)")
 _TRAILING_COMMA = re.compile(_STRING + rb"|(?<![\s,\[{])\s*+,(?=\s*+[\]}])")
@@ -134,31 +133,15 @@ def _without_edits(data: bytes) -> bytes:
 
 
 def _parse_yaml(data: bytes, progress: Progress | None = None) -> list[Any]:
+    from kubeallot.inputs.formats.cut_yaml import as_cut, check_not_cut
     from kubeallot.inputs.formats.yaml_values import parse_yaml
 
     try:
         documents = parse_yaml(data, MOST_DEPTH, progress)
     except InputError as error:
-        is_list = _SORTED_LIST.match(data) and b"\nkind: " not in data
-        last = data.count(b"\n") + 1
-        is_at_end = error.subject.startswith((f"line {last},", f"line {last + 1},"))
-        raise (_cut_short().within(subject=error.subject) if is_list and is_at_end else error) from None
-    if any(map(_is_cut_list, documents)):
-        raise _cut_short()
+        raise as_cut(error, data) from None
+    check_not_cut(documents, data)
     return documents
-
-
-def _is_cut_list(document: object) -> bool:
-    """kubectl sorts keys, so a list's kind comes after its items. YAML that is cut before it still parses."""
-    if not (isinstance(document, dict) and {"apiVersion", "items"} <= document.keys()):
-        return False
-    kind = document.get("kind")
-    return kind is None or (list(document)[-1] == "kind" and not str(kind).endswith("List"))
-
-
-def _cut_short() -> InputError:
-    hint = "kubectl writes `kind: List` after the items, and it is missing; dump it again"
-    return InputError("the list is cut short", hint=hint)
 
 
 def _json_error(error: msgspec.DecodeError, data: bytes) -> InputError:
