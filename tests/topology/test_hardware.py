@@ -198,3 +198,15 @@ def test_kubelet_fields_that_do_not_bear_on_allocation_are_skipped():
         "failSwapOn": False,
     }
     assert block(STATIC_CPU | others).config == block(STATIC_CPU).config
+
+
+def test_lscpu_without_threads_or_caches_says_that_core_ids_may_repeat():
+    rows = "".join(f"{cpu},{cpu},0,{cpu // 4}\n" for cpu in range(8))
+    [assumption] = parse_lscpu(f"# CPU, Core, Socket, Node\n{rows}").assumptions
+    assert "RISC-V" in assumption
+
+
+@pytest.mark.parametrize(("cache_size", "is_assumed"), [(2, True), (4, False)])
+def test_lscpu_says_that_several_caches_in_a_socket_are_taken_to_have_ids(cache_size, is_assumed):
+    rows = "".join(f"{cpu},{cpu},0,0,{cpu // cache_size}\n" for cpu in range(4))
+    assert bool(parse_lscpu(f"# CPU,Core,Socket,Node,L3\n{rows}").cache_assumptions) == is_assumed

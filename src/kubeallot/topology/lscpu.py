@@ -22,6 +22,10 @@ _Listing = list[tuple[Cpu, _Row]]
 
 _RUN_INSTEAD = "run `lscpu -p` on the node"
 _FOR_KERNEL_IDS = "`lscpu -e -y` shows the ids that the kubelet goes by."
+_CACHES_HAVE_IDS = (
+    "The L3 caches are taken as lscpu shows them. If the kernel gives them no ids, which lscpu does not "
+    "show, the kubelet takes each socket for one cache. `collect --this-node` reads the ids."
+)
 _CORE_CACHES = ("l1d", "l1i", "l2")
 # Older versions of lscpu write a missing number into their JSON as a bare dash.
 _BARE_DASH = re.compile(r'(?<=": )-(?=\s*[,}])')
@@ -45,15 +49,18 @@ def parse_lscpu(text: str) -> Machine:
     doubts = (
         _doubts_on_kernel_ids(cpus, online) if has_kernel_ids else _doubts(cpus, online, mixes_core_types)
     )
+    cpus = _with_kubelet_caches(cpus)
     return Machine(
-        _with_kubelet_caches(cpus),
+        cpus,
         tuple(NumaNode(node) for node in sorted({cpu.numa_node for cpu in cpus})),
         assumptions=tuple(f"{doubt} {_FOR_KERNEL_IDS}" for doubt in doubts),
+        cache_assumptions=() if _has_one_cache_a_socket(cpus) else (_CACHES_HAVE_IDS,),
     )
 
 
 def _no_cpu_table() -> InputError:
-    return InputError("this is not lscpu's table of CPUs; its summary has no core map", hint=_RUN_INSTEAD)
+    problem = "this is not lscpu's table, which has a header such as `# CPU,Core,Socket,Node`"
+    return InputError(problem, hint=f"its summary has no core map; {_RUN_INSTEAD}")
 
 
 def _json_rows(text: str) -> dict[str, _Row]:
@@ -77,7 +84,7 @@ def _table_rows(text: str) -> dict[str, _Row]:
     for number, line in enumerate(map(str.strip, text.splitlines()), start=1):
         if not header:
             separator = "," if "," in line else None
-            names = line.lstrip("# ").lower().split(separator)
+            names = [name.strip() for name in line.lstrip("# ").lower().split(separator)]
             header = names if _is_header(names) else []
         elif line and not line.startswith("#") and not line.endswith(_PROMPT_ENDINGS):
             cells = line.split(separator)
@@ -170,6 +177,11 @@ def _doubts(cpus: tuple[Cpu, ...], online: _Listing, mixes_core_types: bool) -> 
         yield "The sockets are taken as lscpu shows them. If they have no package id, the kubelet sees one."
     elif cores > sockets > max(nodes, 2):
         yield "The sockets are taken to be numbered in the order of their first CPUs."
+    if cores == len(cpus) and nodes > sockets and "l1d" not in online[0][1]:
+        yield (
+            "Each CPU is taken to be a core of its own. Some RISC-V kernels repeat core ids within a "
+            "socket, and the kubelet then takes those CPUs for threads."
+        )
     data_caches, code_caches = ({row.get(name) for _, row in online} for name in ("l1d", "l1i"))
     if len(data_caches) > len(code_caches) == cores:
         yield "CPUs that share an instruction cache but no data cache are taken to be threads of one core."
@@ -195,6 +207,11 @@ def _with_kubelet_caches(cpus: tuple[Cpu, ...]) -> tuple[Cpu, ...]:
         else cpu
         for cpu in cpus
     )
+
+
+def _has_one_cache_a_socket(cpus: tuple[Cpu, ...]) -> bool:
+    pairs = {(cpu.socket, cpu.cache) for cpu in cpus}
+    return len(pairs) == len({cpu.socket for cpu in cpus}) == len({cpu.cache for cpu in cpus})
 
 
 def _listed_cpu(row: _Row, place: str) -> Cpu:

@@ -38,6 +38,8 @@ class Machine(msgspec.Struct, frozen=True):
     assumptions: tuple[str, ...] = ()
     # The same about the NUMA nodes' memory.
     memory_assumptions: tuple[str, ...] = ()
+    # The same about the L3 caches, which matter only under prefer-align-cpus-by-uncorecache.
+    cache_assumptions: tuple[str, ...] = ()
 
     @property
     def knows_memory(self) -> bool:

@@ -78,7 +78,9 @@ class ResourceManagers:
         if self._alignment and self._cpu:
             check_node_count(self._cpu.policy.layout.nodes.cpus_of, "topologyManagerPolicy")
         self._memory = self._restore_memory(machine, config, memory)
+        aligns_by_cache = self._cpu and self._cpu.policy.options.prefer_align_cpus_by_uncorecache
         self._hardware_assumptions = (
+            *(machine.cache_assumptions if aligns_by_cache else ()),
             *(machine.assumptions if self._cpu else ()),
             *(machine.memory_assumptions if self._memory else ()),
         )
