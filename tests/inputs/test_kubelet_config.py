@@ -1,6 +1,9 @@
 """A kubelet's configuration, as each platform names, wraps and splits it."""
 
+import base64
+import gzip
 import json
+from urllib.parse import quote
 
 import pytest
 
@@ -40,6 +43,12 @@ FOLDERS = {
     "a GKE node pool": {"system.yaml": {"kubeletConfig": STATIC}},
     "AKS": {"kubeletconfig.json": BASE | STATIC},
     "AKS with flags": {"kubelet": "KUBELET_FLAGS=--cpu-manager-policy=static --kube-reserved=cpu=1 --v=2\n"},
+    "AKS with more flags": {"kubelet": "KUBELET_FLAGS=--v=2 --cpu-manager-policy=static --max-pods 30\n"},
+    "a systemd unit": {
+        "config.yaml": BASE,
+        "kubelet.service.d/10-args.conf": "[Service]\nExecStart=/usr/bin/kubelet $KUBELET_ARGS\n",
+        "kubelet.service.d/30-extra.conf": "Environment='KUBELET_ARGS=--cpu-manager-policy=static'\n",
+    },
     "OpenShift": {"kubelet.conf": BASE | STATIC, "kubeconfig": KUBECONFIG},
     "k3s": {"kubelet.conf.d/00-k3s-defaults.conf": BASE, "kubelet.conf.d/10-cli-config.conf": HEAD | STATIC},
     "k3s with flags": {"config.yaml": "kubelet-arg:\n- cpu-manager-policy=static\n- kube-reserved=cpu=1\n"},
@@ -79,7 +88,71 @@ def test_a_kubelet_config_among_the_objects_applies_to_its_pool(tmp_path):
     assert (name, files.config.cpu_manager_policy) == ("n1", "static")
     status = snapshot.nodes["n1"].status
     assert node_allocatable(status.capacity, files.config) == status.allocatable
-    assert "Only the settings that are added" in files.assumptions[-1]
+    assert "Only a part of the kubelet's configuration" in files.assumptions[-1]
+
+
+def test_gkes_nested_settings_are_read(tmp_path):
+    nested = {
+        "topologyManager": {"policy": "restricted", "scope": "pod"},
+        "memoryManager": {"policy": "Static"},
+    }
+    snapshot = read_with(tmp_path, {"system.yaml": {"kubeletConfig": nested}})
+    config = snapshot.node_files["n1"].config
+    assert (config.topology_manager_policy, config.topology_manager_scope) == ("restricted", "pod")
+    assert (config.memory_manager_policy, snapshot.warnings) == ("Static", [])
+
+
+def gathered(tmp_path, source):
+    """A must-gather whose node runs with rendered-2, and whose KubeletConfig has not been rolled out."""
+    root = tmp_path / "cluster-scoped-resources"
+    current = {"annotations": {"machineconfiguration.openshift.io/currentConfig": "rendered-2"}}
+    write(root / "core/nodes/n1.yaml", NODE | {"metadata": NODE["metadata"] | current})
+    write(root / "machineconfiguration.openshift.io/kubeletconfigs/pinned.yaml", OPENSHIFT)
+    for name, each in {"rendered-1": "data:,maxPods%3A%201", "rendered-2": source}.items():
+        files = [{"path": "/etc/kubernetes/kubelet.conf", "contents": {"source": each}}]
+        config = {"metadata": {"name": name}, "spec": {"config": {"storage": {"files": files}}}}
+        write(root / f"machineconfiguration.openshift.io/machineconfigs/{name}.yaml", config)
+    return read_snapshot([str(tmp_path)])
+
+
+RENDERED = json.dumps(HEAD | {"maxPods": 250}).encode()
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "data:," + quote(RENDERED),
+        "data:text/plain;charset=utf-8;base64," + base64.b64encode(RENDERED).decode(),
+        "data:;base64," + base64.b64encode(gzip.compress(RENDERED, mtime=0)).decode(),
+    ],
+    ids=["quoted", "base64", "gzip"],
+)
+def test_a_nodes_rendered_machine_config_is_what_it_runs_with(tmp_path, source):
+    snapshot = gathered(tmp_path, source)
+    config = snapshot.node_files["n1"].config
+    assert (config.max_pods, config.cpu_manager_policy, snapshot.warnings) == (250, "none", [])
+    assert config.kube_reserved["cpu"] == Quantity.parse(1)
+
+
+def test_a_machine_config_that_cannot_be_read_is_named(tmp_path):
+    snapshot = gathered(tmp_path, "data:;base64,x")
+    assert "rendered-2" in snapshot.warnings[0]
+    assert snapshot.node_files["n1"].config.cpu_manager_policy == "static"
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"cpuPolicy": "static"}, "did you mean cpuManagerPolicy"),
+        ({"reservedMemory": [{"numa": 1}]}, "did you mean numaNode"),
+        ({"evictionHard": {"memory.availble": "1Gi"}}, "Write memory.available"),
+        ({"featureGates": {"InPlacePodVerticalScalng": False}}, "did you mean InPlacePodVerticalScaling?"),
+        ({"spec": STATIC}, "has no spec"),
+    ],
+)
+def test_a_setting_that_would_be_lost_is_named(tmp_path, settings, words):
+    [warning] = read_with(tmp_path, {"config.yaml": HEAD | settings}).warnings
+    assert words in warning
 
 
 def test_a_given_file_overrides_only_what_it_states(tmp_path):

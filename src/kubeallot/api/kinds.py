@@ -93,6 +93,7 @@ DOCUMENTS = (
 # These say how kubelets are configured. They are read from files, and become the nodes' configuration.
 OPENSHIFT_CONFIGURATION = (
     Kind("KubeletConfig", "machineconfiguration.openshift.io", "kubeletconfigs", namespaced=False),
+    Kind("MachineConfig", "machineconfiguration.openshift.io", "machineconfigs", namespaced=False),
     Kind("MachineConfigPool", "machineconfiguration.openshift.io", "machineconfigpools", namespaced=False),
 )
 

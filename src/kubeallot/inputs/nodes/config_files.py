@@ -8,12 +8,12 @@ from typing import Any
 import msgspec
 
 from kubeallot.api.errors import InputError
-from kubeallot.api.kubelet_config import KubeletConfig
-from kubeallot.api.spelling import misspelt_fields, nearest
+from kubeallot.api.spelling import nearest
 from kubeallot.inputs.formats.documents import parse_documents
 from kubeallot.inputs.formats.folders import Folder
 from kubeallot.inputs.formats.pastes import unpasted
 from kubeallot.inputs.formats.text import as_utf8, read_unchanged
+from kubeallot.inputs.nodes.config_spelling import warnings_on
 from kubeallot.inputs.nodes.kubelet_config import (
     ATTRIBUTES,
     NO_FILE,
@@ -23,7 +23,6 @@ from kubeallot.inputs.nodes.kubelet_config import (
     parse_kubelet_config,
 )
 from kubeallot.inputs.nodes.kubelet_flags import Flags, parse_flags, parse_kubeadm_flags, with_flags
-from kubeallot.topology.alignment import BEST_EFFORT, RESTRICTED, SINGLE_NUMA_NODE
 
 CONFIG = "config.yaml"
 CONFIGZ = "configz.json"
@@ -38,13 +37,7 @@ _SIGNS = re.compile(
     + rb")[\"']?\s*:",
     re.MULTILINE,
 )
-_FLAG_VARIABLE = re.compile(rb"^(?:export )?\w*KUBELET\w*=", re.MULTILINE)
-_CHOICES = {
-    "cpuManagerPolicy": ("none", "static"),
-    "memoryManagerPolicy": ("None", "Static"),
-    "topologyManagerPolicy": ("none", BEST_EFFORT, RESTRICTED, SINGLE_NUMA_NODE),
-    "topologyManagerScope": ("container", "pod"),
-}
+_FLAG_VARIABLE = re.compile(rb"""^(?:export |Environment=["']?)?\w*KUBELET\w*=""", re.MULTILINE)
 _K3S_DEFAULTS = re.compile(r"00-(?:k3s|rke2)-defaults\.conf$")
 # configz always has this field, and a file that stands in for it does not.
 _ONLY_IN_A_FULL_REPLY = "syncFrequency"
@@ -82,7 +75,7 @@ def find_config(folder: Folder, names: list[str]) -> FoundConfig:
     parts = sorted(_parts(folder, names), key=lambda part: part.role)
     if not parts:
         return FoundConfig()
-    warnings = [each for part in parts for each in _misspelt(part.settings, folder.path_of(part.name))]
+    warnings = [each for part in parts for each in warnings_on(part.settings, folder.path_of(part.name))]
     by_role = {role: [part for part in parts if part.role is role] for role in _Role}
     file = _one_of(by_role[_Role.FILE], folder, warnings)
     if not file and any(_K3S_DEFAULTS.search(part.name) for part in parts):
@@ -112,22 +105,8 @@ def read_settings(path: str, warnings: list[str]) -> Settings:
     """Read a file that must be a kubelet's configuration or a drop-in, and warn of its misspelt fields."""
     parts = _parts_of(read_unchanged(path), path, path, _Role.FILE, is_required=True)
     settings = parts[0].settings if parts else {}
-    warnings += _misspelt(settings, path)
+    warnings += warnings_on(settings, path)
     return settings
-
-
-def _misspelt(settings: Settings, file: str) -> list[str]:
-    """These are warnings, since the file may be a real node's, which then runs or fails just as it says."""
-    faults = misspelt_fields(settings, KubeletConfig)
-    warnings = [
-        f"{fault.within(file=file)}. The kubelet ignores it, and so do the answers." for fault in faults
-    ]
-    for key, values in _CHOICES.items():
-        if (value := settings.get(key)) and value not in values:
-            warnings.append(
-                f'{file}: {key}: the kubelet refuses "{value!s:.60}". Write {" or ".join(values)}.'
-            )
-    return warnings
 
 
 def drop_in_files(folder: Folder) -> list[tuple[str, Folder, str]]:
@@ -170,10 +149,8 @@ def _parts(folder: Folder, names: list[str]) -> Iterator[_Part]:
             )
             role = _Role.CONFIGZ if name.startswith(CONFIGZ) else _Role.DROP_IN if is_drop_in else _Role.FILE
             yield from _parts_of(folder.read(name), name, folder.path_of(name), role, is_required=is_required)
-    # systemd's drop-ins are in kubelet.service.d, and are no YAML.
-    for inner in (
-        name for name in folder.subfolders if name.endswith(".d") and not name.endswith(".service.d")
-    ):
+    # This includes systemd's kubelet.service.d, whose files may set flags.
+    for inner in (name for name in folder.subfolders if name.endswith(".d")):
         for path, parent, name in drop_in_files(folder.sub(inner)):
             yield from _parts_of(parent.read(name), f"{inner}/{path}", parent.path_of(name), _Role.DROP_IN)
 
@@ -240,8 +217,7 @@ def _recognised(document: Any, name: str, role: _Role) -> Iterator[_Part]:
         for item in document["items"]:
             yield from _recognised(item, name, role)
     elif kind is None and "kubeletConfig" in document:
-        # GKE's system configuration of a node pool.
-        yield _Part(name, _Role.EMBEDDED, _block(document, "kubeletConfig"))
+        yield _Part(name, _Role.EMBEDDED, _gke_settings(_block(document, "kubeletConfig")))
     elif kind is None and "kubelet-arg" in document:
         # The config.yaml of k3s and RKE2.
         yield _Part(name, _Role.FLAGS, flags=_flags(document["kubelet-arg"]))
@@ -249,6 +225,15 @@ def _recognised(document: Any, name: str, role: _Role) -> Iterator[_Part]:
         kind is None and any(nearest(key, tuple(ATTRIBUTES)) for key in document)
     ):
         yield _Part(name, role, document)
+
+
+def _gke_settings(written: Settings) -> Settings:
+    """A GKE node pool's system configuration nests some settings, as in `topologyManager: {policy: ...}`."""
+    nested = ("topologyManager", "memoryManager")
+    settings = {key: value for key, value in written.items() if key not in nested}
+    for manager in nested:
+        settings |= {manager + key.capitalize(): value for key, value in _block(written, manager).items()}
+    return settings
 
 
 def _block(document: Settings, *path: str) -> Settings:

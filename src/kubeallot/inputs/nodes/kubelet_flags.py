@@ -26,12 +26,14 @@ def parse_flags(arguments: Sequence[str]) -> Flags:
 
 
 def parse_kubeadm_flags(text: str) -> Flags:
-    """Those in a kubeadm-flags.env, where a variable holds them all."""
+    """Return the flags that variables hold, as in kubeadm-flags.env or in a systemd unit's Environment."""
     try:
-        settings = shlex.split(text, comments=True)
+        settings = shlex.split(re.sub(r"(?m)^(?:Environment=|Exec\w+=.*)", "", text), comments=True)
     except ValueError as error:
         raise InputError(str(error).lower()) from None
-    return parse_flags([argument for setting in settings for argument in setting.partition("=")[2].split()])
+    # A file that is no shell script, as on AKS, has the flags without quotes around them.
+    values = (re.sub(r"^[A-Z][A-Z0-9_]*=", "", each) for each in settings)
+    return parse_flags([argument for value in values for argument in value.split()])
 
 
 def with_flags(config: dict[str, Any], flags: Flags) -> dict[str, Any]:

@@ -21,8 +21,8 @@ from kubeallot.inputs.objects.coverage import kubelet_uid
 from kubeallot.simulation.snapshot import NodeFiles, Snapshot
 
 _PARTIAL = (
-    "Only the settings that are added to the kubelet's configuration file are known. The others are taken to "
-    "be the defaults, with as much CPU and memory reserved as the node's allocatable shows."
+    "Only a part of the kubelet's configuration is known. The other settings are taken to be the defaults, "
+    "with as much CPU and memory reserved as the node's allocatable shows."
 )
 
 

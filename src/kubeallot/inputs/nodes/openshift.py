@@ -1,4 +1,8 @@
-"""Applies OpenShift's KubeletConfig objects to the nodes of the MachineConfigPools that they select."""
+"""Works out the kubelet configuration of OpenShift's nodes from the cluster's own objects.
+
+A node's rendered MachineConfig has the very files that the node runs with. Where the input lacks it, a
+KubeletConfig object counts for the nodes of the MachineConfigPools that it selects.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -6,13 +10,13 @@ from typing import Any
 from kubeallot.api.codec import Model
 from kubeallot.api.documents import Document
 from kubeallot.api.errors import InputError
-from kubeallot.api.kubelet_config import KubeletConfig
 from kubeallot.api.meta import Metadata
 from kubeallot.api.node import Node
 from kubeallot.api.selectors import LabelSelector
-from kubeallot.api.spelling import misspelt_fields
 from kubeallot.inputs.formats.lenient import from_typed
+from kubeallot.inputs.nodes.config_spelling import warnings_on
 from kubeallot.inputs.nodes.kubelet_config import StatedConfig
+from kubeallot.inputs.nodes.machine_config import rendered_configurations
 from kubeallot.inputs.nodes.node_folder import NodeFolder
 from kubeallot.simulation.snapshot import NodeFiles, Snapshot
 
@@ -35,6 +39,20 @@ class _Object(Model, frozen=True):
 def pool_configurations(
     documents: Sequence[Document], snapshot: Snapshot
 ) -> Iterator[tuple[list[Node], NodeFolder]]:
+    """Yield groups of nodes, each with the configuration that its nodes share."""
+    rendered = [each for each in documents if each.kind == "MachineConfig"]
+    configured: set[str] = set()
+    for nodes, folder in rendered_configurations(rendered, snapshot):
+        configured.update(node.name for node in nodes)
+        yield nodes, folder
+    others = [each for each in documents if each.kind != "MachineConfig"]
+    for nodes, folder in _selected_configurations(others, snapshot):
+        yield [node for node in nodes if node.name not in configured], folder
+
+
+def _selected_configurations(
+    documents: Sequence[Document], snapshot: Snapshot
+) -> Iterator[tuple[list[Node], NodeFolder]]:
     """Yield each pool's nodes with the one KubeletConfig in force for them, which is the newest."""
     read: dict[str, list[tuple[_Object, Document]]] = {"KubeletConfig": [], "MachineConfigPool": []}
     for document in documents:
@@ -51,10 +69,8 @@ def pool_configurations(
     nodes: dict[str | None, list[Node]] = {}
     for node in snapshot.nodes.values():
         nodes.setdefault(_pool_of(node, pools), []).append(node)
-    newest_first = sorted(read["KubeletConfig"], key=lambda each: each[0].metadata.creation_timestamp or "")[
-        ::-1
-    ]
-    for config, document in newest_first:
+    oldest_first = sorted(read["KubeletConfig"], key=lambda each: each[0].metadata.creation_timestamp or "")
+    for config, document in reversed(oldest_first):
         selector = config.spec.machine_config_pool_selector
         selected = [
             name for name, pool in pools.items() if selector and selector.matches(pool.metadata.labels)
@@ -62,8 +78,7 @@ def pool_configurations(
         origin = f"KubeletConfig {config.metadata.name} ({document.file})"
         if own := [node for name in selected for node in nodes.pop(name, ())]:
             stated = StatedConfig.of(config.spec.kubelet_config, is_partial=True)
-            faults = misspelt_fields(config.spec.kubelet_config, KubeletConfig)
-            warnings = tuple(f"{fault.within(file=origin)}. It is ignored." for fault in faults)
+            warnings = tuple(warnings_on(config.spec.kubelet_config, origin))
             yield own, NodeFolder(origin, NodeFiles(stated.config), stated=stated, warnings=warnings)
         else:
             snapshot.warnings.append(

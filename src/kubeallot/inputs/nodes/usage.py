@@ -69,7 +69,9 @@ def add_metrics(snapshot: Snapshot, documents: Iterable[Document]) -> None:
             metrics = from_plain(document.plain, _PodMetrics)
         except InputError as error:
             subject = f"{document.kind} {document.plain['metadata']['name']}"
-            raise error.within(file=document.file, subject=subject) from None
+            fault = error.within(file=document.file, subject=subject)
+            snapshot.warnings.append(f"An object is left out: {fault}")
+            continue
         pod = snapshot.pods.get(f"{metrics.metadata.namespace}/{metrics.metadata.name}")
         if pod and pod.spec.node_name:
             by_node.setdefault(pod.spec.node_name, {})[pod.uid] = {
