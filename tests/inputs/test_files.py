@@ -5,6 +5,7 @@ import json
 
 import pytest
 import yaml
+from msgspec.structs import replace
 
 from benchmarks import cluster_dump
 from kubeallot.api.errors import InputError
@@ -24,6 +25,11 @@ NAMESAKE = {"apiVersion": "longhorn.io/v1beta2", "kind": "Node", "metadata": {"n
 def as_the_server_lists(item):
     bare = {key: value for key, value in item.items() if key not in ("kind", "apiVersion")}
     return {"kind": f"{item['kind']}List", "apiVersion": item["apiVersion"], "items": [bare]}
+
+
+def decoded(snapshot):
+    """Leave out each workload's copy of its template, which is kept just as it was written."""
+    return replace(snapshot, workloads=[replace(each, template_json=b"") for each in snapshot.workloads])
 
 
 GROUPINGS = {
@@ -51,7 +57,7 @@ GROUPINGS = {
 def test_any_grouping_gives_the_same_snapshot(tmp_path, grouping):
     clean = read(tmp_path, listed(*ITEMS))
     assert (list(clean.nodes), list(clean.pods), len(clean.workloads)) == (["n1"], ["shop/a", "batch/b"], 1)
-    assert read(tmp_path, GROUPINGS[grouping]) == clean
+    assert decoded(read(tmp_path, GROUPINGS[grouping])) == decoded(clean)
 
 
 def test_a_folder(tmp_path):
@@ -187,7 +193,7 @@ def test_a_manifest_may_have_fields_of_a_later_release_anywhere(tmp_path, form):
         return {key: with_more(value, key) for key, value in plain.items()} | {"later": {"mode": "Auto"}}
 
     manifests = listed(pod("a"), deployment("b"))
-    assert read(tmp_path, form(with_more(manifests))) == read(tmp_path, form(manifests))
+    assert decoded(read(tmp_path, form(with_more(manifests)))) == decoded(read(tmp_path, form(manifests)))
 
 
 def from_powershell(message):

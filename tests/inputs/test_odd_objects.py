@@ -16,6 +16,12 @@ ODD = {
     "a huge pending pod": pod("odd", node=None, cpu="1e999") | {"status": {"phase": "Pending"}},
     "an unreadable running pod": running("odd", cpu="lots", **DUMPED),
     "a pod without its node": running("odd", node="gone"),
+    "another without a kind": {"metadata": {"name": "odd"}, "spec": {"template": {"text": "hello"}}},
+    "unreadable metrics": {
+        "kind": "PodMetrics",
+        "metadata": {"name": "odd"},
+        "containers": [{"name": "app", "usage": {"memory": "lots"}}],
+    },
     "an object without a kind": {"metadata": {"name": "odd"}, "spec": {"group": "example.com"}},
 }
 
@@ -36,7 +42,7 @@ def ask(tmp_path, capfd):
 
 @pytest.mark.parametrize("odd", ODD)
 @pytest.mark.parametrize(
-    "question", ["status", "resize a --cpu 1", "resize a --cpu 9", "fit POD", "plan SIZES"]
+    "question", ["status", "resize a --cpu 1", "resize a --cpu 9", "fit POD", "plan SIZES", "why", "drain n1"]
 )
 def test_the_rest_is_answered(ask, odd, question):
     status, out, err = ask([ODD[odd]], *question.split())

@@ -8,7 +8,9 @@ import kubeallot
 from kubeallot import InputError
 from kubeallot.api.pod import Pod
 from kubeallot.api.spelling import misspelt_fields
-from tests.inputs.objects import deployment, node, pod, running
+from kubeallot.inputs.scheduler_config import read_scheduler_config
+from kubeallot.inputs.snapshots.files import read_snapshot
+from tests.inputs.objects import deployment, node, pod, running, write
 
 NODE = node("n1")
 
@@ -33,6 +35,13 @@ def with_spec(item, **fields):
         (with_spec(pod("a"), affinity={"podAntiAfinity": {}}), "did you mean podAntiAffinity"),
         (with_spec(deployment("a"), tolerations=[]), "belongs in the pod's spec"),
         (changed(deployment("a"), "replicas", "replcas"), "did you mean replicas"),
+        (with_spec(pod("a"), nodeAffinity={}), "indent it under affinity"),
+        (with_spec(pod("a"), runtimeClass="gvisor"), "did you mean runtimeClassName"),
+        (with_spec(pod("a"), affinity={"nodeAffinity": {"requiredDuringScheduling": {}}}), "IgnoredDuring"),
+        (with_spec(pod("a"), topologySpreadConstraints=[{"labelSelector": {"app": "a"}}]), "are matchLabels"),
+        (with_spec(deployment("a"), strategy={"maxSurge": 1}), "indent it under rollingUpdate"),
+        (deployment("a") | {"replicas": 3}, "indent it under spec"),
+        (changed(deployment("a"), '"template": {', '"template": {"replicas": 3, '), "one level higher"),
         (changed(NODE, "allocatable", "allocateable"), "did you mean allocatable"),
         (changed(NODE, '"cpu"', '"CPU"'), "did you mean cpu"),
     ],
@@ -41,6 +50,26 @@ def test_objects(tmp_path, item, words):
     (tmp_path / "a.json").write_text(json.dumps(item))
     with pytest.raises(InputError, match=words):
         kubeallot.load(node("n2"), tmp_path / "a.json")
+
+
+@pytest.mark.parametrize("item", [pod("a", resourceVersion="7"), deployment("a")], ids=["pod", "deployment"])
+def test_a_manifest_that_started_as_a_dump_is_checked_too(tmp_path, item):
+    item = item | {"metadata": item["metadata"] | {"resourceVersion": "7"}}
+    file = write(tmp_path / "a.json", changed(item, "requests", "reqests"))
+    with pytest.raises(InputError, match="did you mean requests"):
+        read_snapshot([file], is_manifest=True)
+
+
+@pytest.mark.parametrize(
+    ("written", "words"),
+    [
+        ({"profile": []}, "did you mean profiles"),
+        ({"profiles": [{"pluginConfig": [{"name": "NodeResourceFit"}]}]}, "did you mean NodeResourcesFit"),
+    ],
+)
+def test_a_scheduler_configuration(written, words):
+    with pytest.raises(InputError, match=words):
+        read_scheduler_config({"kind": "KubeSchedulerConfiguration"} | written)
 
 
 def test_real_fields_that_are_not_read_pass():

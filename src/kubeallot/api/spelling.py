@@ -1,7 +1,8 @@
 """Finds the misspelt and misplaced fields of an object that a person wrote.
 
 The typed objects have only the fields that bear on an answer, and skip all others. So an unknown key may
-be a real field, or one of a later release, and only a near miss of a field that we read is reported.
+be a real field, or one of a later release. It is reported only if it looks meant for a field that we read:
+it is a near miss of one, a shortened form of one, or one that belongs a level higher or lower.
 """
 
 import re
@@ -12,9 +13,11 @@ from typing import Any
 
 from msgspec import inspect
 
+from kubeallot.api.affinity import Affinity, NodeAffinity, PodAffinity
 from kubeallot.api.errors import InputError
 from kubeallot.api.pod import HUGE_PAGES_PREFIX, RESIZABLE, Container, Pod, PodSpec, Resources
 from kubeallot.api.quantity import Quantity
+from kubeallot.api.selectors import LabelSelector, NodeSelector, NodeSelectorTerm
 
 shape_of: Callable[[Any], inspect.Type] = cache(inspect.type_info)
 
@@ -26,7 +29,19 @@ _REAL_FIELDS = frozenset(
     *("minReplicas", "maxReplicas", "minAllowed", "maxAllowed", "bools", "ints", "strings", "versions"),
 }
 # Common wrong names that are no near miss of the right one.
-_WRONG_NAMES = {"reservedcpu": "reservedSystemCPUs", "priorityclass": "priorityClassName"}
+_WRONG_NAMES = {
+    "pvc": "persistentVolumeClaim",
+    "replicacount": "replicas",
+    "taint": "tolerations",
+    "reservedcpu": "reservedSystemCPUs",
+    "sidecar": "initContainers",
+    "resourcerequest": "resources",
+    "resourcelimit": "resources",
+}
+# Real fields that are not read, and that look like a shortened or a misplaced form of a field that is.
+_REAL_LOOKALIKES = frozenset(("devices", "features", "metadata"))
+# We read every field of these, so one that has only other keys would be taken for empty.
+_READ_WHOLE = (LabelSelector, NodeSelector, NodeSelectorTerm, Affinity, NodeAffinity, PodAffinity)
 _OF_POD_SPEC = frozenset(
     ("nodeSelector", "nodeName", "affinity", "tolerations", "topologySpreadConstraints", "initContainers")
 ) | {"priorityClassName", "runtimeClassName", "resourceClaims"}
@@ -89,11 +104,14 @@ def _is_within(one: str, other: str, edits: int) -> bool:
     return any(_is_within(*rest, edits - 1) for rest in rests)
 
 
-def _faults(plain: object, shape: inspect.Type, place: str) -> Iterator[InputError]:
+def _faults(
+    plain: object, shape: inspect.Type, place: str, outer: tuple[str, ...] = ()
+) -> Iterator[InputError]:
+    """`outer` are the fields of the object one level higher."""
     match shape, plain:
         case inspect.UnionType(types=choices), _:
             for choice in choices:
-                yield from _faults(plain, choice, place)
+                yield from _faults(plain, choice, place, outer)
         case inspect.CollectionType(item_type=item_shape), list() as items:
             for index, item in enumerate(items):
                 yield from _faults(item, item_shape, f"{place}[{index}]")
@@ -108,11 +126,15 @@ def _faults(plain: object, shape: inspect.Type, place: str) -> Iterator[InputErr
             for key, value in entries.items():
                 field = f"{place}.{key}".lstrip(".")
                 if key not in known:
-                    if hint := _correction(str(key), value, kind, tuple(known)):
+                    hint = _correction(str(key), value, kind, tuple(known))
+                    hint = hint or _lookalike(str(key), kind, outer)
+                    if not hint and kind in _READ_WHOLE and known.keys().isdisjoint(entries):
+                        hint = f"the fields here are {', '.join(known)}"
+                    if hint:
                         yield InputError("unknown field", field=field, hint=hint)
                 # The API server has its own message for an unknown resource, and an answer quotes that.
                 elif not (kind is Resources and isinstance(value, dict)):
-                    yield from _faults(value, known[key], field)
+                    yield from _faults(value, known[key], field, tuple(known))
 
 
 def _correction(key: str, value: object, kind: type, known: tuple[str, ...]) -> str:
@@ -134,6 +156,31 @@ def _correction(key: str, value: object, kind: type, known: tuple[str, ...]) -> 
     return (
         "it belongs in resources, under requests or limits" if kind is Container and key in RESIZABLE else ""
     )
+
+
+@lru_cache(maxsize=4096)
+def _lookalike(key: str, kind: type, outer: tuple[str, ...]) -> str:
+    """Return a hint for a key that is a shortened field, or a field of the level above or below."""
+    fields = _fields_of(shape_of(kind))
+    if key not in _REAL_LOOKALIKES:
+        if inner := next((name for name, shape in fields.items() if key in _fields_of(shape)), None):
+            return f"indent it under {inner}"
+        if key in outer:
+            return "it belongs one level higher"
+        if longer := [name for name in fields if _words(key) and _words(key) < _words(name)]:
+            return f"did you mean {' or '.join(longer[:2])}?"
+    return ""
+
+
+def _fields_of(shape: inspect.Type) -> dict[str, inspect.Type]:
+    """Return nothing unless the shape is an object, or an optional one."""
+    choices = shape.types if isinstance(shape, inspect.UnionType) else (shape,)
+    objects = (each for each in choices if isinstance(each, inspect.StructType))
+    return {field.encode_name: field.type for each in objects for field in each.fields}
+
+
+def _words(name: str) -> set[str]:
+    return {simplified(word) for word in re.findall(r"[A-Z]{2,}s?(?![a-z])|[A-Za-z][a-z0-9]*", name)}
 
 
 def _is_resource(name: str) -> bool:

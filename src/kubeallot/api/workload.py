@@ -206,6 +206,8 @@ def with_label_selector(plain: dict[str, Any]) -> dict[str, Any]:
     """A ReplicationController's selector, like a DeploymentConfig's, is a bare map of labels."""
     spec = plain.get("spec")
     selector = spec.get("selector") if isinstance(spec, dict) else None
-    if isinstance(selector, dict) and selector and not selector.keys() & {"matchLabels", "matchExpressions"}:
+    if not isinstance(selector, dict) or any(isinstance(value, dict | list) for value in selector.values()):
+        return plain
+    if selector and not selector.keys() & {"matchLabels", "matchExpressions"}:
         return plain | {"spec": plain["spec"] | {"selector": {"matchLabels": selector}}}
     return plain

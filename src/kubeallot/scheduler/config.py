@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from kubeallot.api.codec import Model, from_plain
 from kubeallot.api.errors import InputError
 from kubeallot.api.pod import DEFAULT_SCHEDULER
+from kubeallot.api.spelling import check_spelling, nearest
 from kubeallot.scheduler import profile as profiles
 from kubeallot.scheduler.profile import DEFAULT_PLUGINS, Percentage, Profile
 
@@ -69,7 +70,9 @@ class _Configuration(Model, frozen=True):
 def scheduler_config(plain: dict[str, Any], file: str = "") -> SchedulerConfig:
     """Read a KubeSchedulerConfiguration, or raise an InputError that names the faulty field."""
     try:
-        return _read(from_plain(plain, _Configuration))
+        written = from_plain(plain, _Configuration)
+        check_spelling(plain, _Configuration)
+        return _read(written)
     except InputError as error:
         raise error.within(file=file) from None
 
@@ -123,12 +126,16 @@ def _with_arguments(written: _Profile, place: str) -> Profile:
     profile = Profile()
     for index, each in enumerate(written.plugin_config):
         if each.name not in _ARGUMENTS:
+            if meant := nearest(each.name, tuple(_ARGUMENTS)):
+                where = f"{place}.pluginConfig[{index}].name"
+                raise InputError("there is no such plugin", field=where, hint=f"did you mean {meant}?")
             continue
         field, kind = _ARGUMENTS[each.name]
         try:
             known = {listed.encode_name for listed in msgspec.structs.fields(kind)} | {"apiVersion", "kind"}
             if unknown := sorted(map(str, each.args.keys() - known)):
                 raise InputError(f"{each.name} has no such argument", field=unknown[0])
+            check_spelling(each.args, kind)
             profile = replace(profile, **{field: from_plain(_without_empty_lists(each.args), kind)})
             _check_arguments(profile)
         except InputError as error:

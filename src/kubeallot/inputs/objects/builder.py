@@ -48,7 +48,7 @@ class SnapshotBuilder:
         self.unused_kinds: list[str] = []
         # The faults of the objects that were skipped.
         self.faults: list[InputError] = []
-        # KubeletConfigs and MachineConfigPools, which become node files once the nodes are known.
+        # OpenShift's objects that configure kubelets. They become node files once the nodes are known.
         self.openshift_objects: list[Document] = []
         # How many objects were seen, including those of kinds that are skipped.
         self.count = 0
@@ -69,6 +69,10 @@ class SnapshotBuilder:
 
     def documents(self, kind: str) -> list[Document]:
         return [stored.document for stored in self._documents.values() if stored.document.kind == kind]
+
+    def may_be_edited(self, metadata: Metadata) -> bool:
+        """Say whether a person may have typed in an object. A manifest often starts as a dump."""
+        return self.is_strict or not metadata.resource_version
 
     def add_node(self, node: Node) -> None:
         self.used += 1

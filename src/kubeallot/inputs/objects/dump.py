@@ -156,7 +156,7 @@ def _release(data: Buffer) -> None:
 def _add_item(builder: SnapshotBuilder, item: msgspec.Raw, within: _List, file: str, is_small: bool) -> None:
     implied = within.kind.removesuffix("List")
     try:
-        may_be_typed = is_small and b'"resourceVersion"' not in bytes(item)
+        may_be_typed = is_small and (builder.is_strict or b'"resourceVersion"' not in bytes(item))
         if not may_be_typed and _add_typed(builder, item, implied, within.api_version):
             builder.count += 1
             return

@@ -12,14 +12,15 @@ from kubeallot.api.pod import MEMORY, RESIZABLE, Pod
 from kubeallot.api.spelling import check_if_hand_written, check_spelling, nearest, simplified
 from kubeallot.api.workload import Controller, as_custom_controller, template_json, with_label_selector
 from kubeallot.inputs.formats.lenient import from_typed
+from kubeallot.inputs.formats.paths import value_at
 from kubeallot.inputs.objects.builder import Notes, SnapshotBuilder, describe
 from kubeallot.inputs.objects.events import as_core_event
 
 _TINY_BYTES = 100_000
 _ENDED = ("Succeeded", "Failed")
 _SIGNS_OF_A_KNOWN_KIND = (
-    *(("spec", key) for key in ("containers", "template", "jobTemplate", "targetRef")),
-    *(("status", key) for key in ("allocatable", "capacity")),
+    *("spec.containers", "spec.template.spec.containers", "spec.jobTemplate", "spec.targetRef"),
+    *("status.allocatable", "status.capacity.cpu"),
 )
 _BY_SIMPLIFIED = {simplified(name): name for name in (*kinds.KINDS, "List")}
 
@@ -61,37 +62,31 @@ def is_manifest(pod: Pod) -> bool:
     return not (pod.metadata.resource_version or pod.status.phase)
 
 
-def _at(plain: object, *path: str) -> Any:
-    for key in path:
-        plain = plain.get(key) if isinstance(plain, dict) else None
-    return plain
-
-
 def _was_dumped(plain: dict[str, Any]) -> bool:
-    return bool(_at(plain, "metadata", "resourceVersion") or _at(plain, "metadata", "creationTimestamp"))
+    return bool(value_at(plain, "metadata.resourceVersion") or value_at(plain, "metadata.creationTimestamp"))
 
 
 def _evident_kind(plain: dict[str, Any]) -> str:
     """Go's typed clients leave out the kind, so tools that save what they list often do too."""
     if not _was_dumped(plain):
         return ""
-    if _at(plain, "spec", "containers") and _at(plain, "status", "phase"):
+    if value_at(plain, "spec.containers") and value_at(plain, "status.phase"):
         return "Pod"
-    return "Node" if _at(plain, "status", "nodeInfo") else ""
+    return "Node" if value_at(plain, "status.nodeInfo") else ""
 
 
 def _may_be_skipped(kind: str, plain: dict[str, Any]) -> bool:
     """A fault in what a person wrote stays an error, unless it is in a pod that runs nowhere."""
-    phase = _at(plain, "status", "phase")
-    is_idle = kind == "Pod" and phase and (phase in _ENDED or not _at(plain, "spec", "nodeName"))
+    phase = value_at(plain, "status.phase")
+    is_idle = kind == "Pod" and phase and (phase in _ENDED or not value_at(plain, "spec.nodeName"))
     return bool(is_idle) or (kind != "Status" and _was_dumped(plain))
 
 
 def _skip(builder: SnapshotBuilder, kind: str, plain: dict[str, Any], fault: InputError) -> None:
-    namespace, name = (str(_at(plain, "metadata", key) or "") for key in ("namespace", "name"))
+    namespace, name = (str(value_at(plain, f"metadata.{key}") or "") for key in ("namespace", "name"))
     builder.skip(kind, namespace, name, fault)
-    node = _at(plain, "spec", "nodeName")
-    if kind == "Pod" and node and isinstance(node, str) and _at(plain, "status", "phase") not in _ENDED:
+    node = value_at(plain, "spec.nodeName")
+    if kind == "Pod" and node and isinstance(node, str) and value_at(plain, "status.phase") not in _ENDED:
         builder.assume(
             f"{_subject(kind, plain)} could not be read and is taken to request nothing, so node {node} may "
             "have less free than is shown."
@@ -126,7 +121,8 @@ def _add_object(builder: SnapshotBuilder, plain: dict[str, Any], file: str, name
     kind = kinds.known_kind(name, version)
     if kind is kinds.POD:
         pod = from_typed(plain, Pod)
-        check_if_hand_written(plain, Pod)
+        if builder.may_be_edited(pod.metadata):
+            check_spelling(plain, Pod)
         if pod.spec.node_name and pod.status.phase and not pod.metadata.resource_version:
             _check_resource_names(pod)
         if is_manifest(pod):
@@ -136,8 +132,9 @@ def _add_object(builder: SnapshotBuilder, plain: dict[str, Any], file: str, name
         check_if_hand_written(plain, Node)
         builder.add_node(from_typed(plain, Node))
     elif kind in kinds.WORKLOADS:
-        controller = from_typed(with_label_selector(plain), Controller)
-        if not controller.metadata.resource_version:
+        plain = with_label_selector(plain)
+        controller = from_typed(plain, Controller)
+        if builder.may_be_edited(controller.metadata):
             check_spelling(plain, Controller)
             if workload := controller.as_workload(name):
                 _note_tiny_memory(builder, workload.template, _subject(name, plain))
@@ -185,7 +182,7 @@ def _note_tiny_memory(builder: SnapshotBuilder, pod: Pod, subject: str) -> None:
 
 def _add_custom_controller(builder: SnapshotBuilder, plain: dict[str, Any], kind: str) -> bool:
     """An unknown kind counts as a workload, as Argo's Rollout does, if it reads as one."""
-    if _at(plain, "spec", "template") is None:
+    if value_at(plain, "spec.template") is None:
         return False
     try:
         add_controller(builder, from_typed(as_custom_controller(plain), Controller), kind)
@@ -197,7 +194,7 @@ def _add_custom_controller(builder: SnapshotBuilder, plain: dict[str, Any], kind
 def _add_kindless(builder: SnapshotBuilder, plain: dict[str, Any], file: str) -> None:
     """What is no API object is passed over, apart from a record of the API server's version."""
     # These are the forms of `kubectl version -o json` and of a support bundle.
-    version = _at(plain, "serverVersion", "gitVersion") or _at(plain, "info", "gitVersion")
+    version = value_at(plain, "serverVersion.gitVersion") or value_at(plain, "info.gitVersion")
     if isinstance(version, str):
         builder.snapshot.server_version = version
     if version or "clientVersion" in plain:
@@ -206,10 +203,10 @@ def _add_kindless(builder: SnapshotBuilder, plain: dict[str, Any], file: str) ->
     elif "kubeletconfig" in plain:
         builder.unused_kinds.append("KubeletConfiguration")
     elif "metadata" in plain and plain.keys() & {"apiVersion", "spec", "status"}:
-        meant = next((key for key in plain if nearest(str(key), ("kind",))), None)
+        meant = next((key for key in plain if key != "kind" and nearest(str(key), ("kind",))), None)
         hint = f"did you mean kind for {meant}?" if meant else "add kind: Pod, or whichever it is"
         fault = InputError("the kind is missing", field="kind", hint=hint)
-        if builder.is_strict or any(_at(plain, *path) for path in _SIGNS_OF_A_KNOWN_KIND):
+        if builder.is_strict or any(value_at(plain, path) for path in _SIGNS_OF_A_KNOWN_KIND):
             raise fault
         _skip(builder, "", plain, fault.within(file=file, subject=_subject("", plain)))
 
