@@ -1,8 +1,8 @@
 """Generates a cluster whose workloads and nodes differ, as a folder that `kubeallot collect` could have made.
 
 The median workload has 3 replicas. Nodes run two releases, and a tenth of them come with their hardware and
-checkpoints. Half of the namespaces have a quota, and a tenth of those are nearly used up. Many workloads have a
-disruption budget or an anti-affinity, and some an autoscaler. The same size gives the same bytes.
+checkpoints. Half of the namespaces have a quota, and a tenth of those are nearly used up. Many workloads have
+a disruption budget or an anti-affinity, and some an autoscaler. The same size gives the same bytes.
 Run `python -m benchmarks.mixed_cluster FOLDER [NODES]` to write one.
 """
 
