@@ -8,6 +8,7 @@ import pytest
 import kubeallot
 from tests.command_line import kubeallot as run
 from tests.questions.fit.test_scheduling import HOSTNAME, apart, node, pod
+from tests.simulation.clusters import ZONE
 
 FAULTS = Path(__file__).parent.parent / "faults"
 
@@ -55,7 +56,7 @@ def database(**spec):
             [owned(database(), "StatefulSet"), budget("pg", minAvailable=1)],
             "PodDisruptionBudget pg allows no",
         ),
-        ([owned(database(nodeSelector={HOSTNAME: "a"}))], "no other node has a place"),
+        ([owned(database(nodeSelector={HOSTNAME: "a"}))], "fits on no other node"),
     ],
 )
 def test_a_protected_pod_is_named_and_never_moved(objects, obstacle):
@@ -174,3 +175,66 @@ def test_a_no_without_a_remedy_says_so():
     (result,) = kubeallot.fit(kubeallot.load(node("a") | {"spec": unreachable}), pod("new"))
     assert result.remedies == []
     assert result.warnings[0].startswith("No single safe change")
+
+
+def pending(name, cpu, app="other", **spec):
+    return pod(name, cpu, app, **spec) | {"status": {"phase": "Pending"}}
+
+
+def test_no_move_is_offered_if_the_eviction_lets_a_pending_pod_take_the_replacements_node():
+    term = {"labelSelector": {"matchLabels": {"app": "pg"}}, "topologyKey": ZONE}
+    affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    assert "remove" in resize(owned(database()), others=node("b", 2))[1]
+    assert (
+        "remove" not in resize(owned(database()), pending("p", 2, affinity=affinity), others=node("b", 2))[1]
+    )
+
+
+def test_no_remedy_lets_a_pending_pod_preempt_the_resized_one():
+    waiting = pending("p", 3, priority=5, nodeSelector={HOSTNAME: "a"})
+    _, remedies = resize(owned(database(priority=9)), waiting)
+    assert remedies.keys() == {"size", "recreate"}
+
+
+def test_a_pod_is_not_recreated_where_a_pending_pod_would_take_its_place():
+    def kinds(*more):
+        best_effort = pod("web", nodeName="a", containers=[{"name": "app", "ports": [port]}])
+        (result,) = kubeallot.resize(kubeallot.load(node("a"), best_effort, *more), "web", cpu=3)
+        return {each.kind for each in result.remedies}
+
+    port = {"containerPort": 80, "hostPort": 80}
+    assert "recreate" in kinds()
+    assert "recreate" not in kinds(pending("p", 1, containers=[{"name": "app", "ports": [port]}]))
+
+
+@pytest.mark.parametrize(("kind", "is_offered"), [("ReplicaSet", True), ("StatefulSet", False)])
+def test_a_pod_whose_budget_allows_no_eviction_is_recreated_only_beside_the_old_one(kind, is_offered):
+    own = owned(pod("web-0", nodeName="a"), kind)
+    cluster = kubeallot.load(node("a"), node("b"), own, database(), budget("web", minAvailable=1))
+    (result,) = kubeallot.resize(cluster, "web-0", cpu=3)
+    texts = [each.text for each in result.remedies if each.kind == "recreate"]
+    assert ["admitted on b. Its PodDisruptionBudget" in each for each in texts] == [True] * is_offered
+
+
+@pytest.mark.parametrize(
+    ("objects", "caveat"),
+    [
+        ([owned(database(), "Job")], "Check first that its backoffLimit"),
+        ([owned(database(), "Workflow")], "belongs to a Workflow, which is assumed to replace it"),
+        ([owned(database(volumes=[{"name": "data", "hostPath": {"path": "/x"}}]))], "hostPath data in data"),
+        (
+            [owned(database()), owned(pod("pg-1", 1, "pg", nodeName="b")) | {"status": {"phase": "Pending"}}],
+            "has no other Ready replica",
+        ),
+    ],
+)
+def test_a_move_says_what_it_risks(objects, caveat):
+    assert caveat in resize(*objects)[1]["remove"].text
+
+
+def test_no_pod_is_sent_to_another_node_of_a_cluster_that_was_read_in_part():
+    cluster = kubeallot.load(node("a"), node("b", 16), pod("web", nodeName="a"), owned(database()))
+    cluster.snapshot.lacks_nodes = True
+    (result,) = kubeallot.resize(cluster, "web", cpu=3)
+    assert {each.kind for each in result.remedies} == {"size", "shrink"}
+    assert any("only a part of the cluster was read" in each for each in result.warnings)

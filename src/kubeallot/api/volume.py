@@ -85,6 +85,10 @@ class ImageSource(Model, frozen=True):
     reference: str = ""
 
 
+class HostPathSource(Model, frozen=True):
+    """Only its presence matters, so a saved snapshot does not reveal the path."""
+
+
 class Volume(Model, frozen=True):
     name: str = ""
     persistent_volume_claim: PersistentVolumeClaimSource | None = None
@@ -98,3 +102,4 @@ class Volume(Model, frozen=True):
     iscsi: ISCSIDisk | None = None
     rbd: RBDImage | None = None
     image: ImageSource | None = None
+    host_path: HostPathSource | None = None

@@ -5,6 +5,7 @@ from functools import partial
 
 import click
 
+from kubeallot.answers.results import Result
 from kubeallot.api.errors import InputError
 from kubeallot.api.pod import CPU, MEMORY
 from kubeallot.api.quantity import Quantity
@@ -20,6 +21,12 @@ from kubeallot.simulation.resizes import Verdict
 
 def _amount_option(flag: str, resource: str, text: str) -> Decorator:
     return click.option(flag, metavar="Q", callback=checked(partial(parse_amount, resource)), help=text)
+
+
+def _may_need_other_nodes(result: Result) -> bool:
+    if result.verdict is Verdict.REFUSED:
+        return [each.kind for each in result.remedies] != ["size"] or "node" in result.message
+    return result.verdict in (Verdict.DEFERRED, Verdict.INFEASIBLE)
 
 
 @click.command()
@@ -78,9 +85,7 @@ def command(
         cluster = source.read(question)
         pods = find_pods(cluster.snapshot, target, source.scope(cluster), labels)
         results = resize_pods(cluster, pods, request)
-        if source.files or not any(
-            result.verdict in (Verdict.DEFERRED, Verdict.INFEASIBLE) for result in results
-        ):
+        if source.files or not any(map(_may_need_other_nodes, results)):
             break
     if output in STRUCTURED:
         write_structured({"results": results}, output)

@@ -31,8 +31,8 @@ _FEW = 8
 _NAME = "metadata.name"
 # A larger cluster is not read whole only to look for a remedy.
 MOST_NODES_FOR_REMEDIES = 500
-# Besides Services, the scheduler spreads the pods of these by default.
-_SPREAD_BY_DEFAULT = [KINDS[name] for name in ("ReplicaSet", "StatefulSet", "ReplicationController")]
+# These replace an evicted pod. The scheduler also spreads the pods of the first three by default.
+_POD_OWNERS = [KINDS[name] for name in ("ReplicaSet", "StatefulSet", "ReplicationController", "Job")]
 _WITH_MIN_READY_SECONDS = [KINDS[name] for name in ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")]
 # Few questions depend on these, so that they were denied is not worth saying in every answer.
 _SELDOM_NEEDED = (kinds.SERVICE, kinds.DISRUPTION_BUDGET, kinds.HORIZONTAL_AUTOSCALER, kinds.EVENT)
@@ -112,6 +112,7 @@ class _Reading:
         self._read_version()
         for_scheduler = question.scheduling or (question.remedies and self._is_worth_reading_whole())
         self.has_all_nodes = question.whole_cluster or for_scheduler
+        snapshot.lacks_nodes = not self.has_all_nodes
         if self.has_all_nodes:
             self._read(ListRequest(kinds.POD))
         if question.whole_cluster:
@@ -174,13 +175,16 @@ class _Reading:
         nearby: list[Kind] = []
         everywhere: list[Kind] = []
         changes_pods = question.targets or question.selector or question.devices or question.autoscalers
-        if changes_pods or self.has_all_nodes:
+        if for_scheduler:
+            # A remedy may shrink or replace a pod of any namespace.
+            everywhere += kinds.POLICIES
+        elif changes_pods or self.has_all_nodes:
             nearby += kinds.POLICIES
         if question.devices or for_scheduler:
             everywhere += kinds.PLACEMENT
         if for_scheduler:
-            nearby += kinds.SERVICE, *_SPREAD_BY_DEFAULT
-            everywhere += *kinds.STORAGE, kinds.DISRUPTION_BUDGET
+            nearby.append(kinds.SERVICE)
+            everywhere += *_POD_OWNERS, *kinds.STORAGE, kinds.DISRUPTION_BUDGET
         if question.controllers:
             everywhere.append(kinds.HORIZONTAL_AUTOSCALER)
         if question.disruptions:

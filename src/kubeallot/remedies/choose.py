@@ -4,17 +4,13 @@ import json
 import re
 import shlex
 from collections.abc import Hashable, Iterator
-from itertools import islice
 
 from kubeallot.answers.actions import patch_of
 from kubeallot.answers.results import Remedy, Result
-from kubeallot.answers.sizes import Values, differing, sizes_of
-from kubeallot.answers.words import listing
-from kubeallot.api.errors import Refusal
+from kubeallot.answers.sizes import Values, sizes_of
 from kubeallot.api.pod import Pod
 from kubeallot.remedies import neighbours, own_size
 from kubeallot.remedies.dry_run import ResizeDryRun
-from kubeallot.remedies.protection import is_tied_to_node
 from kubeallot.simulation.resizes import ResizeOutcome, Verdict
 from kubeallot.simulation.state import ClusterState
 
@@ -22,8 +18,6 @@ from kubeallot.simulation.state import ClusterState
 MOST_WITH_REMEDIES = 25
 # Each run goes through the node's queue, so where that is this long or longer, a pod counts for more.
 _LONG_QUEUE = 15
-_MOST_HOMES = 3
-_MOST_KUBELETS_ASKED = 40
 _NOTHING_HELPS = {
     Verdict.REFUSED: "No nearby size passes the API server either, so the rule in its message has to be met.",
     Verdict.STUCK: "No other size gets past this error, so look at the node's container runtime.",
@@ -114,30 +108,7 @@ def _candidates(dry_run: ResizeDryRun, outcome: ResizeOutcome) -> Iterator[Remed
         yield from neighbours.pods_to_shrink(dry_run)
         yield from neighbours.pods_to_move(dry_run)
     if not verdict.is_yes and not matching:
-        yield from _new_pod(dry_run)
+        # Most resizes go through, and loading the scheduler slows a command's start.
+        from kubeallot.remedies.recreate import new_pod
 
-
-def _new_pod(dry_run: ResizeDryRun) -> Iterator[Remedy]:
-    """A new pod may get what a resize cannot give, on this node or on another."""
-    pod, home = dry_run.pod, dry_run.pod.spec.node_name
-    if not differing(dry_run.wanted, dry_run.held) or not home or pod.is_mirror:
-        return
-    # Most resizes go through, and loading the scheduler slows a command's start.
-    from kubeallot.simulation.placement import admitting_nodes
-
-    state = dry_run.whole.fork()
-    is_disruptive = state.evict(pod) is not None
-    if is_disruptive:
-        state.delete(pod)
-    new = state.objects.admit_pod(dry_run.as_new_pod(dry_run.wanted))
-    if isinstance(new, Refusal):
-        return
-    feasible = () if is_tied_to_node(pod) else state.objects.scheduler.scores(new)
-    others = list(islice((name for name in feasible if name != home), _MOST_KUBELETS_ASKED))
-    homes = [*admitting_nodes(state, new, [home]), *islice(admitting_nodes(state, new, others), _MOST_HOMES)]
-    if homes:
-        text = f"Replace the pod with a new one of this size; it would be admitted on {listing(homes)}."
-        budget = (
-            " Its PodDisruptionBudget allows no eviction now, so start the new pod first." * is_disruptive
-        )
-        yield Remedy(kind="recreate", text=text + budget)
+        yield from new_pod(dry_run)

@@ -11,9 +11,10 @@ from kubeallot.api.errors import InputError, Refusal
 from kubeallot.api.pod import Pod
 from kubeallot.remedies.cover import smallest_first
 from kubeallot.remedies.neighbour_search import Estimate, Freeing, find_neighbours
+from kubeallot.remedies.pending_pods import invites_preemption, offer_node, pending_pods
 from kubeallot.remedies.protection import costs_of_moving, protection, reluctance
 from kubeallot.simulation.budgets import budget_assumptions
-from kubeallot.simulation.replacement import Move, move_pod
+from kubeallot.simulation.replacement import Move, move_pod, why_not_replaced
 from kubeallot.simulation.state import ClusterState
 
 # Each round rules out a pod that cannot move. After the first few, all pods are tried one by one instead.
@@ -79,7 +80,10 @@ class MoveSearch:
         }
         # By UID, a clause that says why the pod cannot move.
         self._obstacles = {uid: why for uid, pod in self._pods.items() if (why := protection(pod))}
-        if len(state.objects.nodes) == 1:
+        if state.cluster.snapshot.lacks_nodes:
+            partial = "only a part of the cluster was read, so its replacement cannot be checked"
+            self._obstacles = dict.fromkeys(self._pods, partial) | self._obstacles
+        elif len(state.objects.nodes) == 1:
             self._obstacles = dict.fromkeys(self._pods, "the input has no other node") | self._obstacles
 
     def find(self) -> MovePlan | None:
@@ -134,7 +138,7 @@ class MoveSearch:
         cordoned = self._state.fork()
         cordoned.cordon(self._node)
         for uid, pod in self._pods.items():
-            if uid not in self._obstacles and (obstacle := _obstacle(_moved(cordoned.fork(), pod))):
+            if uid not in self._obstacles and (obstacle := _obstacle(cordoned, _moved(cordoned.fork(), pod))):
                 self._obstacles[uid] = obstacle
 
     def _played(self, leaving: list[Pod]) -> MovePlan | None:
@@ -150,15 +154,19 @@ class MoveSearch:
                 move = _moved(state, pod)
                 if move.placement and self._node in (move.node, *move.placement.decision.tied):
                     break
-                if obstacle := _obstacle(move):
+                if obstacle := _obstacle(self._state, move):
                     self._obstacles[pod.uid] = obstacle
                     return None
                 moves.append(move)
             else:
                 if cordons:
                     state.cordon(self._node, unschedulable=False)
-                plan = MovePlan(self._node, tuple(moves), cordons, tuple(self._caveats(moves)))
-                return plan if self._gets_in(state) else None
+                if not self._gets_in(state):
+                    return None
+                if invites_preemption(self._state, state, self._node):
+                    self._obstacles[leaving[-1].uid] = "a Pending pod would then preempt other pods"
+                    return None
+                return MovePlan(self._node, tuple(moves), cordons, tuple(self._caveats(moves)))
         self._obstacles[leaving[len(moves)].uid] = "its replacement would come back, even to a cordoned node"
         return None
 
@@ -171,14 +179,19 @@ class MoveSearch:
 
 
 def _moved(state: ClusterState, pod: Pod) -> Move:
+    """An eviction can let a Pending pod in on the replacement's node too, and that pod is the older one."""
     try:
-        return move_pod(state, pod)
+        pending = pending_pods(state)
+        node = move_pod(state.fork(), pod).node if pending else ""
+        if node in ("", pod.spec.node_name):
+            return move_pod(state, pod)
+        return move_pod(state, pod, meanwhile=lambda: offer_node(state, node, pending))
     except InputError as error:
         # A faulty description of another node must not end the question about this one.
         return Move(pod, Refusal(_UNUSABLE, str(error)))
 
 
-def _obstacle(move: Move) -> str:
+def _obstacle(state: ClusterState, move: Move) -> str:
     """Return a clause that says why this move is not safe, or nothing if it is."""
     if move.refusal and move.refusal.reason == _UNUSABLE:
         return f"its replacement cannot be checked ({move.refusal.message})"
@@ -192,12 +205,13 @@ def _obstacle(move: Move) -> str:
     if move.creation_refusal:
         return f"the API server would refuse its replacement ({move.creation_refusal.message})"
     if move.placement is None:
-        return "nothing would replace it"
+        why = why_not_replaced(state.objects, move.pod).rstrip(".")
+        return f"nothing would replace it ({why[:1].lower()}{why[1:]})"
     if move.victims:
         return f"its replacement would preempt {listing(each.full_name for each in move.victims)}"
     admitted = move.placement.admit_result
     if admitted is None:
-        return "no other node has a place for its replacement"
+        return "its replacement fits on no other node"
     if admitted.refusal or admitted.doubt:
         return f"the kubelet of {move.node} {'would' if admitted.refusal else 'might'} reject its replacement"
     return ""

@@ -139,7 +139,14 @@ class _Shrinking:
             kind="shrink", text=" ".join(sentences), actions=[*self._dry_run.request(), *actions]
         )
         outcome = state.resizes.outcome(self._dry_run.pod)
-        return outcome.verdict.is_yes and not outcome.victims and self._may_restart(restarting)
+        if not outcome.verdict.is_yes or outcome.victims or not self._may_restart(restarting):
+            return False
+        if not state.objects.pods_on(""):
+            return True
+        # Loading the scheduler slows a command's start, and it matters here only for Pending pods.
+        from kubeallot.remedies.pending_pods import invites_preemption
+
+        return not invites_preemption(self._sent, state, self._dry_run.pod.spec.node_name)
 
     def _may_restart(self, pods: list[Pod]) -> bool:
         """Kubernetes does not count a restart as a disruption, but it is one, so the same guards apply."""

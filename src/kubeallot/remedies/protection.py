@@ -4,10 +4,13 @@ from collections.abc import Iterator
 
 from kubeallot.answers.words import listing
 from kubeallot.api.pod import DO_NOT_EVICT_ANNOTATIONS, Pod
-from kubeallot.api.workload import DAEMON_SET, JOB, STATEFUL_SET
+from kubeallot.api.readiness import is_ready
+from kubeallot.api.workload import DAEMON_SET, JOB, REPLICA_SET, STATEFUL_SET
+from kubeallot.controllers.ownership import is_active
 from kubeallot.simulation.state import ClusterState
 
 _SYSTEM_CLASSES = ("system-cluster-critical", "system-node-critical")
+_KNOWN_TO_REPLACE = (REPLICA_SET, STATEFUL_SET, "ReplicationController")
 
 
 def is_tied_to_node(pod: Pod) -> bool:
@@ -54,18 +57,33 @@ def reluctance(pod: Pod) -> tuple[int, bool, bool]:
 
 
 def costs_of_moving(state: ClusterState, pod: Pod) -> Iterator[str]:
-    """Yield a sentence for each thing that is lost when the pod moves."""
-    if volumes := _local_volumes(pod):
-        yield f"{pod.full_name} loses the local data in {listing(volumes)}."
-    owner = pod.metadata.controller
+    """Yield a sentence for each thing that is lost when the pod moves, or that the input cannot settle."""
+    yield from local_data_loss(pod)
+    owner, name = pod.metadata.controller, pod.full_name
     if owner is None:
         return
+    key = owner.kind, pod.namespace, owner.name
     if owner.kind == JOB:
-        yield f"{pod.full_name} belongs to a Job, so its work starts again."
+        yield f"{name} belongs to a Job, so its work starts again."
+        if key not in state.objects.store.workloads:
+            yield "That Job is not in the input. Check first that its backoffLimit allows another failure."
         return
-    owned = state.objects.index.owned_by((owner.kind, pod.namespace, owner.name))
-    if not any(each.uid != pod.uid and each.spec.node_name and not each.has_ended for each in owned):
-        yield f"{pod.full_name} has no other replica, so its workload is down until the replacement is Ready."
+    if owner.kind not in _KNOWN_TO_REPLACE:
+        yield f"{name} belongs to a {owner.kind}, which is assumed to replace it with the same pod."
+    others = [each for each in state.objects.index.owned_by(key) if each.uid != pod.uid and is_active(each)]
+    unready = sorted(each.name for each in others if not is_ready(each))
+    if len(unready) == len(others):
+        replica = "Ready replica" if others else "replica"
+        yield f"{name} has no other {replica}, so its workload is down until the replacement is Ready."
+    if unready and owner.kind != STATEFUL_SET:
+        yield f"A `kubectl wait` for its workload also waits for {listing(unready)}, which is not Ready now."
+
+
+def local_data_loss(pod: Pod) -> Iterator[str]:
+    if volumes := _local_volumes(pod):
+        yield f"{pod.full_name} loses the local data in {listing(volumes)}."
+    if paths := [each.name for each in pod.spec.volumes if each.host_path is not None]:
+        yield f"On another node, {pod.full_name} does not find its hostPath data in {listing(paths)}."
 
 
 def _local_volumes(pod: Pod) -> list[str]:

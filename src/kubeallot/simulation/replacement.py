@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -57,17 +57,26 @@ class Move(msgspec.Struct, frozen=True):
         return (*self.placement.victims, *(admitted.victims if admitted else ()))
 
 
-def move_pod(state: ClusterState, pod: Pod, nodes: Collection[str] | None = None) -> Move:
+def move_pod(
+    state: ClusterState,
+    pod: Pod,
+    nodes: Collection[str] | None = None,
+    *,
+    meanwhile: Callable[[], object] | None = None,
+) -> Move:
     """Evict a pod, and take its replacement through the API server, the scheduler and a kubelet.
 
     The replacement may land on the same node, unless that is cordoned or left out of `nodes`. The pods that
-    it preempts are replaced only by a later `settle`.
+    it preempts are replaced only by a later `settle`. `meanwhile` is called between the eviction and the
+    creation of the replacement.
     """
     replacement = replacement_for(state, pod)
     if refusal := state.evict(pod):
         return Move(pod, refusal)
     if replacement is None:
         return Move(pod)
+    if meanwhile:
+        meanwhile()
     created = create_claims(state.objects, replacement) or state.objects.admit_pod(replacement)
     if isinstance(created, Refusal):
         return Move(pod, None, replacement, created)

@@ -63,6 +63,8 @@ class Snapshot(msgspec.Struct):
     warnings: list[str] = []
     # What is wrong with each object that reading left out, by its kind, namespace and name.
     skipped: dict[tuple[str, str, str], str] = {}
+    # Whether only some nodes of a live cluster were read. No remedy may then send a pod to another node.
+    lacks_nodes: bool = False
 
     def check_not_skipped(self, kind: str, name: str, namespace: str | None = None) -> None:
         """Raise the fault of an object that was left out, for a question that is about that object."""

@@ -25,6 +25,7 @@ from kubeallot.questions.fit.sizes import (
 from kubeallot.remedies.constraints import relaxed
 from kubeallot.remedies.moves import MoveSearch
 from kubeallot.remedies.neighbour_search import NewPodEstimate
+from kubeallot.remedies.pending_pods import offer_node, pending_pods
 from kubeallot.simulation import placement
 from kubeallot.simulation.placement import NodeAnswer, ask_node
 from kubeallot.simulation.state import ClusterState
@@ -109,11 +110,16 @@ class _Attempt:
     def _runs(self, asked: Pod, state: ClusterState | None = None) -> bool:
         """Say whether the pod gets in on this node, and also runs on whichever node the scheduler picks."""
         answer = self._place(asked, state)
-        if answer is None or self._dry_run.is_bound:
-            return answer is not None
+        if answer is None:
+            return False
         played = (state or self._dry_run.state).fork()
-        _let_earlier_pods_in(played, answer.pod, self._node)
+        # A pod that has yet to be created comes after every Pending pod, whatever its priority.
+        is_queued = self._dry_run.subject.is_stored and not self._dry_run.is_bound
+        earlier = placement.queued_before(played, answer.pod) if is_queued else pending_pods(played)
         try:
+            offer_node(played, self._node, earlier)
+            if self._dry_run.is_bound:
+                return not earlier or self._place(asked, played) is not None
             placed = placement.schedule(played, answer.pod)
         except UnusableNode:
             # The scheduler picks a node whose kubelet cannot be asked, and the answer says so there.
@@ -224,13 +230,6 @@ class _Attempt:
         nodes = sorted({node for view in views for node in view.get("numaNodes", ())})
         where = f", on NUMA node{'s' * (len(nodes) > 1)} {listing(map(str, nodes))}" if nodes else ""
         return f"It is admitted by a kubelet {change}{where}."
-
-
-def _let_earlier_pods_in(state: ClusterState, pod: Pod, node: str) -> None:
-    """Pending pods that are ahead in the scheduler's queue get the first pick of what is free on the node."""
-    for other in placement.queued_before(state, pod):
-        if not state.objects.scheduler.filter(other, [node])[node].refusal:
-            placement.schedule(state, other)
 
 
 def _other_settings(config: KubeletConfig) -> Iterator[list[tuple[str, KubeletConfig]]]:

@@ -15,7 +15,9 @@ from kubeallot.simulation.unknowns import UnusableNode
 _MOST_NODES_TRIED = 5
 
 
-def add_remedies(finding: Finding, dry_run: FitDryRun, answers: Sequence[NodeAnswer]) -> None:
+def add_remedies(
+    finding: Finding, dry_run: FitDryRun, answers: Sequence[NodeAnswer], *, with_moves: bool = True
+) -> None:
     """`answers` start with the closest node. Each kind of remedy comes from the first node that has one."""
     notes: list[str] = []
     for answer in islice(filter(remedies.is_worth_trying, answers), _MOST_NODES_TRIED):
@@ -26,12 +28,17 @@ def add_remedies(finding: Finding, dry_run: FitDryRun, answers: Sequence[NodeAns
                 f"No remedy was tried on {answer.node}, whose files cannot be used. {fault}"
             )
             continue
+        if not with_moves:
+            found, obstacles = [each for each in found if each.kind != "move"], []
         known, notes = {each.kind for each in finding.remedies}, notes or obstacles
         lead = "" if dry_run.is_bound else f"On {answer.node}: "
         finding.remedies += (replace(each, text=lead + each.text) for each in found if each.kind not in known)
     if not any(each.kind == "move" for each in finding.remedies):
         finding.warnings += notes
-    if not (finding.remedies or dry_run.is_bound):
+    if not finding.remedies and dry_run.is_bound:
+        text = f"No single safe change lets the pod in on {answers[0].node}. This shows which nodes admit it:"
+        finding.next_steps.append(next_steps.kubeallot(text, "fit", f"pod/{finding.pod}", finding.namespace))
+    elif not finding.remedies:
         text = (
             "No single safe change to the pod or its neighbours lets it in on the closest nodes. Start "
             f"with what {answers[0].node} lacks, or add a node that suits the pod. This shows every node's "

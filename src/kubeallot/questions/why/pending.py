@@ -80,10 +80,10 @@ def _claim_events(evidence: Evidence, pod: Pod) -> list[RecordedEvent]:
 
 def _explain_gates(evidence: Evidence, pod: Pod, finding: Finding) -> None:
     message = ClusterState(evidence.cluster).objects.scheduler.schedule(pod).message
-    finding.cause, finding.reproduced = (
-        "SchedulingGates",
-        message == finding.message if finding.message else None,
-    )
+    finding.cause = "SchedulingGates"
+    finding.reproduced = message == finding.message if finding.message else None
+    if not finding.reproduced:
+        finding.difference = "The pod's status does not mention its scheduling gates, but its spec has them."
     finding.replayed = Replayed(verdict=Verdict.REJECTED, reason="SchedulingGated", message=message)
     finding.explanation = (
         "The scheduler ignores the pod until its scheduling gates are removed: "

@@ -12,7 +12,7 @@ from kubeallot.questions.fit.explain import rejection
 from kubeallot.questions.records import ADMISSION_REASONS, REJECTION_PREFIX, has_run
 from kubeallot.questions.why import next_steps
 from kubeallot.questions.why.device_plugins import DeviceFailure, explain_device_failure
-from kubeallot.questions.why.endings import aftermath
+from kubeallot.questions.why.endings import aftermath, replacement
 from kubeallot.questions.why.evidence import Evidence, PodGroup, without_figures
 from kubeallot.questions.why.fit_remedies import add_remedies
 from kubeallot.questions.why.results import Finding, Replayed
@@ -102,7 +102,8 @@ def _replay(evidence: Evidence, pod: Pod, finding: Finding, with_remedies: bool)
         _confirm(finding, refusal)
         finding.explanation = rejection(dry_run.state, answer, None)
         if with_remedies:
-            add_remedies(finding, dry_run, [answer])
+            # Once a newer pod runs in this one's place, an eviction would disturb a workload for nothing.
+            add_remedies(finding, dry_run, [answer], with_moves=replacement(evidence, pod) is None)
     elif (at_restart := _refusal_at_restart(answer)) and _is_same(finding, at_restart):
         _confirm(finding, at_restart)
         finding.cause = "KubeletRestart"
