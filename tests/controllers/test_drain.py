@@ -155,7 +155,9 @@ def test_a_reservation_that_contradicts_allocatable_is_warned_of(tmp_path):
     assert not second.warnings
 
 
-def test_most_keeps_what_must_stay_and_its_set_drains():
+@pytest.mark.parametrize("most_in_turn", [1000, 0])
+def test_most_keeps_what_must_stay_and_its_set_drains(monkeypatch, most_in_turn):
+    monkeypatch.setattr("kubeallot.questions.drain.most.MOST_PODS_IN_TURN", most_in_turn)
     nodes = [node(name) for name in "abcdef"]
     objects = (
         placed(deployment("web", 2, pod=one_per_node("web")), "a", "b"),

@@ -8,7 +8,7 @@ from kubeallot.api.errors import InputError
 from kubeallot.api.pod import Pod
 from kubeallot.api.selectors import LabelSelector
 from kubeallot.questions.drain.describe import result_of, why_of
-from kubeallot.questions.drain.most import Progress, removable_nodes
+from kubeallot.questions.drain.most import MOST_PODS_IN_TURN, Progress, removable_nodes
 from kubeallot.questions.drain.play import (
     SEVERITY,
     DrainOptions,
@@ -116,6 +116,11 @@ def _drain_most(
     answer = _answer(removal.rehearsal, played, results)
     answer.nodes += removal.kept
     answer.removable = removal.nodes
+    if sum(len(cluster.objects.pods_on(name)) for name in removal.nodes) > MOST_PODS_IN_TURN:
+        answer.assumptions.append(
+            "With so many pods, the nodes were drained side by side and one workload after another. Draining "
+            "them in turn places the pods in another order."
+        )
     if not removal.nodes:
         is_stranded = any(each.verdict is DrainVerdict.STRANDED for each in removal.kept)
         answer.verdict = DrainVerdict.STRANDED if is_stranded else DrainVerdict.BLOCKED

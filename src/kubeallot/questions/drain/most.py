@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 
-from kubeallot.api.pod import CPU, MEMORY
+from kubeallot.api.pod import CPU, MEMORY, Pod
 from kubeallot.api.requests import add_to, in_node_units
 from kubeallot.apiserver.eviction import eviction_refusal
 from kubeallot.kubelet.node_info import PODS, NodeUnits, demand
@@ -23,8 +23,10 @@ from kubeallot.questions.drain.play import (
     Played,
     drain_node,
     drain_together,
+    evict_all,
     is_ignored,
     objection,
+    pods_to_evict,
 )
 from kubeallot.questions.drain.results import DrainedNode, DrainVerdict
 from kubeallot.questions.rehearsal.explain import Explainer
@@ -33,6 +35,8 @@ from kubeallot.simulation.budgets import budgets_of
 from kubeallot.simulation.state import ClusterState
 
 _CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+# Nodes with more pods than this in all are drained side by side, and not in turn.
+MOST_PODS_IN_TURN = 1000
 # Pods seldom pack perfectly, so the first guess leaves this share of the free capacity unused.
 _SLACK = 0.1
 
@@ -81,7 +85,9 @@ class _Search:
                 )
         loads = {name: self._load(name) for name in candidates if name not in self._kept}
         ordered = sorted(loads, key=lambda name: (self._share(name, loads[name]), name))
-        guess = list(self._first_guess([name for name in ordered if self._may_start(name)], loads))
+        guess = list(
+            self._first_guess([name for name in ordered if not self._held_pods(self._start, name)], loads)
+        )
         played = self._drain_all(guess)
         is_plain = len(played.nodes) == len(guess)
         drained = {each.node for each in played.nodes}
@@ -128,12 +134,14 @@ class _Search:
             each: max(0, amount - requested.get(each, 0)) for each, amount in self._allocatable(name).items()
         }
 
-    def _may_start(self, name: str) -> bool:
-        pods = [pod for pod in self._start.objects.pods_on(name) if not is_ignored(pod)]
-        return not any(
-            objection(pod, self._options) or eviction_refusal(pod, budgets_of(self._start, pod))
-            for pod in pods
-        )
+    def _held_pods(self, state: ClusterState, name: str) -> list[Pod]:
+        """Return the node's pods that kubectl or a budget would not let go at this moment."""
+        return [
+            pod
+            for pod in state.objects.pods_on(name)
+            if not is_ignored(pod)
+            and (objection(pod, self._options) or eviction_refusal(pod, budgets_of(state, pod)))
+        ]
 
     def _first_guess(self, ordered: Sequence[str], loads: dict[str, NodeUnits]) -> Iterator[str]:
         free: NodeUnits = {}
@@ -152,6 +160,8 @@ class _Search:
         played = Played(self._start.fork(), [])
         for name in nodes:
             played.state.cordon(name)
+        if sum(len(played.state.objects.pods_on(name)) for name in nodes) > MOST_PODS_IN_TURN:
+            return self._drain_at_once(played.state, nodes)
         for done, name in enumerate(nodes, 1):
             if not self._add(played, name):
                 played.state.cordon(name, self._start.objects.node(name).spec.unschedulable)
@@ -161,10 +171,56 @@ class _Search:
             each.follow(played.state)
         return played
 
+    def _drain_at_once(self, state: ClusterState, nodes: Sequence[str]) -> Played:
+        """Drain the cordoned nodes side by side, one workload after another.
+
+        The scheduler is several times faster when it gets the pods of a workload in a row.
+        """
+        drains = {name: NodeDrain(name) for name in nodes}
+        by_owner: dict[object, list[Pod]] = {}
+        for drained in drains.values():
+            for pod in pods_to_evict(state, drained, self._options):
+                by_owner.setdefault((pod.namespace, pod.metadata.controller), []).append(pod)
+        for done, pods in enumerate(by_owner.values(), 1):
+            while pods := [pod for pod in pods if pod.spec.node_name in drains]:
+                tried, failed = self._try_evicting(state, pods)
+                if failed is None:
+                    state = tried
+                    for pod in pods:
+                        drains[pod.spec.node_name].evicted.append(pod)
+                    break
+                del drains[failed]
+                state.cordon(failed, self._start.objects.node(failed).spec.unschedulable)
+            if self._progress:
+                self._progress(done, len(by_owner))
+        for drained in drains.values():
+            drained.follow(state)
+        return Played(state, [each for each in drains.values() if self._can_go(each, state)])
+
+    def _try_evicting(self, state: ClusterState, pods: Sequence[Pod]) -> tuple[ClusterState, str | None]:
+        """Evict the pods on a fork. Return that, and the node of the first pod that fails, if one does."""
+        state = state.fork()
+        drains = {pod.spec.node_name: NodeDrain(pod.spec.node_name) for pod in pods}
+        evict_all(state, pods, drains)
+        for drained in drains.values():
+            drained.follow(state)
+        # A pod that is blocked may only be waiting for one that is stranded.
+        ordered = sorted(drains.values(), key=lambda each: not each.evicted)
+        return state, next((each.node for each in ordered if not self._can_go(each, state)), None)
+
     def _add(self, played: Played, name: str) -> bool:
         """Drain one more node, and keep the result only if the node can go."""
         state = played.state.fork()
         state.cordon(name)
+        # The workloads that are held back now are the likeliest to fail, so they are tried alone first.
+        owners = {
+            pod.metadata.controller
+            for pod in self._held_pods(state, name)
+            if not objection(pod, self._options)
+        }
+        doubtful = [pod for pod in state.objects.pods_on(name) if pod.metadata.controller in owners]
+        if doubtful and self._try_evicting(state, doubtful)[1]:
+            return False
         drained = drain_node(state, name, self._options)
         drained.follow(state)
         if not self._can_go(drained, state):

@@ -131,7 +131,13 @@ def drain_each(
 def drain_node(state: ClusterState, node: str, options: DrainOptions) -> NodeDrain:
     """The node has to be cordoned already."""
     drained = NodeDrain(node)
-    choices = state.controllers.choices
+    evict_all(state, pods_to_evict(state, drained, options), {node: drained})
+    return drained
+
+
+def pods_to_evict(state: ClusterState, drained: NodeDrain, options: DrainOptions) -> list[Pod]:
+    """Return the pods that kubectl asks to evict, and add the others to those that stay."""
+    node, choices = drained.node, state.controllers.choices
     pods = sorted(
         state.objects.pods_on(node), key=lambda pod: (pod.namespace, pod.name), reverse=choices.last_of_ties
     )
@@ -143,16 +149,21 @@ def drain_node(state: ClusterState, node: str, options: DrainOptions) -> NodeDra
             drained.staying.append(
                 Fate(pod, DrainVerdict.BLOCKED if refusal else DrainVerdict.NOT_TRIED, refusal)
             )
-        return drained
+        return []
     if is_unreachable(state, node):
         drained.staying += (
             Fate(pod, DrainVerdict.BLOCKED, UNREACHABLE) for pod in waiting if not pod.has_ended
         )
         waiting = [pod for pod in waiting if pod.has_ended]
+    return waiting
+
+
+def evict_all(state: ClusterState, waiting: Sequence[Pod], drains: Mapping[str, NodeDrain]) -> None:
+    """Evict the pods at once, and retry while that gets any further. `drains` is by node."""
     while waiting:
         held: list[Fate] = []
-        evicted = len(drained.evicted)
         for pod in waiting:
+            drained = drains[pod.spec.node_name]
             # A pod may have been preempted while it waited, and a StatefulSet's may be back under its name.
             stored = state.get(pod)
             refusal = state.evict(stored) if stored and stored.uid == pod.uid else None
@@ -164,13 +175,13 @@ def drain_node(state: ClusterState, node: str, options: DrainOptions) -> NodeDra
                 drained.staying.append(Fate(pod, DrainVerdict.BLOCKED, refusal))
         changes = state.controllers.changes
         run_controllers(state)
-        if evicted == len(drained.evicted) and changes == state.controllers.changes:
-            drained.staying += held
-            break
+        if len(held) == len(waiting) and changes == state.controllers.changes:
+            for each in held:
+                drains[each.pod.spec.node_name].staying.append(each)
+            return
         # Which of a budget's pods goes first is a race.
         state.controllers.met_tie |= bool(held)
         waiting = [each.pod for each in held]
-    return drained
 
 
 def is_ignored(pod: Pod) -> bool:

@@ -13,6 +13,8 @@ from kubeallot.simulation.state import ClusterState
 
 # A play that creates more pods than this is not repeated with other choices.
 MOST_PODS_VARIED = 500
+# On more nodes than this, it is repeated only once.
+_MOST_NODES_VARIED = 1000
 # The search for remedies stops once its plays have created this many pods.
 _MOST_PODS_FOR_REMEDIES = 12_000
 
@@ -51,11 +53,16 @@ class Rehearsal:
         first = self._play(play, Choices())
         yield first
         met = first.state.controllers
+        others = [
+            Choices(last_of_ties, by_size)
+            for by_size in ((0, -1, 1) if met.met_order else (0,))
+            for last_of_ties in ((False, True) if met.met_tie else (False,))
+            if by_size or last_of_ties
+        ]
         if self.pods_created(first) <= MOST_PODS_VARIED:
-            for by_size in (0, 1, -1) if met.met_order else (0,):
-                for last_of_ties in (False, True) if met.met_tie else (False,):
-                    if by_size or last_of_ties:
-                        yield self._play(play, Choices(last_of_ties, by_size))
+            # The last is the likeliest to fail, since small pods that come first take the large ones' places.
+            for choices in others[-1:] if len(self.start.objects.nodes) > _MOST_NODES_VARIED else others:
+                yield self._play(play, choices)
 
     def _play(self, play: Callable[[ClusterState], P], choices: Choices) -> P:
         state = self.start.fork()
