@@ -51,7 +51,7 @@ def play(plane, case, kubeallot):
         before = recorder.settle()["pods"]
         flags = ["--script"] if case == "swap-by-script" else ["--apply", "--yes"]
         command = [kubeallot, "plan", table, f"--kubeconfig={plane.kubeconfig}", "-o", "json", *flags]
-        plan = json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout)
+        plan = json.loads(subprocess.run(command, stdout=subprocess.PIPE, cwd=plane.folder).stdout)
         if "script" in plan:
             subprocess.run(["sh", "-c", plan["script"]], check=True, stdout=subprocess.DEVNULL)
         applied = recorder.settle()["pods"]

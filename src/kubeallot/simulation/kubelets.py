@@ -31,6 +31,7 @@ class Kubelets:
         self._unpublished: dict[str, RestoredNode] = {}
         # The nodes that may differ from what restoring them from `objects` would give.
         self._changed: ForkableDict[str, None] = ForkableDict()
+        self._copied: set[str] = set()
         # By UID, each changed pod as its quotas last counted it.
         self.as_charged: dict[str, Pod] = {}
 
@@ -46,11 +47,25 @@ class Kubelets:
         """Return a node that must not be changed, nor kept while the state changes."""
         node: RestoredNode | None = self._own.get(name) or self._nodes.get(name)
         if node is None:
-            node = self._own[name] = self._nodes[name] = self._objects.restore(name)
-            for uid in self.usage.keys() & node.pods.keys() if self.usage else ():
-                known = node.runtime.conduct(uid).memory_usage
-                known.pop(WHOLE_POD, None)
-                known.update(self.usage[uid])
+            node = self._own[name] = self._nodes[name] = self._restore(name)
+        return node
+
+    def copy_of(self, name: str) -> RestoredNode:
+        """Return a node that is the caller's to change. The state does not see those changes.
+
+        A survey asks each node once, so a node is kept for further copies only from the second time on.
+        """
+        if name in self._nodes or name in self._copied:
+            return self.read(name).fork()
+        self._copied.add(name)
+        return self._restore(name)
+
+    def _restore(self, name: str) -> RestoredNode:
+        node = self._objects.restore(name)
+        for uid in self.usage.keys() & node.pods.keys() if self.usage else ():
+            known = node.runtime.conduct(uid).memory_usage
+            known.pop(WHOLE_POD, None)
+            known.update(self.usage[uid])
         return node
 
     def write(self, name: str) -> RestoredNode:

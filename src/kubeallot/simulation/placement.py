@@ -73,7 +73,7 @@ def dry_run(state: ClusterState, pod: Pod, node: str, fit: NodeFit) -> NodeAnswe
     """Ask a copy of the node's kubelet, if the scheduler's filters passed. The state stays as it is."""
     if fit.refusal:
         return NodeAnswer(pod, node, fit)
-    kubelet, pod = state.node(node).fork(), fit.devices.as_bound(pod)
+    kubelet, pod = state.kubelets.copy_of(node), fit.devices.as_bound(pod)
     return NodeAnswer(pod, node, fit, kubelet.admit(_on_node(pod, node)), kubelet)
 
 
