@@ -157,7 +157,7 @@ def as_objects(gpus, units, claims):
     ]
 
 
-@pytest.mark.parametrize(("version", "is_old"), [("1.35", True), ("1.37", False)])
+@pytest.mark.parametrize(("version", "is_old"), [("1.35", True), ("1.36", False), ("1.37", False)])
 def test_the_search_agrees_with_brute_force(version, is_old):
     """An old release lets a request take a shared device twice, and has its own idea of `All`."""
     rng, found = random.Random(version), Counter()

@@ -10,6 +10,7 @@ import kubeallot as library
 from kubeallot.api.errors import InputError
 from kubeallot.api.release import Release
 from kubeallot.apiserver.rules import PodRules
+from kubeallot.report.status import status_text
 from kubeallot.scheduler.config import scheduler_config
 from tests.command_line import kubeallot
 from tests.dra import builders as b
@@ -114,6 +115,7 @@ def test_status_counts_the_devices_as_the_resource():
     run(state, pod(container("app", 1)))
     (node,) = library.status(state).nodes
     assert (node.allocatable[GPU], node.used[GPU], node.free[GPU]) == ("2", "1", "1")
+    assert status_text(library.status(state)).splitlines()[1].endswith(f"{GPU} 1/2")
 
 
 def assumed(objects, manifest):

@@ -24,7 +24,11 @@ _MOST_WORKLOADS = 20
 
 def status_text(status: Status, *, wide: bool = False) -> str:
     header = ["NODE", "RELEASE", "CPU USED", "CPU FREE", "MEMORY USED", "MEMORY FREE", "PODS", "RESIZES"]
-    parts = [table([*header, "OTHER"] if wide else header, (_node_row(node, wide) for node in status.nodes))]
+    rows = [_node_row(node, wide) for node in status.nodes]
+    if not wide and any(extended := [_extended_resources(node) for node in status.nodes]):
+        header.append("EXTENDED USED")
+        rows = [[*row, cell or "-"] for row, cell in zip(rows, extended, strict=True)]
+    parts = [table([*header, "OTHER"] if wide else header, rows)]
     if trouble := list(trouble_summary(status)):
         parts.append("\n".join(map(paragraph, trouble)))
     if resizes := [each for node in status.nodes for each in node.resizes]:
@@ -112,6 +116,12 @@ def _node_row(node: NodeState, wide: bool) -> list[str]:
     row += [_share(node, "pods"), str(len(node.resizes) or "-")]
     other = [f"{resource} {_share(node, resource)}" for resource in node.allocatable if resource not in _MAIN]
     return [*row, ", ".join([*other, *node.pressures]) or "-"] if wide else row
+
+
+def _extended_resources(node: NodeState) -> str:
+    """List resources such as nvidia.com/gpu, whether a device plugin or a DeviceClass serves them."""
+    offered = (name for name, amount in node.allocatable.items() if "/" in name and amount != "0")
+    return ", ".join(f"{name} {_share(node, name)}" for name in offered)
 
 
 def _resize_row(resize: OpenResize) -> list[str]:
