@@ -9,11 +9,14 @@ from pathlib import Path
 from kubeallot.answers.results import ValueChange
 from kubeallot.questions.plan.results import NodeRoom, Plan, PlannedResize, Step, Summary
 from kubeallot.questions.status.answer import Room
+from kubeallot.report.html.plan import plan_page
+from kubeallot.report.html.render import render
 from kubeallot.simulation.resizes import Verdict
 from tests.command_line import kubeallot
 
 ROOT = Path(__file__).parents[2]
 SHOP, NUMA, GPU = (("-f", ROOT / "examples" / name) for name in ("shop", "numa/cluster", "gpu"))
+INCIDENT, MAINTENANCE = (("-f", ROOT / "examples" / name) for name in ("incident", "maintenance/cluster"))
 CHANGES = ROOT / "examples/recommendations"
 QUESTIONS = {
     "plan-vpa": ("plan", CHANGES / "vpa.yaml", *SHOP),
@@ -25,6 +28,11 @@ QUESTIONS = {
     "fit-rejected": ("fit", "deploy/encoder", "-n", "media", *NUMA),
     "fit-replicas": ("fit", ROOT / "examples/numa/thumbnailer.yaml", "--replicas", 4, *NUMA),
     "fit-devices": ("fit", "trainer", "-n", "ml", *GPU),
+    "why": ("why", "-A", *INCIDENT),
+    "why-resizes": ("why", "-A", *SHOP),
+    "drain": ("drain", "node-a", *MAINTENANCE),
+    "drain-most": ("drain", "--most", *MAINTENANCE),
+    "rollout": ("rollout", ROOT / "examples/maintenance/release.yaml", *MAINTENANCE),
 }
 
 
@@ -32,6 +40,10 @@ def html_of(*arguments):
     run = kubeallot(*arguments, "-o", "html")
     assert run.status in (0, 1), run.err
     return run.out
+
+
+def html_of_plan(plan, **more):
+    return render(plan_page(plan, **more)).decode()
 
 
 def strings_in(value):
@@ -59,7 +71,7 @@ class Parsed(HTMLParser):
         if attributes.get("id") == "rows" and data.strip():
             packed = json.loads(gzip.decompress(base64.b64decode(data)))
             for name, rows in packed["rows"].items():
-                self.tables[name] = [[[packed["parts"][n] for n in each] for each in row] for row in rows]
+                self.tables[name] = [[[packed["parts"][n] for n in each] for each in row[:3]] for row in rows]
         elif tag not in ("script", "style"):
             self._texts.append(data)
 
@@ -75,10 +87,10 @@ class Parsed(HTMLParser):
 
 def made_up_plan(nodes, pods_per_node=10):
     """Node N has N millicores free afterwards. The last pod of each node is Deferred."""
-    rooms, results, steps = [], [], []
+    sizes, results, steps = [], [], []
     for number in range(nodes):
         node = f"node-{number}"
-        rooms.append(NodeRoom(name=node, before=_room(6000), after=_room(number)))
+        sizes.append(NodeRoom(name=node, before=_sizes(6000), after=_sizes(number)))
         for index in range(pods_per_node):
             verdict = Verdict.DEFERRED if index == pods_per_node - 1 else Verdict.ACCEPTED
             results.append(_result(len(results) + 1, node, verdict))
@@ -96,10 +108,10 @@ def made_up_plan(nodes, pods_per_node=10):
         added=nothing,
         waiting=nothing,
     )
-    return Plan(summary=summary, results=results, steps=steps, nodes=rooms)
+    return Plan(summary=summary, results=results, steps=steps, nodes=sizes)
 
 
-def _room(free):
+def _sizes(free):
     return Room(allocatable={"cpu": "8"}, used={"cpu": f"{8000 - free}m"}, free={"cpu": f"{free}m"})
 
 
@@ -113,6 +125,8 @@ def _result(number, node, verdict):
         changes=[ValueChange(container="app", resource="cpu", requirement="requests", before="1", after="2")],
         assumptions=[f"The kubelet configuration of {node} is not known."],
         steps=[number],
+        workload="deploy/web",
+        same_cause_as="" if verdict.is_yes else "shop/web-10",
     )
 
 

@@ -1,24 +1,40 @@
 """What the page holds, read without a browser."""
 
 import io
+import re
 import shutil
 import subprocess
 import sys
 import zipfile
+from datetime import UTC, datetime
 
 import pytest
 from hatchling.build import build_wheel
 
-from kubeallot.questions.plan.results import Applied, Ending
-from kubeallot.report.html.plan import plan_page
-from kubeallot.report.html.render import render
-from kubeallot.report.html.room import free_meter
+from kubeallot.questions.plan.results import Applied, Emitted, EmittedPatch, Ending, HpaEffect, PendingPod
+from kubeallot.report.html.resources import free_meter
 from kubeallot.report.html.wording import percent, rounded
 from kubeallot.simulation.resizes import Verdict
 from tests.command_line import kubeallot
-from tests.report.pages import NUMA, QUESTIONS, ROOT, SHOP, Parsed, html_of, made_up_plan, strings_in
+from tests.report.pages import (
+    GPU,
+    NUMA,
+    QUESTIONS,
+    ROOT,
+    SHOP,
+    Parsed,
+    html_of,
+    html_of_plan,
+    made_up_plan,
+    strings_in,
+)
 
 each_question = pytest.mark.parametrize("question", QUESTIONS.values(), ids=QUESTIONS)
+
+
+@pytest.fixture(autouse=True)
+def _fixed_time(monkeypatch):
+    monkeypatch.setattr("kubeallot.cli.page._now", lambda: datetime(2030, 1, 2, 3, 4, tzinfo=UTC))
 
 
 def page_of(*arguments):
@@ -52,7 +68,11 @@ def test_every_assumption_and_warning_is_listed_once(question):
     answer, page = kubeallot(*question, "-o", "json").json, page_of(*question)
     expected = {("Assumed", each) for each in values_of(answer, "assumptions")}
     expected |= {("Warning", each) for each in values_of(answer, "warnings")}
-    listed = [(kind["text"], text) for kind, text, _ in page.cells("notes")] if "notes" in page.tables else []
+    listed = [
+        (kind["text"], each["text"].partition(" (There are ")[0])
+        for (kind, first, _), similar, _ in page.tables.get("notes", ())
+        for each in (first, *similar)
+    ]
     assert sorted(listed) == sorted(expected)
 
 
@@ -65,23 +85,126 @@ def test_the_summary_is_in_the_markup():
     visible = page_of(*QUESTIONS["plan-vpa"]).visible
     assert "3 of 4 resizes go through in place 3 Accepted 1 Deferred" in visible
     assert "Requests freed 0.3 CPU 548Mi memory" in visible
-    assert "VPA would evict 1 pod" in visible
+    assert "VPA would evict 1 " in visible
 
 
-def test_the_summary_counts_the_assumptions_that_it_has_no_room_for():
-    visible = Parsed(render(plan_page(made_up_plan(5))).decode()).visible
-    assert "The kubelet configuration of node-2 is not known. 10 pods and 2 more" in visible
+def test_the_summary_counts_the_assumptions_beyond_the_first_three():
+    plan = made_up_plan(1)
+    for result, word in zip(plan.results, ("CPU", "memory", "swap", "storage"), strict=False):
+        result.assumptions.append(f"The {word} usage is not known.")
+    assert "The memory usage is not known. 1 pod and 2 more" in Parsed(html_of_plan(plan)).visible
 
 
-def test_a_rare_kind_of_assumption_is_not_crowded_out_of_the_summary():
-    plan = made_up_plan(5)
+def test_a_note_that_is_repeated_for_many_pods_is_said_once():
+    plan = made_up_plan(50)
+    for each in plan.results:
+        each.warnings.append(f"The resize restarts app in {each.pod}.")
     plan.results[-1].assumptions.append("The memory usage of app is not known.")
-    assert "The memory usage of app is not known. 1 pod" in Parsed(render(plan_page(plan)).decode()).visible
+    page = Parsed(html_of_plan(plan))
+    assert len(page.cells("notes")) == 3
+    assert page.visible.count("The resize restarts") == 1
+    assert "This or one of 499 similar notes holds for 500 pods" in page.visible
+    assert "The memory usage of app is not known. 1 pod" in page.visible
 
 
-def test_replicas_that_do_not_get_in_make_the_headline():
-    visible = page_of(*QUESTIONS["fit-replicas"]).visible
-    assert "3 of 4 replicas get in Deployment media/thumbnailer is admitted by 2 of 2 nodes." in visible
+def test_an_unchanged_pod_is_no_resize():
+    plan = made_up_plan(1, 4)
+    plan.results[0].verdict = Verdict.UNCHANGED
+    visible = Parsed(html_of_plan(plan)).visible
+    assert "2 of 3 resizes go through in place" in visible
+    assert "1 pod already has the size that was asked for." in visible
+
+
+def test_a_resize_that_a_budget_holds_back_does_not_go_through():
+    plan = made_up_plan(1, 3)
+    held = plan.results[1]
+    held.held_back, held.same_cause_as, held.restarts = "The budget db allows none.", "shop/web-2", ["app"]
+    plan.steps[1].send, plan.summary.held_back = False, 1
+    page = Parsed(html_of_plan(plan))
+    assert "1 of 3 resizes goes through in place 1 Accepted 1 Deferred 1 Held back" in page.visible
+    _, details, tags = page.tables["pods"][0]
+    assert tags == ["Held back"]
+    assert [each["label"] for each in details[:2]] == ["Held back", "Remedy"]
+    assert "The budget db allows none." in page.text("causes")
+
+
+def test_a_plan_leads_with_its_workloads():
+    page = page_of(*QUESTIONS["plan-vpa"])
+    assert list(page.tables)[:3] == ["workloads", "causes", "pods"]
+    name, pods, verdicts, *_ = page.cells("workloads")[0]
+    assert (name, pods["text"]) == ("shop/sts/web", "2 pods")
+    assert [each["text"] for each in verdicts["parts"]] == ["1 Accepted", "1 Deferred"]
+
+
+def test_a_plan_shows_its_autoscalers_its_pending_pods_and_its_patches():
+    plan = made_up_plan(1)
+    figures = {"target": 50, "equivalent_target": 100, "replicas": 4, "estimated_replicas": 8}
+    plan.hpas = [
+        HpaEffect(
+            namespace="shop",
+            name="web",
+            workload="deploy/web",
+            resource="cpu",
+            explanation="It doubles.",
+            **figures,
+        )
+    ]
+    plan.pending_pods = [PendingPod(namespace="ml", pod="job", node="node-0", explanation="It fits now.")]
+    patch = EmittedPatch(
+        namespace="shop", workload="deploy/web", file="web.yaml", rollout="Stalls", explanation="No quota."
+    )
+    page = Parsed(html_of_plan(plan, emitted=Emitted(folder="resized", patches=[patch])))
+    assert page.text("hpas").split("\n")[:5] == ["shop/web", "deploy/web", "CPU", "Amount", "4 → 8"]
+    assert "Pending pods 1 of 1 would start" in page.visible
+    assert "It fits now." in page.text("pending")
+    assert "resized now has a component for 1 workload." in page.visible
+    assert "No quota." in page.text("patches")
+
+
+def test_a_tainted_device_is_not_free():
+    page = page_of(*QUESTIONS["status-devices"])
+    assert "Free devices 3 of 6" in page.visible
+    assert page.cells("pools")[0][-1] == "1 Held, 2 Free, 1 Tainted"
+
+
+def test_fit_says_which_node_the_scheduler_picks():
+    chosen = kubeallot(*QUESTIONS["fit-replicas"], "-o", "json").json["summaries"][0]["scheduling"]["node"]
+    page = page_of(*QUESTIONS["fit-replicas"])
+    assert f"Scheduler's choice {chosen}" in page.visible
+    assert [cells[0] for cells, _, tags in page.tables["nodes"] if "Scheduler's choice" in tags] == [chosen]
+
+
+def test_two_workloads_on_two_nodes_are_two_nodes(tmp_path):
+    pod = "apiVersion: v1\nkind: Pod\nmetadata: {name: %s}\nspec: {containers: [{name: a, image: a, %s}]}\n"
+    manifest = tmp_path / "pods.yaml"
+    manifest.write_text(
+        "---\n".join(pod % (name, "resources: {limits: {cpu: 1, memory: 1Gi}}") for name in "ab")
+    )
+    page = page_of("fit", manifest, *GPU)
+    assert len(page.cells("nodes")) == 4
+    assert "Nodes 2" in page.visible
+    assert "2 nodes" in page.text("notes")
+    assert "4 nodes" not in page.text()
+
+
+@pytest.mark.parametrize("name", ["why", "drain", "drain-most", "rollout", "fit-replicas"])
+def test_the_headline_is_the_first_sentence_of_the_text(name):
+    first = squeezed(kubeallot(*QUESTIONS[name]).out).partition(". ")[0]
+    assert f": {first} kubeallot" in page_of(*QUESTIONS[name]).visible
+
+
+@each_question
+def test_every_page_says_what_it_covers(question):
+    visible = page_of(*question, "--kube-version", "1.36").visible
+    assert f"Snapshot {question[-1]} Files last changed 20" in visible
+    assert "As release 1.36 Page written 2030-01-02 03:04 UTC" in visible
+
+
+@each_question
+def test_a_page_keeps_to_kubernetes_words(question):
+    page = page_of(*question)
+    assert not re.findall(r"(?i)\b(?:room|pins)\b", page.text())
+    assert "`" not in page.visible
 
 
 def test_fit_names_a_node_whose_files_cannot_be_used(tmp_path):
@@ -94,17 +217,17 @@ def test_fit_names_a_node_whose_files_cannot_be_used(tmp_path):
     ]
 
 
-def test_a_node_shows_its_room_before_and_after():
-    name, cpu, *_ = Parsed(render(plan_page(made_up_plan(1))).decode()).cells("nodes")[0]
-    assert (name, cpu["text"], cpu["aside"]) == ("node-0", "6 → 0 free", "of 8")
+def test_a_node_shows_what_is_free_before_and_after():
+    name, cpu, *_ = Parsed(html_of_plan(made_up_plan(1))).cells("nodes")[0]
+    assert (name, cpu["text"], cpu["aside"]) == ("node-0", "6 → 0 free", "100% of 8 used")
     assert (cpu["before"], cpu["after"]) == (25, 100)
 
 
-def test_fit_shows_room_after_only_where_the_pod_is_admitted():
+def test_fit_shows_what_is_free_after_only_where_the_pod_is_admitted():
     admitted = page_of("fit", ROOT / "examples/numa/thumbnailer.yaml", *NUMA).cells("nodes")[0]
     rejected = page_of(*QUESTIONS["fit-rejected"]).cells("nodes")[0]
-    assert (admitted[2]["text"], admitted[2]["aside"]) == ("11.9 → 7.9 free", "asks 4")
-    assert (rejected[2]["text"], rejected[2]["aside"]) == ("11.9 free", "asks 8")
+    assert (admitted[2]["text"], admitted[2]["aside"]) == ("11.9 → 7.9 free", "requests 4")
+    assert (rejected[2]["text"], rejected[2]["aside"]) == ("11.9 free", "requests 8")
 
 
 def test_each_workload_of_a_manifest_has_its_own_summary(tmp_path):
@@ -113,8 +236,8 @@ def test_each_workload_of_a_manifest_has_its_own_summary(tmp_path):
     manifest = tmp_path / "pods.yaml"
     manifest.write_text("---\n".join(pod % (name, f"resources: {{{each}}}") for name, each in sizes.items()))
     page = page_of("fit", manifest, *NUMA)
-    assert "Pod default/small is admitted by 2 of 2 nodes" in page.visible
-    assert "The API server refuses Pod default/odd" in page.visible
+    assert "Pod default/small: admitted by 2 of 2 nodes" in page.visible
+    assert "Pod default/odd: Refused" in page.visible
     assert "must be less than or equal to cpu limit" in page.visible
     assert {cells[1] for cells in page.cells("nodes")} == {"Pod default/small", "Pod default/odd"}
 
@@ -138,10 +261,10 @@ def test_what_apply_saw_comes_first():
             step=2, namespace="shop", pod="web-2", ending=Ending.DIFFERENT, verdict=Verdict.STUCK, detail="no"
         ),
     ]
-    page = Parsed(render(plan_page(made_up_plan(1, 3), applied=applied)).decode())
+    page = Parsed(html_of_plan(made_up_plan(1, 3), applied=applied))
     assert page.visible.index("1 of 2 steps ended as predicted") < page.visible.index("go through")
     assert [cells[-1] and cells[-1]["text"] for cells in page.cells("steps")] == ["Done", "Different", ""]
-    assert "Stuck: no" in page.text("steps")
+    assert "Stuck, not Accepted: no" in page.text("steps")
 
 
 def test_apply_keeps_its_question_out_of_the_page(monkeypatch):
@@ -213,7 +336,7 @@ def test_the_wheel_has_the_assets(tmp_path, monkeypatch):
 
 
 def test_other_forms_do_not_import_jinja():
-    code = "import sys, kubeallot.cli.plan, kubeallot.cli.status, kubeallot.cli.fit; print(*sys.modules)"
+    code = "import sys; from kubeallot.cli import drain, fit, plan, rollout, status, why; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split()
     assert "kubeallot.cli.fit" in modules
     assert "jinja2" not in modules
