@@ -66,6 +66,22 @@ def test_a_question_about_it_is_an_error(ask, odd, question, words):
     assert words in err.splitlines()[-1]
 
 
+@pytest.mark.parametrize(
+    ("spec", "reason"),
+    [
+        ({}, "1 Too many pods"),
+        ({"taints": [{"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}]}, "untolerated taint"),
+    ],
+)
+def test_the_scheduler_counts_a_joining_node(ask, spec, reason):
+    waiting = pod("big", node=None, cpu="9", **DUMPED) | {"status": {"phase": "Pending"}}
+    for question in ("why big", "fit big"):
+        status, out, _ = ask([ODD["a joining node"] | {"spec": spec}, waiting], *question.split())
+        assert status == 1
+        assert "0/2 nodes are available" in out
+        assert reason in out
+
+
 def test_an_answer_says_that_a_running_pod_was_not_counted(ask):
     _, out, _ = ask([ODD["an unreadable running pod"]], "resize", "a", "--cpu=1")
     assert "node n1 may have less free" in out

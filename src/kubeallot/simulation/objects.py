@@ -77,7 +77,8 @@ class _Origin:
                         node, self.snapshot.node_files.get(name), self.pods_by_node.get(name, ())
                     )
                     for name, node in self.snapshot.nodes.items()
-                },
+                }
+                | self.snapshot.joining_nodes,
                 lambda node: self.pods_by_node.get(node, ()),
                 self.store,
                 lambda: self.devices(release),

@@ -65,6 +65,8 @@ class Snapshot(msgspec.Struct):
     skipped: dict[tuple[str, str, str], str] = {}
     # Whether only some nodes of a live cluster were read. No remedy may then send a pod to another node.
     lacks_nodes: bool = False
+    # Nodes that report no resources yet. They are not in `nodes`, but the scheduler counts and refuses them.
+    joining_nodes: dict[str, Node] = {}
 
     def check_not_skipped(self, kind: str, name: str, namespace: str | None = None) -> None:
         """Raise the fault of an object that was left out, for a question that is about that object."""

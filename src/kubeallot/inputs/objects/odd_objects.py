@@ -37,12 +37,14 @@ def _skip_nodes_without_resources(snapshot: Snapshot) -> None:
     if not 0 < len(lacking) < len(snapshot.nodes):
         return
     for name, resource in lacking.items():
-        del snapshot.nodes[name]
+        # Without any allocatable it has no place for pods, so the scheduler never picks it.
+        node = snapshot.nodes.pop(name)
+        snapshot.joining_nodes[name] = replace(node, status=replace(node.status, allocatable={}, capacity={}))
         snapshot.node_files.pop(name, None)
         snapshot.skipped["Node", "", name] = f"Node {name}: status.allocatable.{resource}: is missing"
     snapshot.warnings.append(
-        f"Node {name_some(list(lacking))} is left out, since it reports no allocatable CPU or memory, as "
-        "when a node is still joining."
+        f"Node {name_some(list(lacking))} reports no allocatable CPU or memory, as when a node is still "
+        "joining. It takes no pods, and counts only in the scheduler's messages."
     )
 
 
