@@ -61,6 +61,21 @@ def test_verdicts(run, folder, command, verdict):
     assert run(folder, command, "-o", "json").result["verdict"] == verdict
 
 
+@pytest.mark.parametrize(
+    ("table", "warning"),
+    [
+        ("namespace,workload,cpu\nshop,sts/web,1200m\nshop sts/search 2\n", "Line 3 of"),
+        ("shop,sts/search,2\nnamespace,workload,cpu\nshop,sts/web,1200m\n", "Line 1 of"),
+        ("namespace,workload,cpu,memroy\nshop,sts/web,1200m,2Gi\n", "Did you mean memory?"),
+        ("namespace,workload,cpu,containr\nshop,sts/web,1200m,app\n", "Did you mean container?"),
+    ],
+)
+def test_a_row_or_a_column_that_is_not_read_is_named(tmp_path, table, warning):
+    (tmp_path / "sizes.csv").write_text(table)
+    done = kubeallot("plan", tmp_path / "sizes.csv", "-f", SHOP)
+    assert warning in prose(done.out + done.err)
+
+
 def test_krrs_csv_names_a_workload_only_in_its_first_row(run):
     table = prose(run("krr-csv", "plan krr.csv -f cluster").out)
     assert "app cpu 500m -> 10m" in table

@@ -12,6 +12,7 @@ from kubeallot.answers.words import MEBIBYTE
 from kubeallot.api.errors import InputError
 from kubeallot.api.pod import CPU, MEMORY
 from kubeallot.api.quantity import Quantity
+from kubeallot.api.spelling import nearest
 from kubeallot.inputs.changes.numbers import Convention
 from kubeallot.questions.resize.request import parse_amount
 
@@ -120,6 +121,14 @@ def may_be_size(title: str) -> bool:
     """Say whether a title that is not read names CPU or memory, and not plainly a current or past value."""
     words = _words(title)
     return any(word in _RESOURCES for word in words) and _OLD.isdisjoint(words) and "%" not in words
+
+
+def misspelt_word(title: str) -> str | None:
+    """Return the word that a title which is not read was probably meant to have."""
+    words = _words(title)
+    unknown = (word for word in words if word not in _ROLE_OF and word not in _RESOURCES)
+    known = (MEMORY, NAMESPACE, CONTAINER) if len(words) == 1 else (MEMORY,)
+    return next(filter(None, (nearest(word, known) for word in unknown)), None)
 
 
 def may_be_unit(cell: str, column: Size) -> bool:

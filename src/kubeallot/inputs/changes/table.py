@@ -49,9 +49,9 @@ def table_changes(text: str, file: str) -> Iterator[Change]:
     if is_krr_header(titles):
         yield from krr_table_changes(titles, body, delimiter, file)
         return
-    skipped += (line for line, cells in rows[:start] if _AMOUNT.search(" ".join(cells)))
-    warnings = [f"Line {line} of {file} is taken for a note, and is not read." for line in sorted(skipped)]
     sized = [index for index, title in enumerate(titles) if isinstance(columns.meaning(title), Size)]
+    skipped += (line for line, cells in rows[:start] if _may_be_data(cells, sized))
+    warnings = [f"Line {line} of {file} is taken for a note, and is not read." for line in sorted(skipped)]
     convention = Convention.of(
         columns.numbers_in(cells[index] for _, cells in body for index in sized), delimiter
     )
@@ -87,7 +87,9 @@ def _data_rows(titles: list[str], rows: list[_Row], *, is_whole: bool) -> tuple[
                 "its cells are divided otherwise than the header's", subject=place, hint="use one delimiter"
             )
         if len(filled) == 1 and " " in filled[0] and not columns.is_amount(filled[0]):
-            notes += [line] * bool(_AMOUNT.search(filled[0]))
+            words = filled[0].split()
+            if _AMOUNT.search(filled[0]) or (len(words) == width and columns.is_amount(words[-1])):
+                notes.append(line)
         elif any(cells[width:]):
             raise InputError(
                 "has more cells than the header", subject=place, hint="put quotes around a cell with a comma"
@@ -102,6 +104,12 @@ def _data_rows(titles: list[str], rows: list[_Row], *, is_whole: bool) -> tuple[
             hint = "if it is whole, end it with a line break"
             raise InputError("the file is cut short in this row", subject=f"line {rows[-1][0]}", hint=hint)
     return kept, notes
+
+
+def _may_be_data(cells: list[str], size_columns: list[int]) -> bool:
+    """Say whether a row above the header has an amount with a unit, or a number where sizes stand."""
+    sizes = (cells[index] for index in size_columns if 0 < index < len(cells))
+    return bool(_AMOUNT.search(" ".join(cells))) or any(map(columns.is_amount, sizes))
 
 
 def _is_whole_row(cell: str, width: int) -> bool:
@@ -172,6 +180,11 @@ class _Header:
             f'The column "{titles[index]}" is not read; a title such as "cpu" or "memory limit" would be.'
             for index, meaning in meanings.items()
             if meaning is None and columns.may_be_size(titles[index])
+        )
+        self._warnings += tuple(
+            f'The column "{titles[index]}" is not read. Did you mean {meant}?'
+            for index, meaning in meanings.items()
+            if meaning is None and (meant := columns.misspelt_word(titles[index]))
         )
         # Rows that ask for the same sizes share one object, so that the plan works it out only once.
         self._requests: dict[tuple[str, ...], Typed] = {}
