@@ -26,6 +26,14 @@ def bare(item):
     return {key: value for key, value in item.items() if key not in ("kind", "apiVersion")}
 
 
+def linked(name, target):
+    link, packed = tarfile.TarInfo(name), io.BytesIO()
+    link.type, link.linkname = tarfile.SYMTYPE, target
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        archive.addfile(link)
+    return packed.getvalue()
+
+
 def tarred(files, mode="w:gz"):
     stream = io.BytesIO()
     with tarfile.open(fileobj=stream, mode=mode) as archive:
@@ -131,9 +139,10 @@ TWO_FILES = {"a.json": json.dumps(NODE).encode(), "b.json": json.dumps(POD).enco
         (b"PK\x03\x04\0\0\1", "damaged or cut short"),
         (tarred({"big.log": bytes(17 << 20)}), "more than the limit of 16 MiB"),
         (tarred({f"{number}.txt": b"" for number in range(11)}), "more than 10 files"),
-        (tarred({"../a.json": TWO_FILES["a.json"]}), "holds no Kubernetes objects"),
+        (tarred({"../a.json": TWO_FILES["a.json"]}), "leads out of the archive"),
+        (linked("pods.json", "/elsewhere/pods.json"), "pods.json is a link"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_faulty_archive_is_refused(tmp_path, monkeypatch, content, words):
     monkeypatch.setattr(archives, "MOST_MEMBERS", 10)

@@ -2,6 +2,7 @@
 
 import json
 import random
+import textwrap
 
 import pytest
 import yaml
@@ -23,6 +24,11 @@ PROMPTS = [
     "(venv) me@laptop:~/work$ ",
     "me@laptop work % ",
     "sh-5.1# ",
+    "n1:~ # ",
+    "MacBook-Pro:work me$ ",
+    "me@laptop ~/work (main)> ",
+    "me@cloudshell:~ (shop-1234)$ ",
+    "me@PC MINGW64 ~/work (main)\n$ ",
     "PS C:\\Users\\me> ",
     "$ ",
     "\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT} ",
@@ -30,6 +36,9 @@ PROMPTS = [
 PASTES = [
     *(lambda text, prompt=prompt: f"{prompt}cat \\\n  file\n{text}\n{prompt}\n" for prompt in PROMPTS),
     lambda text: f"Here it is, as asked:\n\n```text\n$ cat file\n{text}\n```\nAny idea: why?\n",
+    lambda text: "1. I get:\n" + textwrap.indent(f"```\n{text}\n```\n", "   "),
+    lambda text: textwrap.indent(f"```\n{text}\n```\n", "> "),
+    lambda text: f"$ oc debug node/n1\nStarting pod/n1-debug ...\n{text}\n\nRemoving debug pod ...\n",
     lambda text: f"~~~\n{text}\n~~~",
     lambda text: f"```\n{text}\n",
 ]
@@ -48,7 +57,13 @@ def test_a_dump_too_large_for_a_paste_may_still_have_prompts_around_it(tmp_path,
 
 
 @pytest.mark.parametrize(
-    "paste", [*PASTES, lambda text: f"me@n1:~$ cat file\n{text}" + "me@n1:~$ " * ("{" in text)]
+    "paste",
+    [
+        *PASTES,
+        lambda text: f"me@n1:~$ cat file\n{text}" + "me@n1:~$ " * ("{" in text),
+        lambda text: f"[root@n1 ~]# cat file\n{text}[root@n1 ~]# ",
+        lambda text: f"# cat file\n{text}\n# ",
+    ],
 )
 def test_pasted_node_files_and_reports(tmp_path, paste):
     state = CpuState("static", frozenset({0, 1}), {})

@@ -18,6 +18,7 @@ from kubeallot.inputs.formats.text import MOST_BYTES, MOST_EXPANSION, file_error
 MOST_MEMBERS = 500_000
 _MOST_DEPTH = 40
 _LEAST_LIMIT = 16 << 20
+_DATA_ENDINGS = (".json", ".yaml", ".yml")
 _CHUNK = 1 << 20
 _ZIP = b"PK\x03\x04"
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
@@ -35,8 +36,8 @@ _DAMAGE = (
 Wanted = Callable[[str], bool]
 # Takes the parts of a member's path, and its content.
 Keep = Callable[[list[str], bytes], None]
-# A member's path, its size, and how to read it.
-_Member = tuple[str, int, Callable[[], bytes]]
+# A member's path, its size, and how to read it. A link cannot be read.
+_Member = tuple[str, int, Callable[[], bytes] | None]
 
 
 def read_archive(source: str | bytes, file: str, wanted: Wanted, keep: Keep) -> bool:
@@ -61,8 +62,14 @@ def _read(stream: IO[bytes], limit: int, wanted: Wanted, keep: Keep) -> bool:
             if count >= MOST_MEMBERS:
                 raise InputError(f"the archive has more than {MOST_MEMBERS:,} files", hint="unpack it")
             parts = [part for part in path.replace("\\", "/").split("/") if part not in ("", ".")]
+            if ".." in parts and wanted("/".join(parts)):
+                raise InputError(f"the path of {path:.200} leads out of the archive")
             is_hidden = any(part.startswith(".") or part == "__MACOSX" for part in parts)
             if 0 < len(parts) <= _MOST_DEPTH and not is_hidden and wanted("/".join(parts)):
+                if read is None:
+                    raise InputError(
+                        f"{path:.200} is a link, which is not followed", hint="unpack the archive"
+                    )
                 kept += size
                 _check_size(kept, min(limit, MOST_BYTES))
                 keep(parts, read())
@@ -107,7 +114,9 @@ def _tarred(stream: IO[bytes], limit: int) -> Iterator[_Member]:
     with tarfile.open(fileobj=cast(IO[bytes], counted), mode="r|", bufsize=1 << 16) as archive:
         for member in archive:
             content = archive.extractfile(member) if member.isfile() else None
-            yield member.name if content else "", member.size, content.read if content else bytes
+            # A link that stands for a file of objects would otherwise hide those objects.
+            is_data_link = (member.issym() or member.islnk()) and member.name.endswith(_DATA_ENDINGS)
+            yield member.name if content or is_data_link else "", member.size, content and content.read
         # tarfile takes a header that is cut short for the end. A whole archive ends in a block of zeros.
         while counted.read(_CHUNK):
             pass

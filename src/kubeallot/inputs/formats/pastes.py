@@ -8,10 +8,13 @@ from kubeallot.api.errors import InputError
 _LARGEST_PASTE = 16 << 20
 
 _USER_AT_HOST = r"[\w.-]{1,64}@[\w.-]{1,128}"
-# Debian's and Red Hat's bash, a bare shell as in a debug pod, and PowerShell.
+# A prompt may show the git branch or the cloud project.
+_IN_BRACKETS = r"(?: \([^()\n]{1,80}\))?"
+_RED_HAT_PROMPT = rf"\[{_USER_AT_HOST} [^\]\n]{{0,200}}\] ?[$#]"
+# Debian's and Red Hat's bash, zsh, a bare shell as in a debug pod, and PowerShell.
 _LONG_PROMPTS = (
-    rf'{_USER_AT_HOST}:[^\s$#"]{{0,200}} ?[$#]',
-    rf"\[{_USER_AT_HOST} [^\]\n]{{0,200}}\] ?[$#]",
+    rf'{_USER_AT_HOST}:[^\s$#"]{{0,200}}{_IN_BRACKETS} ?[$#]',
+    _RED_HAT_PROMPT,
     rf'{_USER_AT_HOST} [^\s,;"]{{1,200}} [%$#](?= |\r?$)',
     r"(?:ba|z)?sh-[0-9.]{1,8}[$#]",
     r"(?:PS )?(?:[A-Z]:\\|(?<=PS )/)[^>\n]{0,200}>",
@@ -20,7 +23,17 @@ _SHORT_PROMPTS = (
     r'(?:[~/][^\s,;"]{0,200} [$#]|\$)(?= |\r?$)',
     r"[%>](?= (?:kubectl|oc|k|cat|sudo|lscpu|numactl|krr|helm|kustomize)\b)",
     "\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT}|\N{HEAVY ROUND-TIPPED RIGHTWARDS ARROW}",
+    # fish, SUSE's bash and macOS's bash.
+    rf"{_USER_AT_HOST} [~/]\S{{0,200}}{_IN_BRACKETS}[>#](?= |\r?$)",
+    r"[\w.-]{1,64}:[~/]\S{0,200} #(?= |\r?$)",
+    r"[\w.-]{1,64}:\S{1,200} [\w.-]{1,64}[$#](?= |\r?$)",
+    # The line that Git Bash and Starship put above the prompt.
+    rf"{_USER_AT_HOST} MINGW[0-9]+ ",
+    "[~/][^\\n]{0,200}(?=\\n\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT})",
     r"\[sudo\] password for ",
+    # What `oc debug` and `kubectl debug` print around a command's output.
+    r"Starting pod/|To use host binaries, run |Removing debug pod |Creating debugging pod ",
+    r"If you don't see a command prompt, |Defaulted container \"|Pod IP: [0-9a-f.:]+\r?$",
     # A command that was copied without its prompt.
     r"(?:kubectl|oc) (?:get|-n|--namespace|--context|cluster-info) ",
 )
@@ -32,6 +45,12 @@ _COMMAND_LINE = rf"(?m)^{_PROMPT}(?:[^\r\n]*\\\r?\n)*[^\r\n]*".encode()
 _AFTER_JSON = (
     rf'(?m)([}}\]])(?:(?:{"|".join(_LONG_PROMPTS)})[^"\r\n]*|(?<=[}}"0-9]\}})[%$] *)(?=\r?$)'.encode()
 )
+_AT_THE_END = rf"{_RED_HAT_PROMPT} *(?=\s*\Z)".encode()
+# Root's bare prompt looks like a comment, which JSON cannot have.
+_ROOT_PROMPTS_BEFORE_JSON = re.compile(rb'(?>(?:\s*+#[^\n]*+\n)+)(?=\s*\{\s*")')
+# A fence in a Markdown list or quotation. Each line inside it has the same margin.
+_FENCE_WITH_MARGIN = re.compile(rb"^( {1,8}|> ?)```[\w+-]*[ \t]*\r?$", re.MULTILINE)
+_SIGN_OF_DATA = re.compile(rb'^[ \t-]*(?:apiVersion: |kind: |[{\[]\s*"|[\w"./-]+: [|>])', re.MULTILINE)
 # Only an unindented fence counts, since a YAML string may hold an indented one.
 _FENCE = re.compile(rb"^(?:```+|~~~+)[ \t]*[\w+-]*[ \t]*(?=\r?$)|(?<=[}\]])```(?=\s*$)", re.MULTILINE)
 _INLINE_FENCE = re.compile(rb"\A(\s*)```(?=[{\[])")
@@ -44,7 +63,9 @@ _SPACING = re.compile(
 )
 
 _LOG_START = b"\n==== START logs for container "
-_DESCRIBED = re.compile(rb"^Name: {2,}(\S+)\s*\n(?:[A-Z][^\n]*\n){0,12}?Labels: {2,}", re.MULTILINE)
+_DESCRIBED = re.compile(
+    rb"^Name: {2,}(\S+)\s*\n(?:[A-Z][^\n]*\n){0,12}?(?:Labels|Namespace): {2,}", re.MULTILINE
+)
 # A line by which each kind's description is known, and what to fetch instead.
 _DESCRIBED_KINDS = (
     (rb"^Kind: +VerticalPodAutoscaler", "vpa -A"),
@@ -67,8 +88,12 @@ def unpasted(data: bytes, between: bytes = b"") -> bytes:
     if _NO_BREAK_SPACE in data:
         data = _SPACING.sub(lambda spacing: spacing[0].replace(_NO_BREAK_SPACE, b" "), data)
     if b"```" in data or b"~~~" in data:
-        data = _inside_fences(_INLINE_FENCE.sub(rb"\1", data), between)
+        data = _inside_fences(_INLINE_FENCE.sub(rb"\1", _without_margin(data)), between)
     data = _without_commands(data, between)
+    if b"]#" in data[-200:] or b"]$" in data[-200:]:
+        data = re.sub(_AT_THE_END, b"", data)
+    if prompts := _ROOT_PROMPTS_BEFORE_JSON.match(data):
+        data = _newlines(prompts[0]) + data[prompts.end() :].rstrip().removesuffix(b"#")
     return re.sub(_AFTER_JSON, rb"\1", data) if _JSON_START.match(data) else data
 
 
@@ -113,6 +138,14 @@ def _without_prompts_at_the_ends(data: bytes, between: bytes) -> bytes:
     head, tail = _without_commands(data[:first], between), _without_commands(data[last:], between)
     is_same = (head, tail) == (data[:first], data[last:])
     return data if is_same else b"".join((head, memoryview(data)[first:last], tail))
+
+
+def _without_margin(data: bytes) -> bytes:
+    """A fence that comes after the data has begun is part of a string, and stays as it is."""
+    fence = _FENCE_WITH_MARGIN.search(data)
+    if fence is None or _FENCE.search(data) or _SIGN_OF_DATA.search(data, 0, fence.start()):
+        return data
+    return b"\n".join(b"" if line == b">" else line.removeprefix(fence[1]) for line in data.split(b"\n"))
 
 
 def _inside_fences(data: bytes, between: bytes) -> bytes:

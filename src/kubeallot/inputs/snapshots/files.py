@@ -148,7 +148,11 @@ class _Reader:
         )
         self._read(file)
         passed_over = set(builder.unused_kinds[kinds_before:])
-        if passed_over & _KUBELET_KINDS:
+        if "KubeSchedulerConfiguration" in passed_over:
+            builder.snapshot.warnings.append(
+                f"The scheduler's configuration in {file.path} is not used: give it with --scheduler-config."
+            )
+        elif passed_over & _KUBELET_KINDS:
             self._for_a_kubelet.append(file.path)
         elif builder.used + len(builder.faults) == used and (passed_over or builder.count == seen):
             self._unused.append(file.path)
@@ -199,5 +203,5 @@ def _nothing_in(source: Source) -> InputError:
     if source.folder:
         hint = "only *.json, *.yaml and *.yml directly in the folder are read, unless it is a bundle"
     else:
-        hint = "give JSON or YAML, as from kubectl get nodes,pods -A -o json"
+        hint = f"give JSON or YAML, as from kubectl get nodes,pods -A -o json; {_USE_NODE_FILES}"
     return InputError("holds no Kubernetes objects", file=source.path, hint=hint)
