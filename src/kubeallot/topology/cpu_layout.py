@@ -58,9 +58,3 @@ class CpuLayout:
 @lru_cache(maxsize=64)
 def layout_of(cpus: tuple[Cpu, ...]) -> CpuLayout:
     return CpuLayout(Machine(cpus, ()))
-
-
-@lru_cache(maxsize=32)
-def layout_of(cpus: tuple[Cpu, ...]) -> CpuLayout:
-    """A cluster has few kinds of machine, and a layout never changes, so equal machines share one."""
-    return CpuLayout(Machine(cpus, ()))
