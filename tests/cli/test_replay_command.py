@@ -109,7 +109,7 @@ def test_a_corrupt_checkpoint_is_an_error_and_is_left_as_it_is(replay, tmp_path)
         ("rule-fractional-bytes-never-complete", "1126Mi"),
         ("rule-deferred-for-ever", "can never leave Deferred"),
         ("rule-critical-pod-preempts", "the kubelet kills"),
-        ("rule-new-pod-takes-deferred-room", "holds no room for it"),
+        ("rule-new-pod-takes-deferred-room", "reserves nothing for that resize"),
     ],
 )
 def test_each_recorded_surprise_is_warned_of(replay, name, said):

@@ -97,7 +97,7 @@ def test_under_a_static_cpu_policy_memory_may_move_alone_or_the_pod_be_replaced(
     assert "n1" in found["recreate"].text
 
 
-def test_an_oversize_pod_is_pointed_to_a_node_with_room():
+def test_an_oversize_pod_is_pointed_to_a_node_that_fits_it():
     cluster = dumped(simulated(pod("a", "1")), simulated(on=node("16 4Gi", name="large")))
     assert kubeallot.resize(cluster, "a", cpu=8)[0].remedies[-1].text.endswith("admitted on large.")
 
@@ -275,5 +275,5 @@ def test_a_replica_gets_the_remedies_that_it_would_get_once_the_others_are_sent(
 def test_a_deferred_resize_that_would_then_be_stuck_is_warned_of_and_gets_a_size_that_completes():
     cluster = dumped(simulated(pod("a", "1 1Gi", "1 1Gi"), pod("b", "1")))
     (result,) = kubeallot.resize(cluster, "a", cpu=4, memory="300Mi", memory_usage="600Mi")
-    assert "Once there is room, the resize is Stuck: app uses 600Mi" in result.warnings[1]
+    assert "Once it fits, the resize is Stuck: app uses 600Mi" in result.warnings[1]
     assert asked(result.remedies[0])["limits"] == {"cpu": "3", "memory": "601Mi"}

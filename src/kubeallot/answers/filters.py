@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kubeallot.answers.words import amount, counted, figure, resource_name
+from kubeallot.answers.words import amount, counted, figure
 from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import MEMORY, Pod
 from kubeallot.kubelet.node_info import PODS
@@ -62,8 +62,7 @@ def shortage_text(shortage: Shortage) -> str:
         return f"{asks}, and the node has none."
     return (
         f"{asks}. The node has {figure(resource, shortage.capacity)} allocatable and other pods request "
-        f"{figure(resource, shortage.used)}, so {figure(resource, shortage.missing)} of "
-        f"{resource_name(resource)} is missing."
+        f"{figure(resource, shortage.used)}, so it is {amount(resource, shortage.missing)} short."
     )
 
 

@@ -56,7 +56,7 @@ class Result(Answer, kw_only=True):
     release: str = ""
     changes: list[ValueChange] = []
     restarts: list[str] = []
-    # As `namespace/name`: the pods that the kubelet kills to make room.
+    # As `namespace/name`: the pods that the kubelet preempts for this one.
     preempts: list[str] = []
     # By name of container or sidecar: `cpus`, `memoryNodes` and `deviceNodes`, where pinned.
     containers: dict[str, dict[str, Any]] = {}

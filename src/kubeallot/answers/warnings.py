@@ -25,7 +25,7 @@ def restart_warning(pod: Pod, containers: Iterable[str]) -> str:
 
 
 def preemption_warning(victims: Iterable[Pod]) -> str:
-    return f"To make room for a critical pod, the kubelet kills {listing(pod.full_name for pod in victims)}."
+    return f"To admit a critical pod, the kubelet kills {listing(pod.full_name for pod in victims)}."
 
 
 def is_fractional(memory: Quantity | None) -> bool:
@@ -33,7 +33,7 @@ def is_fractional(memory: Quantity | None) -> bool:
 
 
 def whole_mebibytes(memory: Quantity) -> Quantity:
-    """Rounded down, so that it fits wherever the fraction did."""
+    """Round down to whole Mi, so that the result fits wherever the fractional size did."""
     return Quantity.of_bytes(memory.value // MEBIBYTE * MEBIBYTE or memory.value)
 
 
@@ -43,38 +43,38 @@ def fractional_warnings(pod: Pod) -> Iterator[str]:
         for memory in dict.fromkeys((sizes.requests.get(MEMORY), sizes.limits.get(MEMORY))):
             if memory and is_fractional(memory):
                 yield (
-                    f"The memory of {container.name} in {pod.name}, {memory}, is no whole number of bytes. "
-                    "The kubelet rounds what it applies in place and compares that with the fraction, so the "
-                    f"resize stays in progress for ever. Write {whole_mebibytes(memory)} instead."
+                    f"The memory of {container.name} in {pod.name}, {memory}, is not a whole number of "
+                    "bytes. The kubelet rounds what it applies and compares that with the fraction, so the "
+                    f"resize stays in progress forever. Write {whole_mebibytes(memory)} instead."
                 )
 
 
 def later_stuck_warnings(node: SimulatedNode, allocated: Pod, pod: Pod) -> Iterator[str]:
-    """For a Deferred resize whose memory limit will meet known usage once it is allocated."""
-    usage = node.runtime.conduct(pod.uid).memory_usage
+    """Warn of a Deferred resize whose new memory limit is at or below the known usage."""
+    usage = node.runtime.injected_faults(pod.uid).memory_usage
     for old, new in zip(allocated.spec.all_containers, pod.spec.all_containers, strict=False):
         (before, _), (limit, _) = size_of(old.resources, MEMORY), size_of(new.resources, MEMORY)
         used = usage.get(new.name, 0)
         if limit_falls(before, limit) and used >= limit and not new.restarts_to_resize(MEMORY):
             yield (
-                f"Once there is room, the resize is Stuck: {new.name} uses {figure(MEMORY, used)}, and its "
+                f"Once it fits, the resize is Stuck: {new.name} uses {figure(MEMORY, used)}, and its "
                 f"new limit is {figure(MEMORY, limit)}."
             )
 
 
 def endless_wait_warnings(node: SimulatedNode, pod: Pod) -> Iterator[str]:
-    """For a Deferred resize that no other pod's leaving can help."""
+    """Warn of a Deferred resize that would not fit even if every other pod left."""
     for shortage in node.manager.shortages(pod):
         if shortage.resource in RESIZABLE and shortage.requested > shortage.capacity:
             yield (
                 f"The resize of {pod.name} can never leave Deferred: it asks for "
                 f"{amount(shortage.resource, shortage.requested)}, and even an empty node has only "
-                f"{amount(shortage.resource, shortage.capacity)} for pods."
+                f"{amount(shortage.resource, shortage.capacity)} allocatable."
             )
 
 
-def taken_room_warnings(node: SimulatedNode, taker: Pod, taken: NodeUnits) -> Iterator[str]:
-    """Nothing is held for a Deferred resize, so a pod that arrives or grows sets it back."""
+def delayed_resize_warnings(node: SimulatedNode, taker: Pod, taken: NodeUnits) -> Iterator[str]:
+    """The kubelet reserves nothing for a Deferred resize, so a pod that arrives or grows delays it."""
     for uid in node.manager.pending:
         waiter = node.pods.get(uid)
         if waiter is None or uid == taker.uid or not is_deferred(waiter):
@@ -85,7 +85,7 @@ def taken_room_warnings(node: SimulatedNode, taker: Pod, taken: NodeUnits) -> It
             missing = listing(amount(each.resource, each.missing) for each in shortages)
             yield (
                 f"{taker.name} takes {listing(wanted)} that the Deferred resize of {waiter.full_name} "
-                f"waits for. The kubelet holds no room for it, and it now lacks {missing}."
+                f"waits for. The kubelet reserves nothing for that resize, which now lacks {missing}."
             )
 
 
@@ -154,5 +154,5 @@ def step_warnings(
         if is_deferred(pod):
             warnings += endless_wait_warnings(node, pod)
         elif not pod.status.condition(RESIZE_PENDING):
-            warnings += taken_room_warnings(node, pod, growth(demand(old) if old else {}, demand(pod)))
+            warnings += delayed_resize_warnings(node, pod, growth(demand(old) if old else {}, demand(pod)))
     return warnings

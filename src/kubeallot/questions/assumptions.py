@@ -30,14 +30,14 @@ _POLICIES = {
 
 
 def node_assumptions(cluster: Cluster, name: str) -> list[str]:
-    """Those that hold for every answer about the node."""
+    """Return the assumptions that hold for every answer about the node."""
     node, release = cluster.node(name), cluster.release(name)
     found = [*cluster.files(name).assumptions, *unknown_gates(release)]
     if not (cluster.version or node.status.node_info.kubelet_version):
         found.append(f"{name} states no kubeletVersion, and is taken to run {release}.")
     if "pods" not in node.status.allocatable:
         most = cluster.setup(name).node.status.allocatable["pods"]
-        found.append(f"{name} states no allocatable pod count, and is taken to have room for {most}.")
+        found.append(f"{name} states no allocatable pod count, and is taken to allow {most}.")
     if release.has(Behaviour.UNADMITTED_PODS_DO_NOT_COUNT):
         found += _unadmitted(cluster, name)
     if unstated := unstated_storage(node, cluster.objects.pods_on(name)):
@@ -49,7 +49,7 @@ def _unadmitted(cluster: Cluster, name: str) -> Iterator[str]:
     recorded = [each.pods for each in cluster.files(name).states if isinstance(each, AllocatedState)]
     new = [pod for pod in cluster.pods_on(name) if awaits_admission(pod)]
     if names := [pod.full_name for pod in new if not any(pod.uid in each for each in recorded)]:
-        yield f"Pods that the kubelet has yet to admit are taken to hold no room: {listing(names)}."
+        yield f"Pods that the kubelet has yet to admit are taken to hold no resources: {listing(names)}."
 
 
 def node_warnings(cluster: Cluster, name: str) -> list[str]:
@@ -128,7 +128,7 @@ def resize_assumptions(state: ClusterState, allocated: Pod, outcome: ResizeOutco
     if cluster.files(allocated.spec.node_name).config is None and not ruled_out:
         found += _configuration(cluster, allocated, outcome)
     if not ruled_out and qos_class(allocated) == GUARANTEED:
-        found += _unknown_pins(state, allocated.spec.node_name)
+        found += _unknown_assignments(state, allocated.spec.node_name)
     if not ruled_out and (release := cluster.release(allocated.spec.node_name)).overrides:
         found += unmodelled_gates(release, *_gates_that_matter(state, allocated, outcome))
     if outcome.verdict is Verdict.DEFERRED or outcome.victims:
@@ -167,14 +167,14 @@ def _changes_memory(before: Pod, after: Pod) -> bool:
     )
 
 
-def _unknown_pins(state: ClusterState, name: str) -> Iterator[str]:
+def _unknown_assignments(state: ClusterState, name: str) -> Iterator[str]:
     node = state.node(name)
     config = node.setup.config
     if not node.judges_resizes_by_assignments and (
         config.cpu_manager_policy == "static" or config.memory_manager_policy == "Static"
     ):
         yield (
-            f"A resize passes the CPU and memory managers again. Without usable hardware and checkpoints of "
+            f"The CPU and memory managers check a resize too. Without usable hardware and checkpoints of "
             f"{name}, they are taken to let it through."
         )
 
@@ -263,7 +263,7 @@ def _unfinished_neighbours(state: ClusterState, pod: Pod) -> Iterator[str]:
     if unseen := [each.full_name for each in neighbours if each.uid in node.unseen and each.uid != pod.uid]:
         yield f"Resizes that the kubelet has yet to judge are taken to go first: {listing(unseen)}."
     if leaving := [each.full_name for each in neighbours if each.metadata.deletion_timestamp]:
-        yield f"Terminating pods are taken to hold their room until they are gone: {listing(leaving)}."
+        yield f"Terminating pods are taken to hold their requests until they are gone: {listing(leaving)}."
     resizing = [
         each.full_name
         for each in neighbours

@@ -94,27 +94,27 @@ def _policies(kubelet: RestoredNode) -> dict[str, str]:
 
 
 def _holders(kubelet: RestoredNode, pod: Pod, is_new: bool) -> Iterator[PinHolder]:
-    pinned, finished = kubelet.resource_managers.pins(pod.uid), init_container_names(pod)
+    pinned, finished = kubelet.resource_managers.assignments(pod.uid), init_container_names(pod)
     listed_cpus: set[int] = set()
     listed_devices: set[tuple[str, str]] = set()
     for name in (*(each.name for each in pod.spec.lasting_containers), *finished) if pinned else ():
-        if (pins := pinned.get(name)) is None:
+        if (assigned := pinned.get(name)) is None:
             continue
         is_leak = name in finished
-        cpus = pins.cpus - listed_cpus if is_leak else pins.cpus
-        held = {(resource, each.id) for resource, listed in pins.devices.items() for each in listed}
+        cpus = assigned.cpus - listed_cpus if is_leak else assigned.cpus
+        held = {(resource, each.id) for resource, listed in assigned.devices.items() for each in listed}
         devices: dict[str, list[str]] = {}
         for resource, device in sorted(held - listed_devices):
             devices.setdefault(resource, []).append(device)
         listed_cpus |= cpus
         listed_devices |= held
-        if cpus or devices or pins.memory_nodes:
+        if cpus or devices or assigned.memory_nodes:
             yield PinHolder(
                 namespace=pod.namespace,
                 pod=pod.name,
                 container=name,
                 cpus=sorted(cpus),
-                memory_nodes={kind: list(nodes) for kind, nodes in pins.memory_nodes.items()},
+                memory_nodes={kind: list(nodes) for kind, nodes in assigned.memory_nodes.items()},
                 devices=devices,
                 is_new=is_new,
                 is_leak=is_leak,
@@ -129,37 +129,39 @@ def _zone(
     for cpu in cpus:
         cores.setdefault(cpu.core, []).append(cpu.id)
     usable = {cpu.id for cpu in cpus} - reserved
-    room = {CPU: _room(CPU, len(usable), len(usable - taken))}
+    by_resource = {CPU: _figures(CPU, len(usable), len(usable - taken))}
     states, group = kubelet.resource_managers.states(), []
     memory = state_of(states, MemoryState)
     if memory and (account := memory.numa_nodes.get(number)) and not kubelet.unknowns.of(MEMORY):
         tables = sorted(account.tables.items(), key=lambda item: (item[0] != MEMORY, item[0]))
-        room |= {kind: _room(kind, each.allocatable, each.free) for kind, each in tables if each.allocatable}
+        by_resource |= {
+            kind: _figures(kind, each.allocatable, each.free) for kind, each in tables if each.allocatable
+        }
         group = sorted(account.group) if account.block_count else []
-    room.update(_device_room(kubelet, state_of(states, DeviceState) or DeviceState(), number))
+    by_resource.update(_free_devices(kubelet, state_of(states, DeviceState) or DeviceState(), number))
     return NumaZone(
         id=number,
         sockets=sorted({cpu.socket for cpu in cpus}),
         cores=list(cores.values()),
-        room=room,
+        room=by_resource,
         memory_group=group,
     )
 
 
-def _device_room(kubelet: RestoredNode, state: DeviceState, number: int) -> Iterator[tuple[str, NumaRoom]]:
+def _free_devices(kubelet: RestoredNode, state: DeviceState, number: int) -> Iterator[tuple[str, NumaRoom]]:
     for resource, listed in (kubelet.files.devices or {}).items():
         entries = (each for each in state.assignments if each.resource == resource)
         held = {device for each in entries for ids in each.devices.values() for device in ids}
         if (here := {each.id for each in listed if each.numa == number}) and not kubelet.unknowns.of(
             resource
         ):
-            yield resource, _room(resource, len(here), len(here - held))
+            yield resource, _figures(resource, len(here), len(here - held))
 
 
 def _approximate(zones: Zones) -> NumaMap:
-    def room(number: int) -> dict[str, NumaRoom]:
+    def by_resource(number: int) -> dict[str, NumaRoom]:
         return {
-            resource: _room(resource, stock.allocatable[number], stock.free[number])
+            resource: _figures(resource, stock.allocatable[number], stock.free[number])
             for resource, stock in zones.stocks.items()
             if stock.allocatable[number]
         }
@@ -170,12 +172,12 @@ def _approximate(zones: Zones) -> NumaMap:
             "topologyManagerPolicy": zones.config.topology_manager_policy,
             "topologyManagerScope": zones.config.topology_manager_scope,
         },
-        zones=[NumaZone(id=number, room=room(number)) for number in zones.numa_nodes],
+        zones=[NumaZone(id=number, room=by_resource(number)) for number in zones.numa_nodes],
     )
 
 
-def _room(resource: str, allocatable: int, free: int) -> NumaRoom:
-    """From whole CPUs, bytes or devices."""
+def _figures(resource: str, allocatable: int, free: int) -> NumaRoom:
+    """The amounts are in whole CPUs, bytes or devices."""
     scale = 1000 if resource == CPU else 1
     return NumaRoom(
         allocatable=str(quantity(resource, allocatable * scale)), free=str(quantity(resource, free * scale))

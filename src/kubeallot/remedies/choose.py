@@ -16,7 +16,7 @@ from kubeallot.simulation.state import ClusterState
 
 # Remedies cost many runs of the engine. Beyond this many pods, only the first pod of each cause gets them.
 MOST_WITH_REMEDIES = 25
-# Each run goes through the node's queue, so where that is this long or longer, a pod counts for more.
+# Each run retries all of the node's waiting resizes. From this many on, a pod uses up more of the budget.
 _LONG_QUEUE = 15
 _NOTHING_HELPS = {
     Verdict.REFUSED: "No nearby size passes the API server either, so the rule in its message has to be met.",

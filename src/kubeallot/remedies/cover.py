@@ -11,7 +11,7 @@ Offers = Mapping[str, NodeUnits]
 _MOST_STEPS = 50_000
 # Several resources are weighed against each other in this many ways.
 _WEIGHINGS = 16
-_BLEND = "all, weighed"
+_BLEND = "weighted sum"
 
 
 def fewest_covering(offers: Offers, missing: NodeUnits) -> list[str] | None:
@@ -42,7 +42,7 @@ def _first_that_cover(keys: list[str], offers: Offers, missing: NodeUnits) -> li
 
 
 def _fewest_for_several(offers: Offers, missing: NodeUnits) -> list[str]:
-    """Every cover also covers any weighed sum of the resources, which gives a guess and a bound."""
+    """A cover also covers any weighted sum of the resources. That gives a first guess and a lower bound."""
     guesses, searches = [], []
     for weight in range(1, _WEIGHINGS):
         blended, whole = _with_blend(offers, missing, weight)
@@ -58,7 +58,7 @@ def _fewest_for_several(offers: Offers, missing: NodeUnits) -> list[str]:
 
 
 def _with_blend(offers: Offers, missing: NodeUnits, first_weight: int) -> tuple[Offers, int]:
-    """The offers with their weighed shares of the shortage as one more resource, and how much covers it."""
+    """Add the weighted sum to each offer as one more resource. Also return how much of it is missing."""
     scale = math.prod(missing.values())
     weights = dict.fromkeys(missing, _WEIGHINGS - first_weight) | {min(missing): first_weight}
 
@@ -72,7 +72,7 @@ def _with_blend(offers: Offers, missing: NodeUnits, first_weight: int) -> tuple[
 
 
 class _Search:
-    """Branch and bound."""
+    """A branch-and-bound search for a cover with at most a given number of pods."""
 
     def __init__(self, offers: Offers) -> None:
         self._offers = offers

@@ -34,7 +34,7 @@ class ResizeDryRun:
 
     @property
     def has_ready_rival(self) -> bool:
-        """Whether the next pass would accept a neighbour's resize."""
+        """Whether the kubelet's next retry would accept the waiting resize of another pod."""
         if not self.pod.spec.node_name:
             return False
         node = self.node
@@ -53,7 +53,7 @@ class ResizeDryRun:
         return outcome.verdict.is_yes and not outcome.victims
 
     def is_allowed(self, values: Values) -> bool:
-        """Whether the API server and the allocation manager would say yes: quick, but short of actuation."""
+        """Ask only the API server and the allocation manager. That is quick, but it skips actuation."""
         resized = self.before.resizes.validate(self.pod, sizes_of(values))
         if isinstance(resized, Refusal):
             return False

@@ -166,7 +166,7 @@ class _Shrinking:
 
     def _less(self, pod: Pod, cuts: NodeUnits) -> Values:
         """Cut the largest requests first, each by half at most, and never to below known usage."""
-        values, usage = values_of(pod), self._dry_run.node.runtime.conduct(pod.uid).memory_usage
+        values, usage = values_of(pod), self._dry_run.node.runtime.injected_faults(pod.uid).memory_usage
         lowered: Values = {}
         for resource, cut in cuts.items():
             fields = [Field(each.name, REQUESTS, resource) for each in pod.spec.lasting_containers]

@@ -25,7 +25,7 @@ def units(field: Field, values: Values) -> int:
 
 
 def other_size(dry_run: ResizeDryRun, kind: str, opening: str, values: Values) -> Iterator[Remedy]:
-    """The remedy of asking for these values instead, if they are something new and go through."""
+    """Offer these values instead, if they differ from the request and the resize goes through with them."""
     changed = differing(values, dry_run.held)
     if changed and values != dry_run.wanted and dry_run.goes_through(values):
         yield Remedy(kind=kind, text=f"{opening}: {described(changed)}.", actions=[dry_run.action(values)])
@@ -33,7 +33,7 @@ def other_size(dry_run: ResizeDryRun, kind: str, opening: str, values: Values) -
 
 def largest_size(dry_run: ResizeDryRun) -> Iterator[Remedy]:
     """The limits asked for are kept where they can be; a quota or LimitRange may need them cut too."""
-    # The quick test runs no pass, so it does not see a waiting resize that gets the room first.
+    # The quick test does not retry waiting resizes, so it misses one that would take the capacity first.
     test = dry_run.goes_through if dry_run.has_ready_rival else dry_run.is_allowed
     for cuts_limits in (False, True):
         values = _largest(dry_run, test, cuts_limits)
@@ -91,7 +91,7 @@ def one_resource(dry_run: ResizeDryRun) -> Iterator[Remedy]:
 
 
 def matching_limits(dry_run: ResizeDryRun) -> Iterator[Remedy]:
-    """For a request above its limit, or a Guaranteed pod whose request and limit would part."""
+    """Move a limit with its request, where the request would exceed it or the QoS class would change."""
     asked = differing(dry_run.wanted, dry_run.in_spec)
     values = dict(dry_run.wanted)
     for field, amount in asked.items():
@@ -100,7 +100,7 @@ def matching_limits(dry_run: ResizeDryRun) -> Iterator[Remedy]:
         if request is not None and limit is not None and (request > limit or were_equal):
             leading = request if field.request in asked else amount
             values[field.request] = values[field.limit] = leading
-    yield from other_size(dry_run, "size", "Move request and limit together", values)
+    yield from other_size(dry_run, "size", "Change the request and the limit together", values)
 
 
 def _in_whole_bytes(values: Values) -> Values:
@@ -115,10 +115,14 @@ def whole_bytes(dry_run: ResizeDryRun) -> Iterator[Remedy]:
 
 
 def _above_usage(dry_run: ResizeDryRun, values: Values) -> tuple[Values, bool]:
-    """With each memory limit that usage would block raised, and whether no lower one would do."""
+    """Raise each memory limit that usage would block. Also say whether these are the lowest that work."""
     values, refused, is_lowest = dict(values), refused_limits(dry_run.pod), True
     restarting = {each.name for each in dry_run.pod.spec.all_containers if each.restarts_to_resize(MEMORY)}
-    known = dry_run.node.runtime.conduct(dry_run.pod.uid).memory_usage if dry_run.pod.spec.node_name else {}
+    known = (
+        dry_run.node.runtime.injected_faults(dry_run.pod.uid).memory_usage
+        if dry_run.pod.spec.node_name
+        else {}
+    )
     for name, used in known.items():
         limit = Field(name, LIMITS, MEMORY)
         if limit not in values or values[limit].value > used or name in restarting:
@@ -126,9 +130,9 @@ def _above_usage(dry_run: ResizeDryRun, values: Values) -> tuple[Values, bool]:
         if name in refused and used == refused[name][0] < refused[name][1]:
             # The error says only that it uses between the limit that failed and the whole pod's figure.
             used, is_lowest = refused[name][1], False
-        twins = all(each.get(limit.request) == each.get(limit) for each in (values, dry_run.held))
+        are_equal = all(each.get(limit.request) == each.get(limit) for each in (values, dry_run.held))
         least = Quantity.of_bytes((used // MEBIBYTE + 1) * MEBIBYTE)
-        values |= dict.fromkeys((limit.request, limit) if twins else (limit,), least)
+        values |= dict.fromkeys((limit.request, limit) if are_equal else (limit,), least)
     return values, is_lowest
 
 
@@ -141,7 +145,7 @@ def limit_above_usage(dry_run: ResizeDryRun) -> Iterator[Remedy]:
 
 
 def shrink_first(dry_run: ResizeDryRun) -> Iterator[Remedy]:
-    """A resize is judged whole, so one that waits also keeps the room that it would give up."""
+    """Offer to send the decreases first. A Deferred resize frees nothing, even where it lowers a request."""
     wanted, held = dry_run.wanted, dry_run.held
     first = wanted | {
         field: held[field] for field in held if rises(field.request, wanted, held) and field in wanted

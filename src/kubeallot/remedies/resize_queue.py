@@ -23,7 +23,7 @@ class QueueEstimate:
         for uid in manager.pending:
             waiter = node.pods.get(uid)
             if waiter and (uid == pod.uid or manager.shortages(waiter) or not manager.preview(waiter)):
-                held, asked = manager.footprint(uid), {PODS: 1, **demand(waiter)}
+                held, asked = manager.requested_by(uid), {PODS: 1, **demand(waiter)}
                 self._growths[uid] = {
                     name: amount - held.get(name, 0)
                     for name, amount in asked.items()

@@ -63,7 +63,7 @@ class Kubelets:
     def _restore(self, name: str) -> RestoredNode:
         node = self._objects.restore(name)
         for uid in self.usage.keys() & node.pods.keys() if self.usage else ():
-            known = node.runtime.conduct(uid).memory_usage
+            known = node.runtime.injected_faults(uid).memory_usage
             known.pop(WHOLE_POD, None)
             known.update(self.usage[uid])
         return node

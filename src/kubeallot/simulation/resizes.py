@@ -43,7 +43,7 @@ class ResizeOutcome(msgspec.Struct, frozen=True):
     reason: str = ""
     message: str = ""
     restarts: tuple[str, ...] = ()
-    # The pods that the kubelet killed to make room for it.
+    # The pods that the kubelet preempted for it.
     victims: tuple[Pod, ...] = ()
     # The API server's refusal, with its figures.
     refusal: Refusal | None = None

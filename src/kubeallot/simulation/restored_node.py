@@ -62,7 +62,7 @@ class RestoredNode(SimulatedNode):
             with suppress(InputError):
                 self._attach(for_resizes=True)
         for uid, used in files.memory_usage.items():
-            self.runtime.conduct(uid).memory_usage = dict(used)
+            self.runtime.injected_faults(uid).memory_usage = dict(used)
         for pod in resizing:
             self._keep_failing(pod)
 
@@ -74,7 +74,7 @@ class RestoredNode(SimulatedNode):
         in_progress = pod.status.condition(RESIZE_IN_PROGRESS)
         if in_progress is None or not in_progress.message:
             return
-        faults = self.runtime.conduct(pod.uid)
+        faults = self.runtime.injected_faults(pod.uid)
         if not in_progress.message.startswith(BELOW_USAGE):
             faults.update_error = in_progress.message
             return
@@ -163,7 +163,7 @@ class RestoredNode(SimulatedNode):
         seen = len(self.events)
         self.create(pod)
         victims = tuple(victims_in(self.events[seen:]))
-        if refusal := self.manager.dismissal(pod.uid):
+        if refusal := self.manager.rejection(pod.uid):
             status = self.pods[pod.uid].status
             refusal = Refusal(status.reason, status.message, refusal.figures)
         return managers.last_answer(refusal, victims)

@@ -37,7 +37,7 @@ def topology_report(free_cpus, **fields):
 @pytest.mark.parametrize(
     ("missing", "words"),
     [
-        (CHECKPOINTS, "not known where the CPUs of default/old lie"),
+        (CHECKPOINTS, "does not show the CPUs assigned to default/old"),
         (HARDWARE, "hardware is not known"),
         (("node.json", "config.yaml"), "configuration is not known"),
     ],
@@ -124,7 +124,7 @@ def test_podresources_do_not_give_the_split_of_a_memory_group(folder, has_checkp
     (folder.path / "nodes/n1/podresources.json").write_text(json.dumps({"pod_resources": [listed]}))
     result = folder.forget("cpu_manager_state" if has_checkpoint else "*_state").fit(pod("new")).result
     assert result["containers"]["app"]["memoryNodes"] == {"memory": [0, 1]}
-    assert ("pins come from podresources" in said(result, "assumptions")) != has_checkpoint
+    assert ("assignments come from podresources" in said(result, "assumptions")) != has_checkpoint
 
 
 def test_annotations_give_the_pins_but_not_the_split_of_a_memory_group(folder):
@@ -137,7 +137,7 @@ def test_annotations_give_the_pins_but_not_the_split_of_a_memory_group(folder):
     folder.objects[1]["metadata"]["annotations"] = {"kubeallot.dev/node": block}
     result = folder.forget(*HARDWARE, *CHECKPOINTS, "config.yaml").fit(pod("new")).result
     assert result["containers"]["app"]["memoryNodes"] == {"memory": [0, 1]}
-    assert "pins come from pods' annotations" in said(result, "assumptions")
+    assert "assignments come from pods' annotations" in said(result, "assumptions")
 
 
 @pytest.mark.parametrize("fields", [{}, {"topologyPolicies": ["SingleNUMANodeContainerLevel"]}])

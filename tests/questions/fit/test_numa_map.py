@@ -44,7 +44,7 @@ def test_a_large_machine_stays_within_the_width(folder):
 def test_without_pins_status_draws_no_map_and_says_why(folder):
     (node,) = folder.node(pods=[pod("db")]).forget("*_state").run("status", "n1", "-o", "json").json["nodes"]
     assert node["numaMap"] is None
-    assert "not known where the CPUs of default/db lie" in node["assumptions"][0]
+    assert "does not show the CPUs assigned to default/db" in node["assumptions"][0]
 
 
 def test_files_that_the_kubelet_would_refuse_cost_status_only_the_map(folder):

@@ -108,7 +108,7 @@ def test_resources_that_span_different_numbers_of_numa_nodes_never_agree(folder)
 
 def test_an_odd_count_under_full_pcpus_only(folder):
     result = folder.node(kubelet=STATIC | FULL_CORES).fit(pod("new", 3)).result
-    assert "asks for 3, which is no multiple of 2" in result["explanation"]
+    assert "asks for 3, which is not a multiple of 2" in result["explanation"]
     assert "4 CPU instead of 3" in remedy(result, "size")
     assert "2 CPU instead of 3" in remedy(result, "size")
     assert "without full-pcpus-only" in remedy(result, "policy")

@@ -40,7 +40,7 @@ def refused_pods(states: Sequence[State], known: NodeContext) -> Iterator[Findin
         setup, store, SimulatedRuntime(), Hooks(), pods, managers=managers, is_restart=True
     )
     for pod in pods:
-        if refusal := kubelet.manager.dismissal(pod.uid):
+        if refusal := kubelet.manager.rejection(pod.uid):
             message = f"the kubelet will refuse {known.name(pod.uid)} when it starts, and stop it"
             yield Finding(Severity.NOTE, "PodRefused", message, kubelet_message=refusal.message)
 

@@ -17,36 +17,40 @@ def precision_of(kubelet: RestoredNode) -> Precision:
 
 
 def container_views(kubelet: RestoredNode, pod: Pod) -> dict[str, dict[str, Any]]:
-    pinned, zones = kubelet.resource_managers.pins(pod.uid), kubelet.resource_managers.zones
+    pinned, zones = kubelet.resource_managers.assignments(pod.uid), kubelet.resource_managers.zones
     chosen = zones.chosen.get(pod.uid, {}) if zones else {}
     views = {}
     for container in pod.spec.lasting_containers:
-        pins = _certain(kubelet, pinned.get(container.name, Assignments()))
+        assigned = _certain(kubelet, pinned.get(container.name, Assignments()))
         extras = {
-            "numaNodes": _numa_nodes(kubelet, pins) or list(chosen.get(container.name, ())),
-            "devices": {resource: [each.id for each in listed] for resource, listed in pins.devices.items()},
+            "numaNodes": _numa_nodes(kubelet, assigned) or list(chosen.get(container.name, ())),
+            "devices": {
+                resource: [each.id for each in listed] for resource, listed in assigned.devices.items()
+            },
         }
-        views[container.name] = assignments_view(pins) | {
+        views[container.name] = assignments_view(assigned) | {
             key: value for key, value in extras.items() if value
         }
     return views
 
 
-def _certain(kubelet: RestoredNode, pins: Assignments) -> Assignments:
+def _certain(kubelet: RestoredNode, assigned: Assignments) -> Assignments:
     """The topology manager lets each resource move the others. Without it, they are independent."""
     if kubelet.gaps and is_aligned(kubelet.setup.config):
         return Assignments()
     unknown = {gap.resource for gap in kubelet.gaps}
     return Assignments(
-        frozenset() if CPU in unknown else pins.cpus,
-        {} if MEMORY in unknown else pins.memory_nodes,
-        {resource: listed for resource, listed in pins.devices.items() if resource not in unknown},
+        frozenset() if CPU in unknown else assigned.cpus,
+        {} if MEMORY in unknown else assigned.memory_nodes,
+        {resource: listed for resource, listed in assigned.devices.items() if resource not in unknown},
     )
 
 
-def _numa_nodes(kubelet: RestoredNode, pins: Assignments) -> list[int]:
+def _numa_nodes(kubelet: RestoredNode, assigned: Assignments) -> list[int]:
     machine = kubelet.resource_managers.machine
-    nodes = {cpu.numa_node for cpu in machine.cpus if cpu.id in pins.cpus} if machine else set()
-    nodes.update(*pins.memory_nodes.values())
-    nodes.update(each.numa for listed in pins.devices.values() for each in listed if each.numa is not None)
+    nodes = {cpu.numa_node for cpu in machine.cpus if cpu.id in assigned.cpus} if machine else set()
+    nodes.update(*assigned.memory_nodes.values())
+    nodes.update(
+        each.numa for listed in assigned.devices.values() for each in listed if each.numa is not None
+    )
     return sorted(nodes)

@@ -48,7 +48,7 @@ def for_halt(nodes: int, culprit: str) -> Iterator[str]:
 
 def _own_pods(subject: Subject) -> Iterator[str]:
     if running := [pod.full_name for pod in subject.replaced if pod.spec.node_name and not pod.has_ended]:
-        yield f"The pod is tried as a new one in place of {listing(running)}, whose room is taken to be free."
+        yield f"The pod is tried as a new one in place of {listing(running)}, whose requests count as free."
     if staying := [pod.full_name for pod in subject.siblings if pod.spec.node_name]:
         yield f"The pod is tried as one more beside the workload's {counted(len(staying), 'running pod')}."
 
@@ -65,13 +65,13 @@ def for_node(dry_run: FitDryRun, answer: NodeAnswer) -> Iterator[str]:
     is_short = any(each.figures["filter"] == "NodeResourcesFit" for each in answer.fit.filters)
     leaving = [each.full_name for each in neighbours if each.metadata.deletion_timestamp]
     if leaving and (is_short or (answer.admit_result and answer.refusal)):
-        yield f"Terminating pods are taken to hold their room until they are gone: {listing(leaving)}."
+        yield f"Terminating pods are taken to hold their requests until they are gone: {listing(leaving)}."
     if answer.kubelet:
         yield from _assignments(answer.kubelet, answer)
 
 
 def _assignments(kubelet: RestoredNode, answer: NodeAnswer) -> Iterator[str]:
-    pinned = kubelet.resource_managers.pins(answer.pod.uid)
+    pinned = kubelet.resource_managers.assignments(answer.pod.uid)
     if answer.refusal and answer.refusal.reason == POD_LEVEL_NOT_SUPPORTED:
         return
     if kubelet.files.config is None and uses_pod_level_resources(answer.pod, kubelet.setup.release):
@@ -89,7 +89,7 @@ def _assignments(kubelet: RestoredNode, answer: NodeAnswer) -> Iterator[str]:
     if not kubelet.gaps:
         yield from kubelet.resource_managers.assumptions if pinned or answer.refusal else ()
         yield from _unknown_split(kubelet) if pinned or answer.refusal else ()
-        if any(pins.devices for pins in pinned.values()):
+        if any(assigned.devices for assigned in pinned.values()):
             yield "Among equally good devices the kubelet or the plugin picks; here the first by id is taken."
         return
     yield from dict.fromkeys(map(unknown_text, kubelet.gaps))
@@ -106,14 +106,14 @@ def _unknown_split(kubelet: RestoredNode) -> Iterator[str]:
     memory, source = state_of(kubelet.files.states, MemoryState), kubelet.files.rebuilt_from.get(MemoryState)
     if memory and source and any(len(each.group) > 1 for each in memory.numa_nodes.values()):
         yield (
-            f"The pins come from {source}, so it is not known how the memory of a group is split over its "
-            "NUMA nodes (memory_manager_state would tell). It is taken to have been charged in the pods' "
-            "order of age."
+            f"The assignments come from {source}, so it is not known how the memory of a group is split "
+            "over its NUMA nodes (memory_manager_state would tell). It is taken to have been charged in the "
+            "pods' order of age."
         )
 
 
 def unknown_text(gap: Gap) -> str:
-    """What is missing, and which file would tell."""
+    """Say what is missing, and which file would supply it."""
     if gap.unknown is Unknown.CONFIGURATION:
         return "The kubelet's configuration is not known (configz.json or config.yaml would tell)."
     if gap.unknown is Unknown.HARDWARE:
@@ -122,7 +122,7 @@ def unknown_text(gap: Gap) -> str:
         what = {CPU: "CPUs", MEMORY: "memory"}.get(gap.resource, f"{gap.resource} devices")
         holders = listing((pod.full_name for pod in gap.pods), most=3)
         files = _FILES.get(gap.resource, _DEVICE_FILES)
-        return f"It is not known where the {what} of {holders} lie (a current {files} would tell)."
+        return f"The input does not show the {what} assigned to {holders} (a current {files} would tell)."
     if gap.resource == MEMORY:
         return "Each NUMA node's memory is not known (memory_manager_state or numactl -H would tell)."
     return (
@@ -146,5 +146,5 @@ def _approximation(kubelet: RestoredNode) -> str:
     pinned = "" if kubelet.files.config else " What it lists is taken to be pinned for Guaranteed pods."
     return (
         "So the answer is approximate. It comes from the node's NodeResourceTopology, which may lag, and "
-        f"tells nothing of cores, memory groups or what init containers tie or leak.{pinned}"
+        f"does not show cores, memory groups or the CPUs of init containers.{pinned}"
     )

@@ -30,7 +30,7 @@ def manager_refusal(kubelet: RestoredNode, pod: Pod, admitted: AdmitResult) -> I
     if facts.missed_multiple and refusal.reason == SMT_ALIGNMENT_ERROR:
         return
     if facts.missed_multiple:
-        yield f"Besides, full-pcpus-only wants a multiple of {facts.missed_multiple} CPUs."
+        yield f"Besides, full-pcpus-only requires a multiple of {facts.missed_multiple} CPUs."
     if not admitted.was_judged_alone:
         yield from _earlier_containers(pod, facts)
     if is_misplaced:
@@ -112,7 +112,7 @@ def _whole_cores(facts: Facts, refusal: Refusal) -> Iterator[str]:
     asked, threads = int(refusal.figures["requested"]), int(refusal.figures["cpusPerCore"])
     opening = f"Under full-pcpus-only a container gets whole cores, of {threads} CPUs each here"
     if facts.missed_multiple:
-        yield f"{opening}, and {_who(facts)} asks for {asked}, which is no multiple of {threads}."
+        yield f"{opening}, and {_who(facts)} asks for {asked}, which is not a multiple of {threads}."
         return
     available = int(refusal.figures["available"])
     yield f"{opening}. Container {facts.container} asks for {asked}, and {available} are free on such cores."

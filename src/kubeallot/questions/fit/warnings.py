@@ -1,8 +1,8 @@
-"""Where admitting a pod does harm, or gives less than was meant."""
+"""Warnings for a pod whose admission harms other pods, or gives it less than its owner expects."""
 
 from collections.abc import Iterator
 
-from kubeallot.answers import warnings as surprises
+from kubeallot.answers.warnings import delayed_resize_warnings, preemption_warning
 from kubeallot.answers.words import listing
 from kubeallot.api.cpuset import format_cpus
 from kubeallot.api.pod import MEMORY, Pod
@@ -43,14 +43,14 @@ def for_node(dry_run: FitDryRun, answer: NodeAnswer) -> Iterator[str]:
         if resource not in kubelet.setup.node.status.allocatable:
             yield f"The node lists no {resource}, so its kubelet ignores that request and the pod gets none."
     if admitted.victims:
-        yield surprises.preemption_warning(admitted.victims)
+        yield preemption_warning(admitted.victims)
     yield from _doubt(admitted)
     yield from _lost_pinning(kubelet, pod, admitted)
     yield from _not_guaranteed(kubelet, pod)
     if not kubelet.gaps:
         yield from _shared_cpus(admitted.admission.facts)
     yield from _stopped_by_restart(kubelet)
-    yield from _taken_room(kubelet)
+    yield from _delayed_resizes(kubelet)
 
 
 def _delays(kubelet: RestoredNode, pod: Pod) -> Iterator[str]:
@@ -62,23 +62,23 @@ def _delays(kubelet: RestoredNode, pod: Pod) -> Iterator[str]:
 
 
 def for_later_replicas(dry_run: FitDryRun, kubelet: RestoredNode, stop: NodeAnswer | None) -> Iterator[str]:
-    """What only shows once a node has all its replicas."""
+    """Warn of what shows only once a node has all its replicas."""
     if stop and stop.admit_result and stop.refusal:
-        lure = (
+        note = (
             ""
             if dry_run.is_bound
-            else " The scheduler sees room for it, and may keep sending pods that fail."
+            else " The scheduler sees enough free there, and may keep sending pods that fail."
         )
         why = explain.rejection(dry_run.state, stop, None)
         number = len(kubelet.new_pods) + 1
-        yield f"The kubelet rejects replica {number} on this node: {stop.refusal.reason}. {why}{lure}"
+        yield f"The kubelet rejects replica {number} on this node: {stop.refusal.reason}. {why}{note}"
     if len(kubelet.new_pods) > 1:
-        for warning in (*_stopped_by_restart(kubelet), *_taken_room(kubelet)):
+        for warning in (*_stopped_by_restart(kubelet), *_delayed_resizes(kubelet)):
             yield f"With {len(kubelet.new_pods)} replicas on the node: {warning}"
 
 
 def restart_faults(kubelet: RestoredNode) -> Iterator[str]:
-    """Faults that a running kubelet has brought upon its own checkpoints."""
+    """Warn if a running kubelet has written checkpoints that it would refuse at its next start."""
     machine, config, files = kubelet.resource_managers.machine, kubelet.setup.config, kubelet.files
     states = [state for state in files.states if type(state) not in files.rebuilt_from]
     cpus, memory = state_of(states, CpuState), state_of(states, MemoryState)
@@ -95,7 +95,7 @@ def _doubt(admitted: AdmitResult) -> Iterator[str]:
     if admitted.doubt and admitted.doubt.refusal:
         yield (
             f"The kubelet may well reject the pod with {admitted.doubt.refusal.reason}: it does, if the pods "
-            "whose pins are unknown were admitted in order of age, with none deleted in between."
+            "whose assignments are unknown were admitted in order of age, with none deleted in between."
         )
 
 
@@ -106,7 +106,7 @@ def _lost_pinning(kubelet: RestoredNode, pod: Pod, admitted: AdmitResult) -> Ite
     if kubelet.files.config and (not kubelet.resource_managers.machine or kubelet.unknowns.of(MEMORY)):
         messages = without_hardware(kubelet.setup).admit(pod, ()).warnings
     for message in messages:
-        yield f"PodLevelResourcesIncompatible: {message}. The pod runs, but that manager pins nothing for it."
+        yield f"PodLevelResourcesIncompatible: {message}. The pod runs, but that manager assigns it nothing."
 
 
 def _not_guaranteed(kubelet: RestoredNode, pod: Pod) -> Iterator[str]:
@@ -132,24 +132,24 @@ def _shared_cpus(facts: Facts) -> Iterator[str]:
 def _stopped_by_restart(kubelet: RestoredNode) -> Iterator[str]:
     if "full-pcpus-only" not in kubelet.setup.config.cpu_manager_policy_options:
         return
-    if not any(kubelet.resource_managers.pins(pod.uid) for pod in kubelet.new_pods):
+    if not any(kubelet.resource_managers.assignments(pod.uid) for pod in kubelet.new_pods):
         return
-    doomed, new, active = [], {pod.uid for pod in kubelet.new_pods}, kubelet.active_pods
+    at_risk, new, active = [], {pod.uid for pod in kubelet.new_pods}, kubelet.active_pods
     for pod in active.values():
         refusal = (
             kubelet.resource_managers.readmit(pod, active).refusal
-            if kubelet.resource_managers.pins(pod.uid)
+            if kubelet.resource_managers.assignments(pod.uid)
             else None
         )
         if refusal and refusal.reason == SMT_ALIGNMENT_ERROR and "available" in refusal.figures:
-            doomed.append((pod, refusal.figures))
-    if doomed:
-        doomed.sort(key=lambda each: each[0].uid not in new)
+            at_risk.append((pod, refusal.figures))
+    if at_risk:
+        at_risk.sort(key=lambda each: each[0].uid not in new)
         # The replicas of the new pod go by the name of the first.
         names = listing(
-            dict.fromkeys((doomed[0][0] if pod.uid in new else pod).full_name for pod, _ in doomed)
+            dict.fromkeys((at_risk[0][0] if pod.uid in new else pod).full_name for pod, _ in at_risk)
         )
-        first, figures = doomed[0]
+        first, figures = at_risk[0]
         yield (
             f"{names} would not survive a kubelet restart. Under full-pcpus-only, running pods are checked "
             f"again with their own CPUs counted as taken: {first.name} would ask for {figures['requested']}, "
@@ -157,6 +157,6 @@ def _stopped_by_restart(kubelet: RestoredNode) -> Iterator[str]:
         )
 
 
-def _taken_room(kubelet: RestoredNode) -> Iterator[str]:
+def _delayed_resizes(kubelet: RestoredNode) -> Iterator[str]:
     for pod in kubelet.new_pods[:1] if kubelet.manager.pending else ():
-        yield from surprises.taken_room_warnings(kubelet, pod, demand(pod))
+        yield from delayed_resize_warnings(kubelet, pod, demand(pod))

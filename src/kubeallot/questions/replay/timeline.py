@@ -85,7 +85,7 @@ class Timeline:
         created = format_time(int(self.node.now) + self._created)
         self._created += 1
         metadata = replace(pod.metadata, name=name, uid=uid, creation_timestamp=created)
-        self.node.runtime.conduct(uid).memory_usage = self._usage.setdefault(name, {})
+        self.node.runtime.injected_faults(uid).memory_usage = self._usage.setdefault(name, {})
         self.node.create(Pod(metadata, replace(pod.spec, node_name=self.node.setup.node.name), pod.status))
 
     def _resize(self, content: Any) -> None:

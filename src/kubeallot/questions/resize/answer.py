@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from kubeallot.answers import warnings as surprises
+from kubeallot.answers import warnings as kubelet_warnings
 from kubeallot.answers.assignments import assignments_view
 from kubeallot.answers.results import Result
 from kubeallot.answers.sizes import Values, differing, flattened, value_changes, values_of
@@ -80,7 +80,7 @@ def _check_node(cluster: Cluster, pod: Pod) -> None:
 
 
 def held_by(state: ClusterState, pod: Pod) -> Pod:
-    """The pod at the size that its kubelet has allocated."""
+    """Return the pod at the size that its kubelet has allocated."""
     return state.node(pod.spec.node_name).manager.as_allocated(pod) if pod.spec.node_name else pod
 
 
@@ -96,9 +96,9 @@ def _asked(pod: Pod, change: Sizes | Patch, outcome: ResizeOutcome) -> Values:
 
 
 def result_of(state: ClusterState, allocated: Pod, asked: Values, outcome: ResizeOutcome) -> Result:
-    """Without remedies, and without the notes that hold for the whole node."""
+    """Return the result without its remedies, and without the notes that hold for the whole node."""
     pod, node = outcome.pod, outcome.pod.spec.node_name
-    pins = state.node(node).manager.pins(pod.uid) if node else {}
+    assigned = state.node(node).manager.assignments(pod.uid) if node else {}
     cluster = state.cluster
     return Result(
         namespace=pod.namespace,
@@ -113,7 +113,7 @@ def result_of(state: ClusterState, allocated: Pod, asked: Values, outcome: Resiz
         restarts=list(outcome.restarts),
         preempts=[victim.full_name for victim in outcome.victims],
         containers={
-            each.name: assignments_view(pins.get(each.name, Assignments()))
+            each.name: assignments_view(assigned.get(each.name, Assignments()))
             for each in pod.spec.lasting_containers
         },
         warnings=list(resize_warnings(state, allocated, outcome)),
@@ -122,7 +122,7 @@ def result_of(state: ClusterState, allocated: Pod, asked: Values, outcome: Resiz
 
 
 def node_notes(state: ClusterState, node: str) -> tuple[Sequence[str], Sequence[str]]:
-    """The warnings and the assumptions that hold for every resize on the node."""
+    """Return the warnings and the assumptions that hold for every resize on the node."""
     cluster = state.cluster
     return node_warnings(cluster, node) if node else cluster.api_release(node).warnings, [
         *(node_assumptions(cluster, node) if node else ()),
@@ -143,15 +143,17 @@ def resize_warnings(state: ClusterState, allocated: Pod, outcome: ResizeOutcome)
         return
     node = state.node(pod.spec.node_name)
     if outcome.restarts:
-        yield surprises.restart_warning(pod, outcome.restarts)
+        yield kubelet_warnings.restart_warning(pod, outcome.restarts)
     if outcome.verdict is not Verdict.INFEASIBLE:
-        yield from surprises.unfreed_memory_warnings(node, allocated, pod)
+        yield from kubelet_warnings.unfreed_memory_warnings(node, allocated, pod)
     if outcome.victims:
-        yield surprises.preemption_warning(outcome.victims)
+        yield kubelet_warnings.preemption_warning(outcome.victims)
     if outcome.verdict in (Verdict.STUCK, Verdict.DEFERRED):
-        yield from surprises.fractional_warnings(pod)
+        yield from kubelet_warnings.fractional_warnings(pod)
     if outcome.verdict is Verdict.DEFERRED:
-        yield from surprises.endless_wait_warnings(node, pod)
-        yield from surprises.later_stuck_warnings(node, allocated, pod)
+        yield from kubelet_warnings.endless_wait_warnings(node, pod)
+        yield from kubelet_warnings.later_stuck_warnings(node, allocated, pod)
     elif outcome.verdict is not Verdict.INFEASIBLE and node.manager.pending:
-        yield from surprises.taken_room_warnings(node, pod, surprises.growth(demand(allocated), demand(pod)))
+        yield from kubelet_warnings.delayed_resize_warnings(
+            node, pod, kubelet_warnings.growth(demand(allocated), demand(pod))
+        )

@@ -1,22 +1,19 @@
 """Why a resize ends as it does, in plain words and figures."""
 
 from kubeallot.answers.warnings import fractional_warnings
-from kubeallot.answers.words import amount, counted, figure, listing, resource_name
+from kubeallot.answers.words import amount, figure, listing
 from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import MEMORY, Pod
 from kubeallot.apiserver.refusals import Cause as ApiCause
 from kubeallot.kubelet.actuation import BELOW_USAGE
 from kubeallot.kubelet.feasibility import InfeasibleCause
-from kubeallot.kubelet.node_info import PODS
 from kubeallot.kubelet.predicates import Shortage
 from kubeallot.kubelet.recovery import refused_limits
 from kubeallot.simulation.node import SimulatedNode
 from kubeallot.simulation.resizes import ResizeOutcome, Verdict
 from kubeallot.simulation.state import ClusterState
 
-_PINNED = (
-    "The node's {policy} pins the {resource} of Guaranteed pods, and the kubelet changes no such request."
-)
+_PINNED = "The node's {policy} pins the {resource} of Guaranteed pods, so the kubelet cannot resize that."
 _INFEASIBLE = {
     InfeasibleCause.WINDOWS: "Windows nodes resize nothing in place.",
     InfeasibleCause.STATIC_POD: "A static pod takes its size from its file on the node.",
@@ -42,7 +39,7 @@ _REFUSED = {
     ApiCause.POD_LEVEL: "This release and its gates rule that out for a pod with pod-level resources.",
     ApiCause.POD_LEVEL_BOUND: "The containers must stay within the pod-level resources.",
     ApiCause.NODE_SUPPORT: "The pod's node does not report that it supports this resize.",
-    ApiCause.NODE_CAPACITY: "The pod would be larger than all that its node has for pods.",
+    ApiCause.NODE_CAPACITY: "The pod would be larger than its node's allocatable.",
     ApiCause.GATE_OFF: "In-place resize is switched off.",
     ApiCause.LIMIT_RANGE: "A LimitRange in the namespace bounds this size.",
     ApiCause.QUOTA: "The namespace's ResourceQuota has too little left.",
@@ -57,7 +54,7 @@ class _Figures(dict[str, object]):
 
 
 def explain(state: ClusterState, outcome: ResizeOutcome) -> str:
-    """Empty for a yes."""
+    """Return nothing if the resize goes through."""
     if outcome.refusal:
         cause = outcome.refusal.figures.get("cause")
         text = next(
@@ -96,27 +93,26 @@ def _deferred(node: SimulatedNode, pod: Pod, refusal: Refusal | None) -> str:
         return f"The node is under {refusal.figures['conditions']}, which holds back even a shrink. {waits}"
     shortages = node.manager.shortages(pod)
     if not shortages:
-        return f"A resize passes admission again, and the pod no longer would: {refusal.reason}. {waits}"
+        return f"The kubelet admits a pod again to resize it, and that fails with {refusal.reason}. {waits}"
     queue = node.manager.pending
     ahead = [node.pods[uid].full_name for uid in queue[: queue.index(pod.uid)]] if pod.uid in queue else []
-    turn = [f"Room that frees up goes first to {listing(ahead)}."] if ahead else []
+    turn = [f"Freed capacity goes first to {listing(ahead)}."] if ahead else []
     return " ".join([*(_shortage(node, each) for each in shortages), *turn, waits])
 
 
 def _shortage(node: SimulatedNode, shortage: Shortage) -> str:
     resource = shortage.resource
-    others = counted(node.manager.used()[PODS] - 1, "other pod")
     return (
-        f"The pod would ask for {amount(resource, shortage.requested)} in all. {node.setup.node.name} has "
-        f"{figure(resource, shortage.capacity)} for pods, of which {figure(resource, shortage.used)} "
-        f"goes to {others}, so {figure(resource, shortage.missing)} of {resource_name(resource)} is missing."
+        f"The pod would request {amount(resource, shortage.requested)} in all. Node {node.setup.node.name} "
+        f"has {amount(resource, shortage.capacity)} allocatable and other pods request "
+        f"{figure(resource, shortage.used)}, so it is {amount(resource, shortage.missing)} short."
     )
 
 
 def _stuck(node: SimulatedNode, outcome: ResizeOutcome) -> str:
     pod, opening = outcome.pod, "The kubelet allocates the new size but cannot finish applying it"
     if outcome.message.startswith(BELOW_USAGE):
-        usage = node.runtime.conduct(pod.uid).memory_usage
+        usage = node.runtime.injected_faults(pod.uid).memory_usage
         parts = [
             f"{name or 'the pod'} uses {figure(MEMORY, usage[name])}, "
             f"and its new limit is {figure(MEMORY, limit)}"

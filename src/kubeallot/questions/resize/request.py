@@ -57,7 +57,7 @@ class ResizeRequest(msgspec.Struct, frozen=True, kw_only=True):
         )
 
     def change_for(self, pod: Pod) -> tuple[Sizes | Patch, list[str], list[str]]:
-        """The change, with the warnings and the assumptions that came of making it."""
+        """Return the change for this pod, with its warnings and its assumptions."""
         if self.patch:
             return self.patch, _tiny_memory_warnings(patch_values(self.patch)), []
         container, assumptions = self._container(pod)
@@ -95,7 +95,7 @@ class ResizeRequest(msgspec.Struct, frozen=True, kw_only=True):
         if annotated or len(pod.spec.containers) == 1:
             return chosen, []
         names = listing(each.name for each in pod.spec.containers)
-        return chosen, [f"Of the containers {names}, {chosen.name} is taken to be meant; -c names another."]
+        return chosen, [f"Of the containers {names}, {chosen.name} is resized; use -c to choose another."]
 
 
 def parse_amount(resource: str, written: Amount) -> Quantity:
