@@ -52,6 +52,8 @@ class SnapshotBuilder:
         self.openshift_objects: list[Document] = []
         # How many objects were seen, including those of kinds that are skipped.
         self.count = 0
+        # The pod that was last decoded from a dump. The next one may share parts of it.
+        self.last_pod: Pod | None = None
         # The files whose list has a continue token, and so is one page of several.
         self.paged_files: list[str] = []
         # Whether `collect` saved the input. Its Notes say what is missing, so that need not be guessed.

@@ -28,6 +28,7 @@ from kubeallot.inputs.formats.pastes import unpasted, without_container_logs
 from kubeallot.inputs.formats.text import Buffer, Progress, as_utf8, display_name, map_json, read_unchanged
 from kubeallot.inputs.objects.builder import SnapshotBuilder
 from kubeallot.inputs.objects.plain import add_controller, add_plain, is_manifest
+from kubeallot.inputs.objects.sharing import share_parts
 
 _REPORT_EVERY = 8 << 20
 # Up to this size a file may have been typed, even if its pods have a status, so its spelling is checked.
@@ -186,7 +187,9 @@ def _add_typed(builder: SnapshotBuilder, item: msgspec.Raw, implied: str, implie
         pod = _PODS.decode(item)
         if is_manifest(pod):
             return False
+        share_parts(pod, builder.last_pod)
         builder.add_pod(pod)
+        builder.last_pod = pod
     elif kind is kinds.NODE:
         builder.add_node(_NODES.decode(item))
     elif kind and name in _WITH_LABEL_SELECTOR:
