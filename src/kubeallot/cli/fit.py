@@ -6,6 +6,7 @@ import click
 from msgspec.structs import replace
 
 from kubeallot.api.errors import InputError
+from kubeallot.cli.garbage import seldom_collecting
 from kubeallot.cli.options import Source, output_option, source_options
 from kubeallot.cli.output import (
     HTML,
@@ -25,6 +26,9 @@ from kubeallot.simulation.cluster import Cluster
 from kubeallot.simulation.snapshot import Snapshot
 
 _MANIFEST_ENDINGS = (".yaml", ".yml", ".json", ".gz")
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+# Counting replicas keeps every node's kubelet, so a collection finds little to free.
+_OBJECTS_BETWEEN_COLLECTIONS_WITH_REPLICAS = 1_000_000
 
 
 @click.command()
@@ -57,7 +61,10 @@ def command(
         else Target.parse(written)
     )
     cluster = _read_cluster(source, asked, node)
-    with progress_bar("Trying nodes") as progress:
+    between_collections = (
+        _OBJECTS_BETWEEN_COLLECTIONS_WITH_REPLICAS if replicas else _OBJECTS_BETWEEN_COLLECTIONS
+    )
+    with progress_bar("Trying nodes") as progress, seldom_collecting(between_collections):
         fit = answer(
             cluster,
             asked,

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 from msgspec.structs import replace
 
+from kubeallot.cli.garbage import seldom_collecting
 from kubeallot.cli.options import Source, output_option, source_options
 from kubeallot.cli.output import HTML, progress_bar
 from kubeallot.cli.plan_output import PlanOutput
@@ -28,7 +27,6 @@ if TYPE_CHECKING:
 # What a name without a kind is looked for as, in a live cluster.
 _USUAL_KINDS = ("Pod", "Deployment", "StatefulSet", "DaemonSet")
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
-_NEVER = 1 << 30
 
 
 @click.command()
@@ -108,7 +106,7 @@ def command(
         raise click.UsageError("--undo-file goes with --apply.")
     changes = read_changes(*paths)
     cluster = _read(source, changes, vpa=vpa, whole=nodes_freed or emit is not None)
-    with progress_bar("Planning") as progress, _seldom_collecting():
+    with progress_bar("Planning") as progress, seldom_collecting(_OBJECTS_BETWEEN_COLLECTIONS):
         planner = Planner(
             cluster,
             changes,
@@ -158,19 +156,6 @@ def _check_usage(
         raise click.UsageError("Standard input can hold the changes or the snapshot, not both.")
     # A bad selector is named before anything is read.
     source.label_selector()
-
-
-@contextmanager
-def _seldom_collecting() -> Iterator[None]:
-    """Only the collector frees a simulated node, so it must run, but young objects are enough."""
-    thresholds = gc.get_threshold()
-    gc.freeze()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, _NEVER, _NEVER)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
-        gc.unfreeze()
 
 
 def _templates(planner: Planner) -> Templates:
