@@ -141,5 +141,7 @@ def test_durations():
 
 
 def test_nothing_is_kept_of_a_pod_that_is_gone():
+    # The topology manager's bounded caches fill up in the first run.
+    uvloop.run(churn(750, int))
     early, late = uvloop.run(churn(750, sys.getallocatedblocks))
     assert late - early < 300
