@@ -27,7 +27,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 # One at a time: make bench BENCHMARKS=resize
-BENCHMARKS ?= resize topology fit scheduling volumes devices reading why plan drain replay report fleet
+BENCHMARKS ?= resize topology fit scheduling volumes devices reading why plan drain replay report fleet watch
 bench: $(VENV)/.dev
 	@$(BIN)/python -m compileall -q src  # as any install that is not editable does
 	@missed=0; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || missed=1; done; exit $$missed

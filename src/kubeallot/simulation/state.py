@@ -58,6 +58,7 @@ class ClusterState(Components):
             else:
                 self._before_changing(each)
                 self._objects.put_document(each)
+            self._objects.note_stated_change()
 
     def remove(self, item: _Object) -> None:
         """Remove the object of this kind and name, if there is one. A node's pods stay until they go too."""
@@ -73,6 +74,7 @@ class ClusterState(Components):
             else:
                 self._before_changing(each)
                 self._objects.remove_document(each.kind, each.name, each.namespace)
+            self._objects.note_stated_change()
 
     def _before_forcing(self, full_name: str, node: str) -> None:
         """A kubelet whose pods are changed behind its back is restored again when it is next needed."""

@@ -160,7 +160,6 @@ class ClusterView:
             self.state.put(new)
         elif old:
             self.state.remove(old)
-        self.state.objects.note_stated_change()
         if isinstance(new, Node) and not (
             isinstance(old, Node) and old.metadata.labels == new.metadata.labels
         ):
