@@ -39,7 +39,7 @@ _WRONG_NAMES = {
     "resourcelimit": "resources",
 }
 # Real fields that are not read, and that look like a shortened or a misplaced form of a field that is.
-_REAL_LOOKALIKES = frozenset(("devices", "features", "metadata"))
+_REAL_LOOKALIKES = frozenset(("devices", "features", "metadata", "policies"))
 # We read every field of these, so one that has only other keys would be taken for empty.
 _READ_WHOLE = (LabelSelector, NodeSelector, NodeSelectorTerm, Affinity, NodeAffinity, PodAffinity)
 _OF_POD_SPEC = frozenset(

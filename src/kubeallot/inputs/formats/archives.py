@@ -116,7 +116,8 @@ def _tarred(stream: IO[bytes], limit: int) -> Iterator[_Member]:
             content = archive.extractfile(member) if member.isfile() else None
             # A link that stands for a file of objects would otherwise hide those objects.
             is_data_link = (member.issym() or member.islnk()) and member.name.endswith(_DATA_ENDINGS)
-            yield member.name if content or is_data_link else "", member.size, content and content.read
+            name = member.name if content or is_data_link else ""
+            yield name, member.size, content.read if content else None
         # tarfile takes a header that is cut short for the end. A whole archive ends in a block of zeros.
         while counted.read(_CHUNK):
             pass
