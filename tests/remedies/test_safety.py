@@ -238,3 +238,16 @@ def test_no_pod_is_sent_to_another_node_of_a_cluster_that_was_read_in_part():
     (result,) = kubeallot.resize(cluster, "web", cpu=3)
     assert {each.kind for each in result.remedies} == {"size", "shrink"}
     assert any("only a part of the cluster was read" in each for each in result.warnings)
+
+
+@pytest.mark.parametrize(("used", "is_offered"), [("900000000n", True), ("1200m", False)])
+def test_a_shrink_stays_above_known_cpu_usage(used, is_offered):
+    metrics = {
+        "apiVersion": "metrics.k8s.io/v1beta1",
+        "kind": "PodMetrics",
+        "metadata": {"name": "pg-0", "namespace": "default"},
+        "containers": [{"name": "app", "usage": {"cpu": used, "memory": "1Gi"}}],
+    }
+    _, remedies = resize(database(), metrics)
+    assert ("shrink" in remedies) == is_offered
+    assert not any("is not known" in each.text for each in remedies.values())

@@ -54,7 +54,7 @@ def ask_kubelets(
                 f"Memory usage could not be read from {summary.whose} ({summary.why}), so at most a lower "
                 "bound is known."
             )
-        return replace(files, memory_usage=summary.usage)
+        return replace(files, memory_usage=summary.usage, cpu_usage=summary.cpu_usage)
 
     for done, (node, files) in enumerate(zip(nodes, in_parallel(ask, nodes), strict=True), start=1):
         snapshot.node_files[node.name] = files

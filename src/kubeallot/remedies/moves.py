@@ -23,6 +23,7 @@ _MOST_ROUNDS = 12
 # Lower priorities are tried before higher ones are let in, in at most this many steps.
 _MOST_PRIORITY_STEPS = 3
 _UNUSABLE = "UnusableInput"
+_CONTESTED = "ContestedNode"
 
 
 class MovePlan(msgspec.Struct, frozen=True):
@@ -179,13 +180,14 @@ class MoveSearch:
 
 
 def _moved(state: ClusterState, pod: Pod) -> Move:
-    """An eviction can let a Pending pod in on the replacement's node too, and that pod is the older one."""
+    """An eviction can let a Pending pod in on the replacement's node too, and either of the two may win."""
     try:
         pending = pending_pods(state)
         node = move_pod(state.fork(), pod).node if pending else ""
         if node in ("", pod.spec.node_name):
             return move_pod(state, pod)
-        return move_pod(state, pod, meanwhile=lambda: offer_node(state, node, pending))
+        move = move_pod(state, pod, meanwhile=lambda: offer_node(state, node, pending))
+        return move if move.node == node else Move(pod, Refusal(_CONTESTED, node))
     except InputError as error:
         # A faulty description of another node must not end the question about this one.
         return Move(pod, Refusal(_UNUSABLE, str(error)))
@@ -195,6 +197,8 @@ def _obstacle(state: ClusterState, move: Move) -> str:
     """Return a clause that says why this move is not safe, or nothing if it is."""
     if move.refusal and move.refusal.reason == _UNUSABLE:
         return f"its replacement cannot be checked ({move.refusal.message})"
+    if move.refusal and move.refusal.reason == _CONTESTED:
+        return f"a Pending pod could take the place of its replacement on {move.refusal.message}"
     if move.refusal:
         budget = move.refusal.figures.get("budget")
         return (

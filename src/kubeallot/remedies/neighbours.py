@@ -1,6 +1,6 @@
 """Remedies that free capacity on the node: waiting for it, or having other pods shrink or leave."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from fractions import Fraction
 
 from kubeallot.answers.actions import resize_action
@@ -8,7 +8,7 @@ from kubeallot.answers.results import Remedy
 from kubeallot.answers.sizes import REQUESTS, Field, Values, described, sizes_of, values_of
 from kubeallot.answers.words import counted, listing, quantity, resource_name
 from kubeallot.api.errors import Refusal
-from kubeallot.api.pod import CPU, MEMORY, RESIZABLE, RESIZE_IN_PROGRESS, Pod
+from kubeallot.api.pod import CPU, RESIZABLE, RESIZE_IN_PROGRESS, Pod
 from kubeallot.api.requests import GUARANTEED, qos_class
 from kubeallot.kubelet.node_info import NodeUnits, demand
 from kubeallot.kubelet.queue import RETRY_SECONDS
@@ -166,13 +166,13 @@ class _Shrinking:
 
     def _less(self, pod: Pod, cuts: NodeUnits) -> Values:
         """Cut the largest requests first, each by half at most, and never to below known usage."""
-        values, usage = values_of(pod), self._dry_run.node.runtime.injected_faults(pod.uid).memory_usage
+        values = values_of(pod)
         lowered: Values = {}
         for resource, cut in cuts.items():
             fields = [Field(each.name, REQUESTS, resource) for each in pod.spec.lasting_containers]
             for field in sorted(fields, key=lambda field: -units(field, values)):
                 size, grain = units(field, values), GRAIN[resource]
-                used = usage.get(field.container, 0) if resource == MEMORY else 0
+                used = self._usage(pod, resource).get(field.container, 0)
                 floor = -(-max(size - int(size * _MOST_GIVEN_UP), used + 1) // grain) * grain
                 new = max((size - cut) // grain * grain, floor)
                 if cut > 0 and new < size:
@@ -183,8 +183,14 @@ class _Shrinking:
                     )
         return lowered
 
+    def _usage(self, pod: Pod, resource: str) -> Mapping[str, int]:
+        """Return by container what the input says is in use, in node units."""
+        node = self._dry_run.node
+        if resource == CPU:
+            return node.files.cpu_usage.get(pod.uid, {})
+        return node.runtime.injected_faults(pod.uid).memory_usage
+
     def _unmeasured(self, pod: Pod, values: Values) -> list[str]:
-        """Return the lowered resources whose usage the input does not tell. It never tells that of CPU."""
-        known = self._dry_run.node.runtime.injected_faults(pod.uid).memory_usage
-        unknown = (each.resource for each in values if each.resource == CPU or each.container not in known)
+        """Return the lowered resources whose usage the input does not tell."""
+        unknown = (each.resource for each in values if each.container not in self._usage(pod, each.resource))
         return list(dict.fromkeys(unknown))

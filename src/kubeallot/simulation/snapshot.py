@@ -36,6 +36,8 @@ class NodeFiles(msgspec.Struct, frozen=True):
     assumptions: tuple[str, ...] = ()
     # The kinds among `states` that come from no checkpoint.
     rebuilt_from: dict[type[State], AssignmentSource] = {}
+    # Millicores in use, by pod UID, then container name. They come from the same source as `memory_usage`.
+    cpu_usage: dict[str, dict[str, int]] = {}
 
     def with_rebuilt(self, states: tuple[State, ...], source: AssignmentSource) -> "NodeFiles":
         sources = self.rebuilt_from | {type(state): source for state in states}

@@ -217,6 +217,7 @@ def _merged(first: NodeFiles, second: NodeFiles) -> NodeFiles:
         devices=second.devices if first.devices is None else first.devices,
         states=first.states + tuple(state for state in second.states if type(state) not in kinds),
         memory_usage=measured.memory_usage,
+        cpu_usage=measured.cpu_usage,
         usage_is_lower_bound=measured.usage_is_lower_bound,
         assumptions=without_lapsed(first.assumptions + second.assumptions, config),
         rebuilt_from={kind: each for kind, each in second.rebuilt_from.items() if kind not in kinds}

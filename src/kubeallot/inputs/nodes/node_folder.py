@@ -73,7 +73,10 @@ def read_node_folder(source: str | Folder, *, warn_of_unused: bool = True) -> No
     setup = _setup(folder)
     summary = folder.document(lambda plain: from_plain(plain, StatsSummary), SUMMARY) or StatsSummary()
     states = tuple(state for kind in KINDS if (state := folder.state(kind)))
-    setup = replace(setup, files=replace(setup.files, states=states, memory_usage=summary.usage))
+    setup = replace(
+        setup,
+        files=replace(setup.files, states=states, memory_usage=summary.usage, cpu_usage=summary.cpu_usage),
+    )
     if warn_of_unused and folder.unused and not setup.is_empty:
         warning = (
             f"In {folder.path}, {name_some(folder.unused)} is not used. docs/inputs.md lists a node's files."

@@ -1,6 +1,6 @@
-"""Reads containers' memory usage from the kubelet's stats/summary or from the metrics API."""
+"""Reads containers' memory and CPU usage from the kubelet's stats/summary or from the metrics API."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
@@ -8,20 +8,27 @@ from kubeallot.api.codec import Model, from_plain
 from kubeallot.api.documents import Document
 from kubeallot.api.errors import InputError
 from kubeallot.api.meta import Metadata
-from kubeallot.api.pod import MEMORY, ResourceList
+from kubeallot.api.pod import CPU, MEMORY, ResourceList
 from kubeallot.simulation.snapshot import NodeFiles, Snapshot
 
-# Bytes by pod UID, then container name.
+# Bytes or millicores by pod UID, then container name.
 Usage = dict[str, dict[str, int]]
+
+NANOCORES_PER_MILLICORE = 1_000_000
 
 
 class _MemoryStats(Model, frozen=True):
     usage_bytes: int | None = None
 
 
+class _CpuStats(Model, frozen=True):
+    usage_nano_cores: int | None = None
+
+
 class _ContainerStats(Model, frozen=True):
     name: str
     memory: _MemoryStats = _MemoryStats()
+    cpu: _CpuStats = _CpuStats()
 
 
 class _PodReference(Model, frozen=True):
@@ -40,11 +47,18 @@ class StatsSummary(Model, frozen=True):
 
     @property
     def usage(self) -> Usage:
+        return self._by_pod(lambda container: container.memory.usage_bytes, 1)
+
+    @property
+    def cpu_usage(self) -> Usage:
+        return self._by_pod(lambda container: container.cpu.usage_nano_cores, NANOCORES_PER_MILLICORE)
+
+    def _by_pod(self, read: Callable[[_ContainerStats], int | None], unit: int) -> Usage:
         by_pod = {
             pod.pod_ref.uid: {
-                container.name: container.memory.usage_bytes
+                container.name: -(-used // unit)
                 for container in pod.containers
-                if container.memory.usage_bytes is not None
+                if (used := read(container)) is not None
             }
             for pod in self.pods
         }
@@ -64,6 +78,7 @@ class _PodMetrics(Model, frozen=True):
 def add_metrics(snapshot: Snapshot, documents: Iterable[Document]) -> None:
     """Turn PodMetrics into usage, on nodes whose kubelet gave none."""
     by_node: dict[str, Usage] = {}
+    cpu_by_node: dict[str, Usage] = {}
     for document in documents:
         try:
             metrics = from_plain(document.plain, _PodMetrics)
@@ -77,7 +92,11 @@ def add_metrics(snapshot: Snapshot, documents: Iterable[Document]) -> None:
             by_node.setdefault(pod.spec.node_name, {})[pod.uid] = {
                 each.name: each.usage[MEMORY].value for each in metrics.containers if MEMORY in each.usage
             }
+            if cpu := {each.name: each.usage[CPU].milli for each in metrics.containers if CPU in each.usage}:
+                cpu_by_node.setdefault(pod.spec.node_name, {})[pod.uid] = cpu
     for node, usage in by_node.items():
         files = snapshot.node_files.get(node, NodeFiles())
         if not files.memory_usage:
-            snapshot.node_files[node] = replace(files, memory_usage=usage, usage_is_lower_bound=True)
+            snapshot.node_files[node] = replace(
+                files, memory_usage=usage, cpu_usage=cpu_by_node.get(node, {}), usage_is_lower_bound=True
+            )

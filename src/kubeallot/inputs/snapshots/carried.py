@@ -36,12 +36,13 @@ def carried_node_folders(source: Source, warnings: list[str]) -> Iterator[tuple[
     # A support bundle has each kubelet's stats/summary.
     for folder, name in source.files_in("node-metrics"):
         try:
-            usage = from_plain(_document(folder, name), StatsSummary).usage
+            summary = from_plain(_document(folder, name), StatsSummary)
         except InputError as error:
             warnings.append(f"A file of the bundle is left out: {error.within(file=folder.path_of(name))}")
             continue
-        if usage:
-            yield name.removesuffix(".json"), NodeFolder(folder.path_of(name), NodeFiles(memory_usage=usage))
+        if summary.usage:
+            files = NodeFiles(memory_usage=summary.usage, cpu_usage=summary.cpu_usage)
+            yield name.removesuffix(".json"), NodeFolder(folder.path_of(name), files)
 
 
 def insights_events(source: Source, warnings: list[str]) -> Iterator[Document]:

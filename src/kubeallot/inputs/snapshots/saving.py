@@ -12,10 +12,11 @@ import msgspec
 from kubeallot.api.codec import to_json, to_plain
 from kubeallot.api.errors import InputError
 from kubeallot.api.kinds import POD_METRICS
-from kubeallot.api.pod import MEMORY
+from kubeallot.api.pod import CPU, MEMORY
 from kubeallot.inputs.formats.text import file_error, list_folder
 from kubeallot.inputs.nodes.config_files import CONFIGZ
 from kubeallot.inputs.nodes.node_folder import SUMMARY
+from kubeallot.inputs.nodes.usage import NANOCORES_PER_MILLICORE
 from kubeallot.inputs.objects.builder import Notes
 from kubeallot.inputs.snapshots.files import NODES_FOLDER
 from kubeallot.inputs.snapshots.redaction import saved_document, saved_node, saved_pod, saved_workload
@@ -104,12 +105,17 @@ def _objects(snapshot: Snapshot) -> Iterator[dict[str, Any]]:
 
 
 def _summary(known: NodeFiles) -> dict[str, Any]:
+    def cpu_of(uid: str, name: str) -> dict[str, Any]:
+        used = known.cpu_usage.get(uid, {}).get(name)
+        return {} if used is None else {"cpu": {"usageNanoCores": used * NANOCORES_PER_MILLICORE}}
+
     return {
         "pods": [
             {
                 "podRef": {"uid": uid},
                 "containers": [
-                    {"name": name, "memory": {"usageBytes": used}} for name, used in usage.items()
+                    {"name": name, "memory": {"usageBytes": used}, **cpu_of(uid, name)}
+                    for name, used in usage.items()
                 ],
             }
             for uid, usage in known.memory_usage.items()
@@ -122,9 +128,13 @@ def _pod_metrics(snapshot: Snapshot) -> Iterator[dict[str, Any]]:
         known = snapshot.node_files.get(pod.spec.node_name)
         if known and known.usage_is_lower_bound and pod.uid in known.memory_usage:
             usage = known.memory_usage[pod.uid]
+            cpu = {name: {CPU: f"{used}m"} for name, used in known.cpu_usage.get(pod.uid, {}).items()}
             yield {
                 "apiVersion": POD_METRICS.api_version,
                 "kind": POD_METRICS.name,
                 "metadata": {"name": pod.name, "namespace": pod.namespace},
-                "containers": [{"name": name, "usage": {MEMORY: str(used)}} for name, used in usage.items()],
+                "containers": [
+                    {"name": name, "usage": {MEMORY: str(used), **cpu.get(name, {})}}
+                    for name, used in usage.items()
+                ],
             }
