@@ -7,13 +7,11 @@ from typing import Any
 from urllib.parse import quote
 
 from kubeallot.answers.results import Action
-from kubeallot.api.codec import to_plain
+from kubeallot.api.codec import to_json, to_plain
 from kubeallot.api.pod import Pod
 from kubeallot.simulation.resizes import Sizes
 
 _TIMEOUT = "--timeout=10m"
-
-_COMPACT_JSON = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 
 
 def patch_of(pod: Pod, sizes: Sizes) -> dict[str, Any]:
@@ -31,7 +29,10 @@ def patch_of(pod: Pod, sizes: Sizes) -> dict[str, Any]:
 
 
 def patch_flags(patch: dict[str, Any]) -> str:
-    return f"--subresource=resize -p {shlex.quote(_COMPACT_JSON.encode(patch))}"
+    text = to_json(patch).decode()
+    # The standard encoder is slower, but it escapes what a terminal could mangle.
+    text = text if text.isascii() else json.dumps(patch, separators=(",", ":"))
+    return f"--subresource=resize -p {shlex.quote(text)}"
 
 
 def resize_action(pod: Pod, sizes: Sizes) -> Action:
