@@ -6,6 +6,7 @@ import pytest
 
 from kubeallot import ClusterState, InputError, drain, status
 from kubeallot.questions.drain.most import removable_nodes
+from kubeallot.report.drain import drain_text
 from tests.command_line import kubeallot
 from tests.controllers.manifests import (
     bare_pod,
@@ -204,3 +205,11 @@ def test_the_command_s_json_and_exit_status(tmp_path):
 def test_a_budget_that_is_no_percentage_is_named():
     with pytest.raises(InputError, match="PodDisruptionBudget default/web"):
         drain(cluster(NODES, placed(deployment("web", 1), "a"), budget("web", maxUnavailable="half")), "a")
+
+
+def test_long_names_keep_the_table_within_160_columns():
+    first, second, third = (letter * 63 for letter in "abc")
+    given = cluster(
+        [node(each) for each in (first, second, third)], placed(deployment("w" * 60, 2), first, second)
+    )
+    assert max(map(len, drain_text(drain(given, [first, second])).splitlines())) <= 160

@@ -156,3 +156,16 @@ def test_custom_resources_are_never_passed_over(tmp_path):
     assert (run.status, answer["verdict"], answer["results"][0]["namespace"]) == (0, "Completes", "shop")
     assert answer["unchecked"] == [{"kind": "Prometheus", "namespace": "shop", "name": "main"}]
     assert any("ServiceMonitor" in each for each in answer["assumptions"])
+
+
+def test_a_surge_pod_that_needs_an_attached_volume_is_warned_of():
+    mounted = {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}
+    claim = {
+        "kind": "PersistentVolumeClaim",
+        "metadata": {"name": "data"},
+        "spec": {"accessModes": ["ReadWriteOnce"]},
+    }
+    given = cluster(node("a"), node("b"), placed(deployment("web", 1, pod=mounted), "a"))
+    for strategy, count in ("RollingUpdate", 1), ("Recreate", 0):
+        new = deployment("web", 1, image="app:2", pod=mounted, strategy={"type": strategy})
+        assert sum("ReadWriteOnce" in each for each in only(rollout(given, [claim, new])).warnings) == count

@@ -13,6 +13,7 @@ _FAILED = (DrainVerdict.BLOCKED, DrainVerdict.STRANDED)
 # Beyond this many pods the table has only those that fail, unless the wide form is asked for.
 _MOST_ROWS = 120
 _MOST_BLOCKS = 20
+_WIDEST = 160
 
 
 def drain_summary(drain: Drain) -> str:
@@ -72,7 +73,6 @@ def node_verdict(drain: Drain, verdict: DrainVerdict) -> str:
 
 
 def _pod_table(results: Sequence[DrainResult], wide: bool) -> str:
-    shorten = str if wide else cell
     columns = {
         "NAMESPACE": lambda each: each.namespace,
         "POD": lambda each: each.pod,
@@ -86,7 +86,13 @@ def _pod_table(results: Sequence[DrainResult], wide: bool) -> str:
         columns["CPUS"] = lambda each: pinned_cpus(each) or "-"
     if wide:
         columns["OWNER"] = lambda each: each.owner or "-"
-    return table(list(columns), ([shorten(value(each)) for value in columns.values()] for each in results))
+    rows = [[value(each) for value in columns.values()] for each in results]
+    # The longest names are shortened until the table fits.
+    for longest in range(_WIDEST, 0, -4):
+        widths = (min(longest, max(map(len, column))) for column in zip(columns, *rows, strict=True))
+        if wide or sum(widths) + 3 * len(columns) <= _WIDEST:
+            break
+    return table(list(columns), rows if wide else ([cell(text, longest) for text in row] for row in rows))
 
 
 def _blocks(results: Sequence[DrainResult]) -> Iterator[str]:

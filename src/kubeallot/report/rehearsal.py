@@ -7,13 +7,12 @@ from kubeallot.report.results import labelled
 from kubeallot.report.text import printable
 
 _COMMAND_INDENT = " " * 16
-_LONGEST_CELL = 40
 
 
-def cell(text: str) -> str:
+def cell(text: str, longest: int = 40) -> str:
     """Shorten a name in the middle, since generated names differ at their end."""
-    kept = (_LONGEST_CELL - 3) // 2
-    return text if len(text) <= _LONGEST_CELL else f"{text[:kept]}...{text[-kept:]}"
+    kept = (longest - 3) // 2
+    return text if len(text) <= longest else f"{text[:kept]}...{text[-kept:]}"
 
 
 def reason_lines(message: str, explanation: str, remedies: Sequence[Remedy]) -> Iterator[str]:

@@ -16,7 +16,7 @@ MOST_PODS_VARIED = 500
 # On more nodes than this, it is repeated only once.
 _MOST_NODES_VARIED = 1000
 # The search for remedies stops once its plays have created this many pods.
-_MOST_PODS_FOR_REMEDIES = 12_000
+_MOST_PODS_FOR_REMEDIES = 6000
 
 
 class Outcome(Protocol):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from kubeallot.answers.words import counted, listing
 from kubeallot.api.pod import Pod
+from kubeallot.api.storage import PersistentVolumeClaim
 from kubeallot.api.workload import CRON_JOB, DAEMON_SET, DEPLOYMENT, JOB, STATEFUL_SET, Workload
 from kubeallot.controllers import deployment, stateful_set
 from kubeallot.controllers.pod_template import target_node
@@ -62,7 +63,7 @@ def why_of(state: ClusterState, progress: Progress, explainer: Explainer) -> Why
 
 def _cause(state: ClusterState, progress: Progress, explainer: Explainer) -> Why:
     workload = progress.applied.workload
-    if progress.outdated and workload.settings.paused:
+    if workload.settings.paused and (progress.outdated or not progress.unavailable):
         return Why(explanation="The Deployment is paused, so its controller starts no rollout.")
     if pending := [pod for pod in progress.unavailable if not pod.spec.node_name]:
         pod = max(pending, key=lambda each: each.metadata.creation_timestamp or "")
@@ -125,9 +126,35 @@ def _warnings(state: ClusterState, progress: Progress) -> Iterator[str]:
         and not (progress.is_complete or progress.applied.refusal)
     ):
         yield "The strategy is Recreate, so the old pods are gone by then."
+    if is_replaced and progress.is_complete:
+        yield from _attachment_warnings(state, progress)
     for pod in progress.updated:
         if placed := state.controllers.placements.get(pod.uid):
             yield from placement_warnings(pod, placed)
+
+
+def _attachment_warnings(state: ClusterState, progress: Progress) -> Iterator[str]:
+    """The scheduler does not know that a ReadWriteOnce volume attaches to one node at a time."""
+    workload = progress.applied.workload
+    earlier = {pod.spec.node_name for pod in state.controllers.applied[workload.key].earlier_pods}
+    placements = (state.controllers.placements.get(pod.uid) for pod in progress.updated)
+    nodes = {node for each in placements if each for node in (each.pod.spec.node_name, *each.decision.tied)}
+    if (
+        deployment.recreates(workload)
+        or deployment.surge_and_unavailable(workload)[1]
+        or not earlier
+        or nodes <= earlier
+    ):
+        return
+    for volume in workload.template.spec.volumes:
+        name = volume.persistent_volume_claim.claim_name if volume.persistent_volume_claim else ""
+        claim = state.objects.store.get(PersistentVolumeClaim, name, workload.namespace)
+        if claim and claim.spec.access_modes == ("ReadWriteOnce",):
+            yield (
+                f"The claim {name} is ReadWriteOnce, and a new pod can get another node while the old one "
+                "runs. If the volume has to be attached, the rollout then hangs. The Recreate strategy "
+                "avoids that."
+            )
 
 
 def _victim_warnings(state: ClusterState, victims: tuple[Pod, ...]) -> Iterator[str]:

@@ -40,13 +40,15 @@ class RolloutRemedies:
         missing = max(1, progress.wanted - len(progress.updated))
         if written and progress.outdated:
             yield from self._strategy(written)
+        # This takes few plays, so it is looked for before the search is spent, although it is offered later.
+        fewer = list(self._fewer_replicas(written)) if written else []
         if setback:
             yield from larger_quota(state, setback, missing, self._after)
         if self._key[0] != DAEMON_SET and (is_pending or (setback and setback.rejection)):
             hosts = [pod.spec.node_name for pod in (*progress.updated, *progress.outdated)]
             yield from more_nodes([why.node, *hosts[:1]], missing, self._after)
+        yield from fewer
         if written:
-            yield from self._fewer_replicas(written)
             yield from self._smaller_pods(written)
 
     def _after(self, change: Change | None, edited: Workload | None = None) -> str | None:
