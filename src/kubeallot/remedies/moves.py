@@ -70,6 +70,8 @@ class MoveSearch:
         self._node = node
         self._estimate = estimate
         self._gets_in = gets_in
+        # By the UIDs of the pods that leave, whether the request then goes through.
+        self._tried: dict[tuple[str, ...], bool] = {}
         manager = state.node(node).manager
         by_name = sorted(neighbours, key=lambda pod: pod.full_name)
         self._pods = {pod.uid: pod for pod in by_name}
@@ -130,10 +132,15 @@ class MoveSearch:
         return []
 
     def _is_enough(self, freeings: list[Freeing]) -> bool:
-        state = self._state.fork()
-        for uid, _ in freeings:
-            state.delete(self._pods[uid])
-        return self._gets_in(state)
+        uids = [uid for uid, _ in freeings]
+        # The order of leaving matters only if waiting resizes compete for what each pod frees.
+        key = tuple(uids if self._estimate.rivals else sorted(uids))
+        if key not in self._tried:
+            state = self._state.fork()
+            for uid in uids:
+                state.delete(self._pods[uid])
+            self._tried[key] = self._gets_in(state)
+        return self._tried[key]
 
     def _screen(self) -> None:
         cordoned = self._state.fork()

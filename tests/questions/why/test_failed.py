@@ -216,3 +216,16 @@ def test_fit_agrees_with_replay_on_unhealthy_devices(gpus, holders, cause):
 def test_the_healthy_devices_are_still_given_out():
     (result,) = library.fit(cluster(node(gpus=(2, 1))), pod("p", on="", gpus=1), node="n1")
     assert result.verdict == "Admitted"
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_nobody_is_evicted_for_a_rejected_pod_that_has_been_replaced(is_replaced):
+    short = "Node didn't have enough resource: cpu, requested: 3000, used: 2000, capacity: 4000"
+    objects = [
+        node(),
+        node("n2", "8"),
+        pod("api-0", "2", of="api"),
+        rejected("web-0", "OutOfcpu", short, "3", of="web"),
+    ]
+    objects += [pod("web-1", "3", on="n2", of="web", minute=5)] * is_replaced
+    assert ("move" in {each.kind for each in finding(*objects).remedies}) != is_replaced

@@ -1,6 +1,6 @@
 """What would get a rejected pod in. Each remedy is played on a fork of the cluster before it is offered."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
@@ -75,10 +75,17 @@ def for_api_refusal(dry_run: FitDryRun) -> list[Remedy]:
     ]
 
 
-def for_node(dry_run: FitDryRun, first: NodeAnswer) -> tuple[list[Remedy], list[str]]:
-    """Return the remedies, and sentences on what would have helped and cannot be offered."""
+def for_node(
+    dry_run: FitDryRun, first: NodeAnswer, *, skip: Collection[str] = ()
+) -> tuple[list[Remedy], list[str]]:
+    """Return the remedies, and sentences on what would have helped and cannot be offered.
+
+    `skip` has the kinds of remedy that are not to be searched for.
+    """
     attempt = _Attempt(dry_run, first)
-    found = [*attempt.sizes(), *attempt.moves(), *attempt.settings()] if _is_curable(first) else []
+    searches = {"size": attempt.sizes, "move": attempt.moves, "policy": attempt.settings}
+    kinds = [kind for kind in searches if kind not in skip] if _is_curable(first) else []
+    found = [remedy for kind in kinds for remedy in searches[kind]()]
     return [*found, *attempt.constraints()], attempt.notes
 
 
@@ -180,7 +187,7 @@ class _Attempt:
             yield from self._size_remedy(asked, unpinned, ": a fraction of a CPU is not pinned")
 
     def _cpu_step(self) -> int | None:
-        """In millicores, if the node pins the pod's CPUs or may do so."""
+        """Return the millicores in which sizes must come, if the node may give the pod exclusive CPUs."""
         setup, pod = self._dry_run.cluster.objects.setup(self._node), self._first.pod
         config = self._dry_run.cluster.files(self._node).config
         if not (may_be_pinned(pod, setup.release) and any(map(whole_cpus, pod.spec.all_containers))):

@@ -21,16 +21,15 @@ def add_remedies(
     """`answers` start with the closest node. Each kind of remedy comes from the first node that has one."""
     notes: list[str] = []
     for answer in islice(filter(remedies.is_worth_trying, answers), _MOST_NODES_TRIED):
+        known = {each.kind for each in finding.remedies} | (set() if with_moves else {"move"})
         try:
-            found, obstacles = remedies.for_node(dry_run, answer)
+            found, obstacles = remedies.for_node(dry_run, answer, skip=known)
         except UnusableNode as fault:
             finding.warnings.append(
                 f"No remedy was tried on {answer.node}, whose files cannot be used. {fault}"
             )
             continue
-        if not with_moves:
-            found, obstacles = [each for each in found if each.kind != "move"], []
-        known, notes = {each.kind for each in finding.remedies}, notes or obstacles
+        notes = notes or obstacles
         lead = "" if dry_run.is_bound else f"On {answer.node}: "
         finding.remedies += (replace(each, text=lead + each.text) for each in found if each.kind not in known)
     if not any(each.kind == "move" for each in finding.remedies):
