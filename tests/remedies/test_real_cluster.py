@@ -7,6 +7,7 @@ run side by side.
 import json
 import os
 import subprocess
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -19,10 +20,16 @@ from tests.real_cluster import eventually
 HOME = {"weight": 100, "preference": {"matchExpressions": [{"key": "home", "operator": "Exists"}]}}
 
 
+def is_healthy(pod):
+    ready = condition(pod, "Ready") or {}
+    return ready.get("status") == "True" and "deletionTimestamp" not in pod["metadata"]
+
+
 class Case(Pods):
     def __init__(self, cluster, pool, folder):
         super().__init__(cluster)
         self.pool, self.folder = pool, folder
+        self.replicas = {}
 
     def spec(self, cpu, memory="100Mi", **more):
         app = {"name": "app", "image": "app:1", "resources": {"requests": {"cpu": cpu, "memory": memory}}}
@@ -46,7 +53,7 @@ class Case(Pods):
 
     def workload(self, kind, name, replicas, cpu):
         """It comes with a budget that lets one pod go at a time."""
-        labels = {"app": name}
+        labels, self.replicas[name] = {"app": name}, replicas
         selector, scope = {"matchLabels": labels}, f"namespaces/{self.namespace}"
         template = {"metadata": {"labels": labels}, "spec": self.spec(cpu)}
         spec = {"replicas": replicas, "selector": selector, "template": template}
@@ -71,6 +78,7 @@ class Case(Pods):
         """The pod `web` has to end up running with no resize open, and no other pod may be left Pending."""
         remedy = next(each for result in results for each in result.remedies if each.kind == kind)
         assert [each.verb for each in remedy.actions if each.verb != "wait"] == verbs
+        started = self.cluster.request("GET", self.path)
         environment = os.environ | {"KUBECONFIG": str(self.cluster.kubeconfig())}
         for action in remedy.actions:
             done = subprocess.run(
@@ -81,10 +89,27 @@ class Case(Pods):
         if "resize" in verbs:
             self.settled("web")
         eventually(lambda: all(each["status"]["phase"] == "Running" for each in self.all()))
+        self.check_budgets(started)
         for action in (each for each in remedy.actions if each.verb == "evict"):
             eventually(
                 lambda node=action.node: any(each["spec"].get("nodeName") == node for each in self.all())
             )
+
+    def check_budgets(self, started):
+        """Go through every change to the pods since that list. No budget may ever have lacked two pods."""
+        version = started["metadata"]["resourceVersion"]
+        watch = f"{self.path}?watch=true&resourceVersion={version}&timeoutSeconds=1"
+        events = [json.loads(line) for line in self.cluster.kubectl("get", "--raw", watch).splitlines()]
+        assert events
+        pods = {each["metadata"]["uid"]: each for each in started["items"]}
+        for event in events:
+            pods[event["object"]["metadata"]["uid"]] = event["object"]
+            if event["type"] == "DELETED":
+                del pods[event["object"]["metadata"]["uid"]]
+            healthy = Counter(
+                each["metadata"].get("labels", {}).get("app") for each in pods.values() if is_healthy(each)
+            )
+            assert all(healthy[app] >= replicas - 1 for app, replicas in self.replicas.items()), healthy
 
     def cpu(self):
         return self.get("web")["status"]["containerStatuses"][0]["resources"]["requests"]["cpu"]
@@ -101,6 +126,16 @@ def shrink(case):
     case.pod("web", "1")
     case.pod("other", "2")
     case.carry_out(case.resize_remedies(cpu=3), "shrink", ["resize", "resize"])
+    assert case.cpu() == "3"
+
+
+def wait(case):
+    case.pod("web", "1")
+    case.pod("other", "3")
+    case.annotate("other", {"resize-delay": "15s"})
+    case.resize("other", requests={"cpu": "1"})
+    case.with_condition("other", "PodResizeInProgress")
+    case.carry_out(case.resize_remedies(cpu=3), "wait", ["resize"])
     assert case.cpu() == "3"
 
 
@@ -156,7 +191,7 @@ def uncordon(case):
     case.carry_out(kubeallot.fit(case.dump(), "web", namespace=case.namespace), "uncordon", ["uncordon"])
 
 
-CASES = (size, shrink, split, revert, remove, move, create, pending, uncordon)
+CASES = (size, shrink, wait, split, revert, remove, move, create, pending, uncordon)
 
 
 def groups(pool):
