@@ -64,8 +64,6 @@ class Reader:
     """
 
     def open(self, path, address=""):
-        # Otherwise a second address in the same file would not load it again.
-        self.visit("about:blank")
         self.resize(DESKTOP)
         self.visit(path.as_uri() + address)
         self.wait_until("document.querySelector('body.ready')")

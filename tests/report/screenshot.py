@@ -16,8 +16,8 @@ def main():
         page.write_text(html)
         tab = browser.new_page(viewport={"width": WIDTH, "height": 800})
         load(tab, page)
-        tab.locator("#pods .opener").first.dispatch_event("click")
-        bottom = tab.locator("#pods .grid").bounding_box()["y"]
+        tab.locator("#workloads .opener").first.dispatch_event("click")
+        bottom = tab.locator("#workloads .inside dt.good").nth(2).bounding_box()["y"] - 4
         clip = {"x": 0, "y": 0, "width": WIDTH, "height": bottom}
         tab.screenshot(path=ROOT / "docs/report.png", full_page=True, clip=clip)
 

@@ -2,14 +2,17 @@
 
 import shlex
 from collections import namedtuple
+from unittest import mock
 
 import pytest
 
 from benchmarks.mixed_cluster import MixedCluster
 from benchmarks.plan import sizes_for_workloads
 from kubeallot.answers.results import Action, Remedy
+from kubeallot.api.codec import to_plain
 from kubeallot.questions.plan.results import Skipped
 from kubeallot.questions.status.answer import Room
+from kubeallot.report.html.plan import plan_page
 from tests.browser import DESKTOP, PHONE
 from tests.command_line import kubeallot
 from tests.fleet.running import FleetProcess, Pods, container
@@ -39,8 +42,9 @@ def large_plan(tmp_path_factory):
     cluster = MixedCluster(200)
     cluster.write(folder / "cluster")
     (folder / "sizes.csv").write_text(sizes_for_workloads(cluster))
-    question = "plan", folder / "sizes.csv", "-f", folder / "cluster"
-    return LargePlan(html_of(*question), kubeallot(*question, "-o", "json").json["results"])
+    with mock.patch("kubeallot.report.html.plan.plan_page", wraps=plan_page) as written:
+        html = html_of("plan", folder / "sizes.csv", "-f", folder / "cluster")
+    return LargePlan(html, to_plain(written.call_args.args[0].results))
 
 
 def column(reader, table, number=1):

@@ -18,6 +18,7 @@ from kubeallot.simulation.resizes import Verdict
 from tests.command_line import kubeallot
 from tests.report.pages import (
     GPU,
+    INCIDENT,
     NUMA,
     QUESTIONS,
     ROOT,
@@ -165,6 +166,19 @@ def test_a_tainted_device_is_not_free():
     page = page_of(*QUESTIONS["status-devices"])
     assert "Free devices 3 of 6" in page.visible
     assert page.cells("pools")[0][-1] == "1 Held, 2 Free, 1 Tainted"
+
+
+def test_the_bar_of_removable_nodes_counts_nodes():
+    answer = kubeallot(*QUESTIONS["drain-most"], "-o", "json").json
+    kept = len(answer["nodes"]) - len(answer["removable"])
+    assert kept
+    assert f" {kept} Kept " in page_of(*QUESTIONS["drain-most"]).visible
+
+
+def test_status_shows_extended_resources():
+    cells = next(cells for cells in page_of("status", *INCIDENT).cells("nodes") if cells[0] == "gpu-a")
+    name, meter = next(each["parts"] for each in cells[1:] if "nvidia.com/gpu" in strings_in(each))
+    assert (name, meter["text"]) == ("nvidia.com/gpu", "0 free")
 
 
 def test_fit_says_which_node_the_scheduler_picks():

@@ -73,7 +73,7 @@ def summary_lines(summary: FitSummary, first: FitResult) -> Iterator[str]:
         if replicas.victims:
             yield f"For them, the scheduler preempts {listing(replicas.victims)}."
         if replicas.message and replicas.admitted > replicas.running:
-            yield f"The next one stays Pending: {replicas.message}"
+            yield f"Replica {replicas.admitted + 1} stays Pending: {replicas.message}"
         if replicas.refused:
             yield f"The API server refuses the next: {replicas.refused.message}"
 

@@ -25,7 +25,7 @@ _MOST_WORKLOADS = 20
 def status_text(status: Status, *, wide: bool = False) -> str:
     header = ["NODE", "RELEASE", "CPU USED", "CPU FREE", "MEMORY USED", "MEMORY FREE", "PODS", "RESIZES"]
     rows = [_node_row(node, wide) for node in status.nodes]
-    if not wide and any(extended := [_extended_resources(node) for node in status.nodes]):
+    if not wide and any(extended := [_extended_cell(node) for node in status.nodes]):
         header.append("EXTENDED USED")
         rows = [[*row, cell or "-"] for row, cell in zip(rows, extended, strict=True)]
     parts = [table([*header, "OTHER"] if wide else header, rows)]
@@ -118,10 +118,13 @@ def _node_row(node: NodeState, wide: bool) -> list[str]:
     return [*row, ", ".join([*other, *node.pressures]) or "-"] if wide else row
 
 
-def _extended_resources(node: NodeState) -> str:
+def extended_resources(node: NodeState) -> list[str]:
     """List resources such as nvidia.com/gpu, whether a device plugin or a DeviceClass serves them."""
-    offered = (name for name, amount in node.allocatable.items() if "/" in name and amount != "0")
-    return ", ".join(f"{name} {_share(node, name)}" for name in offered)
+    return [name for name, amount in node.allocatable.items() if "/" in name and amount != "0"]
+
+
+def _extended_cell(node: NodeState) -> str:
+    return ", ".join(f"{name} {_share(node, name)}" for name in extended_resources(node))
 
 
 def _resize_row(resize: OpenResize) -> list[str]:

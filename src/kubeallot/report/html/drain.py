@@ -22,15 +22,15 @@ from kubeallot.report.html.model import (
 )
 from kubeallot.report.html.notes import notes_of
 from kubeallot.report.html.remedies import remedy_notes
-from kubeallot.report.html.results import WARNED, assignments, message_notes, stacked, summary_of
+from kubeallot.report.html.results import WARNED, assignments, message_notes, shares_of, stacked, summary_of
 from kubeallot.report.html.wording import ARROW, many
 
-_PODS, _DESTINATIONS = "pods", "destinations"
+_PODS, _DESTINATIONS, _NODES = "pods", "destinations", "nodes"
 _PREEMPTED = "Preempted"
 # In the order of the table: what needs the reader's attention comes first.
 _TONES = {
     DrainVerdict.BLOCKED: Tone.BAD,
-    DrainVerdict.STRANDED: Tone.WAIT,
+    DrainVerdict.STRANDED: Tone.BAD,
     DrainVerdict.DRAINED: Tone.GOOD,
     DrainVerdict.NOT_TRIED: Tone.PLAIN,
     DrainVerdict.IGNORED: Tone.PLAIN,
@@ -38,12 +38,8 @@ _TONES = {
 
 
 def drain_page(drain: Drain) -> Page:
-    summary, counts = summary_of(drain_summary(drain)), Counter(each.verdict for each in drain.results)
-    summary.shares = [
-        Share(verdict.value, counts[verdict], tone, Link("", _PODS, tag=verdict.value))
-        for verdict, tone in _TONES.items()
-        if counts[verdict]
-    ]
+    summary = summary_of(drain_summary(drain))
+    summary.shares = _shares(drain)
     tables = [_pods_table(drain.results), _destinations_table(drain.results)]
     # The search for removable nodes is about nodes first of all.
     tables.insert(len(tables) if drain.removable is None else 0, _nodes_table(drain))
@@ -56,6 +52,28 @@ def drain_page(drain: Drain) -> Page:
     )
 
 
+def _shares(drain: Drain) -> list[Share]:
+    """The bar stands for what the headline counts: nodes if they are to be removed, and otherwise pods."""
+    if drain.removable is None:
+        table, badges = _PODS, [_pod_badge(each) for each in _in_order(drain.results)]
+    else:
+        table, badges = _NODES, [_node_badge(drain, each) for each in drain.nodes]
+    return shares_of(badges, table)
+
+
+def _in_order(results: Sequence[DrainResult]) -> list[DrainResult]:
+    order = list(_TONES)
+    return sorted(results, key=lambda each: order.index(each.verdict))
+
+
+def _pod_badge(result: DrainResult) -> Badge:
+    return Badge(result.verdict.value, _TONES[result.verdict])
+
+
+def _node_badge(drain: Drain, node: DrainedNode) -> Badge:
+    return Badge(str(node_verdict(drain, node.verdict)), _TONES[node.verdict])
+
+
 def _leaving(node: str) -> str:
     return f"the pods on {node}"
 
@@ -65,7 +83,6 @@ def _arriving(node: str) -> str:
 
 
 def _pods_table(results: Sequence[DrainResult]) -> Table:
-    order = list(_TONES)
     return Table(
         id=_PODS,
         title="Pods",
@@ -73,7 +90,7 @@ def _pods_table(results: Sequence[DrainResult]) -> Table:
         lead="A Blocked pod keeps the drain from ending. A Stranded pod is evicted, but its replacement does "
         "not run. DaemonSet pods and static pods are Ignored.",
         columns=["Pod", "Workload", "Verdict", "From", "To", "Pinned CPUs", "Side effects"],
-        rows=[_pod_row(each) for each in sorted(results, key=lambda each: order.index(each.verdict))],
+        rows=list(map(_pod_row, _in_order(results))),
         page_size=25,
     )
 
@@ -87,7 +104,7 @@ def _pod_row(result: DrainResult) -> Row:
     cells: list[Part] = [
         f"{result.namespace}/{result.pod}",
         result.owner,
-        Badge(result.verdict.value, _TONES[result.verdict]),
+        _pod_badge(result),
         result.node,
         _destination(result),
         pinned_cpus(result),
@@ -157,7 +174,7 @@ def _nodes_table(drain: Drain) -> Table:
     pods = Counter(each.node for each in drain.results)
 
     def row(number: int, each: DrainedNode) -> Row:
-        verdict, count = Badge(str(node_verdict(drain, each.verdict)), _TONES[each.verdict]), pods[each.node]
+        verdict, count = _node_badge(drain, each), pods[each.node]
         cells: list[Part] = [
             each.node,
             Amount(str(number), number) if len(drain.nodes) > 1 else "",
@@ -169,7 +186,7 @@ def _nodes_table(drain: Drain) -> Table:
         return Row(cells, tags=[verdict.text])
 
     return Table(
-        id="nodes",
+        id=_NODES,
         title="Nodes to drain",
         noun="node",
         lead="They are in the order in which they are drained.",

@@ -34,7 +34,7 @@ from kubeallot.report.html.plan_effects import (
 from kubeallot.report.html.plan_pods import PODS, goes_through, outcome_badge, pods_table, what_helps
 from kubeallot.report.html.plan_steps import STEPS, ending_tone, step_note, steps_table
 from kubeallot.report.html.remedies import Remedies
-from kubeallot.report.html.results import change_cell, reasons, stacked
+from kubeallot.report.html.results import change_cell, reasons, shares_of, stacked
 from kubeallot.report.html.wording import many, rounded
 from kubeallot.report.plan_summaries import (
     Cause,
@@ -50,7 +50,7 @@ from kubeallot.report.plan_summaries import (
 )
 from kubeallot.simulation.resizes import Verdict
 
-_CAUSES = "causes"
+_OUTCOMES = [*map(str, Verdict), Topic.HELD_BACK.value]
 
 
 def plan_page(
@@ -106,16 +106,14 @@ def _summary(plan: Plan) -> Summary:
     if unchanged := len(plan.results) - len(resizes):
         verb = "has" if unchanged == 1 else "have"
         summary.remarks.append(f"{many(unchanged, 'pod')} already {verb} the size that was asked for.")
+    if (freed := plan.summary.nodes_freed) and freed.nodes:
+        summary.remarks.append(f"After the plan, {listing(freed.nodes, 20)} could be drained together.")
     return summary
 
 
 def _shares(results: Sequence[PlannedResize]) -> list[Share]:
-    counts = Counter(map(outcome_badge, results))
-    order = [*map(str, Verdict), Topic.HELD_BACK.value]
-    return [
-        Share(badge.text, counts[badge], badge.tone, Link("", PODS, tag=badge.text))
-        for badge in sorted(counts, key=lambda badge: order.index(badge.text))
-    ]
+    shares = shares_of(map(outcome_badge, results), PODS)
+    return sorted(shares, key=lambda share: _OUTCOMES.index(share.text))
 
 
 def _figures(plan: Plan) -> Iterator[Figure]:
@@ -212,7 +210,7 @@ def _causes_table(found: Sequence[Cause], remedies: Remedies) -> Table:
         return Row(cells, list(_example(first, remedies)))
 
     return Table(
-        id=_CAUSES,
+        id="causes",
         title="Causes",
         noun="cause",
         lead="Why resizes do not go through, the commonest cause first. A row gives the figures and the "

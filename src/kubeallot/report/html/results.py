@@ -29,13 +29,17 @@ def verdict_badge(verdict: Verdict) -> Badge:
     return Badge(verdict.value, tone_of(verdict))
 
 
-def verdict_shares(results: Iterable[Result], table: str, only: str = "") -> list[Share]:
-    counts = Counter(each.verdict for each in results)
+def shares_of(badges: Iterable[Badge], table: str, only: str = "") -> list[Share]:
+    """Count the rows' badges, in the order of their first use. A badge's text is also its row's tag."""
     return [
-        Share(verdict.value, counts[verdict], tone_of(verdict), Link("", table, only, verdict.value))
-        for verdict in Verdict
-        if counts[verdict]
+        Share(badge.text, count, badge.tone, Link("", table, only, badge.text))
+        for badge, count in Counter(badges).items()
     ]
+
+
+def verdict_shares(results: Iterable[Result], table: str, only: str = "") -> list[Share]:
+    verdicts = sorted((each.verdict for each in results), key=list(Verdict).index)
+    return shares_of(map(verdict_badge, verdicts), table, only)
 
 
 def summary_of(text: str) -> Summary:

@@ -9,19 +9,17 @@ from kubeallot.report.html.model import (
     Badge,
     Detail,
     Grid,
-    Link,
     Meter,
     Note,
     Page,
     Part,
     Row,
-    Share,
     Table,
     Tone,
 )
 from kubeallot.report.html.notes import notes_of
 from kubeallot.report.html.remedies import remedy_notes
-from kubeallot.report.html.results import WARNED, message_notes, stacked, summary_of
+from kubeallot.report.html.results import WARNED, message_notes, shares_of, stacked, summary_of
 from kubeallot.report.html.wording import many, millionths, percent
 from kubeallot.report.rollout import name_of, rollout_summary, rollout_warnings
 
@@ -37,12 +35,9 @@ _BADGES = {
 
 def rollout_page(rollout: Rollout) -> Page:
     results = sorted(rollout.results, key=lambda each: each.verdict is RolloutVerdict.COMPLETES)
-    counts = Counter([*(_BADGES[each.verdict] for each in results), *[_UNCHECKED] * len(rollout.unchecked)])
+    badges = [*(_BADGES[each.verdict] for each in results), *[_UNCHECKED] * len(rollout.unchecked)]
     summary = summary_of(rollout_summary(rollout))
-    summary.shares = [
-        Share(badge.text, count, badge.tone, Link("", _WORKLOADS, tag=badge.text))
-        for badge, count in counts.items()
-    ]
+    summary.shares = shares_of(badges, _WORKLOADS)
     workloads = Table(
         id=_WORKLOADS,
         title="Workloads",
@@ -78,7 +73,7 @@ def _row(result: RolloutResult) -> Row:
         _qualified(result.namespace, name_of(result)),
         result.change.value,
         badge,
-        Meter(f"{updated:,} updated", f"of {replicas:,}", millionths(updated, replicas), share, share)
+        Meter(f"{updated:,} up to date", f"of {replicas:,}", millionths(updated, replicas), share, share)
         if replicas
         else "",
         Amount(f"{result.outdated:,}", result.outdated) if result.outdated else "",
@@ -100,7 +95,7 @@ def _details(result: RolloutResult) -> Iterator[Detail]:
         rows = [(node, f"{count:,}") for node, count in nodes[:_MOST_NODES]]
         if rest := nodes[_MOST_NODES:]:
             rows.append((many(len(rest), "more node"), f"{sum(count for _, count in rest):,}"))
-        yield Grid("Placement", ("Node", "New pods"), tuple(rows))
+        yield Grid("Placement", ("Node", "Up-to-date pods"), tuple(rows))
 
 
 def _unchecked_row(other: UncheckedObject) -> Row:

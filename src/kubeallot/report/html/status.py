@@ -31,12 +31,13 @@ from kubeallot.report.html.results import (
     change_cell,
     particulars,
     reasons,
+    stacked,
     verdict_badge,
     verdict_shares,
 )
 from kubeallot.report.html.wording import many, units
 from kubeallot.report.plan_summaries import full_name
-from kubeallot.report.status import DRIFT_SUMMARY, trouble_summary
+from kubeallot.report.status import DRIFT_SUMMARY, extended_resources, trouble_summary
 
 _NODES, _RESIZES = "nodes", "resizes"
 _PRESSED = "Under pressure"
@@ -92,7 +93,16 @@ def _nodes_table(nodes: Sequence[NodeState]) -> Table:
         noun="node",
         lead="What each node has free, as its kubelet counts it when it judges a resize. A bar shows what is "
         "used.",
-        columns=["Node", "Release", "CPU", "Memory", "Pods", "Open resizes", "Pressure"],
+        columns=[
+            "Node",
+            "Release",
+            "CPU",
+            "Memory",
+            "Pods",
+            "Extended resources",
+            "Open resizes",
+            "Pressure",
+        ],
         rows=[_node_row(node) for node in sorted(nodes, key=lambda node: -len(node.resizes))],
     )
 
@@ -103,6 +113,7 @@ def _node_row(node: NodeState) -> Row:
         node.name,
         node.release,
         *(node_meter(resource, node, node) for resource in (CPU, MEMORY, "pods")),
+        stacked(part for name in extended_resources(node) for part in (name, node_meter(name, node, node))),
         Link(many(count, "pod"), _RESIZES, node.name, value=count) if count else "",
         Stack(tuple(Badge(each, Tone.WARNING) for each in node.pressures)) if node.pressures else "",
     ]

@@ -143,6 +143,7 @@ class Table {
     this.body.replaceChildren();
     for (const row of shown) this.appendRow(row);
     this.section.classList.toggle("one-page", this.matching.length <= Math.min(this.pageSize, this.defaultSize));
+    this.section.classList.toggle("one-row", this.rows.length === 1 && shown.length === 1);
     // A button that is `disabled` would drop the keyboard's focus on the last page.
     const isLast = this.start + shown.length === this.matching.length;
     for (const button of this.findAll(".previous")) button.setAttribute("aria-disabled", this.start === 0);
