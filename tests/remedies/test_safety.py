@@ -251,3 +251,21 @@ def test_a_shrink_stays_above_known_cpu_usage(used, is_offered):
     _, remedies = resize(database(), metrics)
     assert ("shrink" in remedies) == is_offered
     assert not any("is not known" in each.text for each in remedies.values())
+
+
+def test_a_request_above_its_limit_on_a_full_node_gets_remedies_that_raise_the_limit_too():
+    cluster = kubeallot.load(node("a"), pod("web", limits={"cpu": 1}, nodeName="a"), database())
+    (result,) = kubeallot.resize(cluster, "web", cpu=3)
+    sizes = {
+        each.kind: each.actions[0].patch["spec"]["containers"][0]["resources"] for each in result.remedies
+    }
+    assert result.verdict == "Refused"
+    assert sizes == {
+        "size": {"requests": {"cpu": "2"}, "limits": {"cpu": "2"}},
+        "shrink": {"requests": {"cpu": "3"}, "limits": {"cpu": "3"}},
+    }
+
+
+def test_a_pending_pod_is_offered_the_size_of_the_node_with_the_most_free():
+    cluster = kubeallot.load(node("a"), node("b", 2), pod("old", 3, nodeName="a"), pending("p", 3))
+    assert kubeallot.why(cluster, "p")[0].remedies[0].text.startswith("On b: It is admitted with 2 CPU")

@@ -5,7 +5,6 @@ from functools import partial
 
 import click
 
-from kubeallot.answers.results import Result
 from kubeallot.api.errors import InputError
 from kubeallot.api.pod import CPU, MEMORY
 from kubeallot.api.quantity import Quantity
@@ -18,15 +17,11 @@ from kubeallot.questions.targets import Target, find_pods
 from kubeallot.report.results import results_text
 from kubeallot.simulation.resizes import Verdict
 
+_MAY_NEED_OTHER_NODES = (Verdict.DEFERRED, Verdict.INFEASIBLE, Verdict.REFUSED)
+
 
 def _amount_option(flag: str, resource: str, text: str) -> Decorator:
     return click.option(flag, metavar="Q", callback=checked(partial(parse_amount, resource)), help=text)
-
-
-def _may_need_other_nodes(result: Result) -> bool:
-    if result.verdict is Verdict.REFUSED:
-        return [each.kind for each in result.remedies] != ["size"] or "node" in result.message
-    return result.verdict in (Verdict.DEFERRED, Verdict.INFEASIBLE)
 
 
 @click.command()
@@ -85,7 +80,7 @@ def command(
         cluster = source.read(question)
         pods = find_pods(cluster.snapshot, target, source.scope(cluster), labels)
         results = resize_pods(cluster, pods, request)
-        if source.files or not any(map(_may_need_other_nodes, results)):
+        if source.files or not any(result.verdict in _MAY_NEED_OTHER_NODES for result in results):
             break
     if output in STRUCTURED:
         write_structured({"results": results}, output)

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator
 
 from kubeallot.answers.actions import patch_of
 from kubeallot.answers.results import Remedy, Result
-from kubeallot.answers.sizes import Values, sizes_of
+from kubeallot.answers.sizes import Values, described, differing, sizes_of
 from kubeallot.api.pod import Pod
 from kubeallot.remedies import neighbours, own_size
 from kubeallot.remedies.dry_run import ResizeDryRun
@@ -19,7 +19,7 @@ MOST_WITH_REMEDIES = 25
 # Each run retries all of the node's waiting resizes. From this many on, a pod uses up more of the budget.
 _LONG_QUEUE = 15
 _NOTHING_HELPS = {
-    Verdict.REFUSED: "No nearby size passes the API server either, so the rule in its message has to be met.",
+    Verdict.REFUSED: "No nearby size goes through either, so start with the rule in this message.",
     Verdict.STUCK: "No other size gets past this error, so look at the node's container runtime.",
 }
 _NO_CAPACITY = (
@@ -92,6 +92,23 @@ def _remedies(dry_run: ResizeDryRun, outcome: ResizeOutcome) -> list[Remedy]:
     return found
 
 
+def _once_limits_match(dry_run: ResizeDryRun) -> list[Remedy]:
+    """If the limit is one obstacle and the node is another, return the remedies that overcome both."""
+    values = own_size.with_matching_limits(dry_run)
+    outcome = dry_run.send(dry_run.start(), values)
+    if outcome.verdict not in (Verdict.DEFERRED, Verdict.INFEASIBLE):
+        return []
+    matched = ResizeDryRun(dry_run.whole, dry_run.pod, values)
+    found = list(_candidates(matched, outcome))
+    sizes = described(differing(values, dry_run.in_spec))
+    dry_run.notes += (
+        f"The limit has to change too. With {sizes} the API server accepts the resize, but it is then "
+        f"{outcome.verdict}.",
+        *matched.notes,
+    )
+    return found
+
+
 def _candidates(dry_run: ResizeDryRun, outcome: ResizeOutcome) -> Iterator[Remedy]:
     verdict = outcome.verdict
     if verdict is Verdict.STUCK:
@@ -103,6 +120,9 @@ def _candidates(dry_run: ResizeDryRun, outcome: ResizeOutcome) -> Iterator[Remed
         yield from own_size.shrink_first(dry_run)
     matching = list(own_size.matching_limits(dry_run)) if verdict is Verdict.REFUSED else []
     yield from matching
+    if verdict is Verdict.REFUSED and not matching and (found := _once_limits_match(dry_run)):
+        yield from found
+        return
     yield from list(own_size.largest_size(dry_run)) or (() if matching else own_size.one_resource(dry_run))
     if verdict is Verdict.DEFERRED:
         yield from neighbours.pods_to_shrink(dry_run)

@@ -90,7 +90,7 @@ def one_resource(dry_run: ResizeDryRun) -> Iterator[Remedy]:
         yield from other_size(dry_run, "size", "This part alone goes through", values)
 
 
-def matching_limits(dry_run: ResizeDryRun) -> Iterator[Remedy]:
+def with_matching_limits(dry_run: ResizeDryRun) -> Values:
     """Move a limit with its request, where the request would exceed it or the QoS class would change."""
     asked = differing(dry_run.wanted, dry_run.in_spec)
     values = dict(dry_run.wanted)
@@ -100,7 +100,12 @@ def matching_limits(dry_run: ResizeDryRun) -> Iterator[Remedy]:
         if request is not None and limit is not None and (request > limit or were_equal):
             leading = request if field.request in asked else amount
             values[field.request] = values[field.limit] = leading
-    yield from other_size(dry_run, "size", "Change the request and the limit together", values)
+    return values
+
+
+def matching_limits(dry_run: ResizeDryRun) -> Iterator[Remedy]:
+    opening = "Change the request and the limit together"
+    yield from other_size(dry_run, "size", opening, with_matching_limits(dry_run))
 
 
 def _in_whole_bytes(values: Values) -> Values:

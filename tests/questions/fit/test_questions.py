@@ -153,7 +153,7 @@ def test_a_quota_ends_the_replicas(folder):
 def test_a_quota_refuses_the_pod(folder):
     run = folder.node().add(quota({"cpu": "8"}, {"cpu": "5"})).fit(pod("new", 4))
     assert (run.status, run.result["verdict"], run.result["stoppedBy"]) == (1, "Refused", "apiServer")
-    assert "asks for 4 of cpu, and 5 of the 8 in the quota team is used" in run.result["explanation"]
+    assert "needs 4 of cpu. The quota team allows 8, and 5 is used" in run.result["explanation"]
     assert "3 CPU instead of 4" in remedy(run.result, "size")
     assert "exceeded quota: team" in folder.text(pod("new", 4)).out
 

@@ -151,7 +151,8 @@ def test_a_quota_that_refuses_replicas_is_replayed(quotas, reproduced):
     assert (found.kind, found.message, found.cause) == ("Deployment", OVER_QUOTA, "ResourceQuota")
     assert found.reproduced is reproduced
     assert "has 1 of 3 pods" in found.explanation
-    assert bool(commands(found)) == (reproduced is None)
+    assert any("more.json" in each for each in commands(found)) == (reproduced is None)
+    assert ("kubectl describe resourcequota/q --namespace=default" in commands(found)) == bool(reproduced)
 
 
 def test_a_replica_sets_event_counts_for_its_deployment():

@@ -17,7 +17,7 @@ _REFUSED = {
     Cause.REQUEST_ABOVE_LIMIT: "A request may not be above its limit.",
     Cause.POD_LEVEL_BOUND: "The containers must stay within the pod-level resources.",
     Cause.LIMIT_RANGE: "The LimitRange {name} bounds this size.",
-    Cause.QUOTA: "It asks for {requested} of {key}, and {used} of the {limited} in the quota {name} is used.",
+    Cause.QUOTA: "It needs {requested} of {key}. The quota {name} allows {limited}, and {used} is used.",
     Cause.QUOTA_NEEDS_VALUE: "The quota {name} counts {key}, which container {container} does not set.",
     Cause.QUOTA_USE_UNKNOWN: "The use of the quota {name} has not been counted yet.",
     Cause.PRIORITY_CLASS: "Its priority does not agree with the cluster's PriorityClasses.",

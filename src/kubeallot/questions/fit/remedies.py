@@ -84,9 +84,10 @@ def for_node(
     """
     attempt = _Attempt(dry_run, first)
     searches = {"size": attempt.sizes, "move": attempt.moves, "policy": attempt.settings}
-    kinds = [kind for kind in searches if kind not in skip] if _is_curable(first) else []
-    found = [remedy for kind in kinds for remedy in searches[kind]()]
-    return [*found, *attempt.constraints()], attempt.notes
+    searches = (searches if _is_curable(first) else {}) | {"constraint": attempt.constraints}
+    return [
+        remedy for kind, search in searches.items() if kind not in skip for remedy in search()
+    ], attempt.notes
 
 
 class _Attempt:
@@ -136,7 +137,10 @@ class _Attempt:
     def _size_remedy(self, asked: Pod, pod: Pod, reason: str = "") -> Iterator[Remedy]:
         if self._runs(pod):
             text = f"It is admitted with {differences(asked, pod)}{reason}."
-            yield Remedy(kind="size", text=text, actions=list(self._resize_in_place(pod)))
+            actions = list(self._resize_in_place(pod))
+            if actions and pod.metadata.controller:
+                text += " The patch changes only this pod, so change its workload's template too."
+            yield Remedy(kind="size", text=text, actions=actions)
 
     def _resize_in_place(self, pod: Pod) -> Iterator[Action]:
         """A pod that is waiting for a node can be resized where it is."""

@@ -18,12 +18,19 @@ _MOST_NODES_TRIED = 5
 def add_remedies(
     finding: Finding, dry_run: FitDryRun, answers: Sequence[NodeAnswer], *, with_moves: bool = True
 ) -> None:
-    """`answers` start with the closest node. Each kind of remedy comes from the first node that has one."""
+    """`answers` start with the closest node. Each kind of remedy comes from the first node that has one.
+
+    Sizes are tried first on the node that lacks the least, since a small node may still have the most free.
+    """
+    tried = list(islice(filter(remedies.is_worth_trying, answers), _MOST_NODES_TRIED))
+    by_shortage = sorted(tried, key=lambda answer: _share_missing(dry_run, answer))
+    searches = [(each, {"move", "policy", "constraint"}) for each in by_shortage]
+    searches += [(each, {"size"} if with_moves else {"size", "move"}) for each in tried]
     notes: list[str] = []
-    for answer in islice(filter(remedies.is_worth_trying, answers), _MOST_NODES_TRIED):
-        known = {each.kind for each in finding.remedies} | (set() if with_moves else {"move"})
+    for answer, skipped in searches:
+        known = {each.kind for each in finding.remedies}
         try:
-            found, obstacles = remedies.for_node(dry_run, answer, skip=known)
+            found, obstacles = remedies.for_node(dry_run, answer, skip=known | skipped)
         except UnusableNode as fault:
             finding.warnings.append(
                 f"No remedy was tried on {answer.node}, whose files cannot be used. {fault}"
@@ -46,3 +53,10 @@ def add_remedies(
         finding.next_steps.append(
             next_steps.kubeallot(text, "fit", f"pod/{finding.pod}", finding.namespace, "-o", "wide")
         )
+
+
+def _share_missing(dry_run: FitDryRun, answer: NodeAnswer) -> float:
+    if not answer.fit.filters:
+        return 0.0
+    shortages = dry_run.state.objects.scheduler.shortages(answer.pod, answer.node)
+    return sum(each.missing / each.requested for each in shortages if each.requested)

@@ -20,7 +20,7 @@ from kubeallot.questions.why import next_steps
 from kubeallot.questions.why.cases import Severity
 from kubeallot.questions.why.events import latest_of_each_reason
 from kubeallot.questions.why.evidence import Case, Evidence, without_figures
-from kubeallot.questions.why.results import Finding, Replayed
+from kubeallot.questions.why.results import Finding, NextStep, Replayed
 from kubeallot.questions.why.scope import Scope
 from kubeallot.simulation.resizes import Verdict
 from kubeallot.simulation.snapshot import Snapshot
@@ -147,12 +147,28 @@ def _explain(evidence: Evidence, short: _Shortfall, is_named: bool, with_remedie
         sentences += [f"After {counted(created, 'more pod')}, this happens to the next."] if created else []
         sentences.append(api_refusal(refusal))
         finding.remedies = for_api_refusal(dry_run) if with_remedies and not created else []
+        finding.next_steps += _policy_steps(refusal, finding, missing - created)
     else:
         sentences.append("No quota or LimitRange in the input refuses the next pod.")
     finding.explanation = " ".join(sentences)
     finding.assumptions += dry_run.state.rules("").assumptions
     _compare(evidence, refusal, finding)
     return finding
+
+
+def _policy_steps(refusal: Refusal, finding: Finding, refused: int) -> Iterator[NextStep]:
+    """Point to the object that refuses the pods, since changing that is the other way to let them in."""
+    figures = refusal.figures
+    if finding.cause not in _POLICIES or "name" not in figures:
+        yield NextStep(text="Correct the workload's template, so that it meets the rule in the message.")
+        return
+    text = f"Change the workload's template or the {finding.cause}, so that the two agree."
+    if figures.get("cause") == Cause.QUOTA:
+        text = (
+            f"Raise the quota, or lower other pods' requests. It is short for {counted(refused, 'pod')}, and "
+            f"each needs {figures['requested']} of {figures['key']}."
+        )
+    yield next_steps.describe(text, finding.cause, str(figures["name"]), finding.namespace)
 
 
 def _create(dry_run: FitDryRun, count: int) -> tuple[int, Refusal | None]:
