@@ -118,8 +118,8 @@ def _drain_most(
     answer.removable = removal.nodes
     if sum(len(cluster.objects.pods_on(name)) for name in removal.nodes) > MOST_PODS_IN_TURN:
         answer.assumptions.append(
-            "With so many pods, the nodes were drained side by side and one workload after another. Draining "
-            "them in turn places the pods in another order."
+            "With so many pods, the nodes were drained side by side and one workload after another, and some "
+            "pods of the nodes that are kept may have moved too. kubectl drain places pods in another order."
         )
     if not removal.nodes:
         is_stranded = any(each.verdict is DrainVerdict.STRANDED for each in removal.kept)

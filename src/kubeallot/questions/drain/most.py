@@ -2,8 +2,8 @@
 
 The search is greedy and starts with the emptiest nodes. It cordons at once as many as the rest could take in
 by sums alone, so that no pod moves twice, and drains them one by one. A node that fails is uncordoned again.
-The others are then tried on top of that. Last, the set is played as `kubectl drain` would play it, and any
-node that fails there is dropped, until a play goes through.
+The others are then tried on top of that. Last, unless it is large, the set is played as `kubectl drain` would
+play it, and any node that fails there is dropped, until a play goes through.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -93,6 +93,11 @@ class _Search:
         drained = {each.node for each in played.nodes}
         for name in (each for each in ordered if each not in drained):
             is_plain &= not self._add(played, name)
+        if self._is_large([each.node for each in played.nodes]):
+            # The evictions so far have emptied these nodes, and playing them again would double the time.
+            is_plain = True
+            for each in played.nodes:
+                each.follow(played.state)
         while not is_plain:
             chosen = [each.node for each in played.nodes]
             played = self._drain_all(chosen)
@@ -102,6 +107,9 @@ class _Search:
         return Removal(
             self._rehearsal, played, [self._kept[name] for name in sorted(self._kept.keys() - drained)]
         )
+
+    def _is_large(self, nodes: Sequence[str]) -> bool:
+        return sum(len(self._start.objects.pods_on(name)) for name in nodes) > MOST_PODS_IN_TURN
 
     def _load(self, name: str) -> NodeUnits:
         """Return what the pods that have to move request."""
@@ -160,7 +168,7 @@ class _Search:
         played = Played(self._start.fork(), [])
         for name in nodes:
             played.state.cordon(name)
-        if sum(len(played.state.objects.pods_on(name)) for name in nodes) > MOST_PODS_IN_TURN:
+        if self._is_large(nodes):
             return self._drain_at_once(played.state, nodes)
         for done, name in enumerate(nodes, 1):
             if not self._add(played, name):
