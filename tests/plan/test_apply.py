@@ -181,7 +181,7 @@ def test_the_vpas_of_a_live_cluster(plane, pods):
         an(kind, f"{group}/v1", "web", pods.namespace, spec=spec, status={"recommendation": advice}),
     )
     eventually(lambda: [each["status"]["phase"] for each in pods.all()] == ["Running"] * 2)
-    # The neighbour is in another namespace, and leaves room for one replica to grow.
+    # The neighbour is in another namespace, and leaves enough for one replica to grow.
     others = Pods(plane)
     eventually(lambda: others.run("neighbour", node))
     for scope in ((), ("-n", pods.namespace)):

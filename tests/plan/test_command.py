@@ -15,7 +15,7 @@ SHOP = "-f", EXAMPLES / "shop"
 SIZES = EXAMPLES / "recommendations/sizes.csv"
 
 
-def test_json_has_results_steps_summary_and_room():
+def test_json_has_results_steps_summary_and_capacity():
     run = kubeallot("plan", SIZES, *SHOP, "-o", "json")
     answer = run.json
     assert run.status == 0 and list(answer) == [
@@ -29,8 +29,8 @@ def test_json_has_results_steps_summary_and_room():
     ]
     assert [each["verdict"] for each in answer["results"]] == ["Accepted"] * 6
     assert [each["number"] for each in answer["steps"]] == list(range(1, 8))
-    room = answer["nodes"][0]
-    assert (room["name"], room["before"]["free"]["cpu"], room["after"]["free"]["cpu"]) == (
+    first = answer["nodes"][0]
+    assert (first["name"], first["before"]["free"]["cpu"], first["after"]["free"]["cpu"]) == (
         "node-a",
         "720m",
         "820m",

@@ -19,14 +19,14 @@ def swapping(restarts_for=()):
     )
 
 
-def test_growth_waits_only_for_the_shrink_whose_room_it_takes():
+def test_growth_waits_only_for_the_shrink_whose_capacity_it_takes():
     cluster = on_one_node(pod("a", "1 1Gi"), pod("b", "2 1Gi"), pod("c", "1 1Gi"))
     answer = plan(cluster, [to("a", "2"), to("c", "- 512Mi"), to("b", "1")])
     assert [(step.pod, step.after) for step in answer.steps] == [("b", []), ("c", []), ("a", [1])]
     assert answer.goes_through
 
 
-def test_a_swap_of_room_is_split():
+def test_a_swap_of_capacity_is_split():
     answer = plan(dumped(swapping()), SWAP)
     assert sent(answer) == ["b shrink", "a", "b rest"]
     assert answer.steps[0].patch == {
@@ -112,7 +112,7 @@ def test_priority_outweighs_numbers_and_otherwise_the_small_go_first():
     assert (order(0), order(10)) == (["b", "c"], ["a"])
 
 
-def test_low_priority_growth_does_not_take_room_that_a_mixed_resize_completes_for_a_higher_one():
+def test_low_priority_growth_does_not_take_capacity_that_a_mixed_resize_completes_for_a_higher_one():
     mixed = pod("mixed", containers=[container("1500m 1Gi", restarts_for=BOTH)])
     cluster = on_one_node(pod("high", "1", priority=10), pod("low", "1"), mixed)
     answer = plan(cluster, [to("low", "1500m"), to("high", "2"), to("mixed", "1 2Gi")])
@@ -125,18 +125,18 @@ def waiting_node(priority):
     return dumped(simulation)
 
 
-def test_freed_room_goes_to_a_resize_that_already_waits():
+def test_freed_capacity_goes_to_a_resize_that_already_waits():
     answer = plan(waiting_node(0), [to("b", "1"), to("a", "2")])
     assert verdicts(answer) == {"a": "Deferred", "b": "Accepted"}
 
 
-def test_a_pending_size_that_the_plan_overrules_is_withdrawn_where_it_would_take_room():
+def test_a_pending_size_that_the_plan_overrules_is_withdrawn_where_it_would_take_capacity():
     answer = plan(waiting_node(0), [to("waiter", "3500m"), to("b", "1"), to("a", "2")])
     assert sent(answer) == ["waiter shrink", "b", "a"]
     assert answer.steps[0].patch["spec"]["containers"][0]["resources"] == {"requests": {"cpu": "1"}}
 
 
-def test_a_higher_priority_is_queued_before_room_is_freed():
+def test_a_higher_priority_is_queued_before_capacity_is_freed():
     answer = plan(waiting_node(10), [to("b", "1"), to("a", "2")])
     assert [(step.pod, step.verdict, step.after, step.deferred_until) for step in answer.steps] == [
         ("a", "Accepted", [], 2),
@@ -197,7 +197,7 @@ def test_a_limit_range_refuses():
     assert result.message.endswith("minimum cpu usage per Container is 1, but request is 500m")
 
 
-def test_the_summary_and_the_room_add_up():
+def test_the_summary_and_the_capacity_add_up():
     cluster = on_one_node(
         pod("a", containers=[container("2 1Gi", restarts_for=["memory"])]),
         *(pod(name, "500m 512Mi") for name in "bcd"),
@@ -220,8 +220,8 @@ def test_the_summary_and_the_room_add_up():
         "heldBack": 0,
         "nodesFreed": None,
     }
-    (room,) = answer.nodes
-    assert (room.before.free["cpu"], room.after.free["cpu"], room.after.used["memory"]) == (
+    (first,) = answer.nodes
+    assert (first.before.free["cpu"], first.after.free["cpu"], first.after.used["memory"]) == (
         "500m",
         "1500m",
         "3584Mi",

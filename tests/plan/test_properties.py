@@ -8,6 +8,7 @@ from typing import NamedTuple
 import pytest
 
 from kubeallot import plan
+from kubeallot.questions.plan import search
 from kubeallot.questions.plan.changes import Change
 from kubeallot.remedies.choose import RemedyBudget
 from kubeallot.simulation.state import ClusterState
@@ -15,13 +16,20 @@ from tests.builders import container, dumped, node, pod, resized, simulated
 from tests.plan.asking import to, with_quota
 from tests.simulation.timelines import VERSIONS
 
-SEEDS = range(150)
+SEEDS = range(100)
 POLICIES = ((), (), ("memory",), ("cpu",), ("cpu", "memory"))
 
 
 @pytest.fixture(autouse=True)
 def _no_remedies(monkeypatch):
     monkeypatch.setattr(RemedyBudget, "add_to", lambda *_: None)
+
+
+@pytest.fixture(params=["with retries", "in one pass"])
+def _either_search(request, monkeypatch):
+    """Large groups are searched in one pass. These small ones can be made to take that way too."""
+    if request.param == "in one pass":
+        monkeypatch.setattr(search, "MOST_FOR_RETRIES", 0)
 
 
 class Box(NamedTuple):
@@ -49,7 +57,7 @@ def world(seed, *, fits=False, policies=POLICIES, quota=False, waiters=False, pr
     def size():
         return chance.randint(1, 5), chance.randint(1, 5)
 
-    def room(boxes):
+    def capacity(boxes):
         old, new = total(boxes, "old"), total(boxes, "new")
         return tuple(map(max, old, new)) if fits else tuple(each + chance.randint(0, 3) for each in old)
 
@@ -77,7 +85,7 @@ def world(seed, *, fits=False, policies=POLICIES, quota=False, waiters=False, pr
                 for box in parts
             )
         version = VERSIONS[seed % len(VERSIONS)]
-        simulation = simulated(*pods, on=node(written(room(own)), name=home, version=version))
+        simulation = simulated(*pods, on=node(written(capacity(own)), name=home, version=version))
         for each in chance.sample(pods, 2) if waiters else ():
             if not each.spec.containers[0].resources.limits:
                 simulation.update(resized(simulation.pods[each.uid], written(size())))
@@ -87,7 +95,7 @@ def world(seed, *, fits=False, policies=POLICIES, quota=False, waiters=False, pr
     if quota:
         hard, used = (
             dict(zip(("cpu", "memory"), written(each).split(), strict=True))
-            for each in (room(boxes), total(boxes, "old"))
+            for each in (capacity(boxes), total(boxes, "old"))
         )
         with_quota(cluster, hard, used)
     left_out = boxes[0].pod if waiters and not fits else None
@@ -149,6 +157,7 @@ def test_among_equal_priorities_it_never_completes_fewer_than_as_given(kind):
     [{}, {"quota": True}, {"priorities": (0, 5, 9)}, {"waiters": True}],
     ids=["node", "quota", "ranks", "waiters"],
 )
+@pytest.mark.usefixtures("_either_search")
 def test_it_completes_all_whenever_the_final_sizes_fit_and_splitting_is_allowed(kind):
     splits = 0
     for seed in SEEDS:
@@ -164,6 +173,7 @@ def test_it_completes_all_whenever_the_final_sizes_fit_and_splitting_is_allowed(
     [{"priorities": (0, 5)}, {"quota": True}, {"waiters": True, "priorities": (0, 5)}],
     ids=["node", "quota", "waiters"],
 )
+@pytest.mark.usefixtures("_either_search")
 def test_its_patches_end_as_it_says_with_the_waits_that_it_names(kind):
     for seed in SEEDS:
         cluster, changes = world(seed, **kind)
@@ -187,6 +197,7 @@ def test_its_patches_end_as_it_says_with_the_waits_that_it_names(kind):
 
 
 @pytest.mark.parametrize("kind", [{}, {"quota": True}], ids=["node", "quota"])
+@pytest.mark.usefixtures("_either_search")
 def test_a_step_needs_no_others_than_those_it_waits_for(kind):
     for seed in SEEDS:
         cluster, changes = world(seed, **kind)

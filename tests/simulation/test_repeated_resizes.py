@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from kubeallot import plan
 from kubeallot.api.pod import PodStatus
-from kubeallot.checkpoint.states import AllocatedState
+from kubeallot.checkpoint.states import ActuatedState, AllocatedState
 from kubeallot.kubelet.records import record_of
 from kubeallot.questions.plan import goal, planner
 from kubeallot.simulation.cluster import Cluster
@@ -121,6 +121,26 @@ def test_what_is_assumed_of_limit_ranges_is_said_on_every_node(plan_both_ways):
     cluster = with_default_limit(with_default_limit(dumped(*nodes), "small", "1Gi"), "large", "2Gi")
     for result in plan_both_ways(cluster, [to("n1", "2"), to("n2", "2")]).results:
         assert any("give different defaults" in each for each in result.assumptions)
+
+
+@pytest.mark.parametrize("kind", [AllocatedState, ActuatedState])
+@pytest.mark.parametrize("recorded", ["1", "500m"])
+def test_checkpoints_that_agree_or_disagree_with_a_replica(plan_both_ways, kind, recorded):
+    containers = [container("1 1Gi", restarts_for=["cpu"])]
+    simulation = simulated(*(pod(name, containers=containers, metadata=owned_by("web")) for name in "abc"))
+    held = (resized(each, recorded) if each.name == "b" else each for each in simulation.pods.values())
+    records = {each.uid: record_of(each, simulation.setup.release) for each in held}
+    answer = plan_both_ways(
+        dumped(simulation, states=[kind(records)]), [to("web", "- 512Mi", kind="StatefulSet")]
+    )
+    assert [bool(each.restarts) for each in answer.results] == [False, recorded != "1", False]
+
+
+def test_a_quota_that_cannot_run_out_still_refuses_a_pod_that_lacks_a_value(plan_both_ways):
+    cluster = with_quota(dumped(replicas()), {"limits.cpu": "100"}, {"limits.cpu": "0"})
+    assert set(verdicts(plan_both_ways(cluster, [to("web", "2", kind="StatefulSet")])).values()) == {
+        "Refused"
+    }
 
 
 def test_a_replica_changes_from_the_size_that_its_checkpoint_holds(plan_both_ways):

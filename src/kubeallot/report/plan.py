@@ -1,5 +1,6 @@
 """A plan as text: the summary, a row for each workload, its side effects, and each cause once."""
 
+import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
@@ -38,6 +39,7 @@ from kubeallot.report.text import paragraph, printable, table
 
 _WIDEST_LINE = 160
 _COLUMN_GAP = 3
+_OWN_COMMAND = re.compile(r"`(kubeallot (?:resize|why) pod/.*)`")
 _COMMAND_INDENT = " " * 16
 # Beyond these counts, the rest is left to the wide and structured forms.
 _MOST_LISTED = 30
@@ -183,6 +185,8 @@ def _commands(remedy: Remedy, wide: bool) -> list[str]:
 
 def _notes_blocks(notes: Sequence[SharedNote], total: int, wide: bool) -> Iterator[str]:
     by_title: dict[str, list[str]] = {}
+    # The table tells each cause by one example, so it needs no command for the remedies of the other pods.
+    notes = notes if wide else [each for each in notes if not _OWN_COMMAND.search(each.text)]
     for note in notes if wide else notes[:_MOST_LISTED]:
         if note.varies:
             others = counted(len(note.results) - 1, "more pod")
@@ -191,7 +195,9 @@ def _notes_blocks(notes: Sequence[SharedNote], total: int, wide: bool) -> Iterat
             title = "For all of these:"
         else:
             title = f"For {listing(map(full_name, note.results), 3)}:"
-        by_title.setdefault(title, []).append(labelled(note.label, note.text))
+        lines = by_title.setdefault(title, [])
+        lines.append(labelled(note.label, _OWN_COMMAND.sub("the command below", note.text)))
+        lines += (_COMMAND_INDENT + printable(each) for each in _OWN_COMMAND.findall(note.text))
     yield from ("\n".join([paragraph(title), *lines]) for title, lines in by_title.items())
     if not wide and len(notes) > _MOST_LISTED:
         yield f"There are more notes. {_MORE}"

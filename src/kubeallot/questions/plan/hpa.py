@@ -5,7 +5,7 @@ sees a change of load that did not happen.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 
 from kubeallot.answers.words import counted, resource_name
@@ -19,7 +19,6 @@ from kubeallot.questions.plan.results import HpaEffect
 from kubeallot.questions.targets import Target
 from kubeallot.simulation.cluster import Cluster
 
-_KIND = "HorizontalPodAutoscaler"
 # The API server's default for an autoscaler without metrics, in percent of CPU.
 _DEFAULT_TARGET = 80
 # The controller leaves the replicas alone while a metric is this close to its target.
@@ -128,10 +127,12 @@ class HorizontalPodAutoscaler(ApiObject, frozen=True):
         return math.ceil(load * replicas)
 
 
-def scaled_pods(cluster: Cluster, index: PodIndex) -> Iterator[tuple[HorizontalPodAutoscaler, list[Pod]]]:
-    """Yield each autoscaler with the active pods of its target."""
+def scaled_pods(
+    cluster: Cluster, index: PodIndex, namespaces: Iterable[str]
+) -> Iterator[tuple[HorizontalPodAutoscaler, list[Pod]]]:
+    """Yield each autoscaler of these namespaces with the active pods of its target."""
     store = cluster.objects.store
-    for namespace in store.namespaces(_KIND):
+    for namespace in sorted(namespaces):
         for each in store.of(HorizontalPodAutoscaler, namespace):
             target = each.spec.scale_target_ref
             yield each, list(filter(is_active, index.named(namespace, target.name).get(target.kind, ())))

@@ -73,7 +73,8 @@ class Planner:
         evictions = VpaEvictions([*own, *changes], self.matcher.index, home, self.policies, disruptions)
         remedies = RemedyBudget() if len(self.wanted) <= MOST_PODS_FOR_REMEDIES else RemedyBudget(0)
         self._verdicts = Verdicts(self._context, evictions, remedies)
-        self._hpas = list(scaled_pods(cluster, self.matcher.index))
+        namespaces = {each.pod.namespace for each in self.wanted}
+        self._hpas = list(scaled_pods(cluster, self.matcher.index, namespaces))
         self._autoscaled = {pod.metadata.uid for _, pods in self._hpas for pod in pods}
         self._tally = Tally()
         # Both are by UID. The second has only the pods that an autoscaler covers, and those without a node.

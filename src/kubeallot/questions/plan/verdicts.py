@@ -48,7 +48,7 @@ class Verdicts:
             if last is not sent:
                 self._explain_unsent(result, search, move, outcome, sent)
             if outcome.restarts:
-                self._explain_restart(result, move)
+                self._explain_restart(result, move, is_sent=last is sent)
             self._evictions.add_to(result, move.pod, is_split=sent is not None and sent.part == REST)
             goal, (warnings, assumptions) = move.wanted.goal, notes[result.node]
             result.warnings = [*goal.warnings, *result.warnings, *warnings]
@@ -73,9 +73,9 @@ class Verdicts:
             cause = cause_of(state, outcome)
         result.same_cause_as = self._first_with_cause.setdefault(cause, move.pod.full_name)
 
-    def _explain_restart(self, result: PlannedResize, move: PodMove) -> None:
+    def _explain_restart(self, result: PlannedResize, move: PodMove, *, is_sent: bool) -> None:
         result.assumptions += self._disruptions.assumptions(move.pod)
-        if move.restart_rules.objection and not result.held_back:
+        if move.restart_rules.objection and is_sent:
             result.warnings.append(f"{move.restart_rules.objection} The pod is restarted all the same.")
 
     def _plain_result(self, state: ClusterState, move: PodMove, outcome: ResizeOutcome) -> PlannedResize:
