@@ -72,7 +72,7 @@ def occupied_node(kind: Kind, data: msgspec.Raw) -> str:
 
 
 class Reader:
-    """Replicas are nearly alike, so a pod shares its equal parts with the last pod of the same controller."""
+    """Replicas are nearly alike, so a pod shares its equal parts with an earlier pod of its controller."""
 
     def __init__(self) -> None:
         self._last_replica: dict[str, Pod] = {}
@@ -109,7 +109,9 @@ class Reader:
             pod = Pod(_sharing(pod.metadata, like.metadata), _sharing(pod.spec, like.spec), status)
         elif len(self._last_replica) >= _MOST_CONTROLLERS:
             self._last_replica.clear()
-        self._last_replica[group] = pod
+        # Most pods that are kept are running, so one that is starting or ending would be a poor model.
+        if like is None or pod.status.phase == "Running":
+            self._last_replica[group] = pod
         return pod
 
 

@@ -20,8 +20,9 @@ from kubeallot.watch.sources import SELECTORS, WATCHED, KubeletConfigs, find_kin
 from kubeallot.watch.view import ClusterView, KindHandler
 
 _TICK_SECONDS = 0.1
-# Concluding checks gives way to the watches after this long.
-_LONGEST_TURN_SECONDS = 0.05
+# Concluding checks gives way to the watches after this long. It is longer than one batch of events takes, so
+# a flood of events is read more slowly instead of piling up checks.
+_LONGEST_TURN_SECONDS = 0.5
 _DISCOVERY_SECONDS = 60
 # Scans take at most about this share of a CPU, so a large cluster is scanned less often.
 _SCAN_SHARE = 0.03
