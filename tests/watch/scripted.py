@@ -119,9 +119,9 @@ class Script:
 
 
 class Scans:
-    def __init__(self, *listed):
+    def __init__(self, *listed, namespace=None):
         self.script, self._lines = Script(*listed), []
-        self.reporter = Reporter(self._lines.append)
+        self.reporter = Reporter(self._lines.append, namespace)
 
     def lines(self, now=None):
         self._lines.clear()

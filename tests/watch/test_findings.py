@@ -96,3 +96,8 @@ def test_an_upgrade_of_the_control_plane_keeps_the_objects():
     view = Script(node(), pod("a")).view
     view.set_server_version("v1.36.1")
     assert str(view.state.objects.control_plane_release) == "1.36" and view.state.get("a")
+
+
+def test_a_namespace_limits_the_findings():
+    listed = node(), unschedulable(pod("big", "9"))
+    assert [len(Scans(*listed, namespace=name).lines()) for name in ("default", "other")] == [1, 0]

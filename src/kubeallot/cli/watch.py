@@ -13,6 +13,7 @@ from kubeallot.cli.options import kubectl_options, release_options
 
 @click.command()
 @kubectl_options
+@click.option("-n", "--namespace", metavar="NAME", help="Report findings only there. By default everywhere.")
 @listen_option
 @click.option(
     "--save-differences",
@@ -39,6 +40,7 @@ from kubeallot.cli.options import kubectl_options, release_options
 def command(
     context: str | None,
     kubeconfig: str | None,
+    namespace: str | None,
     listen: tuple[str, int],
     save_differences: Path | None,
     node_files: tuple[str, ...],
@@ -77,7 +79,14 @@ def command(
     saved = SavedDifferences(save_differences, flags) if save_differences else None
     log_to_standard_error()
     try:
-        settings = Settings(kubeconfig=kubeconfig, context=context, listen=listen, engine=engine, saved=saved)
+        settings = Settings(
+            kubeconfig=kubeconfig,
+            context=context,
+            namespace=namespace,
+            listen=listen,
+            engine=engine,
+            saved=saved,
+        )
         run_watch(settings, _write_line)
     except FleetError as error:
         raise InputError(str(error)) from None

@@ -37,7 +37,9 @@ class Census(msgspec.Struct, kw_only=True):
 
 
 class Reporter:
-    def __init__(self, write_line: Callable[[bytes], None]) -> None:
+    def __init__(self, write_line: Callable[[bytes], None], namespace: str | None = None) -> None:
+        """With a namespace, other namespaces and the nodes' own troubles are left out."""
+        self._namespace = namespace
         # None until the first scan has ended.
         self.census: Census | None = None
         self._write_line = write_line
@@ -47,17 +49,19 @@ class Reporter:
         """It lets other tasks run after each finding, so the cluster must be one that nothing changes."""
         snapshot, found = cluster.snapshot, {}
         # `why` takes an input without any of these for a mistake, but a new cluster is like that.
-        for finding in findings(cluster) if snapshot.pods or snapshot.nodes or snapshot.workloads else ():
+        has_objects = snapshot.pods or snapshot.nodes or snapshot.workloads
+        for finding in findings(cluster, self._namespace) if has_objects else ():
             if not _is_new_pod(finding, now):
                 found[finding.key] = finding
             await asyncio.sleep(0)
-        census = Census(time=now, drifted_workloads=len(template_drift(snapshot, snapshot.pods.values())))
+        pods = [pod for pod in snapshot.pods.values() if self._namespace in (None, pod.metadata.namespace)]
+        census = Census(time=now, drifted_workloads=len(template_drift(snapshot, pods)))
         for each in found.values():
             census.findings[each.symptom, each.cause] += 1
             census.pods[each.symptom, each.cause] += len(each.pods)
-        for state, since in _open_resizes(iter(snapshot.pods.values()), now):
+        for state, since in _open_resizes(pods, now):
             census.resizes.setdefault(state, []).append(since)
-        for node in snapshot.nodes.values():
+        for node in () if self._namespace else snapshot.nodes.values():
             census.unhealthy_devices.update(unhealthy_devices(node))
         earlier, self._open, self.census = self._open, found, census
         for key, finding in earlier.items():
@@ -76,7 +80,7 @@ def _is_new_pod(finding: Finding, now: float) -> bool:
     return is_unanswered and now - parse_time(finding.since) < _NEW_POD_SECONDS
 
 
-def _open_resizes(pods: Iterator[Pod], now: float) -> Iterator[tuple[str, float]]:
+def _open_resizes(pods: list[Pod], now: float) -> Iterator[tuple[str, float]]:
     for pod in pods:
         record = record_of(pod) if pod.status.is_resizing else None
         if record and record.symptom is Symptom.OPEN_RESIZE:

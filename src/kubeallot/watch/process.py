@@ -11,6 +11,7 @@ from kubeallot.client.rest.client import Client
 from kubeallot.client.rest.failures import FORBIDDEN, ApiError, FleetError, log, persist
 from kubeallot.client.rest.serving import serving, stop_signals
 from kubeallot.watch.differences import SavedDifferences
+from kubeallot.watch.findings import Reporter
 from kubeallot.watch.metrics import WatchCollector
 from kubeallot.watch.sources import WATCHED, find_kinds, server_version
 from kubeallot.watch.view import ClusterView, EngineSettings
@@ -22,6 +23,7 @@ _FIRST_CONTACT_SECONDS = 10
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
     kubeconfig: str | None
     context: str | None = None
+    namespace: str | None = None
     listen: tuple[str, int] = ("127.0.0.1", 0)
     engine: EngineSettings = EngineSettings()
     saved: SavedDifferences | None = None
@@ -58,6 +60,10 @@ async def _serve(settings: Settings, write_line: Callable[[bytes], None]) -> Non
             log.warning(
                 "The role does not allow listing %s, so answers that need them are less certain.", names
             )
-        watcher = Watcher(client, ClusterView(settings.engine, version, kinds), write_line, settings.saved)
+        view, reporter = (
+            ClusterView(settings.engine, version, kinds),
+            Reporter(write_line, settings.namespace),
+        )
+        watcher = Watcher(client, view, reporter, settings.saved)
         async with serving(WatchCollector(watcher), lambda: watcher.health_problem, *settings.listen):
             await watcher.run(kinds)

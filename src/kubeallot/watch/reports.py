@@ -64,6 +64,10 @@ def _shows_its_spec(pod: Pod) -> bool:
 
 
 def _wanted_and_shown(pod: Pod) -> Iterator[tuple[ResourceList, ResourceList]]:
+    if own := pod.spec.resources:
+        yield own.limits, (pod.status.resources or NO_RESOURCES).limits
+        # The status adds the overhead to the pod's own requests.
+        yield own.requests, {} if pod.spec.overhead else pod.status.allocated_resources
     statuses = {each.name: each for each in pod.status.all_container_statuses}
     for container in pod.spec.lasting_containers:
         if status := statuses.get(container.name):

@@ -7,7 +7,7 @@ import msgspec
 
 from kubeallot.api.documents import Document
 from kubeallot.api.errors import InputError
-from kubeallot.api.kinds import DOCUMENTS, NODE, POD, Kind
+from kubeallot.api.kinds import DOCUMENTS, KINDS, NODE, POD, Kind
 from kubeallot.api.kubelet_config import KubeletConfig
 from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
@@ -52,7 +52,7 @@ class ClusterView:
         """`kinds` are those that can be listed, so that an absent object of one is known not to exist."""
         self.settings = settings
         self.server_version = server_version
-        listed: dict[str, list[Document]] = {kind.name: [] for kind in kinds if kind in DOCUMENTS}
+        listed: dict[str, list[Document]] = {each.name: [] for each in kinds if KINDS[each.name] in DOCUMENTS}
         self.state = ClusterState(settings.cluster(Snapshot(documents=listed, server_version=server_version)))
         # The objects that are left out of the state. Each comes with the node that it takes resources from.
         self.unreadable: dict[Key, str] = {}

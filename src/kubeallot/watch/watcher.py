@@ -3,7 +3,7 @@
 import asyncio
 import gc
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import msgspec
 
@@ -40,13 +40,13 @@ class Watcher:
         self,
         client: Client,
         view: ClusterView,
-        write_line: Callable[[bytes], None],
+        reporter: Reporter,
         saved: SavedDifferences | None = None,
     ) -> None:
         self.client = client
         self.view = view
         self.checker = view.observer = Checker(view, time.monotonic, self._on_difference)
-        self.reporter = Reporter(write_line)
+        self.reporter = reporter
         self._saved = saved
         self._differences = 0
         self._watches: dict[str, tuple[Kind, Watch, asyncio.Task[None]]] = {}
