@@ -7,7 +7,7 @@ command line starts quickly.
 import importlib
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from kubeallot.answers.results import Result as Result
