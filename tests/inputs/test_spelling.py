@@ -117,6 +117,20 @@ def test_a_scenario(step):
         kubeallot.replay({"node": {"machine": {"cpus": 4, "memory": "8Gi"}}, "steps": [step]})
 
 
+@pytest.mark.parametrize(
+    ("scenario", "meant"),
+    [
+        ({"node": {"machine": {"cpus": 4, "memory": "8Gi"}}, "steps": [{"resize": {"ptach": {}}}]}, "patch"),
+        ({"objects": [], "steps": [{"schedule": with_spec(pod("a"), resourceClams=[])}]}, "resourceClaims"),
+        ({"objects": [changed(NODE, "allocatable", "alocatable")]}, "allocatable"),
+        ({"objects": [{"kind": "ResourceSlice", "spec": {"devcies": []}}]}, "devices"),
+    ],
+)
+def test_the_other_parts_of_a_scenario(scenario, meant):
+    with pytest.raises(InputError, match=f"did you mean {meant}"):
+        kubeallot.replay(scenario)
+
+
 def test_a_patch():
     with pytest.raises(InputError, match=r"the patch: .*did you mean requests"):
         kubeallot.resize(

@@ -81,7 +81,9 @@ def nearest(word: str, known: tuple[str, ...]) -> str | None:
         return meant
     for edits in range(3):
         for name in known:
-            if edits <= _edits_allowed(name) and _is_within(plain, simplified(name), edits):
+            # A slip in the ending can hide a plural, so the words are also compared as they are.
+            pairs = (plain, simplified(name)), (word, name)
+            if edits <= _edits_allowed(name) and any(_is_within(*pair, edits) for pair in pairs):
                 return name
     return None
 

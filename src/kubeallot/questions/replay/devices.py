@@ -7,7 +7,9 @@ from msgspec.structs import replace
 from kubeallot.api.codec import Model, from_plain
 from kubeallot.api.errors import InputError, Refusal
 from kubeallot.api.node import Node
+from kubeallot.api.pod import Pod
 from kubeallot.api.release import Release
+from kubeallot.api.spelling import check_if_hand_written, check_spelling
 from kubeallot.apiserver.devices.admission import admit, layout_warnings
 from kubeallot.dra.cel.interface import SelectorUnavailable
 from kubeallot.dra.cluster_devices import ClusterDevices
@@ -40,6 +42,7 @@ def replay_devices(scenario: Plain, release: Release) -> Plain:
     player = _Player(release)
     for index, item in enumerate(shape.objects):
         try:
+            _check_object(item)
             player.apply(item)
         except InputError as error:
             raise error.within(subject=f"objects[{index}]") from None
@@ -58,7 +61,21 @@ def _verb_of(step: Plain, place: str) -> tuple[str, Any]:
         raise InputError(f"expected {'a name' if verb == 'delete' else 'an object'}", field=f"{place}.{verb}")
     if verb == "apply":
         _kind_of(step[verb], f"{place}.apply.kind")
+    elif verb == "schedule":
+        try:
+            check_spelling(content, Pod)
+        except InputError as error:
+            raise error.within(subject=f"{place}.schedule") from None
     return verb, content
+
+
+def _check_object(item: Plain) -> None:
+    """Nodes and slices are usually written by programs, so reading them does not check their spelling."""
+    kind = _kind_of(item, "kind")
+    if kind == "Node":
+        check_if_hand_written(item, Node)
+    elif kind == "ResourceSlice":
+        check_if_hand_written(as_v1(kind, item), KINDS[kind])
 
 
 def _kind_of(item: Plain, place: str) -> str:

@@ -26,6 +26,11 @@ class ScenarioStep(msgspec.Struct, frozen=True):
     content: Any
 
 
+class _ResizeKeys(msgspec.Struct, frozen=True):
+    pod: Any
+    patch: Any
+
+
 class NodeScenario(msgspec.Struct, frozen=True):
     setup: NodeSetup
     api_release: Release
@@ -102,6 +107,7 @@ def _check_step(verb: str, content: object, field: str) -> None:
         if verb == "create":
             check_spelling(content, Pod)
         elif verb == "resize" and isinstance(content, dict):
+            check_spelling(content, _ResizeKeys)
             check_spelling(content.get("patch"), Pod)
     except InputError as error:
         raise error.within(subject=f"{field}.{verb}") from None
