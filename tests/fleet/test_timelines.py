@@ -17,7 +17,8 @@ def is_playable(case):
     return case["name"] not in READMISSIONS and not any("wait" in step for step in case["scenario"]["steps"])
 
 
-CASES = list(filter(is_playable, recorded.load("resize") + recorded.load("topology")))
+FILES = ("resize-lab", "resize-base", "topology-lab", "topology-base")
+CASES = [case for file in FILES for case in recorded.load(file) if is_playable(case)]
 SAMPLE = [
     case
     for number, case in enumerate(CASES)
