@@ -101,25 +101,31 @@ def play(plane, kubelet, steps):
     return [recorder.play(step) for step in steps]
 
 
+def all_at_once(work, *arguments):
+    """Each call starts new threads, since the API server closes the connection of one that has been idle."""
+    with ThreadPoolExecutor(len(arguments[0])) as pool:
+        return list(pool.map(work, *arguments))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenarios", nargs="+", type=Path)
     parser.add_argument("--kubeallot", required=True, help="the program to test")
     options = parser.parse_args()
     scenarios = [yaml.safe_load(path.read_text()) for path in options.scenarios]
-    with ControlPlane() as plane, ExitStack() as stack, ThreadPoolExecutor(len(scenarios)) as pool:
+    with ControlPlane() as plane, ExitStack() as stack:
         plane.start_scheduler()
         plane.call("POST", "/api/v1/namespaces", {"metadata": {"name": "kubeallot"}})
         apply = ["kubectl", f"--kubeconfig={plane.kubeconfig}", f"--cache-dir={plane.folder}/cache", "apply"]
         subprocess.run([*apply, "-f", ROLE], check=True, stdout=sys.stderr)
         new = (Kubelet(plane, f"n-{uuid.uuid4().hex[:8]}", each["node"]) for each in scenarios)
-        kubelets = list(pool.map(stack.enter_context, new))
+        kubelets = all_at_once(stack.enter_context, list(new))
         flags = [node_files(plane, each) for each in kubelets]
         watches = {
             "shown": Watch(plane, options.kubeallot, "shown", *flags),
             "hidden": Watch(plane, options.kubeallot, "hidden"),
         }
-        steps = list(pool.map(lambda kubelet, each: play(plane, kubelet, each["steps"]), kubelets, scenarios))
+        steps = all_at_once(lambda kubelet, each: play(plane, kubelet, each["steps"]), kubelets, scenarios)
         played = dict(zip((path.stem for path in options.scenarios), steps, strict=True))
         print(json.dumps({name: watch.finish() for name, watch in watches.items()} | {"steps": played}))
 
