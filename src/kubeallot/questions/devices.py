@@ -102,7 +102,7 @@ class PoolStatus(_Shown, frozen=True):
 
 
 def explain_devices(fit: DeviceFit) -> DeviceAnswer | None:
-    """None for a pod without claims. The fit's own `warnings` and `assumptions` are not repeated."""
+    """Return None for a pod without claims. The fit's `warnings` and `assumptions` are not repeated."""
     failure, problem = fit.failure, fit.problem
     if failure is None:
         return DeviceAnswer(list(_picked(fit))) if fit.claims else None
@@ -223,7 +223,7 @@ def _holdings_as_stored(devices: ClusterDevices) -> Holdings:
 
 
 def _holders(devices: ClusterDevices) -> dict[PoolId, dict[str, list[Holder]]]:
-    """From the claims, since the tracker leaves out admin access."""
+    """Read them from the claims, since the tracker of allocated devices leaves out admin access."""
     found: dict[PoolId, dict[str, list[Holder]]] = {}
     for key, claim in sorted(devices.claims.items()):
         pods = [consumer.name for consumer in claim.status.reserved_for]

@@ -16,7 +16,7 @@ from kubeallot.topology.startup import reserved_cpus
 
 
 class PinHolder(Answer, kw_only=True):
-    """A container that has something for itself."""
+    """A container that holds exclusive CPUs, pinned memory or devices."""
 
     namespace: str
     pod: str
@@ -45,7 +45,7 @@ class NumaZone(Answer, kw_only=True):
     # Each core's CPUs.
     cores: list[list[int]] = []
     room: dict[str, NumaRoom] = {}
-    # The NUMA nodes, itself among them, that its pinned memory is used together with.
+    # The memory manager's group of NUMA nodes that this one belongs to, including itself.
     memory_group: list[int] = []
 
 
@@ -61,7 +61,7 @@ class NumaMap(Answer, kw_only=True):
 
 
 def numa_map(kubelet: RestoredNode, new_uids: Collection[str] = ()) -> NumaMap | None:
-    """None where the hardware, or the CPUs that running pods hold, are not known."""
+    """Return None if the hardware, or the CPUs that running pods hold, are not known."""
     machine = kubelet.resource_managers.machine
     if machine is None or kubelet.gaps or kubelet.unknowns.of(CPU):
         zones = kubelet.resource_managers.zones or kubelet.zones()

@@ -76,7 +76,7 @@ class Ownership:
 def find_pods(
     snapshot: Snapshot, target: Target | None, namespace: str | None, selector: LabelSelector | None = None
 ) -> list[Pod]:
-    """In order of name. A namespace of None is all of them. Only a pod named itself may have ended."""
+    """Return pods in order of name. None means every namespace. Ended pods count only if named directly."""
     in_scope = [pod for pod in snapshot.pods.values() if namespace in (None, pod.namespace)]
     found = _named(snapshot, target, in_scope) if target else in_scope
     if target and not found:

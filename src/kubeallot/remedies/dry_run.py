@@ -9,8 +9,8 @@ from kubeallot.answers.results import Action
 from kubeallot.answers.sizes import Values, differing, sizes_of, values_of
 from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import Container, Pod
-from kubeallot.simulation.node import SimulatedNode
 from kubeallot.simulation.resizes import ResizeOutcome
+from kubeallot.simulation.restored_node import RestoredNode
 from kubeallot.simulation.state import ClusterState
 
 
@@ -29,7 +29,7 @@ class ResizeDryRun:
         self.held = values_of(self.node.manager.as_allocated(pod)) if pod.spec.node_name else self.in_spec
 
     @property
-    def node(self) -> SimulatedNode:
+    def node(self) -> RestoredNode:
         return self.before.node(self.pod.spec.node_name)
 
     @property

@@ -1,4 +1,4 @@
-"""The answer of `fit` as text: a table of nodes, the sum of it, and then why, for the nodes that matter."""
+"""The answer of `fit` as text: a summary, a table of nodes, and details for the nodes that matter."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from kubeallot.report.results import labelled
 from kubeallot.report.text import paragraph, printable, table
 from kubeallot.simulation.resizes import Verdict
 
-# Of the nodes with one outcome, so many get a row, and so many a block of their own.
+# How many of the nodes with the same outcome get a table row, and how many get a block of details.
 _MOST_ROWS = 10
 _MOST_BLOCKS = 3
 _COMMAND_INDENT = " " * 16
@@ -110,7 +110,7 @@ def _outcome(result: FitResult) -> str:
 
 
 def _cause(stop: FitResult | Stop) -> str:
-    """The scheduler has one reason for everything."""
+    """The scheduler always gives the reason Unschedulable, so its message says more."""
     if stop.stopped_by is Stage.SCHEDULER:
         return f"{stop.reason}: {stop.message.partition(chr(10))[0]}"
     return stop.reason
@@ -195,7 +195,7 @@ def _notes(result: FitResult) -> list[_Note]:
 
 
 def _shared_notes(results: Sequence[FitResult], shared: set[_Note], counts: Counter[_Note]) -> Iterator[str]:
-    """Each once, under the nodes that it holds for."""
+    """Print each note once, under the nodes that it applies to."""
     nodes: dict[_Note, list[str]] = {}
     for result in results:
         for note in dict.fromkeys(_notes(result)):

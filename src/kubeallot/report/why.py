@@ -12,7 +12,7 @@ from kubeallot.report.text import paragraph, printable
 _LABEL_WIDTH = 14
 _MOST_FINDINGS = 30
 _MOST_NAMES = 4
-# What is said of one subject and of several.
+# For each symptom, the wording for one subject and for several.
 _PREDICATES = {
     Symptom.PENDING: ("is Pending", "are Pending"),
     Symptom.REJECTED: ("was rejected by the kubelet", "were rejected by the kubelet"),

@@ -61,11 +61,11 @@ def test_a_pod_that_is_never_pinned_needs_no_hardware(folder):
     assert (result["precision"], result["assumptions"]) == ("exact", [])
 
 
-def test_a_checkpoint_that_is_older_than_a_pod_leaves_its_pins_unknown(folder):
+def test_a_checkpoint_that_is_older_than_a_pod_leaves_its_cpus_unknown(folder):
     late = pod("late", nodeName="n1") | {"status": {"phase": "Running"}}
     result = folder.node(pods=[pod("old")]).add(late).fit(pod("new")).result
     assert result["containers"] == {"app": {}}
-    assert "CPUs of default/late lie" in said(result, "assumptions")
+    assert "CPUs assigned to default/late" in said(result, "assumptions")
 
 
 def test_an_odd_count_is_rejected_without_pins(folder):

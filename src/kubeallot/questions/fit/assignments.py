@@ -1,4 +1,4 @@
-"""What of an admitted pod's CPUs, NUMA nodes and devices is known well enough to be shown."""
+"""The CPUs, NUMA nodes and devices of an admitted pod, as far as the input settles them."""
 
 from typing import Any
 
@@ -35,7 +35,7 @@ def container_views(kubelet: RestoredNode, pod: Pod) -> dict[str, dict[str, Any]
 
 
 def _certain(kubelet: RestoredNode, assigned: Assignments) -> Assignments:
-    """The topology manager lets each resource move the others. Without it, they are independent."""
+    """Under a topology policy, one unknown resource makes all uncertain, since they are aligned together."""
     if kubelet.gaps and is_aligned(kubelet.setup.config):
         return Assignments()
     unknown = {gap.resource for gap in kubelet.gaps}

@@ -36,7 +36,7 @@ class Stop(Answer, kw_only=True):
 class FitResult(Result, kw_only=True):
     """One pod on one node. `containers` also has `numaNodes`, and `devices` with a plugin's ids."""
 
-    # Of the pod or workload that `pod` names.
+    # The kind of the pod or workload that `pod` names.
     kind: str = "Pod"
     stopped_by: Stage | None = None
     # The scheduler's filters pass, and the kubelet rejects the pod, or its next replica.
@@ -50,7 +50,7 @@ class FitResult(Result, kw_only=True):
     free: dict[str, str] = {}
     # The devices for the pod's claims, or why there are none.
     claims: DeviceAnswer | None = None
-    # With the pod in it, if it is admitted.
+    # The map includes the pod if it is admitted.
     numa_map: NumaMap | None = None
     # Where replicas were asked for: how many new ones this node takes, and why no more, if it was tried.
     replicas: int | None = None
@@ -75,11 +75,11 @@ class Scheduling(Answer, kw_only=True):
 
 class Replicas(Answer, kw_only=True):
     wanted: int
-    # Those that run already and stay.
+    # The replicas that run already and stay.
     running: int
-    # In all, the running ones included.
+    # How many replicas get in, including those that run already.
     admitted: int
-    # The API server's refusal of the next one. Those of nodes are in their results.
+    # The API server's refusal of the next replica. A node's rejection is in that node's result.
     refused: Stop | None = None
     # The scheduler's message for the first one that it cannot place.
     message: str | None = None

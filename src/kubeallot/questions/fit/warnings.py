@@ -33,7 +33,7 @@ def for_node(dry_run: FitDryRun, answer: NodeAnswer) -> Iterator[str]:
     yield from restart_faults(kubelet)
     if admitted.refusal:
         return
-    yield from _delays(kubelet, dry_run.subject.pod)
+    yield from _scheduling_gates(dry_run.subject.pod)
     if dry_run.is_bound and answer.fit.devices.decided:
         yield (
             "Only the scheduler allocates claims, so a pod with nodeName would wait for these devices for "
@@ -53,12 +53,9 @@ def for_node(dry_run: FitDryRun, answer: NodeAnswer) -> Iterator[str]:
     yield from _delayed_resizes(kubelet)
 
 
-def _delays(kubelet: RestoredNode, pod: Pod) -> Iterator[str]:
+def _scheduling_gates(pod: Pod) -> Iterator[str]:
     if gates := [each.name for each in pod.spec.scheduling_gates]:
         yield f"The pod gets no node until its scheduling gates are lifted: {listing(gates)}."
-    conditions = kubelet.setup.node.status.conditions
-    if any(each.type == "Ready" and each.status != "True" for each in conditions):
-        yield "The node is not Ready. The answer is that of its kubelet once it works again."
 
 
 def for_later_replicas(dry_run: FitDryRun, kubelet: RestoredNode, stop: NodeAnswer | None) -> Iterator[str]:

@@ -28,7 +28,7 @@ from kubeallot.questions.plan.steps import DraftStep, draft_steps, numbered
 from kubeallot.questions.plan.summary import Tally
 from kubeallot.questions.plan.verdicts import Verdicts
 from kubeallot.questions.plan.vpa_evictions import VpaEvictions
-from kubeallot.questions.status.answer import room_of
+from kubeallot.questions.status.answer import resources_of
 from kubeallot.remedies.choose import RemedyBudget
 from kubeallot.simulation.cluster import Cluster
 from kubeallot.simulation.repeated_resizes import RepeatedResizes
@@ -135,7 +135,7 @@ class Planner:
         self._results |= results
         self._drafts += drafts
         self._nodes += (
-            NodeRoom(name=name, before=before, after=room_of(final.state.node(name)))
+            NodeRoom(name=name, before=before, after=resources_of(final.state.node(name)))
             for name, before in search.nodes_before.items()
         )
         self._tally.add(search)

@@ -21,7 +21,7 @@ from kubeallot.questions.plan.ordering import (
     order_as_given,
     worth,
 )
-from kubeallot.questions.status.answer import room_of
+from kubeallot.questions.status.answer import resources_of
 from kubeallot.simulation.cluster import Cluster
 from kubeallot.simulation.repeated_resizes import RepeatedResizes
 from kubeallot.simulation.resizes import ResizeOutcome, Verdict
@@ -55,7 +55,7 @@ class OrderSearch:
         self._unused_state: ClusterState | None = None
         state = self._unused_state = self._new_state()
         nodes = {name: state.node(name) for name in self.node_names if name}
-        self.nodes_before = {name: room_of(node.with_unseen_judged()) for name, node in nodes.items()}
+        self.nodes_before = {name: resources_of(node.with_unseen_judged()) for name, node in nodes.items()}
         self.free = free_capacity(state, list(nodes)) | group.quota_left
         self.moves = [
             PodMove(

@@ -69,7 +69,7 @@ def status(
     selector: str | LabelSelector | None = None,
     with_maps: bool = False,
 ) -> Status:
-    """Of the nodes named, else of all that the selector picks. A namespace narrows only the pods reported.
+    """Report on the named nodes, or on all that the selector picks. A namespace narrows only the pods.
 
     Nodes that are named get their NUMA maps; with `with_maps`, all do.
     """
@@ -151,7 +151,7 @@ def _add_map(state: ClusterState, shown: NodeState) -> None:
             shown.assumptions.append(f"The NUMA map of {name} {extent}. {text}")
 
 
-def room_of(node: SimulatedNode) -> Room:
+def resources_of(node: SimulatedNode) -> Room:
     allocatable = {name: size for name, size in node.allocatable().items() if size}
     free = node.free()
     return Room(
@@ -163,16 +163,16 @@ def room_of(node: SimulatedNode) -> Room:
 
 def _node_state(state: ClusterState, name: str, namespace: str | None, budget: RemedyBudget) -> NodeState:
     cluster, node = state.cluster, state.node(name)
-    room = room_of(node)
+    resources = resources_of(node)
     failed = (pod for pod in cluster.pods_on(name) if pod.has_ended and namespace in (None, pod.namespace))
     records = filter(None, map(record_of, failed))
     rejected = Counter(each.reason for each in records if each.symptom is Symptom.REJECTED)
     return NodeState(
         name=name,
         release=str(node.setup.release),
-        allocatable=room.allocatable,
-        used=room.used,
-        free=room.free,
+        allocatable=resources.allocatable,
+        used=resources.used,
+        free=resources.free,
         pressures=pressures(node.setup.node),
         resizes=open_resizes(state, name, namespace, budget),
         warnings=node_warnings(cluster, name),

@@ -18,7 +18,7 @@ class OpenResize(Result, kw_only=True):
 
     state: str
     since: str | None = None
-    # From 1, in the order of the kubelet's next pass.
+    # The position in which the kubelet next retries it, counted from 1.
     queue_position: int | None = None
     # By resource, what a Deferred resize lacks.
     missing: dict[str, str] = {}
