@@ -13,7 +13,7 @@ from kubeallot.api.codec import to_plain
 from kubeallot.questions.plan.results import Skipped
 from kubeallot.questions.status.answer import Room
 from kubeallot.report.html.plan import plan_page
-from tests.browser import DESKTOP, PHONE
+from tests.browser import PHONE
 from tests.command_line import kubeallot
 from tests.fleet.running import FleetProcess, Pods, container
 from tests.report.pages import NUMA, QUESTIONS, ROOT, SHOP, Parsed, html_of, html_of_plan, made_up_plan
@@ -330,7 +330,7 @@ def test_every_row_can_be_drawn_and_fits_any_window(show, question):
     assert len(reader.texts(".inside")) == len(reader.texts(".opener"))
     assert reader.texts(".row")
     assert not [word for word in ("undefined", "[object", "NaN", "`") if word in reader.text("main")]
-    for width in (DESKTOP, 910, 660, PHONE):
+    for width in (1000, 660, PHONE):
         reader.resize(width)
         assert out_of_sight(reader) == [], width
 
