@@ -111,7 +111,7 @@ def test_a_limit_range_that_left_its_mark_but_is_not_in_the_dump_is_an_assumptio
 
 def test_on_a_node_that_pins_a_resize_needs_the_pins_to_be_sure():
     cluster = dumped(simulated(pod("a", "1 1Gi", "1 1Gi"), config={"cpuManagerPolicy": "static"}))
-    assert "managers again" in ask(cluster, memory="2Gi").assumptions[0]
+    assert "managers check a resize too" in ask(cluster, memory="2Gi").assumptions[0]
 
 
 @pytest.mark.parametrize(("version", "verdict"), [("1.36", "Deferred"), ("1.37", "Accepted")])
