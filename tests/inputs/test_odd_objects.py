@@ -22,6 +22,11 @@ ODD = {
         "metadata": {"name": "odd"},
         "containers": [{"name": "app", "usage": {"memory": "lots"}}],
     },
+    "an unreadable class": {"kind": "PriorityClass", "metadata": {"name": "odd", **DUMPED}, "value": "high"},
+    **{
+        f"an unreadable {kind}": {"kind": kind, "metadata": {"name": "odd", **DUMPED}, "spec": "text"}
+        for kind in ("VerticalPodAutoscaler", "HorizontalPodAutoscaler", "ResourceSlice")
+    },
     "an object without a kind": {"metadata": {"name": "odd"}, "spec": {"group": "example.com"}},
 }
 

@@ -15,6 +15,7 @@ from kubeallot.inputs.formats.lenient import from_typed
 from kubeallot.inputs.formats.paths import value_at
 from kubeallot.inputs.objects.builder import Notes, SnapshotBuilder, describe
 from kubeallot.inputs.objects.events import as_core_event
+from kubeallot.inputs.objects.readable import check_readable
 
 _TINY_BYTES = 100_000
 _ENDED = ("Succeeded", "Failed")
@@ -143,6 +144,8 @@ def _add_object(builder: SnapshotBuilder, plain: dict[str, Any], file: str, name
         )
     elif kind:
         metadata = from_typed(plain, _Named).metadata
+        if _was_dumped(plain):
+            check_readable(name, plain)
         is_event = kind is kinds.EVENT and "metadata" in plain
         builder.add_document(name, metadata, as_core_event(plain) if is_event else plain, file)
     elif any(name == each.name for each in kinds.OPENSHIFT_CONFIGURATION):
