@@ -165,7 +165,9 @@ def is_rolled_out(workload, running):
     spec, status = workload["spec"], workload["status"]
     if workload["kind"] == "Job":
         # The fleet's containers exit with 0 when they are stopped, so an evicted pod can count as a success.
-        return running == min(spec["parallelism"], spec.get("completions", 1) - status.get("succeeded", 0))
+        return running == min(
+            spec["parallelism"], spec.get("completions", spec["parallelism"]) - status.get("succeeded", 0)
+        )
     if status.get("observedGeneration") != workload["metadata"]["generation"]:
         return False
     if workload["kind"] == "DaemonSet":
