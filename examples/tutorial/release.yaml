@@ -1,0 +1,17 @@
+# A release that gives api a new image.
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: api, namespace: shop}
+spec:
+  replicas: 3
+  selector:
+    matchLabels: {app: api}
+  template:
+    metadata:
+      labels: {app: api}
+    spec:
+      containers:
+      - name: app
+        image: example.com/api:2
+        resources:
+          requests: {cpu: 2500m, memory: 1Gi}
