@@ -39,9 +39,9 @@ def write_page(path: Path, nodes: int) -> float:
 
     def write() -> float:
         began = time.process_time()
-        page = plan_page(answer, mapped_nodes(cluster, answer))
+        mapped = mapped_nodes(cluster, answer)
         with collector_paused():
-            path.write_bytes(render(page))
+            path.write_bytes(render(plan_page(answer, mapped)))
         return time.process_time() - began
 
     return median_of(write)

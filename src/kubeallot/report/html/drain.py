@@ -22,7 +22,7 @@ from kubeallot.report.html.model import (
 )
 from kubeallot.report.html.notes import notes_of
 from kubeallot.report.html.remedies import remedy_notes
-from kubeallot.report.html.results import WARNED, assignments, message_notes, shares_of, stacked, summary_of
+from kubeallot.report.html.results import WARNED, assignments, reasons, shares_of, stacked, summary_of
 from kubeallot.report.html.wording import ARROW, many
 
 _PODS, _DESTINATIONS, _NODES = "pods", "destinations", "nodes"
@@ -129,9 +129,7 @@ def _destination(result: DrainResult) -> Part:
 def _pod_details(result: DrainResult) -> Iterator[Detail]:
     if by := result.preempted_by:
         yield Note(_PREEMPTED, "It is preempted by the replacement of", link=Link(by, _PODS, by))
-    yield from message_notes("Message", result.message)
-    if result.explanation:
-        yield Note("Why", result.explanation)
+    yield from reasons(result)
     yield from remedy_notes(result.remedies)
     if result.preempts:
         yield Note("Preempts", ", ".join(result.preempts))

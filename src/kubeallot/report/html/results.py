@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from kubeallot.answers.results import Result, ValueChange
 from kubeallot.api.cpuset import format_cpus
@@ -15,6 +15,13 @@ from kubeallot.report.results import changes_text
 from kubeallot.simulation.resizes import Verdict
 
 WARNED = "With warnings"
+
+
+class Explained(Protocol):
+    """A result of any command."""
+
+    message: str
+    explanation: str
 
 
 def tone_of(verdict: Verdict) -> Tone:
@@ -63,7 +70,7 @@ def message_notes(label: str, message: str) -> Iterator[Note]:
         yield Note(label, lines=tuple(message.split("\n")))
 
 
-def reasons(result: Result) -> Iterator[Detail]:
+def reasons(result: Explained) -> Iterator[Detail]:
     """Say why it ends as it does."""
     yield from message_notes("Message", result.message)
     if result.explanation:

@@ -19,7 +19,7 @@ from kubeallot.report.html.model import (
 )
 from kubeallot.report.html.notes import notes_of
 from kubeallot.report.html.remedies import remedy_notes
-from kubeallot.report.html.results import WARNED, message_notes, shares_of, stacked, summary_of
+from kubeallot.report.html.results import WARNED, reasons, shares_of, stacked, summary_of
 from kubeallot.report.html.wording import many, millionths, percent
 from kubeallot.report.rollout import name_of, rollout_summary, rollout_warnings
 
@@ -84,9 +84,7 @@ def _row(result: RolloutResult) -> Row:
 
 
 def _details(result: RolloutResult) -> Iterator[Detail]:
-    yield from message_notes("Message", result.message)
-    if result.explanation:
-        yield Note("Why", result.explanation)
+    yield from reasons(result)
     yield from remedy_notes(result.remedies)
     if result.preempts:
         yield Note("Preempts", ", ".join(result.preempts))
