@@ -9,6 +9,7 @@ import msgspec
 from kubeallot.cli.options import Source
 from kubeallot.cli.output import HTML, STRUCTURED, write_text
 from kubeallot.cli.streaming import in_batches, write_fields
+from kubeallot.inputs.snapshots.files import collector_paused
 from kubeallot.questions.plan.results import Applied, Emitted, Plan
 from kubeallot.report.plan import applied_text, emitted_text, plan_text
 from kubeallot.report.plan_script import plan_script
@@ -82,15 +83,16 @@ class PlanOutput(msgspec.Struct):
         from kubeallot.questions.plan.maps import mapped_nodes
         from kubeallot.report.html.plan import plan_page
 
-        source = self.source
-        page = plan_page(
-            self.plan,
-            mapped_nodes(self.cluster, self.plan),
-            applied,
-            undo_command=self.undo_command(undo_file) if undo_file else "",
-            emitted=self.emitted,
-            input_flags=input_flags(source),
-        )
+        source, mapped = self.source, mapped_nodes(self.cluster, self.plan)
+        with collector_paused():
+            page = plan_page(
+                self.plan,
+                mapped,
+                applied,
+                undo_command=self.undo_command(undo_file) if undo_file else "",
+                emitted=self.emitted,
+                input_flags=input_flags(source),
+            )
         asked = {"Changes": ", ".join(self.origins), "Namespace": source.namespace}
         if applied and source.files:
             asked["Applied to"] = f"context {source.context}" if source.context else source.kubeconfig
