@@ -1,7 +1,6 @@
 """Writes a page as one file, with its style, script and rows inside."""
 
 import base64
-import contextlib
 import gzip
 import hashlib
 import re
@@ -23,7 +22,6 @@ _STYLES = ("page.css", "table.css", "parts.css", "numa.css")
 _SCRIPTS = ("address.js", "parts.js", "copy.js", "rows.js", "table.js", "main.js")
 # Higher levels take several times as long, for a few percent.
 _COMPRESSION = 4
-_ESCAPED_CONTROL = re.compile(rb"\\[bfnrtu]")
 _BETWEEN_BACKTICKS = re.compile("`([^`]+)`")
 
 
@@ -104,17 +102,8 @@ def _packed(tables: Sequence[Table]) -> str:
         return numbered(row.cells), numbered(row.details), numbered(row.tags), numbered(row.keys), namespace
 
     rows = {table.id: list(map(packed, table.rows)) for table in tables}
-    data = msgspec.json.encode({"parts": list(map(_encodable, numbers)), "rows": rows})
+    data = msgspec.json.encode({"parts": _shown(msgspec.to_builtins(list(numbers))), "rows": rows})
     return base64.b64encode(gzip.compress(data, _COMPRESSION, mtime=0)).decode()
-
-
-def _encodable(part: Part) -> object:
-    """Few parts hold a character that needs an escape, and their JSON shows that faster than a walk does."""
-    with contextlib.suppress(UnicodeEncodeError):
-        data = msgspec.json.encode(part)
-        if data.decode().isprintable() and not _ESCAPED_CONTROL.search(data):
-            return msgspec.Raw(data)
-    return _shown(msgspec.to_builtins(part))
 
 
 def _shown(value: Any) -> Any:
