@@ -70,7 +70,8 @@ def _with_files(subcommand: Command) -> Command:
 def command() -> None:
     """Read, check and repair the state files that a kubelet needs to start.
 
-    PATH is a kubelet's folder, or one file under any name. No cluster is asked.
+    PATH is a kubelet's folder, or one file under any name. These commands do not contact a cluster, and
+    only repair --write changes a file.
 
     \b
     Example:
@@ -78,10 +79,10 @@ def command() -> None:
     """
 
 
-@command.command()
+@command.command(short_help="Print what the files hold.")
 @_with_files
 def show(files: list[StateFile], known: NodeContext, output: str) -> int:
-    """Print what the files hold, and of a damaged one what is left.
+    """Print what the files hold. For a damaged file, print what can still be read.
 
     \b
     Example:
@@ -97,7 +98,7 @@ def show(files: list[StateFile], known: NodeContext, output: str) -> int:
     return int(any(file["damage"] for file in shown))
 
 
-@command.command()
+@command.command(short_help="Say whether the kubelet would start.")
 @_with_files
 def verify(files: list[StateFile], known: NodeContext, output: str) -> int:
     """Say whether the kubelet would start, naming each fault and its usual cause.
@@ -114,14 +115,14 @@ def verify(files: list[StateFile], known: NodeContext, output: str) -> int:
     return int(diagnosis.verdict is not StartVerdict.STARTS)
 
 
-@command.command()
+@command.command(short_help="Propose a repair, or with --write make it.")
 @click.option("--write", is_flag=True, help="Make the changes, keeping a backup of each file.")
-@click.option("--partial", is_flag=True, help="Write what is left of pods' records even without -f.")
+@click.option("--partial", is_flag=True, help="Keep the readable pod records, if no -f supplies the rest.")
 @_with_files
 def repair(files: list[StateFile], known: NodeContext, output: str, write: bool, partial: bool) -> int:
-    """Work out files on which the kubelet starts, keeping every assignment that can be kept.
+    """Repair the files so that the kubelet starts, and keep as many assignments as possible.
 
-    It exits with 0 once the files on disk are sound.
+    Without --write, it only prints what it would change. It exits with 0 once the files on disk are sound.
 
     \b
     Example:

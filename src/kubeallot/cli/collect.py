@@ -19,7 +19,9 @@ _FOLDER = click.Path(exists=True, file_okay=False)
 
 @click.command()
 @click.argument("folder", type=click.Path())
-@click.option("-n", "--namespace", metavar="NAME", help="A namespace to try, if the role covers only some.")
+@click.option(
+    "-n", "--namespace", metavar="NAME", help="A namespace to read, if your role does not cover all of them."
+)
 @kubectl_options
 @click.option(
     "--this-node", is_flag=True, help="Save this machine's hardware, configuration and checkpoints."
@@ -27,8 +29,15 @@ _FOLDER = click.Path(exists=True, file_okay=False)
 @click.option(
     "--host-root", type=_FOLDER, help="Where the node's / is mounted, such as /host in a debug pod."
 )
-@click.option("--kubelet-dir", type=_FOLDER, help="The kubelet's folder, if not the running kubelet's.")
-@click.option("--kubelet-config", type=click.Path(), metavar="FILE", help="Likewise, its configuration file.")
+@click.option(
+    "--kubelet-dir", type=_FOLDER, help="The kubelet's folder. The default is the running kubelet's."
+)
+@click.option(
+    "--kubelet-config",
+    type=click.Path(),
+    metavar="FILE",
+    help="The kubelet's configuration file. The default is the running kubelet's.",
+)
 def command(
     folder: str,
     namespace: str | None,
@@ -39,10 +48,11 @@ def command(
     kubelet_dir: str | None,
     kubelet_config: str | None,
 ) -> int:
-    """Save the current cluster in a new FOLDER, for -f; or on a node, its own files, for --node-files.
+    """Save the current cluster in a new FOLDER, which other commands can read with -f.
 
-    Only what bears on an answer is saved. Environment variables, commands, annotations and other fields
-    that can hold secrets are left out. Nothing is ever overwritten.
+    With --this-node, save this machine's own files instead, for --node-files. Only the fields that answers
+    need are saved. Environment variables, commands, most annotations and other fields that can hold secrets
+    are left out. Nothing is ever overwritten.
 
     \b
     Examples:

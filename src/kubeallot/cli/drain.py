@@ -15,7 +15,7 @@ from kubeallot.report.drain import drain_text
 
 @click.command()
 @click.argument("names", metavar="[NODE]...", nargs=-1)
-@click.option("--each", is_flag=True, help="Drain and return one node after another, as an upgrade does.")
+@click.option("--each", is_flag=True, help="Drain and bring back one node at a time, as an upgrade does.")
 @click.option("--most", is_flag=True, help="Find nodes that can be removed together.")
 @click.option("--force", is_flag=True, help="As in kubectl: also evict pods that have no controller.")
 @click.option(
@@ -33,10 +33,11 @@ def command(
     source: Source,
     output: str,
 ) -> int:
-    """Changes nothing: rehearses kubectl drain, and says where each pod goes or what stops it.
+    """This changes nothing. It rehearses kubectl drain, and says where each pod goes or what stops it.
 
-    Name the nodes, or pick them with -l. DaemonSet pods stay, as with --ignore-daemonsets. With --each, a
-    node comes back with --node-files and --kube-version applied. --each and --most take all nodes by default.
+    Name the nodes, or select them with -l. DaemonSet pods stay, as with --ignore-daemonsets. With --each,
+    --node-files and --kube-version describe a node as it comes back. --each and --most consider all nodes
+    if you give none.
 
     \b
     Examples:

@@ -33,7 +33,10 @@ if TYPE_CHECKING:
     help="Keep each node's checkpoints in DIR/NODE.",
 )
 @click.option(
-    "--shard", metavar="I/N", callback=checked(Shard.parse), help="Run share I of N, counting from 0."
+    "--shard",
+    metavar="I/N",
+    callback=checked(Shard.parse),
+    help="Divide the nodes into N shards, and run shard I, counting from 0.",
 )
 @listen_option
 @release_options
@@ -51,7 +54,8 @@ def command(
 ) -> int:
     """Run simulated nodes on an API server, until interrupted.
 
-    They admit, pin and resize pods as kubelets do, and run nothing. FILE describes them.
+    FILE describes the nodes. They admit and resize pods and assign CPUs as kubelets do, but run no
+    containers. This creates Node objects in the current cluster, unless --start-cluster starts a private one.
 
     \b
     Example:

@@ -20,16 +20,16 @@ PIPE_CLOSED = 141
 # Each is the module kubeallot.cli.NAME, imported only when it runs so that the others start quickly.
 COMMANDS = {
     "why": "Why is this pod Pending, rejected or stuck, and what would help?",
-    "resize": "What happens to this resize?",
-    "status": "What has each node free, and which resizes wait?",
-    "fit": "Will the kubelet admit this pod, and on which CPUs?",
-    "plan": "Which of these changes go through in place, in what order?",
+    "resize": "Will this resize go through in place?",
+    "status": "What is free on each node, and which resizes are waiting?",
+    "fit": "Where would this pod run, and on which CPUs?",
+    "plan": "Which of these resizes go through, and in what order?",
     "drain": "Can these nodes be drained, and where do their pods go?",
     "rollout": "Will this release roll out?",
     "replay": "What happens over this timeline?",
-    "checkpoint": "Why won't this kubelet start, and can its state be saved?",
+    "checkpoint": "Why won't this kubelet start, and can its files be repaired?",
     "collect": "Save a cluster, or this node's own files, as a snapshot.",
-    "watch": "Follow a cluster: report findings, and check the predictions against it.",
+    "watch": "Report what goes wrong in a cluster, and check the predictions.",
     "fleet": "Run simulated nodes on an API server.",
 }
 
@@ -68,13 +68,15 @@ class _LazyGroup(click.Group):
 )
 @click.version_option(__version__, prog_name="kubeallot", message="%(prog)s %(version)s")
 def kubeallot() -> None:
-    """Learn how the kubelet will allot a node's CPU, memory and devices, before it does.
+    """Explain why a pod does not get its CPU, memory or devices, and rehearse changes to a cluster.
 
-    Commands read the current cluster through kubectl, or a snapshot given with -f. They exit with 0 when
-    everything goes through, 1 when something does not, and 2 on bad input.
+    Commands read the current cluster through kubectl, or a snapshot given with -f. Only plan --apply,
+    checkpoint repair --write and fleet change a cluster or a node. The exit status is 0 when everything goes
+    through, 1 when something does not, and 2 for bad input.
 
     \b
-    Example:
+    Examples:
+      kubeallot why -A
       kubeallot resize deploy/web -n shop --cpu 2
     """
 

@@ -35,7 +35,7 @@ def checked(parse: Callable[[str], object]) -> Callable[[click.Context, click.Pa
 
 def output_option(*more_formats: str) -> Decorator:
     formats = click.Choice(["table", "wide", "json", "yaml", *more_formats])
-    return click.option("-o", "--output", type=formats, default="table", help="The form of the answer.")
+    return click.option("-o", "--output", type=formats, default="table", help="The output format.")
 
 
 def _version(text: str) -> str:
@@ -53,14 +53,14 @@ release_options = _all_of(
         "version",
         metavar="1.NN",
         callback=checked(_version),
-        help="Answer as this release, not as the one that the input names.",
+        help="Answer as this Kubernetes release, instead of the one in the input.",
     ),
     click.option(
         "--feature-gates",
         "gates",
         metavar="A=true,B=false",
         callback=checked(parse_feature_gates),
-        help="Gates to set.",
+        help="Answer with these feature gates set.",
     ),
 )
 
@@ -94,7 +94,7 @@ _source_options = _all_of(
         "--scheduler-config",
         metavar="FILE",
         type=click.Path(readable=False),
-        help="A KubeSchedulerConfiguration, for weights and the scoring strategy.",
+        help="Use this KubeSchedulerConfiguration instead of the default profile.",
     ),
 )
 

@@ -41,7 +41,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 20_000
     help="Write patches for the workloads' templates here, as a kustomize component.",
 )
 @click.option("--script", is_flag=True, help="Print the steps as a shell script of kubectl commands.")
-@click.option("--apply", is_flag=True, help="Send the steps that are predicted to complete.")
+@click.option("--apply", is_flag=True, help="Resize the pods, by sending the steps that should complete.")
 @click.option("-y", "--yes", is_flag=True, help="Apply without asking.")
 @click.option(
     "--timeout",
@@ -50,7 +50,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 20_000
     type=click.IntRange(1),
     default=120,
     show_default=True,
-    help="How long a step may take to show in status, and a restarted pod to be Ready.",
+    help="How long to wait for a budget, for a new size to show in status, and for a pod to be Ready.",
 )
 @click.option(
     "--parallel",
@@ -58,7 +58,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 20_000
     type=click.IntRange(1, 100),
     default=8,
     show_default=True,
-    help="How many steps --apply has under way at once.",
+    help="How many steps --apply runs at the same time.",
 )
 @click.option(
     "--stop-after",
@@ -66,7 +66,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 20_000
     type=click.IntRange(1),
     default=3,
     show_default=True,
-    help="--apply sends nothing more once this many steps have ended otherwise than predicted.",
+    help="Stop --apply once this many steps have not gone as predicted.",
 )
 @click.option(
     "--undo-file",
@@ -94,10 +94,11 @@ def command(
 ) -> int:
     """Say which of many resizes go through in place, and find an order for them.
 
-    CHANGES are files or folders of VerticalPodAutoscalers, KRR's JSON, edited manifests or CSV.
+    CHANGES are files or folders of VerticalPodAutoscalers, KRR reports, edited manifests or CSV. Nothing
+    in the cluster is changed without --apply.
 
     \b
-    Example:
+    Examples:
       kubeallot plan krr.json
       kubeallot plan --vpa -n shop --apply --emit resized
     """

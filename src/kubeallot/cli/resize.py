@@ -26,15 +26,21 @@ def _amount_option(flag: str, resource: str, text: str) -> Decorator:
 
 @click.command()
 @click.argument("words", metavar="TARGET", nargs=-1)
-@click.option("-c", "--container", metavar="NAME", help="The container to resize; by default the first.")
+@click.option(
+    "-c", "--container", metavar="NAME", help="The container to resize. The default is as in kubectl."
+)
 @_amount_option("--cpu", CPU, "The new CPU request.")
 @_amount_option("--memory", MEMORY, "The new memory request.")
 @_amount_option("--cpu-limit", CPU, "The new CPU limit.")
 @_amount_option("--memory-limit", MEMORY, "The new memory limit.")
 @click.option(
-    "-p", "--patch", metavar="JSON", callback=checked(parse_patch), help="A strategic or JSON patch."
+    "-p",
+    "--patch",
+    metavar="JSON",
+    callback=checked(parse_patch),
+    help="A strategic merge patch or a JSON patch, instead of the sizes above.",
 )
-@_amount_option("--memory-usage", MEMORY, "What the container uses now, page cache included.")
+@_amount_option("--memory-usage", MEMORY, "The container's current memory usage, including page cache.")
 @source_options
 @output_option()
 def command(
@@ -51,8 +57,8 @@ def command(
 ) -> int:
     """Say what would happen to an in-place resize, why, and what would help. Nothing is changed.
 
-    TARGET is NAME, pod/NAME, deploy/NAME, sts/NAME or ds/NAME; -l picks pods without one. In a Guaranteed
-    pod, --cpu and --memory move the limit too.
+    TARGET is NAME, pod/NAME, deploy/NAME, sts/NAME or ds/NAME. You can select pods with -l instead. In a
+    Guaranteed pod, --cpu and --memory change the limit too.
 
     \b
     Example:

@@ -17,11 +17,11 @@ from kubeallot.report.rollout import rollout_text
 @source_options
 @output_option(HTML)
 def command(paths: tuple[str, ...], source: Source, output: str) -> int:
-    """Changes nothing: rehearses kubectl apply, and says whether each workload rolls out.
+    """This changes nothing. It rehearses kubectl apply, and says whether each workload rolls out.
 
-    A MANIFEST is a file, a folder, or - for standard input. All its workloads are played together, each at
-    its own replicas and strategy. -f gives the cluster, as in the other commands. -l picks objects, as in
-    kubectl.
+    A MANIFEST is a file, a folder, or - for standard input. All its workloads are rolled out together, each
+    with its own replicas and strategy. Unlike in kubectl, -f gives a snapshot of the cluster and not the
+    manifest. -l selects among the manifest's objects.
 
     \b
     Example:

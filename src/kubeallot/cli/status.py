@@ -18,11 +18,11 @@ from kubeallot.simulation.cluster import Cluster
 @source_options
 @output_option(HTML)
 def command(nodes: tuple[str, ...], source: Source, output: str) -> int:
-    """Show what each node has free as its kubelet counts it, which resizes wait, and who holds its devices.
+    """Show what is free on each node, which resizes are waiting there, and who holds its devices.
 
-    It also counts Pending and rejected pods and missing devices, and lists the workloads whose pods have
-    other sizes than their template. A NODE that is named gets a map of its NUMA nodes, where its hardware is
-    known. Here -l picks nodes, and -n narrows the pods reported; what is free always counts every namespace.
+    It also counts Pending pods, rejected pods and unhealthy devices, and lists the workloads whose pods
+    differ in size from their template. Name a NODE to see a map of its NUMA nodes, if its hardware is known.
+    Here -l selects nodes. -n narrows the pods that are reported, but free capacity counts every namespace.
 
     \b
     Example:

@@ -13,7 +13,7 @@ from kubeallot.cli.options import kubectl_options, release_options
 
 @click.command()
 @kubectl_options
-@click.option("-n", "--namespace", metavar="NAME", help="Report findings only there. By default everywhere.")
+@click.option("-n", "--namespace", metavar="NAME", help="Report findings in this namespace only.")
 @listen_option
 @click.option(
     "--save-differences",
@@ -32,7 +32,7 @@ from kubeallot.cli.options import kubectl_options, release_options
     "--scheduler-config",
     metavar="FILE",
     type=click.Path(readable=False),
-    help="A KubeSchedulerConfiguration, for weights and the scoring strategy.",
+    help="Use this KubeSchedulerConfiguration instead of the default profile.",
 )
 # Other commands need these two to do what this one always does, so they are accepted.
 @click.option("-A", "--all-namespaces", is_flag=True, hidden=True, expose_value=False)
