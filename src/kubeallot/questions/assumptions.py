@@ -17,7 +17,7 @@ from kubeallot.kubelet.recovery import awaits_admission, is_ahead_of_kubelet, re
 from kubeallot.kubelet.resize_plan import size_of
 from kubeallot.kubelet.runtime import WHOLE_POD
 from kubeallot.simulation.cluster import Cluster
-from kubeallot.simulation.objects import unstated_storage
+from kubeallot.simulation.node_defaults import unstated_storage
 from kubeallot.simulation.resizes import ResizeOutcome, Verdict
 from kubeallot.simulation.state import ClusterState
 from kubeallot.topology.allocatable import daemon_reservation, node_allocatable

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
@@ -34,9 +33,7 @@ from kubeallot.controllers.template_changes import is_same_template, last_applie
 from kubeallot.simulation.claims import take_quota
 from kubeallot.simulation.controller_queue import AppliedWorkload
 from kubeallot.simulation.objects import ClusterObjects
-
-if TYPE_CHECKING:
-    from kubeallot.simulation.state import ClusterState
+from kubeallot.simulation.state import ClusterState
 
 
 class WorkloadChange(StrEnum):

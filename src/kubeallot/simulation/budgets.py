@@ -8,7 +8,7 @@ worked-out status has moved since the snapshot.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -19,17 +19,21 @@ from kubeallot.api.pod import Pod
 from kubeallot.api.store import ObjectStore
 from kubeallot.api.workload import DAEMON_SET, DEPLOYMENT, JOB, REPLICA_SET, WorkloadKey
 from kubeallot.controllers.disruption import budget_status, sync_failure
+from kubeallot.simulation.objects import ClusterObjects
 from kubeallot.simulation.pod_index import PodIndex
-
-if TYPE_CHECKING:
-    from kubeallot.simulation.components import Components
-    from kubeallot.simulation.objects import ClusterObjects
 
 KIND = "PodDisruptionBudget"
 _WITHOUT_SCALE = {DAEMON_SET: "daemonsets.apps", JOB: "jobs.batch"}
 
 
-def budgets_of(state: Components, pod: Pod) -> list[PodDisruptionBudget]:
+class HasObjects(Protocol):
+    """A cluster state, as far as budgets need it."""
+
+    @property
+    def objects(self) -> ClusterObjects: ...
+
+
+def budgets_of(state: HasObjects, pod: Pod) -> list[PodDisruptionBudget]:
     """Return the budgets that select the pod, in order of name. Each has its status as of now."""
     objects = state.objects
     return [replace(each, status=current_status(objects, each)) for each in selecting(objects.store, pod)]
@@ -120,7 +124,7 @@ def _worked_out(budget: PodDisruptionBudget, index: PodIndex, original: PodIndex
     return budget_status(budget, pods, find_scale)
 
 
-def store_statuses(state: Components) -> bool:
+def store_statuses(state: HasObjects) -> bool:
     """Write the status of budgets to the store, where the scheduler reads it. Say whether any has changed.
 
     It covers the namespaces in which a pod has been deleted. `placement.schedule` and `settle` call it.
@@ -135,7 +139,7 @@ def store_statuses(state: Components) -> bool:
     return bool(changed)
 
 
-def budget_assumptions(state: Components, pods: Iterable[Pod]) -> Iterator[str]:
+def budget_assumptions(state: HasObjects, pods: Iterable[Pod]) -> Iterator[str]:
     """Say what the input cannot settle about the budgets of these pods."""
     objects = state.objects
     if not objects.store.is_listed(KIND):

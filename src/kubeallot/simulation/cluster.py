@@ -11,7 +11,8 @@ from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod, ResourceList
 from kubeallot.api.release import Release
 from kubeallot.apiserver.rules import PodRules
-from kubeallot.simulation.objects import ClusterObjects, unstated_storage
+from kubeallot.simulation.node_defaults import unstated_storage
+from kubeallot.simulation.objects import ClusterObjects
 from kubeallot.simulation.restore import NodeSetup
 from kubeallot.simulation.restored_node import RestoredNode
 from kubeallot.simulation.snapshot import NodeFiles, Snapshot

@@ -6,6 +6,7 @@ from typing import Self
 
 from msgspec.structs import replace
 
+from kubeallot.api.errors import Refusal
 from kubeallot.api.kubelet_config import KubeletConfig
 from kubeallot.api.pod import Pod
 from kubeallot.apiserver.rules import PodRules
@@ -57,6 +58,34 @@ class Components:
     def rules(self, node: str) -> PodRules:
         """Return the API server's rules for a pod on this node, or for a new pod if the name is empty."""
         return self._objects.rules_on(node)
+
+    def delete_stored(self, stored: Pod) -> None:
+        """Delete a pod, given as the API server holds it now."""
+        if self.has_kubelet(stored.spec.node_name):
+            self.kubelets.write(stored.spec.node_name).delete(stored.uid)
+        objects = self.objects
+        objects.charge(self.kubelets.as_charged.pop(stored.uid, stored), None)
+        objects.release_claims(stored)
+        objects.remove_pod(stored.full_name)
+        if stored.namespace not in objects.disrupted:
+            objects.disrupted |= {stored.namespace}
+        self.controllers.note_deletion(stored)
+        if (node := objects.nodes.get(stored.spec.node_name)) and not node.spec.unschedulable:
+            self.controllers.note_freed_capacity()
+        if any(volume.ephemeral for volume in stored.spec.volumes):
+            from kubeallot.simulation.claims import delete_ephemeral_claims
+
+            delete_ephemeral_claims(objects, stored)
+
+    def evict_stored(self, stored: Pod) -> Refusal | None:
+        # Most resizes evict nothing, and loading these slows a command's start.
+        from kubeallot.apiserver.eviction import eviction_refusal
+        from kubeallot.simulation.budgets import budgets_of
+
+        refusal = eviction_refusal(stored, budgets_of(self, stored))
+        if refusal is None:
+            self.delete_stored(stored)
+        return refusal
 
     def recount_quotas(self) -> None:
         """Do the quota controller's part: a shrink or a pod's end frees quota once the status shows it."""

@@ -9,7 +9,6 @@ kubelet admits is Ready at once.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -22,13 +21,11 @@ from kubeallot.kubelet.node_info import demand
 from kubeallot.scheduler.results import NodeFit
 from kubeallot.simulation import placement
 from kubeallot.simulation.claims import create_claims
+from kubeallot.simulation.components import Components
 from kubeallot.simulation.controller_queue import Purpose, Setback
 from kubeallot.simulation.placement import NodeAnswer, Placement
 from kubeallot.simulation.reconciler import Reconciler
 from kubeallot.simulation.replacement import manifest_after, why_not_replaced
-
-if TYPE_CHECKING:
-    from kubeallot.simulation.state import ClusterState
 
 # A question that asks for more new pods than this is refused. A loop may create twice as many, with retries.
 MOST_PODS = 50_000
@@ -36,13 +33,13 @@ _MOST_TIES_KEPT = 10
 _DELETED = "2100-01-01T00:00:00Z"
 
 
-def run_controllers(state: ClusterState) -> None:
+def run_controllers(state: Components) -> None:
     """A pod that was unschedulable before is tried again only once capacity has been freed."""
     ControlLoop(state).run()
 
 
 class ControlLoop:
-    def __init__(self, state: ClusterState) -> None:
+    def __init__(self, state: Components) -> None:
         self.state = state
         self._queue = state.controllers
         self._reconcilers = [Reconciler(self, each) for each in self._queue.applied.values()]
@@ -86,7 +83,7 @@ class ControlLoop:
         if not pod.spec.node_name:
             objects.put_pod(pod)
             return True
-        return self._follow(placement.place(self.state, pod)) and self.state.get(pod) is not None
+        return self._follow(placement.place(self.state, pod)) and pod.full_name in self.state.objects.pods
 
     def delete(self, pod: Pod) -> None:
         """Delete a pod for its controller. One that runs terminates until the end of the round."""
@@ -99,8 +96,8 @@ class ControlLoop:
             self._terminating.append(pod)
 
     def _remove(self, pod: Pod) -> None:
-        if (stored := self.state.get(pod)) and stored.uid == pod.uid:
-            self.state.delete(stored)
+        if (stored := self.state.objects.pods.get(pod.full_name)) and stored.uid == pod.uid:
+            self.state.delete_stored(stored)
         self._queue.departed.pop(pod.uid, None)
 
     def _replace_departed(self) -> bool:
@@ -123,7 +120,7 @@ class ControlLoop:
         if reason := why_not_replaced(objects, pod):
             return reason
         workload = objects.store.workloads.get(owner)
-        if owner[0] == STATEFUL_SET and self.state.get(pod):
+        if owner[0] == STATEFUL_SET and self.state.objects.pods.get(pod.full_name):
             return "A pod of its name exists again."
         if workload is None:
             return ""

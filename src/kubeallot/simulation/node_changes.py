@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from itertools import count
-from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
@@ -18,10 +17,8 @@ from kubeallot.api.quantity import Quantity
 from kubeallot.api.workload import DAEMON_SET
 from kubeallot.controllers import pod_template
 from kubeallot.simulation.snapshot import NodeFiles
+from kubeallot.simulation.state import ClusterState
 from kubeallot.topology.allocatable import node_allocatable
-
-if TYPE_CHECKING:
-    from kubeallot.simulation.state import ClusterState
 
 _HOSTNAME = "kubernetes.io/hostname"
 

@@ -6,7 +6,7 @@ DRA inventory are built only when a question needs them, once for a snapshot and
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -17,14 +17,13 @@ from kubeallot.api.forkable import ForkableDict
 from kubeallot.api.kinds import KINDS
 from kubeallot.api.meta import format_time
 from kubeallot.api.node import Node
-from kubeallot.api.pod import RESIZABLE, Pod, ResourceList, has_device_claims
-from kubeallot.api.quantity import Quantity
+from kubeallot.api.pod import RESIZABLE, Pod, has_device_claims
 from kubeallot.api.release import Release
 from kubeallot.api.store import ObjectStore
 from kubeallot.apiserver.quota import QuotaUse
 from kubeallot.apiserver.rules import PodRules
-from kubeallot.kubelet.node_info import demand
 from kubeallot.simulation.known_state import known_config, without_records_of
+from kubeallot.simulation.node_defaults import STORAGE, with_defaults
 from kubeallot.simulation.pod_index import PodIndex
 from kubeallot.simulation.restore import NodeSetup
 from kubeallot.simulation.restored_node import RestoredNode
@@ -37,7 +36,6 @@ if TYPE_CHECKING:
     from kubeallot.scheduler.scheduler import Scheduler
 
 _NO_FILES = NodeFiles()
-_STORAGE = "ephemeral-storage"
 # The scheduler's cache is brought up to date when it is asked, or when it has missed this many changes.
 _MOST_MISSED_CHANGES = 1000
 _FEWEST_CHANGES_BEFORE_REBUILD = 2000
@@ -364,7 +362,7 @@ class ClusterObjects:
     def _tell_scheduler(self, pod: Pod, *, exists: bool) -> None:
         self._missed_pods[pod.uid] = pod, exists
         node: Node | None = self.nodes.get(pod.spec.node_name)
-        if node and _STORAGE not in node.status.allocatable and not node.metadata.resource_version:
+        if node and STORAGE not in node.status.allocatable and not node.metadata.resource_version:
             self._missed_nodes[node.name] = None
         if len(self._missed_pods) > _MOST_MISSED_CHANGES:
             _ = self.scheduler
@@ -398,37 +396,3 @@ class ClusterObjects:
 
 def _is_dra(kind: str) -> bool:
     return kind in KINDS and KINDS[kind].group == "resource.k8s.io"
-
-
-def unstated_storage(node: Node, pods: Iterable[Pod]) -> ResourceList:
-    """Return the storage that running pods were admitted with, where a Node written by hand leaves it out."""
-    if _STORAGE in (node.status.allocatable or node.status.capacity) or node.metadata.resource_version:
-        return {}
-    running = (pod for pod in filter(_may_request_storage, pods) if pod.status.phase in ("Running", ""))
-    asked = sum(demand(pod).get(_STORAGE, 0) for pod in running)
-    return {_STORAGE: Quantity.of_bytes(asked)} if asked else {}
-
-
-def _may_request_storage(pod: Pod) -> bool:
-    spec = pod.spec
-    for container in spec.init_containers + spec.containers:
-        if _STORAGE in container.resources.requests:
-            return True
-    return _STORAGE in spec.overhead
-
-
-def _runs_with_storage(pod: Pod) -> bool:
-    for container in pod.spec.all_containers:
-        if _STORAGE in container.resources.requests:
-            return pod.status.phase in ("Running", "")
-    return _STORAGE in pod.spec.overhead and pod.status.phase in ("Running", "")
-
-
-def with_defaults(node: Node, files: NodeFiles | None, pods: Iterable[Pod]) -> Node:
-    """Fill in what a Node written by hand tends to leave out: its allocatable, pod count and storage."""
-    status, storage = node.status, unstated_storage(node, pods)
-    stated = status.allocatable or status.capacity
-    if ("pods" in status.allocatable and not storage) or not stated:
-        return node
-    most_pods = Quantity.parse(known_config(files or _NO_FILES).max_pods)
-    return replace(node, status=replace(status, allocatable={"pods": most_pods, **stated, **storage}))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
@@ -13,14 +12,12 @@ from kubeallot.api.meta import Condition, parse_time
 from kubeallot.api.pod import POD_SCHEDULED, UNSCHEDULABLE, Pod
 from kubeallot.scheduler.results import Decision, NodeFit
 from kubeallot.simulation.budgets import store_statuses
+from kubeallot.simulation.components import Components
 from kubeallot.simulation.restored_node import RestoredNode
 from kubeallot.simulation.snapshot import NodeFiles
 from kubeallot.simulation.snapshot_managers import AdmitResult
 from kubeallot.simulation.unknowns import UnusableNode
 from kubeallot.topology.outcome import Admission
-
-if TYPE_CHECKING:
-    from kubeallot.simulation.state import ClusterState
 
 _NOT_ASKED = AdmitResult(None, Admission())
 
@@ -57,7 +54,7 @@ class Placement(msgspec.Struct, frozen=True):
 
 
 def filter_nodes(
-    state: ClusterState, pod: Pod, nodes: Collection[str], *, is_bound: bool
+    state: Components, pod: Pod, nodes: Collection[str], *, is_bound: bool
 ) -> dict[str, NodeFit]:
     """A pod that names its node skips the scheduler's filters, though it still needs its devices."""
     objects = state.objects
@@ -69,7 +66,7 @@ def filter_nodes(
     return {name: NodeFit((fit.refusal,) if fit.refusal else (), fit) for name, fit in fits.items()}
 
 
-def dry_run(state: ClusterState, pod: Pod, node: str, fit: NodeFit) -> NodeAnswer:
+def dry_run(state: Components, pod: Pod, node: str, fit: NodeFit) -> NodeAnswer:
     """Ask a copy of the node's kubelet, if the scheduler's filters passed. The state stays as it is."""
     if fit.refusal:
         return NodeAnswer(pod, node, fit)
@@ -77,11 +74,11 @@ def dry_run(state: ClusterState, pod: Pod, node: str, fit: NodeFit) -> NodeAnswe
     return NodeAnswer(pod, node, fit, kubelet.admit(_on_node(pod, node)), kubelet)
 
 
-def ask_node(state: ClusterState, pod: Pod, node: str, *, is_bound: bool = False) -> NodeAnswer:
+def ask_node(state: Components, pod: Pod, node: str, *, is_bound: bool = False) -> NodeAnswer:
     return dry_run(state, pod, node, filter_nodes(state, pod, [node], is_bound=is_bound)[node])
 
 
-def admitting_nodes(state: ClusterState, pod: Pod, nodes: Collection[str]) -> Iterator[str]:
+def admitting_nodes(state: Components, pod: Pod, nodes: Collection[str]) -> Iterator[str]:
     """Yield the nodes that pass the scheduler's filters and whose kubelet admits the pod at nobody's cost."""
     for node, fit in filter_nodes(state, pod, nodes, is_bound=False).items():
         try:
@@ -93,7 +90,7 @@ def admitting_nodes(state: ClusterState, pod: Pod, nodes: Collection[str]) -> It
             yield node
 
 
-def _admit_result(state: ClusterState, pod: Pod, node: str, fit: NodeFit) -> AdmitResult | None:
+def _admit_result(state: Components, pod: Pod, node: str, fit: NodeFit) -> AdmitResult | None:
     try:
         return dry_run(state, pod, node, fit).admit_result
     except UnusableNode:
@@ -103,7 +100,7 @@ def _admit_result(state: ClusterState, pod: Pod, node: str, fit: NodeFit) -> Adm
 
 
 def schedule(
-    state: ClusterState,
+    state: Components,
     pod: Pod,
     nodes: Collection[str] | None = None,
     *,
@@ -120,7 +117,7 @@ def schedule(
     victims = decision.victims
     if victims or decision.terminating_victims:
         for victim in (*victims, *decision.terminating_victims):
-            state.delete(victim)
+            state.delete_stored(state.objects.pods[victim.full_name])
         pod = replace(pod, status=replace(pod.status, nominated_node_name=decision.nominated_node or ""))
         decision = state.objects.scheduler.schedule(pod, nodes, preempt=False)
     if decision.node is None:
@@ -136,14 +133,14 @@ def schedule(
     return Placement(bound, decision, victims, bind(state, bound, node))
 
 
-def place(state: ClusterState, pod: Pod, nodes: Collection[str] | None = None) -> Placement:
+def place(state: Components, pod: Pod, nodes: Collection[str] | None = None) -> Placement:
     """Store a pod that the API server has admitted. One that names its node skips the scheduler."""
     if node := pod.spec.node_name:
         return Placement(pod, Decision(node), (), bind(state, pod, node))
     return schedule(state, pod, nodes)
 
 
-def bind(state: ClusterState, pod: Pod, node: str) -> AdmitResult:
+def bind(state: Components, pod: Pod, node: str) -> AdmitResult:
     """Store the pod with its node, and hand it to that node's kubelet."""
     bound, objects = _on_node(pod, node), state.objects
     result = state.kubelets.write(node).admit(bound) if state.has_kubelet(node) else _NOT_ASKED
@@ -151,7 +148,7 @@ def bind(state: ClusterState, pod: Pod, node: str) -> AdmitResult:
     return result
 
 
-def queued_before(state: ClusterState, pod: Pod) -> list[Pod]:
+def queued_before(state: Components, pod: Pod) -> list[Pod]:
     """Return the pods without a node that the scheduler tries before this one, in that order."""
     waiting = in_queue_order(state.objects.pods_on(""))
     return [each for each in waiting if each.uid != pod.uid and queue_order(each) < queue_order(pod)]
@@ -174,7 +171,7 @@ def _on_node(pod: Pod, node: str) -> Pod:
     return pod if pod.spec.node_name == node else replace(pod, spec=replace(pod.spec, node_name=node))
 
 
-def leave_unschedulable(state: ClusterState, pod: Pod, decision: Decision) -> Placement:
+def leave_unschedulable(state: Components, pod: Pod, decision: Decision) -> Placement:
     """Store the pod with the condition that the scheduler gives it."""
     reason = "SchedulerError" if decision.is_error else UNSCHEDULABLE
     others = (each for each in pod.status.conditions if each.type != POD_SCHEDULED)

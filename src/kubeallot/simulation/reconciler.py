@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -17,12 +17,10 @@ from kubeallot.controllers import daemon_set, deployment, job, pod_template, sta
 from kubeallot.controllers.ownership import is_active
 from kubeallot.controllers.pod_template import REVISION_HASH, target_node
 from kubeallot.controllers.replica_set import deletion_order
-from kubeallot.simulation.controller_queue import AppliedWorkload
+from kubeallot.simulation.components import Components
+from kubeallot.simulation.controller_queue import AppliedWorkload, Purpose
 from kubeallot.simulation.objects import ClusterObjects
 from kubeallot.simulation.replacement import with_admitted_parts
-
-if TYPE_CHECKING:
-    from kubeallot.simulation.control_loop import ControlLoop
 
 # A controller with this many pods that wait for a node creates no more until some have got one.
 _MOST_WAITING = 500
@@ -36,8 +34,18 @@ def daemon_nodes(objects: ClusterObjects, workload: Workload) -> list[str]:
     )
 
 
+class PodControl(Protocol):
+    """What a controller creates and deletes its pods through."""
+
+    state: Components
+
+    def create(self, manifest: Pod, purpose: Purpose) -> bool: ...
+
+    def delete(self, pod: Pod) -> None: ...
+
+
 class Reconciler:
-    def __init__(self, loop: ControlLoop, applied: AppliedWorkload) -> None:
+    def __init__(self, loop: PodControl, applied: AppliedWorkload) -> None:
         self.key = applied.workload.key
         self._loop = loop
         self._state = loop.state

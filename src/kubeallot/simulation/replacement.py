@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
@@ -18,11 +17,9 @@ from kubeallot.controllers.revisions import may_come_from, update_revision
 from kubeallot.controllers.stateful_set import has_revision, ordinals, updated_ordinals
 from kubeallot.simulation import placement
 from kubeallot.simulation.claims import create_claims
+from kubeallot.simulation.components import Components
 from kubeallot.simulation.objects import ClusterObjects
 from kubeallot.simulation.placement import Placement
-
-if TYPE_CHECKING:
-    from kubeallot.simulation.state import ClusterState
 
 
 class Move(msgspec.Struct, frozen=True):
@@ -58,7 +55,7 @@ class Move(msgspec.Struct, frozen=True):
 
 
 def move_pod(
-    state: ClusterState,
+    state: Components,
     pod: Pod,
     nodes: Collection[str] | None = None,
     *,
@@ -71,7 +68,7 @@ def move_pod(
     creation of the replacement.
     """
     replacement = replacement_for(state, pod)
-    if refusal := state.evict(pod):
+    if refusal := state.evict_stored(state.objects.pods[pod.full_name]):
         return Move(pod, refusal)
     if replacement is None:
         return Move(pod)
@@ -85,7 +82,7 @@ def move_pod(
     return Move(pod, None, replacement, None, placed)
 
 
-def replacement_for(state: ClusterState, pod: Pod) -> Pod | None:
+def replacement_for(state: Components, pod: Pod) -> Pod | None:
     """Return the manifest that the pod's controller would create in its place, or None if it would not.
 
     It is made from the workload's template where the input has that, and from the pod itself otherwise.

@@ -116,33 +116,11 @@ class ClusterState(Components):
 
     def delete(self, pod: Pod | str) -> None:
         """Delete a pod, and wait until it is gone. That frees its node, its devices and its quota."""
-        stored = self._stored(pod)
-        if self.has_kubelet(stored.spec.node_name):
-            self.kubelets.write(stored.spec.node_name).delete(stored.uid)
-        objects = self.objects
-        objects.charge(self.kubelets.as_charged.pop(stored.uid, stored), None)
-        objects.release_claims(stored)
-        objects.remove_pod(stored.full_name)
-        if stored.namespace not in objects.disrupted:
-            objects.disrupted |= {stored.namespace}
-        self.controllers.note_deletion(stored)
-        if (node := objects.nodes.get(stored.spec.node_name)) and not node.spec.unschedulable:
-            self.controllers.note_freed_capacity()
-        if any(volume.ephemeral for volume in stored.spec.volumes):
-            from kubeallot.simulation.claims import delete_ephemeral_claims
-
-            delete_ephemeral_claims(objects, stored)
+        self.delete_stored(self._stored(pod))
 
     def evict(self, pod: Pod | str) -> Refusal | None:
         """Ask the eviction API to delete a pod. It refuses where a disruption budget does not allow that."""
-        from kubeallot.apiserver.eviction import eviction_refusal
-        from kubeallot.simulation.budgets import budgets_of
-
-        stored = self._stored(pod)
-        refusal = eviction_refusal(stored, budgets_of(self, stored))
-        if refusal is None:
-            self.delete(stored)
-        return refusal
+        return self.evict_stored(self._stored(pod))
 
     def cordon(self, node: str, unschedulable: bool = True) -> None:
         """Mark a node unschedulable, which also taints it. With False, uncordon it."""

@@ -179,7 +179,9 @@ def _parts_of(raw: bytes, name: str, file: str, role: _Role, *, is_required: boo
         if is_required and not parts:
             if not documents:
                 raise InputError("the file is empty")
+            # A file of the usual name that states nothing stands for the defaults.
             parse_kubelet_config(documents[0])
+            parts = [_Part(name, role)] if documents[0] == {} else []
         for part in parts:
             parse_kubelet_config(part.settings)
         return parts
