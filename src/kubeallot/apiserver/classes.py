@@ -30,14 +30,14 @@ class Overhead(Model, frozen=True):
     pod_fixed: ResourceList = {}
 
 
-class Scheduling(Model, frozen=True):
+class RuntimeScheduling(Model, frozen=True):
     node_selector: dict[str, str] = {}
     tolerations: tuple[Toleration, ...] = ()
 
 
 class RuntimeClass(ApiObject, frozen=True):
     overhead: Overhead = Overhead()
-    scheduling: Scheduling = Scheduling()
+    scheduling: RuntimeScheduling = RuntimeScheduling()
 
 
 def with_priority(spec: PodSpec, objects: ObjectStore, assumptions: Assumptions) -> PodSpec | Fault:

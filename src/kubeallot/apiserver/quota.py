@@ -22,14 +22,14 @@ _MUST_BE_STATED = sorted(
 )
 
 
-class Scope(Model, frozen=True):
+class QuotaScope(Model, frozen=True):
     scope_name: str
     operator: str = "Exists"
     values: tuple[str, ...] = ()
 
 
 class ScopeSelector(Model, frozen=True):
-    match_expressions: tuple[Scope, ...] = ()
+    match_expressions: tuple[QuotaScope, ...] = ()
 
 
 class QuotaSpec(Model, frozen=True):
@@ -162,7 +162,7 @@ class Quotas:
             or all(self._in_scope(pod, scope) for scope in _scopes(quota.spec))
         ]
 
-    def _in_scope(self, pod: Pod, scope: Scope) -> bool:
+    def _in_scope(self, pod: Pod, scope: QuotaScope) -> bool:
         spec = pod.spec
         match scope.scope_name:
             case "Terminating" | "NotTerminating":
@@ -191,8 +191,8 @@ def _changed(quota: ResourceQuota, used: ResourceList, usage: ResourceList, *, a
     return changed
 
 
-def _scopes(spec: QuotaSpec) -> tuple[Scope, ...]:
-    return (*map(Scope, spec.scopes), *spec.scope_selector.match_expressions)
+def _scopes(spec: QuotaSpec) -> tuple[QuotaScope, ...]:
+    return (*map(QuotaScope, spec.scopes), *spec.scope_selector.match_expressions)
 
 
 def _unstated(quota: ResourceQuota, spec: PodSpec) -> Fault | None:

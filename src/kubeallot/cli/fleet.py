@@ -18,7 +18,7 @@ from kubeallot.fleet.fleet_file import Shard, read_fleet_file
 from kubeallot.report.text import printable
 
 if TYPE_CHECKING:
-    from kubeallot.fleet.process import Settings
+    from kubeallot.fleet.process import FleetSettings
 
 
 @click.command()
@@ -73,9 +73,9 @@ def command(
         )
     )
 
-    from kubeallot.fleet.process import Settings
+    from kubeallot.fleet.process import FleetSettings
 
-    settings = Settings(
+    settings = FleetSettings(
         file=fleet,
         kubeconfig=kubeconfig,
         context=context,
@@ -88,7 +88,7 @@ def command(
     return _clean_up(settings) if cleanup else _run(settings)
 
 
-def _clean_up(settings: "Settings") -> int:
+def _clean_up(settings: "FleetSettings") -> int:
     from kubeallot.client.rest.failures import FleetError
     from kubeallot.fleet.process import clean_up
 
@@ -99,7 +99,7 @@ def _clean_up(settings: "Settings") -> int:
     return 0
 
 
-def _run(settings: "Settings") -> int:
+def _run(settings: "FleetSettings") -> int:
     """A failure to start is bad input or usage; a later one is not."""
     from msgspec.structs import replace
 

@@ -64,7 +64,7 @@ def command(
     from kubeallot.inputs.scheduler_config import read_scheduler_config
     from kubeallot.simulation.snapshot import Snapshot
     from kubeallot.watch.differences import SavedDifferences
-    from kubeallot.watch.process import Settings, run_watch
+    from kubeallot.watch.process import WatchSettings, run_watch
     from kubeallot.watch.view import EngineSettings
 
     # A folder that cannot be read is reported now, and not when its first node arrives.
@@ -79,7 +79,7 @@ def command(
     saved = SavedDifferences(save_differences, flags) if save_differences else None
     log_to_standard_error()
     try:
-        settings = Settings(
+        settings = WatchSettings(
             kubeconfig=kubeconfig,
             context=context,
             namespace=namespace,

@@ -42,14 +42,14 @@ class Exclusion(NamedTuple):
     claims: tuple[str, ...] = ()
 
 
-class Diagnosis(NamedTuple):
+class RequestDiagnosis(NamedTuple):
     excluded: list[Exclusion]
     left: list[PoolDevice]
     # An upper bound on how many of the devices in `left` the counters allow together.
     most_together: int
 
 
-def diagnose(problem: Problem, choice: Choice) -> Diagnosis:
+def diagnose(problem: Problem, choice: Choice) -> RequestDiagnosis:
     partial = PartialAllocation(problem)
     excluded, left = [], []
     for pool in problem.pools:
@@ -65,7 +65,7 @@ def diagnose(problem: Problem, choice: Choice) -> Diagnosis:
         by_constraint = {each.device: each for each in _by_constraint(constraint, left)}
         excluded += by_constraint.values()
         left = [device for device in left if device not in by_constraint]
-    return Diagnosis(excluded, left, most_by_counters(partial, left))
+    return RequestDiagnosis(excluded, left, most_by_counters(partial, left))
 
 
 def first_unmet(problem: Problem) -> list[Choice] | None:

@@ -23,7 +23,7 @@ READY_AFTER = f"{PREFIX}ready-after"
 _KEYS = (MEMORY_USAGE, RUN_TIME, EXIT_CODE, RESIZE_DELAY, RESIZE_ERROR, POD_RESIZE_ERROR, READY_AFTER)
 
 
-class InjectedFaults(msgspec.Struct, frozen=True):
+class FaultAnnotations(msgspec.Struct, frozen=True):
     """How a pod's containers behave. The keys of the maps are container names."""
 
     memory_usage: dict[str, int] = {}
@@ -37,10 +37,10 @@ class InjectedFaults(msgspec.Struct, frozen=True):
     errors: tuple[str, ...] = ()
 
 
-NO_INJECTED_FAULTS = InjectedFaults()
+NO_INJECTED_FAULTS = FaultAnnotations()
 
 
-def read_injected_faults(pod: Pod) -> InjectedFaults:
+def read_injected_faults(pod: Pod) -> FaultAnnotations:
     annotations = pod.metadata.annotations
     if annotations.keys().isdisjoint(_KEYS):
         return NO_INJECTED_FAULTS
@@ -53,7 +53,7 @@ def read_injected_faults(pod: Pod) -> InjectedFaults:
             errors.append(str(error.within(field=key)))
             return otherwise
 
-    return InjectedFaults(
+    return FaultAnnotations(
         read(MEMORY_USAGE, lambda: memory_usage(pod), {}),
         read(RUN_TIME, lambda: by_container(pod, RUN_TIME, parse_duration, pod.spec.containers), {}),
         read(EXIT_CODE, lambda: by_container(pod, EXIT_CODE, _exit_code, pod.spec.lasting_containers), {}),

@@ -23,7 +23,7 @@ _FIRST_CONTACT_SECONDS = 10
 _LAST_WRITES_SECONDS = 3
 
 
-class Settings(msgspec.Struct, frozen=True, kw_only=True):
+class FleetSettings(msgspec.Struct, frozen=True, kw_only=True):
     file: FleetFile
     kubeconfig: str | None
     context: str | None = None
@@ -33,14 +33,14 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     is_own_cluster: bool = False
 
 
-def run_fleet(settings: Settings, on_ready: Callable[[], None]) -> None:
+def run_fleet(settings: FleetSettings, on_ready: Callable[[], None]) -> None:
     """Run the fleet until a signal stops it. The nodes stay registered."""
     # Nearly all that is allocated is freed by counting references, and young collections only cost time.
     gc.set_threshold(20_000)
     uvloop.run(_until_stopped(settings, on_ready))
 
 
-def clean_up(settings: Settings) -> int:
+def clean_up(settings: FleetSettings) -> int:
     """Returns the number of nodes removed. It refuses while any shard of the fleet runs."""
 
     async def remove() -> int:
@@ -57,7 +57,7 @@ def clean_up(settings: Settings) -> int:
     return uvloop.run(remove())
 
 
-async def _until_stopped(settings: Settings, on_ready: Callable[[], None]) -> None:
+async def _until_stopped(settings: FleetSettings, on_ready: Callable[[], None]) -> None:
     state_dir = StateDir(settings.state_dir) if settings.state_dir else None
     async with Client(settings.kubeconfig, settings.context) as client:
         lease = ShardLease(client, settings.file.name, settings.shard)
@@ -70,7 +70,9 @@ async def _until_stopped(settings: Settings, on_ready: Callable[[], None]) -> No
             running.result()
 
 
-async def _serve(fleet: Fleet, lease: ShardLease, settings: Settings, on_ready: Callable[[], None]) -> None:
+async def _serve(
+    fleet: Fleet, lease: ShardLease, settings: FleetSettings, on_ready: Callable[[], None]
+) -> None:
     def announce() -> None:
         log.info(
             "Running %d nodes with %d pods on %s.", len(fleet.nodes), fleet.pod_count, fleet.client.server

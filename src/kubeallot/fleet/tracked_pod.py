@@ -12,7 +12,7 @@ from kubeallot.api.meta import Metadata, parse_time
 from kubeallot.api.pod import Pod, PodSpec, PodStatus
 from kubeallot.fleet.api_status import ApiStatus
 from kubeallot.fleet.events import EventHistory
-from kubeallot.fleet.injected_faults import NO_INJECTED_FAULTS, InjectedFaults
+from kubeallot.fleet.injected_faults import NO_INJECTED_FAULTS, FaultAnnotations
 from kubeallot.fleet.recovery import ALLOCATION
 from kubeallot.inputs.annotations.assignments import ASSIGNMENTS
 
@@ -119,7 +119,7 @@ class TrackedPod(msgspec.Struct, eq=False, kw_only=True):
     # How many status writes the API server has refused since the last one that succeeded.
     refusals: int = 0
     is_deleted: bool = False
-    injected: InjectedFaults = NO_INJECTED_FAULTS
+    injected: FaultAnnotations = NO_INJECTED_FAULTS
     # By container name.
     runs: dict[str, ContainerRun] = {}
     unready: dict[str, ContainerRun] = {}

@@ -16,7 +16,7 @@ from kubeallot.api.requests import BEST_EFFORT, has_pod_level_resources, qos_cla
 from kubeallot.api.selectors import Taint, first_untolerated
 from kubeallot.kubelet import events
 from kubeallot.kubelet.events import Event
-from kubeallot.kubelet.node_info import NodeInfo
+from kubeallot.kubelet.node_info import KubeletNodeInfo
 
 if TYPE_CHECKING:
     from kubeallot.topology.managers import ResourceManagers
@@ -36,7 +36,7 @@ class Candidate(msgspec.Struct):
     release: Release
     is_resize: bool
     # Read this as `node_info`. The field keeps the name under which it was released.
-    ledger: NodeInfo
+    ledger: KubeletNodeInfo
     # The pods whose CPU, memory and device assignments must be kept. It holds every UID until the pod sources
     # are ready.
     active_uids: Collection[str]
@@ -45,7 +45,7 @@ class Candidate(msgspec.Struct):
     victims: list[Pod] = []
 
     @property
-    def node_info(self) -> NodeInfo:
+    def node_info(self) -> KubeletNodeInfo:
         """The node's active pods and the total of their requests."""
         return self.ledger
 

@@ -14,7 +14,7 @@ from kubeallot.kubelet import events
 from kubeallot.kubelet.admission import AdmitHandler, Candidate
 from kubeallot.kubelet.guard import Guard
 from kubeallot.kubelet.hooks import Hooks
-from kubeallot.kubelet.node_info import NodeInfo, status_agrees
+from kubeallot.kubelet.node_info import KubeletNodeInfo, status_agrees
 from kubeallot.kubelet.preemption import PREEMPTED
 from kubeallot.kubelet.records import Records, overlay, record_of
 from kubeallot.kubelet.recovery import allocated_record, awaits_admission, is_ahead_of_kubelet
@@ -26,7 +26,7 @@ class _EveryPod:
 
 
 class _ActivePodsAndCandidate:
-    def __init__(self, node_info: NodeInfo, uid: str) -> None:
+    def __init__(self, node_info: KubeletNodeInfo, uid: str) -> None:
         self._node_info = node_info
         self._uid = uid
 
@@ -44,7 +44,7 @@ class AllocationState:
         self.desired: dict[str, Pod] = {}
         self.records = Records(AllocatedState, store)
         # The active pods, each at its allocated size. All of them are in `desired` too.
-        self.node_info = NodeInfo(release)
+        self.node_info = KubeletNodeInfo(release)
         # Why a pod was rejected or preempted.
         self.rejections: dict[str, Refusal] = {}
         self._keeps_records = release.enabled(Gate.IN_PLACE_RESIZE)

@@ -129,7 +129,7 @@ def _most(views: list[Amounts]) -> Amounts:
     return most
 
 
-class NodeInfo:
+class KubeletNodeInfo:
     """The active pods at their allocated sizes. `totals` is always the sum of their counted requests."""
 
     def __init__(self, release: Release) -> None:

@@ -9,7 +9,7 @@ from kubeallot.api.release import Gate, Release
 from kubeallot.api.requests import in_node_units, served_by_dra
 from kubeallot.api.selectors import first_untolerated
 from kubeallot.kubelet.admission import Candidate
-from kubeallot.kubelet.node_info import PODS, NodeInfo, NodeUnits, demand
+from kubeallot.kubelet.node_info import PODS, KubeletNodeInfo, NodeUnits, demand
 from kubeallot.kubelet.preemption import choose_victims
 
 # Upstream visits the rest in a map's random order; here they go by name.
@@ -47,7 +47,7 @@ def admit_by_predicates(candidate: Candidate) -> Refusal | None:
     return _preempt(candidate, {each.resource: each.missing for each in short}) if short else None
 
 
-def shortages(pod: Pod, node: Node, node_info: NodeInfo, release: Release) -> list[Shortage]:
+def shortages(pod: Pod, node: Node, node_info: KubeletNodeInfo, release: Release) -> list[Shortage]:
     """Every resource that the pod does not fit in. The kubelet reports only the first."""
     allocatable, totals, own = (
         node.status.allocatable,

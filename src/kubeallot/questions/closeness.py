@@ -1,7 +1,7 @@
 """How close a node came to taking a pod, so that answers can lead with the most promising nodes."""
 
 from kubeallot.api.errors import Refusal
-from kubeallot.simulation.placement import NodeAnswer
+from kubeallot.simulation.placement_results import NodeAnswer
 from kubeallot.simulation.state import ClusterState
 
 # These say that the pod is not meant for the node. The others can change as pods come and go.

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from kubeallot.questions.checkpoint.diagnosis import Diagnosis, FileDiagnosis, StartVerdict
-from kubeallot.questions.checkpoint.findings import Finding, Loss
+from kubeallot.questions.checkpoint.findings import CheckpointFinding, Loss
 from kubeallot.questions.checkpoint.node_context import NodeContext
 from kubeallot.questions.checkpoint.repair import FileRepair, Repair
 from kubeallot.report.checkpoint_contents import file_heading, holder_fields
@@ -92,7 +92,7 @@ def _file_lines(diagnosis: FileDiagnosis, wide: bool) -> Iterator[str]:
     yield from _finding_lines(diagnosis.findings, wide)
 
 
-def _finding_lines(findings: Iterable[Finding], wide: bool) -> Iterator[str]:
+def _finding_lines(findings: Iterable[CheckpointFinding], wide: bool) -> Iterator[str]:
     for finding in findings:
         yield paragraph(finding.message, f"  {finding.severity.lower() + ':':9}")
         if finding.usual_cause:

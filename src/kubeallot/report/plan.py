@@ -19,7 +19,7 @@ from kubeallot.questions.plan.results import (
 )
 from kubeallot.report.plan_summaries import (
     HELD_BACK_REMEDY,
-    Cause,
+    CauseSummary,
     SharedNote,
     WorkloadRow,
     applied_summary,
@@ -144,7 +144,7 @@ def _pending_table(pods: Sequence[PendingPod], wide: bool) -> str:
     return text + f"\n{_MORE}" * (len(shown) < len(pods))
 
 
-def _cause_blocks(cause: Cause, wide: bool) -> Iterator[str]:
+def _cause_blocks(cause: CauseSummary, wide: bool) -> Iterator[str]:
     first, results = cause.first, cause.results
     if first.held_back:
         objections = list(dict.fromkeys(each.held_back for each in results))

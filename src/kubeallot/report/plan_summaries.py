@@ -61,7 +61,7 @@ class WorkloadRow(msgspec.Struct):
         return all(each is changing[0] or each == changing[0] for each in changing)
 
 
-class Cause(msgspec.Struct):
+class CauseSummary(msgspec.Struct):
     """The pods that do not go through for one reason. `first` has the remedies."""
 
     first: PlannedResize
@@ -121,14 +121,14 @@ def _is_bare(result: PlannedResize) -> bool:
     return not result.workload or result.workload.startswith("pod/")
 
 
-def causes(plan: Plan) -> list[Cause]:
+def causes(plan: Plan) -> list[CauseSummary]:
     """Return the commonest cause first."""
     by_first: dict[str, list[PlannedResize]] = {}
     for each in plan.results:
         if each.same_cause_as or not each.verdict.is_yes:
             by_first.setdefault(each.same_cause_as or full_name(each), []).append(each)
     found = [
-        Cause(next((each for each in results if full_name(each) == name), results[0]), results)
+        CauseSummary(next((each for each in results if full_name(each) == name), results[0]), results)
         for name, results in by_first.items()
     ]
     return sorted(found, key=lambda cause: -len(cause.results))

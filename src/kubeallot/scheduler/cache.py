@@ -18,7 +18,7 @@ _LONGEST_HISTORY = 100_000
 _LONG_STREAK = 20
 
 
-class PodIndex(Protocol):
+class PodsByLabel(Protocol):
     """An index that is shown every pod that any fork has had on a node, and is never told of a removal.
 
     It can therefore only say where to look. Whoever uses it checks those nodes in their own fork.
@@ -33,7 +33,7 @@ class NodeIndex(Protocol):
     def add(self, nodes: NodeSet, node: Node) -> None: ...
 
 
-Index = TypeVar("Index", bound=PodIndex)
+Index = TypeVar("Index", bound=PodsByLabel)
 IndexOfNodes = TypeVar("IndexOfNodes", bound=NodeIndex)
 
 

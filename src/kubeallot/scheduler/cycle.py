@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import UNSCHEDULABLE, Pod
 from kubeallot.api.release import Gate
-from kubeallot.scheduler.framework import SKIP, Code, Context, Plugin, Status, unresolvable
+from kubeallot.scheduler.framework import SKIP, Code, Context, Plugin, PluginStatus, unresolvable
 from kubeallot.scheduler.message import no_nodes_available
 from kubeallot.scheduler.node_info import NodeInfo
 from kubeallot.scheduler.node_sets import NodeSet, union
@@ -27,12 +27,12 @@ _DEVICES_LAST = (
 )
 
 
-def _with_opening(status: Status, opening: str) -> Status:
+def _with_opening(status: PluginStatus, opening: str) -> PluginStatus:
     """An error says where it arose."""
-    return Status(Code.ERROR, (opening + status.message,)) if status.code is Code.ERROR else status
+    return PluginStatus(Code.ERROR, (opening + status.message,)) if status.code is Code.ERROR else status
 
 
-def _from_filter(plugin: Plugin, status: Status) -> Status:
+def _from_filter(plugin: Plugin, status: PluginStatus) -> PluginStatus:
     return _with_opening(status, f'running "{plugin.name}" filter plugin: ')
 
 
@@ -66,7 +66,7 @@ class Cycle:
             statuses[kind.name] = plugin.pre_filter()
         # The plugins that judge each node, and those that have refused all nodes, in the profile's order.
         self.filters: list[Plugin] = []
-        self._refusing: list[tuple[Plugin, Status]] = []
+        self._refusing: list[tuple[Plugin, PluginStatus]] = []
         for name in (*self._enabled[PRE_ENQUEUE], *self._enabled[FILTER]):
             status = statuses.get(name, SKIP)
             if status is None:
@@ -83,7 +83,7 @@ class Cycle:
         nominees = self._nominees.get(info.name)
         return (info.suppose(added=nominees), info) if nominees else (info,)
 
-    def judge(self, info: NodeInfo) -> Status | None:
+    def judge(self, info: NodeInfo) -> PluginStatus | None:
         """Return the first refusal of one node."""
         for version in self._versions(info):
             for plugin in self.filters:
@@ -111,9 +111,9 @@ class Cycle:
         )
         return NodeFit(tuple(refusals), devices)
 
-    def _filter(self, nodes: NodeSet, leave_out: Plugin | None = None) -> dict[Status, NodeSet]:
+    def _filter(self, nodes: NodeSet, leave_out: Plugin | None = None) -> dict[PluginStatus, NodeSet]:
         """Group the nodes that do not pass by their first refusal."""
-        refusals: dict[Status, NodeSet] = {}
+        refusals: dict[PluginStatus, NodeSet] = {}
         is_few = nodes.bit_count() <= _FEW_NODES
         if is_few or self._nominees:
             singly = nodes if is_few else nodes & self._cache.named(self._nominees)
@@ -129,12 +129,12 @@ class Cycle:
                     nodes ^= refused
         return refusals
 
-    def _pre_filter_refusal(self) -> tuple[Plugin, Status] | None:
+    def _pre_filter_refusal(self) -> tuple[Plugin, PluginStatus] | None:
         """Upstream goes on after a refusal that preemption might resolve, and stops at any other."""
         final = (each for each in self._refusing if each[1].code is not Code.UNSCHEDULABLE)
         return next(final, self._refusing[-1] if self._refusing else None)
 
-    def refusals(self, nodes: NodeSet, leave_out: Plugin | None = None) -> dict[Status, NodeSet]:
+    def refusals(self, nodes: NodeSet, leave_out: Plugin | None = None) -> dict[PluginStatus, NodeSet]:
         if self._refusing and (refusal := self._pre_filter_refusal()):
             return {refusal[1]: nodes}
         narrowed, narrowing = nodes, []
@@ -218,7 +218,7 @@ class Cycle:
         tied = self._cache.names(best) if best.bit_count() > 1 else ()
         return Decision(info.name, tied=tied, devices=fit, warnings=fit.warnings, assumptions=fit.assumptions)
 
-    def _post_filter(self, nodes: NodeSet, refusals: dict[Status, NodeSet], preempt: bool) -> Decision:
+    def _post_filter(self, nodes: NodeSet, refusals: dict[PluginStatus, NodeSet], preempt: bool) -> Decision:
         """Let the post-filters try to help. If none can, the message ends with what each of them said."""
         early = self._pre_filter_refusal()
         message = no_nodes_available(nodes, early[1] if early else refusals)
@@ -250,7 +250,7 @@ class Cycle:
         message = _with_reasons(message, reasons)
         return Decision(None, message, nominated_node=nominated, warnings=warnings, assumptions=assumptions)
 
-    def _stopped_before(self, later: Plugin, plugin: Plugin, status: Status) -> bool:
+    def _stopped_before(self, later: Plugin, plugin: Plugin, status: PluginStatus) -> bool:
         """Say whether this pre-filter's refusal kept the later plugin's pre-filter from running."""
         order = list(self._enabled[FILTER])
         if later.name not in order:

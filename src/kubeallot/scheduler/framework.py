@@ -28,7 +28,7 @@ class Code(IntEnum):
     SKIP = auto()
 
 
-class Status(NamedTuple):
+class PluginStatus(NamedTuple):
     """Why a plugin says no. The scheduler's message counts the nodes for each of the reasons."""
 
     code: Code
@@ -39,20 +39,20 @@ class Status(NamedTuple):
         return ", ".join(self.reasons)
 
 
-SKIP = Status(Code.SKIP)
+SKIP = PluginStatus(Code.SKIP)
 
 
-def unschedulable(*reasons: str) -> Status:
-    return Status(Code.UNSCHEDULABLE, reasons)
+def unschedulable(*reasons: str) -> PluginStatus:
+    return PluginStatus(Code.UNSCHEDULABLE, reasons)
 
 
-def unresolvable(*reasons: str) -> Status:
-    return Status(Code.UNRESOLVABLE, reasons)
+def unresolvable(*reasons: str) -> PluginStatus:
+    return PluginStatus(Code.UNRESOLVABLE, reasons)
 
 
-def error(reason: str) -> Status:
+def error(reason: str) -> PluginStatus:
     """The cycle adds the opening that names the plugin, as in `running "X" filter plugin: `."""
-    return Status(Code.ERROR, (reason,))
+    return PluginStatus(Code.ERROR, (reason,))
 
 
 class Context(NamedTuple):
@@ -79,7 +79,7 @@ class Plugin:
         self.pod = pod
         self.context = context
 
-    def pre_filter(self) -> Status | None:
+    def pre_filter(self) -> PluginStatus | None:
         """Return None to filter the nodes, SKIP to let them all pass, or a status that refuses them all."""
         return SKIP
 
@@ -87,7 +87,7 @@ class Plugin:
         """Return the only nodes that are worth filtering, if `pre_filter` has found that out."""
         return None
 
-    def filter(self, info: NodeInfo) -> Status | None:
+    def filter(self, info: NodeInfo) -> PluginStatus | None:
         """Judge one node, which may differ from the cache's by the pods in `info.added` and `info.removed`.
 
         `info.pods` already shows that difference. A plugin that has counted the pods of the whole cluster
@@ -95,7 +95,7 @@ class Plugin:
         """
         return None
 
-    def filter_all(self, nodes: NodeSet) -> Groups[Status | None]:
+    def filter_all(self, nodes: NodeSet) -> Groups[PluginStatus | None]:
         """Give the answers of `filter` for the cache's nodes. Override it only to give them more quickly.
 
         The groups may leave out nodes that pass, and may include nodes that were not asked about.

@@ -2,14 +2,14 @@
 
 from collections import Counter
 
-from kubeallot.scheduler.framework import Status
+from kubeallot.scheduler.framework import PluginStatus
 from kubeallot.scheduler.node_sets import Groups, NodeSet
 
 
-def no_nodes_available(nodes: NodeSet, refusals: Groups[Status] | Status) -> str:
+def no_nodes_available(nodes: NodeSet, refusals: Groups[PluginStatus] | PluginStatus) -> str:
     """Count the nodes for each reason, or give the status with which a pre-filter refused them all."""
     opening = f"0/{nodes.bit_count()} nodes are available:"
-    if isinstance(refusals, Status):
+    if isinstance(refusals, PluginStatus):
         return f"{opening} {refusals.message}."
     reasons: Counter[str] = Counter()
     for status, group in refusals.items():

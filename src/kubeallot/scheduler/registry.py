@@ -4,7 +4,7 @@ from kubeallot.scheduler.framework import Plugin
 from kubeallot.scheduler.plugins.dynamic_resources import DynamicResources
 from kubeallot.scheduler.plugins.image_locality import ImageLocality
 from kubeallot.scheduler.plugins.inter_pod_affinity import InterPodAffinity
-from kubeallot.scheduler.plugins.node_affinity import NodeAffinity
+from kubeallot.scheduler.plugins.node_affinity import NodeAffinityPlugin
 from kubeallot.scheduler.plugins.node_declared_features import NodeDeclaredFeatures
 from kubeallot.scheduler.plugins.node_name import NodeName
 from kubeallot.scheduler.plugins.node_ports import NodePorts
@@ -24,7 +24,7 @@ PLUGINS: tuple[type[Plugin], ...] = (
     NodeUnschedulable,
     NodeName,
     TaintToleration,
-    NodeAffinity,
+    NodeAffinityPlugin,
     NodePorts,
     NodeResourcesFit,
     VolumeRestrictions,

@@ -23,7 +23,7 @@ from kubeallot.simulation import placement
 from kubeallot.simulation.claims import create_claims
 from kubeallot.simulation.components import Components
 from kubeallot.simulation.controller_queue import Purpose, Setback
-from kubeallot.simulation.placement import NodeAnswer, Placement
+from kubeallot.simulation.placement_results import NodeAnswer, Placement
 from kubeallot.simulation.reconciler import Reconciler
 from kubeallot.simulation.replacement import manifest_after, why_not_replaced
 

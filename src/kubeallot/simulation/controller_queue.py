@@ -13,7 +13,7 @@ from kubeallot.api.pod import Pod
 from kubeallot.api.workload import Workload, WorkloadKey
 
 if TYPE_CHECKING:
-    from kubeallot.simulation.placement import NodeAnswer, Placement
+    from kubeallot.simulation.placement_results import NodeAnswer, Placement
 
 # Why a controller creates a pod: to replace the deleted pod with this UID, or for this applied workload.
 Purpose = str | WorkloadKey

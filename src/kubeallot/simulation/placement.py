@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
-import msgspec
 from msgspec.structs import replace
 
-from kubeallot.api.errors import InputError, Refusal
+from kubeallot.api.errors import InputError
 from kubeallot.api.meta import Condition, parse_time
 from kubeallot.api.pod import POD_SCHEDULED, UNSCHEDULABLE, Pod
 from kubeallot.scheduler.results import Decision, NodeFit
 from kubeallot.simulation.budgets import store_statuses
 from kubeallot.simulation.components import Components
+from kubeallot.simulation.placement_results import NodeAnswer, Placement
 from kubeallot.simulation.restored_node import RestoredNode
 from kubeallot.simulation.snapshot import NodeFiles
 from kubeallot.simulation.snapshot_managers import AdmitResult
@@ -20,37 +20,6 @@ from kubeallot.simulation.unknowns import UnusableNode
 from kubeallot.topology.outcome import Admission
 
 _NOT_ASKED = AdmitResult(None, Admission())
-
-
-class NodeAnswer(msgspec.Struct, frozen=True):
-    """How far one pod gets on one node."""
-
-    pod: Pod
-    node: str
-    fit: NodeFit
-    # Both are None if the pod never reaches the kubelet. Otherwise `kubelet` has the pod on it.
-    admit_result: AdmitResult | None = None
-    kubelet: RestoredNode | None = None
-
-    @property
-    def refusal(self) -> Refusal | None:
-        return self.admit_result.refusal if self.admit_result else self.fit.refusal
-
-
-class Placement(msgspec.Struct, frozen=True):
-    """What became of one pod that the scheduler was given."""
-
-    pod: Pod
-    # The last one, which is made after the victims have gone.
-    decision: Decision
-    # The pods that the scheduler preempted for it.
-    victims: tuple[Pod, ...] = ()
-    # None if the pod got no node.
-    admit_result: AdmitResult | None = None
-
-    @property
-    def is_running(self) -> bool:
-        return self.admit_result is not None and self.admit_result.refusal is None
 
 
 def filter_nodes(

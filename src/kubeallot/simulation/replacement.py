@@ -19,7 +19,7 @@ from kubeallot.simulation import placement
 from kubeallot.simulation.claims import create_claims
 from kubeallot.simulation.components import Components
 from kubeallot.simulation.objects import ClusterObjects
-from kubeallot.simulation.placement import Placement
+from kubeallot.simulation.placement_results import Placement
 
 
 class Move(msgspec.Struct, frozen=True):

@@ -21,7 +21,7 @@ _KEPT_SECONDS = 2 * (COMPONENT_LAG_SECONDS + WATCH_LAG_SECONDS)
 _IGNORED_KINDS = ("Event", "ResourceQuota", "LimitRange")
 
 
-class Change(msgspec.Struct, frozen=True, gc=False):
+class ObjectChange(msgspec.Struct, frozen=True, gc=False):
     # Counts every event of every watch, in the order in which they arrived.
     number: int
     time: float
@@ -53,10 +53,10 @@ class RecentChanges:
     def __init__(self) -> None:
         # The number of the latest event, whether or not it was relevant.
         self.latest_number = 0
-        self._of_pods: deque[Change] = deque()
-        self._of_others: deque[Change] = deque()
+        self._of_pods: deque[ObjectChange] = deque()
+        self._of_others: deque[ObjectChange] = deque()
 
-    def note(self, old: Typed | None, new: Typed | None, now: float) -> Change | None:
+    def note(self, old: Typed | None, new: Typed | None, now: float) -> ObjectChange | None:
         """Count an event, and keep and return it if it is relevant."""
         self.latest_number += 1
         if change := _relevant_change(self.latest_number, now, old, new):
@@ -68,14 +68,14 @@ class RecentChanges:
             while changes and changes[0].time < now - _KEPT_SECONDS:
                 changes.popleft()
 
-    def of_pods(self, since: float, after_number: int = 0) -> Iterator[Change]:
+    def of_pods(self, since: float, after_number: int = 0) -> Iterator[ObjectChange]:
         """Yield the newest first."""
         for each in reversed(self._of_pods):
             if each.time < since or each.number <= after_number:
                 return
             yield each
 
-    def of_others(self, since: float) -> Iterator[Change]:
+    def of_others(self, since: float) -> Iterator[ObjectChange]:
         """Yield the newest first."""
         for each in reversed(self._of_others):
             if each.time < since:
@@ -83,7 +83,7 @@ class RecentChanges:
             yield each
 
 
-def _relevant_change(number: int, time: float, old: Typed | None, new: Typed | None) -> Change | None:
+def _relevant_change(number: int, time: float, old: Typed | None, new: Typed | None) -> ObjectChange | None:
     """Return None for what no decision reads, such as a heartbeat or a container that became Ready."""
     item = new or old
     if isinstance(item, Pod):
@@ -98,7 +98,7 @@ def _relevant_change(number: int, time: float, old: Typed | None, new: Typed | N
         node, is_relevant = "", old is None or new is None
     else:
         node, is_relevant = "", isinstance(item, Document) and item.kind not in _IGNORED_KINDS
-    return Change(number, time, old, new, node) if is_relevant else None
+    return ObjectChange(number, time, old, new, node) if is_relevant else None
 
 
 def _place(pod: Pod | None) -> str:

@@ -11,11 +11,11 @@ from kubeallot.simulation.decoding import Typed
 from kubeallot.watch.changes import (
     COMPONENT_LAG_SECONDS,
     WATCH_LAG_SECONDS,
-    Change,
+    ObjectChange,
     RecentChanges,
 )
 from kubeallot.watch.kubelet_checks import AdmissionCheck, KubeletCheck, ResizeCheck
-from kubeallot.watch.outcomes import CheckKind, Conclusion, Difference, Doubt, Outcome, outcome_of
+from kubeallot.watch.outcomes import CheckKind, Conclusion, Difference, Doubt, PredictionOutcome, outcome_of
 from kubeallot.watch.reports import is_resized, reported_scheduling
 from kubeallot.watch.scheduler_checks import Queued, SchedulingCheck, choice_shows_early
 from kubeallot.watch.view import ClusterView
@@ -35,7 +35,7 @@ class Checker:
         clock: Callable[[], float],
         on_difference: Callable[[CheckKind, Check, Difference], None],
     ) -> None:
-        self.outcomes: Counter[tuple[CheckKind, Outcome]] = Counter()
+        self.outcomes: Counter[tuple[CheckKind, PredictionOutcome]] = Counter()
         self.doubts: Counter[tuple[CheckKind, Doubt]] = Counter()
         self._view = view
         self._clock = clock
@@ -115,7 +115,7 @@ class Checker:
         elif not (old and old.spec.node_name) and awaits_admission(new):
             self._open(AdmissionCheck(self._view, new, now, self._recent_changes_to(new.spec.node_name, now)))
 
-    def _recent_changes_to(self, node: str, now: float) -> list[Change]:
+    def _recent_changes_to(self, node: str, now: float) -> list[ObjectChange]:
         recent = self._recent.of_others(now - COMPONENT_LAG_SECONDS)
         return [each for each in recent if each.node == node and isinstance(each.item, Node)]
 

@@ -15,8 +15,8 @@ from kubeallot.simulation.known_state import known_config
 from kubeallot.simulation.resizes import Patch, Verdict
 from kubeallot.simulation.snapshot import NodeFiles, Snapshot
 from kubeallot.simulation.state import ClusterState
-from kubeallot.watch.changes import Change
-from kubeallot.watch.outcomes import Answer, CheckKind, Conclusion, Difference, Doubt, one_of
+from kubeallot.watch.changes import ObjectChange
+from kubeallot.watch.outcomes import CheckKind, ComponentAnswer, Conclusion, Difference, Doubt, one_of
 from kubeallot.watch.reports import rejection_answer, reported_admission, reported_resize, resize_answer
 from kubeallot.watch.view import ClusterView, add_fleet_files
 
@@ -29,12 +29,12 @@ class KubeletCheck:
 
     kind: CheckKind
 
-    def __init__(self, view: ClusterView, pod: Pod, now: float, recent: Sequence[Change]) -> None:
+    def __init__(self, view: ClusterView, pod: Pod, now: float, recent: Sequence[ObjectChange]) -> None:
         """`recent` are changes to the Node that its kubelet may not have seen yet."""
         objects, name = view.state.objects, pod.spec.node_name
         self.pod = pod
         self.opened_at = now
-        self.reported: Answer | None = None
+        self.reported: ComponentAnswer | None = None
         self._view = view
         self._node: Node | None = objects.nodes.get(name)
         # The state replaces this list when a pod changes, and never alters it.
@@ -42,17 +42,19 @@ class KubeletCheck:
         self._files: NodeFiles | None = objects.node_files.get(name)
         self._changes = list(recent)
 
-    def report_in(self, pod: Pod) -> Answer | None:
+    def report_in(self, pod: Pod) -> ComponentAnswer | None:
         """Return the kubelet's answer, if this version of the pod has it."""
         raise NotImplementedError
 
-    def _predict(self, snapshot: Snapshot) -> Answer | Doubt:
+    def _predict(self, snapshot: Snapshot) -> ComponentAnswer | Doubt:
         raise NotImplementedError
 
-    def _difference(self, predicted: Answer, reported: Answer, snapshot: Snapshot) -> Difference:
+    def _difference(
+        self, predicted: ComponentAnswer, reported: ComponentAnswer, snapshot: Snapshot
+    ) -> Difference:
         raise NotImplementedError
 
-    def note(self, change: Change) -> None:
+    def note(self, change: ObjectChange) -> None:
         """Take a change on the node. Pods come in order, so one that follows the report came too late."""
         item = change.item
         is_too_late = isinstance(item, Pod) and (self.reported or item.uid == self.pod.uid)
@@ -139,20 +141,24 @@ def _as_running(pod: Pod) -> Pod:
 class AdmissionCheck(KubeletCheck):
     kind = CheckKind.ADMISSION
 
-    def report_in(self, pod: Pod) -> Answer | None:
+    def report_in(self, pod: Pod) -> ComponentAnswer | None:
         return reported_admission(pod)
 
-    def _predict(self, snapshot: Snapshot) -> Answer | Doubt:
+    def _predict(self, snapshot: Snapshot) -> ComponentAnswer | Doubt:
         cluster, name = self._view.settings.cluster(snapshot), self.pod.spec.node_name
         kubelet = cluster.objects.restore(name)
         refusal = kubelet.admit(self.pod).refusal
         if kubelet.gaps or node_assumptions(cluster, name):
             return Doubt.ASSUMPTION
         return (
-            rejection_answer(refusal.reason, refusal.message) if refusal else Answer(Verdict.ADMITTED.value)
+            rejection_answer(refusal.reason, refusal.message)
+            if refusal
+            else ComponentAnswer(Verdict.ADMITTED.value)
         )
 
-    def _difference(self, predicted: Answer, reported: Answer, snapshot: Snapshot) -> Difference:
+    def _difference(
+        self, predicted: ComponentAnswer, reported: ComponentAnswer, snapshot: Snapshot
+    ) -> Difference:
         pod = self.pod
         snapshot.pods[pod.full_name] = pod
         arguments = "fit", f"pod/{pod.name}", "-n", pod.namespace, "--node", pod.spec.node_name
@@ -162,13 +168,15 @@ class AdmissionCheck(KubeletCheck):
 class ResizeCheck(KubeletCheck):
     kind = CheckKind.RESIZE
 
-    def __init__(self, view: ClusterView, old: Pod, pod: Pod, now: float, recent: Sequence[Change]) -> None:
+    def __init__(
+        self, view: ClusterView, old: Pod, pod: Pod, now: float, recent: Sequence[ObjectChange]
+    ) -> None:
         super().__init__(view, pod, now, recent)
         self._old = old
         # The kubelet may get this request together with an earlier one that it has not answered yet.
         self.follows_unanswered = is_ahead_of_kubelet(old) or awaits_admission(old)
 
-    def report_in(self, pod: Pod) -> Answer | None:
+    def report_in(self, pod: Pod) -> ComponentAnswer | None:
         return reported_resize(self._old, pod)
 
     def conclude(self) -> Conclusion:
@@ -177,7 +185,7 @@ class ResizeCheck(KubeletCheck):
     def _own_pods(self) -> Sequence[Pod]:
         return (self._old,)
 
-    def _predict(self, snapshot: Snapshot) -> Answer | Doubt:
+    def _predict(self, snapshot: Snapshot) -> ComponentAnswer | Doubt:
         cluster, old, name = self._view.settings.cluster(snapshot), self._old, self.pod.spec.node_name
         state = ClusterState(cluster)
         allocated = held_by(state, old)
@@ -212,7 +220,9 @@ class ResizeCheck(KubeletCheck):
             {"op": "add", "path": path, "value": to_plain(now)} for path, was, now in places if was != now
         ]
 
-    def _difference(self, predicted: Answer, reported: Answer, snapshot: Snapshot) -> Difference:
+    def _difference(
+        self, predicted: ComponentAnswer, reported: ComponentAnswer, snapshot: Snapshot
+    ) -> Difference:
         pod = self.pod
         arguments = (
             "resize",

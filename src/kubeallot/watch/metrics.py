@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 
 from kubeallot.questions.records import Symptom
 from kubeallot.watch.findings import RESIZE_STATES, Census
-from kubeallot.watch.outcomes import CheckKind, Doubt, Outcome
+from kubeallot.watch.outcomes import CheckKind, Doubt, PredictionOutcome
 
 if TYPE_CHECKING:
     from kubeallot.watch.watcher import Watcher
@@ -31,7 +31,7 @@ class WatchCollector(Collector):
             "kubeallot_predictions",
             "Predictions by how they compared with what the kubelet or scheduler reported.",
             ("kind", "outcome"),
-            {(kind, each): checker.outcomes[kind, each] for kind in CheckKind for each in Outcome},
+            {(kind, each): checker.outcomes[kind, each] for kind in CheckKind for each in PredictionOutcome},
         )
         yield _counter(
             "kubeallot_unknown_predictions",

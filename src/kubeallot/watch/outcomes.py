@@ -15,7 +15,7 @@ class CheckKind(StrEnum):
     SCHEDULING = "scheduling"
 
 
-class Outcome(StrEnum):
+class PredictionOutcome(StrEnum):
     AGREED = "agreed"
     DIFFERED = "differed"
     UNKNOWN = "unknown"
@@ -36,7 +36,7 @@ class Doubt(StrEnum):
     UNREADABLE = "unreadable"
 
 
-class Answer(NamedTuple):
+class ComponentAnswer(NamedTuple):
     """A component's decision, either as predicted or as reported. Only what is compared is filled in."""
 
     verdict: str
@@ -47,8 +47,8 @@ class Answer(NamedTuple):
 
 
 class Difference(msgspec.Struct, frozen=True):
-    predicted: Answer
-    reported: Answer
+    predicted: ComponentAnswer
+    reported: ComponentAnswer
     # The cluster before the outcome, as far as it bears on the prediction.
     snapshot: Snapshot
     # The arguments of the kubeallot command that makes the prediction from that snapshot.
@@ -60,9 +60,9 @@ class Difference(msgspec.Struct, frozen=True):
 Conclusion = Difference | Doubt | None
 
 
-def one_of(predictions: Iterable[Answer | Doubt]) -> Answer | Doubt:
+def one_of(predictions: Iterable[ComponentAnswer | Doubt]) -> ComponentAnswer | Doubt:
     """Return the prediction that all possible views share. If they share none, there was a race."""
-    seen: set[Answer] = set()
+    seen: set[ComponentAnswer] = set()
     for each in predictions:
         if isinstance(each, Doubt):
             return each
@@ -72,7 +72,7 @@ def one_of(predictions: Iterable[Answer | Doubt]) -> Answer | Doubt:
     return seen.pop()
 
 
-def outcome_of(conclusion: Conclusion) -> Outcome:
+def outcome_of(conclusion: Conclusion) -> PredictionOutcome:
     if conclusion is None:
-        return Outcome.AGREED
-    return Outcome.UNKNOWN if isinstance(conclusion, Doubt) else Outcome.DIFFERED
+        return PredictionOutcome.AGREED
+    return PredictionOutcome.UNKNOWN if isinstance(conclusion, Doubt) else PredictionOutcome.DIFFERED

@@ -20,7 +20,7 @@ from kubeallot.watch.watcher import Watcher
 _FIRST_CONTACT_SECONDS = 10
 
 
-class Settings(msgspec.Struct, frozen=True, kw_only=True):
+class WatchSettings(msgspec.Struct, frozen=True, kw_only=True):
     kubeconfig: str | None
     context: str | None = None
     namespace: str | None = None
@@ -29,14 +29,14 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     saved: SavedDifferences | None = None
 
 
-def run_watch(settings: Settings, write_line: Callable[[bytes], None]) -> None:
+def run_watch(settings: WatchSettings, write_line: Callable[[bytes], None]) -> None:
     """Run until a signal ends it. Raises FleetError if the cluster cannot be read at the start."""
     # Nearly all that is allocated is freed by counting references, and young collections only cost time.
     gc.set_threshold(20_000)
     uvloop.run(_until_stopped(settings, write_line))
 
 
-async def _until_stopped(settings: Settings, write_line: Callable[[bytes], None]) -> None:
+async def _until_stopped(settings: WatchSettings, write_line: Callable[[bytes], None]) -> None:
     running = asyncio.create_task(_serve(settings, write_line))
     for number in stop_signals():
         asyncio.get_running_loop().add_signal_handler(number, running.cancel)
@@ -45,7 +45,7 @@ async def _until_stopped(settings: Settings, write_line: Callable[[bytes], None]
         running.result()
 
 
-async def _serve(settings: Settings, write_line: Callable[[bytes], None]) -> None:
+async def _serve(settings: WatchSettings, write_line: Callable[[bytes], None]) -> None:
     async with Client(settings.kubeconfig, settings.context) as client:
         try:
             version = await persist(lambda: server_version(client), seconds=_FIRST_CONTACT_SECONDS)

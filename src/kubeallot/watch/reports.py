@@ -17,7 +17,7 @@ from kubeallot.kubelet.recovery import is_ahead_of_kubelet
 from kubeallot.questions.records import REJECTION_PREFIX, is_rejection
 from kubeallot.questions.why.pending import filter_part
 from kubeallot.simulation.resizes import Verdict
-from kubeallot.watch.outcomes import Answer
+from kubeallot.watch.outcomes import ComponentAnswer
 
 BOUND = "Bound"
 
@@ -31,12 +31,12 @@ def is_resized(old: Pod, new: Pod) -> bool:
     )
 
 
-def resize_answer(verdict: str, message: str) -> Answer:
+def resize_answer(verdict: str, message: str) -> ComponentAnswer:
     """A Stuck resize's message quotes the runtime or the memory usage, so only its verdict is compared."""
-    return Answer(str(verdict), "" if verdict == Verdict.STUCK else message)
+    return ComponentAnswer(str(verdict), "" if verdict == Verdict.STUCK else message)
 
 
-def reported_resize(before: Pod, now: Pod) -> Answer | None:
+def reported_resize(before: Pod, now: Pod) -> ComponentAnswer | None:
     """Return None until the kubelet has decided on the present spec and has done what it can."""
 
     def is_new(condition: Condition) -> bool:
@@ -47,11 +47,11 @@ def reported_resize(before: Pod, now: Pod) -> Answer | None:
     if pending := now.status.condition(RESIZE_PENDING):
         return resize_answer(pending.reason, pending.message) if is_new(pending) else None
     if in_progress := now.status.condition(RESIZE_IN_PROGRESS):
-        return Answer(Verdict.STUCK.value) if in_progress.reason and is_new(in_progress) else None
+        return ComponentAnswer(Verdict.STUCK.value) if in_progress.reason and is_new(in_progress) else None
     # A kubelet can report the new generation before it has judged the new sizes, so those are checked too.
     if is_ahead_of_kubelet(now) or now.status == before.status or not _shows_its_spec(now):
         return None
-    return Answer(Verdict.ACCEPTED.value)
+    return ComponentAnswer(Verdict.ACCEPTED.value)
 
 
 def _shows_its_spec(pod: Pod) -> bool:
@@ -76,31 +76,31 @@ def _wanted_and_shown(pod: Pod) -> Iterator[tuple[ResourceList, ResourceList]]:
                 yield container.resources.limits, (status.resources or NO_RESOURCES).limits
 
 
-def rejection_answer(reason: str, message: str) -> Answer:
-    return Answer(Verdict.REJECTED.value, f"{reason}: {message.removeprefix(REJECTION_PREFIX)}")
+def rejection_answer(reason: str, message: str) -> ComponentAnswer:
+    return ComponentAnswer(Verdict.REJECTED.value, f"{reason}: {message.removeprefix(REJECTION_PREFIX)}")
 
 
-def reported_admission(pod: Pod) -> Answer | None:
+def reported_admission(pod: Pod) -> ComponentAnswer | None:
     status = pod.status
     if status.phase == "Failed" and is_rejection(status.reason, status.message):
         return rejection_answer(status.reason, status.message)
-    return Answer(Verdict.ADMITTED.value) if status.all_container_statuses else None
+    return ComponentAnswer(Verdict.ADMITTED.value) if status.all_container_statuses else None
 
 
-def unschedulable_answer(message: str) -> Answer:
+def unschedulable_answer(message: str) -> ComponentAnswer:
     """What follows the message's first sentence is about preemption, which has a random part."""
-    return Answer(UNSCHEDULABLE, filter_part(message))
+    return ComponentAnswer(UNSCHEDULABLE, filter_part(message))
 
 
-def reported_scheduling(old: Pod, new: Pod) -> Answer | None:
+def reported_scheduling(old: Pod, new: Pod) -> ComponentAnswer | None:
     """Return what the scheduler has just decided for a pod that had no node, if that is anything new."""
     if new.spec.node_name:
-        return Answer(BOUND, new.spec.node_name)
+        return ComponentAnswer(BOUND, new.spec.node_name)
     now = _why_unschedulable(new)
     return None if now == _why_unschedulable(old) else now
 
 
-def _why_unschedulable(pod: Pod) -> Answer | None:
+def _why_unschedulable(pod: Pod) -> ComponentAnswer | None:
     condition = pod.status.condition(POD_SCHEDULED)
     return (
         unschedulable_answer(condition.message) if condition and condition.reason == UNSCHEDULABLE else None

@@ -19,8 +19,8 @@ from kubeallot.scheduler.cycle import SMALLEST_SAMPLE
 from kubeallot.simulation.decoding import Typed
 from kubeallot.simulation.snapshot import Snapshot
 from kubeallot.simulation.state import ClusterState
-from kubeallot.watch.changes import COMPONENT_LAG_SECONDS, WATCH_LAG_SECONDS, Change, RecentChanges
-from kubeallot.watch.outcomes import Answer, CheckKind, Conclusion, Difference, Doubt, one_of
+from kubeallot.watch.changes import COMPONENT_LAG_SECONDS, WATCH_LAG_SECONDS, ObjectChange, RecentChanges
+from kubeallot.watch.outcomes import CheckKind, ComponentAnswer, Conclusion, Difference, Doubt, one_of
 from kubeallot.watch.reports import BOUND, unschedulable_answer
 from kubeallot.watch.view import ClusterView
 
@@ -53,7 +53,13 @@ class SchedulingCheck:
     kind = CheckKind.SCHEDULING
 
     def __init__(
-        self, view: ClusterView, pod: Pod, reported: Answer, queued: Queued, recent: RecentChanges, now: float
+        self,
+        view: ClusterView,
+        pod: Pod,
+        reported: ComponentAnswer,
+        queued: Queued,
+        recent: RecentChanges,
+        now: float,
     ) -> None:
         """`pod` is the last version without the answer. The latest of `recent` is the event that has it."""
         self.pod = pod
@@ -80,7 +86,7 @@ class SchedulingCheck:
         except InputError:
             return Doubt.UNREADABLE
 
-    def _later(self, *, with_bindings: bool) -> list[Change]:
+    def _later(self, *, with_bindings: bool) -> list[ObjectChange]:
         """Return the changes after the answer that the scheduler may have known already, oldest first.
 
         Of pod events these can only be its own bindings, which it makes in the background.
@@ -116,13 +122,17 @@ class SchedulingCheck:
             return self._difference(answer, [node])
         return self._check_choice(node) if checks_choice else None
 
-    def _feasibility(self, state: ClusterState | None, node: str) -> Answer | Doubt:
+    def _feasibility(self, state: ClusterState | None, node: str) -> ComponentAnswer | Doubt:
         fit = state.objects.scheduler.filter(self.pod, [node]).get(node) if state else None
         if fit is None:
             return Doubt.RACE
         if fit.devices.assumptions:
             return Doubt.ASSUMPTION
-        return Answer(f"Not on {node}", fit.refusal.message) if fit.refusal else Answer(_FEASIBLE)
+        return (
+            ComponentAnswer(f"Not on {node}", fit.refusal.message)
+            if fit.refusal
+            else ComponentAnswer(_FEASIBLE)
+        )
 
     def _is_choice_predictable(self) -> bool:
         """The scores depend on every node, and on pods that the scheduler has placed but not yet bound."""
@@ -143,7 +153,9 @@ class SchedulingCheck:
         best = decision.tied or ((decision.node,) if decision.node else ())
         if node in best:
             return None
-        predicted = Answer(BOUND, " or ".join(best)) if best else unschedulable_answer(decision.message)
+        predicted = (
+            ComponentAnswer(BOUND, " or ".join(best)) if best else unschedulable_answer(decision.message)
+        )
         return self._difference(predicted, [node, *best[:1]])
 
     def _check_refusal(self) -> Conclusion:
@@ -160,7 +172,7 @@ class SchedulingCheck:
             return answer
         return None if answer == self.reported else self._difference(answer, [])
 
-    def _was_ahead_in_queue(self, change: Change) -> bool:
+    def _was_ahead_in_queue(self, change: ObjectChange) -> bool:
         other, pod = change.old, self.pod
         if not (change.is_binding and isinstance(other, Pod)):
             return False
@@ -169,18 +181,20 @@ class SchedulingCheck:
         is_first_attempt = not (other.status.condition(POD_SCHEDULED) or pod.status.condition(POD_SCHEDULED))
         return is_first_attempt and is_older and (other.spec.priority or 0) >= (pod.spec.priority or 0)
 
-    def _decision(self, state: ClusterState | None) -> Answer | Doubt:
+    def _decision(self, state: ClusterState | None) -> ComponentAnswer | Doubt:
         if state is None:
             return Doubt.RACE
         decision = state.objects.scheduler.schedule(self.pod, preempt=False)
         if decision.node:
-            return Answer("Schedulable")
+            return ComponentAnswer("Schedulable")
         return Doubt.ASSUMPTION if decision.assumptions else unschedulable_answer(decision.message)
 
     def _has_assumptions(self) -> bool:
         return any(_SAMPLING not in each for each in self._before.objects.scheduler.assumptions(self.pod))
 
-    def _possible_views(self, earlier: list[Change], later: list[Change]) -> Iterator[ClusterState | None]:
+    def _possible_views(
+        self, earlier: list[ObjectChange], later: list[ObjectChange]
+    ) -> Iterator[ClusterState | None]:
         """Yield the state as we saw it, then step by step an older one and a newer one. None is too many."""
         yield self._before
         if len(earlier) + len(later) > _MOST_CHANGES:
@@ -192,7 +206,7 @@ class SchedulingCheck:
                 _replace(state, replaced, replacement)
                 yield state
 
-    def _difference(self, predicted: Answer, nodes: Sequence[str]) -> Difference:
+    def _difference(self, predicted: ComponentAnswer, nodes: Sequence[str]) -> Difference:
         pod, snapshot, note = self.pod, self._before.objects.as_snapshot(), ""
         if len(snapshot.pods) > _MOST_SAVED_PODS:
             snapshot = _part_of(snapshot, pod, nodes)
@@ -219,7 +233,7 @@ def _depends_on_other_nodes(pod: Pod) -> bool:
     )
 
 
-def _bearing_on(node: str, pod: Pod, changes: Iterable[Change]) -> list[Change]:
+def _bearing_on(node: str, pod: Pod, changes: Iterable[ObjectChange]) -> list[ObjectChange]:
     """The scheduler's other bindings are left out: whichever it made first, it made sure that all fit."""
     reads_documents = has_device_claims(pod) or bool(claims_used(pod, VOLUME_CLAIM))
     return [
@@ -240,7 +254,7 @@ def _release_own_claims(state: ClusterState, pod: Pod, names: Sequence[str]) -> 
     return all(claims)
 
 
-def _without_claims(changes: Iterable[Change], pod: Pod, names: Sequence[str]) -> list[Change]:
+def _without_claims(changes: Iterable[ObjectChange], pod: Pod, names: Sequence[str]) -> list[ObjectChange]:
     def is_own(item: Typed) -> bool:
         is_claim = isinstance(item, Document) and item.kind == DEVICE_CLAIM
         return (

@@ -17,25 +17,25 @@ from kubeallot.dra.cel.syntax import (
     Aggregate,
     Call,
     Comprehension,
+    Expression,
     Identifier,
     Literal,
-    Node,
     Select,
     Type,
 )
 from kubeallot.dra.cel.values import STRING_COST, size_of
 
 
-class Size(NamedTuple):
+class SizeRange(NamedTuple):
     least: float
     most: float
 
-    def union(self, other: "Size") -> "Size":
-        return Size(min(self.least, other.least), max(self.most, other.most))
+    def union(self, other: "SizeRange") -> "SizeRange":
+        return SizeRange(min(self.least, other.least), max(self.most, other.most))
 
 
-UNKNOWN = Size(0, inf)
-_ONE = Size(1, 1)
+UNKNOWN = SizeRange(0, inf)
+_ONE = SizeRange(1, 1)
 
 
 class Bounds(NamedTuple):
@@ -64,28 +64,28 @@ _DEVICE = Bounds(
 class Entries(NamedTuple):
     """The sizes of the keys and values of a list or map that was built from literals."""
 
-    keys: Size
-    values: Size
+    keys: SizeRange
+    values: SizeRange
 
 
-class Estimate(NamedTuple):
+class CostEstimate(NamedTuple):
     cost: float
     type: Type
     # None where nothing is known beyond the type.
-    known_size: Size | None = None
+    known_size: SizeRange | None = None
     bounds: Bounds | None = None
     entries: Entries | None = None
 
     @property
-    def size(self) -> Size:
+    def size(self) -> SizeRange:
         if self.known_size:
             return self.known_size
         if self.bounds:
-            return Size(0, self.bounds.most)
+            return SizeRange(0, self.bounds.most)
         return _ONE if _is_scalar(self.type) else UNKNOWN
 
 
-Scope = Mapping[str, Estimate]
+Scope = Mapping[str, CostEstimate]
 
 _LIST_COST, _MAP_COST = 10, 30
 _SCALARS = ("bool", "int", "uint", "double", "duration", "timestamp")
@@ -109,25 +109,25 @@ def _union(left: Entries | None, right: Entries | None) -> Entries | None:
     return Entries(left.keys.union(right.keys), left.values.union(right.values)) if left and right else None
 
 
-def estimate_cost(tree: Node) -> float:
-    return _estimate(tree, {"device": Estimate(0, tree.type, bounds=_DEVICE)}).cost
+def estimate_cost(tree: Expression) -> float:
+    return _estimate(tree, {"device": CostEstimate(0, tree.type, bounds=_DEVICE)}).cost
 
 
-def _estimate(node: Node, scope: Scope) -> Estimate:
+def _estimate(node: Expression, scope: Scope) -> CostEstimate:
     match node:
         case Literal():
-            return Estimate(0, node.type, Size(size_of(node.value), size_of(node.value)))
+            return CostEstimate(0, node.type, SizeRange(size_of(node.value), size_of(node.value)))
         case Identifier():
-            variable = scope.get(node.name, Estimate(0, node.type))
+            variable = scope.get(node.name, CostEstimate(0, node.type))
             size = None if variable.bounds or _is_scalar(node.type) else variable.known_size
-            return Estimate(1, node.type, size, variable.bounds, variable.entries)
+            return CostEstimate(1, node.type, size, variable.bounds, variable.entries)
         case Select():
             operand = _estimate(node.operand, scope)
             if node.is_test:
-                return Estimate(operand.cost, node.type)
+                return CostEstimate(operand.cost, node.type)
             bounds = operand.bounds and operand.bounds.fields.get(node.field, operand.bounds.any_field)
             is_charged = operand.type.name in ("map", "kubernetes.DRADevice")
-            return Estimate(operand.cost + is_charged, node.type, bounds=bounds)
+            return CostEstimate(operand.cost + is_charged, node.type, bounds=bounds)
         case Aggregate():
             return _aggregate(node, scope)
         case Call():
@@ -136,84 +136,84 @@ def _estimate(node: Node, scope: Scope) -> Estimate:
     return _loop(node, scope)
 
 
-def _aggregate(node: Aggregate, scope: Scope) -> Estimate:
-    def span(parts: list[Estimate]) -> Size:
-        sizes = [each.size for each in parts] or [Size(0, 0)]
-        return Size(min(each.least for each in sizes), max(each.most for each in sizes))
+def _aggregate(node: Aggregate, scope: Scope) -> CostEstimate:
+    def span(parts: list[CostEstimate]) -> SizeRange:
+        sizes = [each.size for each in parts] or [SizeRange(0, 0)]
+        return SizeRange(min(each.least for each in sizes), max(each.most for each in sizes))
 
     keys = [_estimate(each.key, scope) for each in node.elements if each.key]
     values = [_estimate(each.value, scope) for each in node.elements]
     cost = sum(each.cost for each in keys + values) + (_MAP_COST if node.is_map else _LIST_COST)
     entries = Entries(span(keys) if node.is_map else _ONE, span(values))
-    return Estimate(cost, node.type, Size(len(values), len(values)), entries=entries)
+    return CostEstimate(cost, node.type, SizeRange(len(values), len(values)), entries=entries)
 
 
-def _loop(node: Comprehension, scope: Scope) -> Estimate:
+def _loop(node: Comprehension, scope: Scope) -> CostEstimate:
     source, initial = _estimate(node.source, scope), _estimate(node.initial, scope)
     outer = {**scope, node.accumulator: initial._replace(known_size=initial.size)}
     result = _estimate(node.result, outer)
     cost = source.cost + initial.cost + result.cost
     if node.is_binding:
-        return Estimate(cost, node.type, result.size, entries=result.entries)
+        return CostEstimate(cost, node.type, result.size, entries=result.entries)
     entries, bounds = source.entries, source.bounds
-    key = Estimate(0, node.type, entries and entries.keys, bounds and bounds.keys)
-    value = Estimate(0, node.type, entries and entries.values, bounds and bounds.values)
+    key = CostEstimate(0, node.type, entries and entries.keys, bounds and bounds.keys)
+    value = CostEstimate(0, node.type, entries and entries.values, bounds and bounds.values)
     variables = (key, value) if node.variables[1:] else (value if source.type.name == "list" else key,)
     inner = outer | dict(zip(node.variables, variables, strict=True))
     step = _estimate(node.step, inner)
     cost += _times(source.size.most, step.cost + _estimate(node.condition, inner).cost)
     if isinstance(node.initial, Aggregate):
-        return Estimate(cost, node.type, source.size, entries=step.entries)
-    return Estimate(cost, node.type)
+        return CostEstimate(cost, node.type, source.size, entries=step.entries)
+    return CostEstimate(cost, node.type)
 
 
-def _call(node: Call, arguments: list[Estimate]) -> Estimate:
+def _call(node: Call, arguments: list[CostEstimate]) -> CostEstimate:
     spent = sum(each.cost for each in arguments)
     match node.function:
         case "dyn":
-            return Estimate(spent + 1, node.type, arguments[0].size, entries=arguments[0].entries)
+            return CostEstimate(spent + 1, node.type, arguments[0].size, entries=arguments[0].entries)
         case "_&&_" | "_||_":
-            return Estimate(spent, node.type)
+            return CostEstimate(spent, node.type)
         case "_?_:_":
             test, one, other = arguments
             size, entries = one.size.union(other.size), _union(one.entries, other.entries)
-            return Estimate(test.cost + max(one.cost, other.cost), node.type, size, entries=entries)
+            return CostEstimate(test.cost + max(one.cost, other.cost), node.type, size, entries=entries)
         case "_[_]" if {"index_list", "index_map"}.intersection(node.overloads):
             entries, bounds = arguments[0].entries, arguments[0].bounds
-            return Estimate(spent + 1, node.type, entries and entries.values, bounds and bounds.values)
+            return CostEstimate(spent + 1, node.type, entries and entries.values, bounds and bounds.values)
         case "_+_" if {"add_string", "add_bytes", "add_list"}.intersection(node.overloads):
             left, right = arguments
-            size = Size(left.size.least + right.size.least, left.size.most + right.size.most)
+            size = SizeRange(left.size.least + right.size.least, left.size.most + right.size.most)
             cost = 1 if node.overloads == ["add_list"] else _reading(size.most)
-            return Estimate(spent + cost, node.type, size, entries=_union(left.entries, right.entries))
+            return CostEstimate(spent + cost, node.type, size, entries=_union(left.entries, right.entries))
     own_cost, result_size = _sized_call(node, arguments) or (_call_cost(node, arguments), None)
-    return Estimate(spent + own_cost, node.type, result_size)
+    return CostEstimate(spent + own_cost, node.type, result_size)
 
 
-def _sized_call(node: Call, arguments: list[Estimate]) -> tuple[float, Size] | None:
+def _sized_call(node: Call, arguments: list[CostEstimate]) -> tuple[float, SizeRange] | None:
     """Return the cost and the size of the result, for a function whose result has a known size."""
-    first, second, third, *_ = *(each.size for each in arguments), *[Size(0, 0)] * 3
+    first, second, third, *_ = *(each.size for each in arguments), *[SizeRange(0, 0)] * 3
     match node.function:
         case "url" | "lowerAscii" | "upperAscii" | "substring" | "trim":
             return _reading(first.most), first
         case "bytes" if "string_to_bytes" in node.overloads:
-            return _reading(first.most), Size(first.least, first.most * 4)
+            return _reading(first.most), SizeRange(first.least, first.most * 4)
         case "string" if "string bytes" in node.overloads:
-            return _reading(first.most), Size(first.least // 4, first.most)
+            return _reading(first.most), SizeRange(first.least // 4, first.most)
         case "strings.quote":
-            return _reading(first.most), Size(first.least + 2, first.most * 2 + 2)
+            return _reading(first.most), SizeRange(first.least + 2, first.most * 2 + 2)
         case "replace":
-            return _reading(2 * first.most), Size(0, _longest_replacement(first.most, second, third))
+            return _reading(2 * first.most), SizeRange(0, _longest_replacement(first.most, second, third))
         case "split":
             limit = _integer(node, 2, first.most)
-            return _reading(2 * first.most), Size(0, inf if limit < 0 else limit)
+            return _reading(2 * first.most), SizeRange(0, inf if limit < 0 else limit)
         case "join":
             # Upstream never knows how long the items are.
             items = _times(first.most, inf) if arguments[0].type.parameters else 0
             length = items + _times(second.most, max(first.most - 1, 0))
-            return _reading(length), Size(0, length)
+            return _reading(length), SizeRange(0, length)
         case "find" | "findAll":
-            return _matching(first, second), Size(0, first.most)
+            return _matching(first, second), SizeRange(0, first.most)
         case "lists.range":
             return _new_list(1, max(_integer(node, 0, inf), 0))
         case "slice":
@@ -232,7 +232,7 @@ def _sized_call(node: Call, arguments: list[Estimate]) -> tuple[float, Size] | N
     return None
 
 
-def _call_cost(node: Call, arguments: list[Estimate]) -> float:
+def _call_cost(node: Call, arguments: list[CostEstimate]) -> float:
     first, second, *_ = *(each.size for each in arguments), UNKNOWN, UNKNOWN
     types = [each.type for each in arguments]
     match node.function:
@@ -281,15 +281,15 @@ def _integer(node: Call, position: int, otherwise: float) -> float:
     return argument.value if isinstance(argument, Literal) and type(argument.value) is int else otherwise
 
 
-def _matching(text: Size, pattern: Size) -> float:
+def _matching(text: SizeRange, pattern: SizeRange) -> float:
     return _times(_reading(text.most + 1), _times(pattern.most, 0.25))
 
 
-def _new_list(factor: float, length: float) -> tuple[float, Size]:
-    return _times(length, factor) + 1 + _LIST_COST, Size(length, length)
+def _new_list(factor: float, length: float) -> tuple[float, SizeRange]:
+    return _times(length, factor) + 1 + _LIST_COST, SizeRange(length, length)
 
 
-def _longest_replacement(length: float, old: Size, new: Size) -> float:
+def _longest_replacement(length: float, old: SizeRange, new: SizeRange) -> float:
     if old.least == 0:
         return length + _times(length + 1, new.most)
     return length if new.most <= old.least else _times(_times(length, 1 / old.least), new.most)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from kubeallot.api.quantity import Quantity, QuantityError
 from kubeallot.dra.cel import standard
 from kubeallot.dra.cel.network import Cidr, Ip, Url, check_url, parse_cidr, parse_ip, parse_url
-from kubeallot.dra.cel.values import EvaluationError, Meter, Opaque, equal
+from kubeallot.dra.cel.values import CostCounter, EvaluationError, Opaque, equal
 from kubeallot.dra.semver import Version, parse_version
 
 _NANO = 10**9
@@ -106,7 +106,7 @@ def _succeeds(parse: Callable[..., object]) -> Callable[..., bool]:
     return test
 
 
-def _find_all(meter: Meter, text: str, pattern: str, most: int = -1) -> list[str]:
+def _find_all(meter: CostCounter, text: str, pattern: str, most: int = -1) -> list[str]:
     """Match with RE2, as Go does. The library can only replace, so each match is put between markers."""
     marker = next(chr(code) for code in range(0xE000, 0x110000) if chr(code) not in text)
     marked = standard.call_library("regex.replace", False, [text, pattern, rf"{marker}\0{marker}"], meter)
@@ -114,20 +114,20 @@ def _find_all(meter: Meter, text: str, pattern: str, most: int = -1) -> list[str
     return found if most < 0 else found[:most]
 
 
-def _positions(meter: Meter, items: list[Any], wanted: Any) -> list[int]:
+def _positions(meter: CostCounter, items: list[Any], wanted: Any) -> list[int]:
     return [index for index, item in enumerate(items) if equal(item, wanted, meter)] or [-1]
 
 
-def _is_sorted(meter: Meter, items: list[Any]) -> bool:
+def _is_sorted(meter: CostCounter, items: list[Any]) -> bool:
     return not any(standard.compare("_>_", a, b, meter) for a, b in pairwise(items))
 
 
-def _sum(meter: Meter, items: list[Any]) -> Any:
+def _sum(meter: CostCounter, items: list[Any]) -> Any:
     return reduce(lambda a, b: standard.FUNCTIONS["_+_"](meter, a, b), items) if items else 0
 
 
-def _extreme(name: str, beats: str) -> Callable[[Meter, list[Any]], Any]:
-    def find(meter: Meter, items: list[Any]) -> Any:
+def _extreme(name: str, beats: str) -> Callable[[CostCounter, list[Any]], Any]:
+    def find(meter: CostCounter, items: list[Any]) -> Any:
         if not items:
             raise EvaluationError(f"{name} called on empty list")
         return reduce(lambda best, item: item if standard.compare(beats, item, best, meter) else best, items)

@@ -6,15 +6,15 @@ from typing import Any
 
 from kubeallot.dra.cel import standard
 from kubeallot.dra.cel.functions import FUNCTIONS, Function
-from kubeallot.dra.cel.syntax import Aggregate, Call, Comprehension, Identifier, Literal, Node, Select
+from kubeallot.dra.cel.syntax import Aggregate, Call, Comprehension, Expression, Identifier, Literal, Select
 from kubeallot.dra.cel.values import (
     NO_OVERLOAD,
     NUMBERS,
     STRING_COST,
+    CostCounter,
     DomainMap,
     EvaluationError,
     Maybe,
-    Meter,
     TypeValue,
     equal,
     size_of,
@@ -46,9 +46,9 @@ class Interpreter:
     """One evaluation."""
 
     def __init__(self) -> None:
-        self._meter = Meter()
+        self._meter = CostCounter()
 
-    def evaluate(self, node: Node, scope: Scope) -> Any:
+    def evaluate(self, node: Expression, scope: Scope) -> Any:
         """Raises EvaluationError or CostLimitExceeded."""
         match node:
             case Literal():
@@ -64,7 +64,7 @@ class Interpreter:
         assert isinstance(node, Comprehension)
         return self._loop(node, scope)
 
-    def _attempt(self, node: Node, scope: Scope) -> Any:
+    def _attempt(self, node: Expression, scope: Scope) -> Any:
         """Evaluate, but return an error instead of raising it."""
         try:
             return self.evaluate(node, scope)
@@ -157,7 +157,7 @@ class Interpreter:
         self._meter.charge(_cost(node, arguments))
         return self._apply(node, arguments)
 
-    def _logical(self, terms: list[Node], scope: Scope, *, decisive: bool) -> bool:
+    def _logical(self, terms: list[Expression], scope: Scope, *, decisive: bool) -> bool:
         """A term that decides the result overrules an error in another, whichever comes first."""
         undecided = []
         for term in terms:
@@ -200,7 +200,7 @@ def _boolean(value: Any) -> bool:
     return value
 
 
-def _is_accumulator(node: Node) -> bool:
+def _is_accumulator(node: Expression) -> bool:
     return isinstance(node, Identifier) and node.name == "@result"
 
 

@@ -9,7 +9,7 @@ from kubeallot.dra.cel.environments import checker, device_fields
 from kubeallot.dra.cel.functions import parse_quantity, parse_semver
 from kubeallot.dra.cel.interface import Dialect, SelectorError, SelectorUnavailable
 from kubeallot.dra.cel.interpreter import Interpreter
-from kubeallot.dra.cel.syntax import CONTAINER, Call, Identifier, Literal, Node, Select, decode_tree
+from kubeallot.dra.cel.syntax import CONTAINER, Call, Expression, Identifier, Literal, Select, decode_tree
 from kubeallot.dra.cel.validators import first_problem
 from kubeallot.dra.cel.values import COST_LIMIT, CostLimitExceeded, DomainMap, EvaluationError, type_name
 from kubeallot.dra.objects import Device
@@ -24,7 +24,7 @@ _FIELD_TEST = re.compile(
 )
 
 
-def compile_program(expression: str, dialect: Dialect) -> "Selector | SelectorError":
+def compile_program(expression: str, dialect: Dialect) -> "CompiledSelector | CompiledSelectorError":
     fields = device_fields(dialect)
     # To the checker the fields of `device` are variables, which `has` cannot test. They are always set.
     text = _FIELD_TEST.sub(lambda match: "true" if match[1] in fields else match[0], expression)
@@ -39,7 +39,7 @@ def compile_program(expression: str, dialect: Dialect) -> "Selector | SelectorEr
             raise _unavailable("kubeallot reads selectors that nest at most 32 deep", expression) from None
         return SelectorError(f"compilation failed: {_NOISE.sub('', str(error))}", at_compile_time=True)
     problem = first_problem(tree, fields)
-    return SelectorError(problem, at_compile_time=True) if problem else Selector(expression, tree)
+    return SelectorError(problem, at_compile_time=True) if problem else CompiledSelector(expression, tree)
 
 
 def _unavailable(problem: str, expression: str) -> SelectorUnavailable:
@@ -54,8 +54,8 @@ class _Read(NamedTuple):
     name: str
 
 
-class Selector:
-    def __init__(self, expression: str, tree: Node) -> None:
+class CompiledSelector:
+    def __init__(self, expression: str, tree: Expression) -> None:
         self._expression = expression
         self._tree = tree
         self._reads = _reads(tree)
@@ -115,7 +115,7 @@ def _variable(driver: str, device: Device) -> dict[str, Any]:
     }
 
 
-def _reads(tree: Node) -> list[_Read] | None:
+def _reads(tree: Expression) -> list[_Read] | None:
     """Return the values that the selector reads by name, or None if it may see more of the device."""
     reads, uses = [], 0
     for node in tree.walk():
@@ -129,7 +129,7 @@ def _reads(tree: Node) -> list[_Read] | None:
     return reads if len(reads) == uses else None
 
 
-def _path(node: Node) -> list[str] | None:
+def _path(node: Expression) -> list[str] | None:
     """Return the variable and the constant keys of an expression such as `a.b["c"].?d`."""
     match node:
         case Identifier():

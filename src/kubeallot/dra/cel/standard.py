@@ -16,9 +16,9 @@ from kubeallot.dra.cel.values import (
     NO_OVERLOAD,
     NUMBERS,
     STRING_COST,
+    CostCounter,
     EvaluationError,
     Maybe,
-    Meter,
     Time,
     TypeValue,
     Unsigned,
@@ -41,7 +41,7 @@ def _compiled(text: str) -> cel.Expression:
     return _environment().compile(text, disable_check=True)
 
 
-def call_library(function: str, is_member: bool, arguments: list[Any], meter: Meter) -> Any:
+def call_library(function: str, is_member: bool, arguments: list[Any], meter: CostCounter) -> Any:
     variables: dict[str, Any] = {}
     names = (f"v{number}" for number in count())
     texts = [_as_text(each, variables, names, meter) for each in arguments]
@@ -56,7 +56,7 @@ def call_library(function: str, is_member: bool, arguments: list[Any], meter: Me
     return _evaluate(text, variables)
 
 
-def _as_text(value: Any, variables: dict[str, Any], names: Iterator[str], meter: Meter) -> str:
+def _as_text(value: Any, variables: dict[str, Any], names: Iterator[str], meter: CostCounter) -> str:
     """Write a value as an expression. Its strings and numbers become variables, so the text is reusable."""
     meter.work(10 + size_of(value) * STRING_COST)
     if isinstance(value, list):
@@ -104,14 +104,14 @@ def _in_kubernetes_words(problem: str) -> str:
     return "division by zero" if problem == "divide by zero" else problem
 
 
-def compare(function: str, left: Any, right: Any, meter: Meter) -> bool:
+def compare(function: str, left: Any, right: Any, meter: CostCounter) -> bool:
     kind, other = type(left), type(right)
     if (kind in NUMBERS and other in NUMBERS) or (kind is other and kind in (str, bytes, bool)):
         return bool(ORDERINGS[function](left, right))
     return bool(call_library(function, False, [left, right], meter))
 
 
-def contains(container: Any, wanted: Any, meter: Meter) -> bool:
+def contains(container: Any, wanted: Any, meter: CostCounter) -> bool:
     if isinstance(container, dict):
         return isinstance(wanted, str | int | float) and wanted in container
     meter.work(len(_list(container)))
@@ -130,7 +130,7 @@ def optional_content(value: Any) -> tuple[Any, ...]:
     return value.content
 
 
-def _add(meter: Meter, left: Any, right: Any) -> Any:
+def _add(meter: CostCounter, left: Any, right: Any) -> Any:
     if type(left) is type(right) and isinstance(left, str | bytes | list):
         meter.work((len(left) + len(right)) * (1 if isinstance(left, list) else STRING_COST))
         return left + right
@@ -139,50 +139,50 @@ def _add(meter: Meter, left: Any, right: Any) -> Any:
     return call_library("_+_", False, [left, right], meter)
 
 
-def _size(meter: Meter, value: Any) -> int:
+def _size(meter: CostCounter, value: Any) -> int:
     if not isinstance(value, str | bytes | list | dict):
         raise EvaluationError(NO_OVERLOAD)
     return len(value)
 
 
-def _value(meter: Meter, optional: Any) -> Any:
+def _value(meter: CostCounter, optional: Any) -> Any:
     if not optional_content(optional):
         raise EvaluationError("optional.none() dereference")
     return optional.content[0]
 
 
-def _of_non_zero(meter: Meter, value: Any) -> Maybe:
+def _of_non_zero(meter: CostCounter, value: Any) -> Maybe:
     is_zero = value.text == "0s" if isinstance(value, Time) else not value
     return Maybe() if is_zero else Maybe((value,))
 
 
-def _unwrap(meter: Meter, optionals: Any) -> list[Any]:
+def _unwrap(meter: CostCounter, optionals: Any) -> list[Any]:
     meter.work(len(_list(optionals)))
     return [value for each in optionals for value in optional_content(each)]
 
 
-def _join(meter: Meter, items: Any, separator: Any = "") -> str:
+def _join(meter: CostCounter, items: Any, separator: Any = "") -> str:
     if not all(isinstance(each, str) for each in (*_list(items), separator)):
         raise EvaluationError(NO_OVERLOAD)
     meter.work(sum(len(each) + len(separator) for each in items) * STRING_COST)
     return str(separator.join(items))
 
 
-def _replace(meter: Meter, *arguments: Any) -> Any:
+def _replace(meter: CostCounter, *arguments: Any) -> Any:
     text, old, new = arguments[:3]
     if isinstance(text, str) and isinstance(old, str):
         meter.work(text.count(old) * size_of(new) * STRING_COST)
     return call_library("replace", True, list(arguments), meter)
 
 
-def _range(meter: Meter, length: Any) -> list[int]:
+def _range(meter: CostCounter, length: Any) -> list[int]:
     if type(length) is not int:
         raise EvaluationError(NO_OVERLOAD)
     meter.charge(max(length, 0))
     return list(range(length))
 
 
-def _slice(meter: Meter, items: Any, start: Any, end: Any) -> list[Any]:
+def _slice(meter: CostCounter, items: Any, start: Any, end: Any) -> list[Any]:
     if type(items) is not list or type(start) is not int or type(end) is not int:
         raise EvaluationError(NO_OVERLOAD)
     if not 0 <= start <= end <= len(items):
@@ -190,7 +190,7 @@ def _slice(meter: Meter, items: Any, start: Any, end: Any) -> list[Any]:
     return list(items[start:end])
 
 
-def _flatten(meter: Meter, items: Any, depth: Any = 1) -> list[Any]:
+def _flatten(meter: CostCounter, items: Any, depth: Any = 1) -> list[Any]:
     if type(depth) is not int or depth < 0:
         raise EvaluationError("level must be non-negative")
     meter.work(len(_list(items)))
@@ -199,7 +199,7 @@ def _flatten(meter: Meter, items: Any, depth: Any = 1) -> list[Any]:
     return [x for each in items for x in (_flatten(meter, each, depth - 1) if type(each) is list else [each])]
 
 
-def _distinct(meter: Meter, items: Any) -> list[Any]:
+def _distinct(meter: CostCounter, items: Any) -> list[Any]:
     unique: list[Any] = []
     for each in _list(items):
         if not contains(unique, each, meter):
@@ -207,18 +207,18 @@ def _distinct(meter: Meter, items: Any) -> list[Any]:
     return unique
 
 
-def _sort_by(meter: Meter, items: Any, keys: Any) -> list[Any]:
+def _sort_by(meter: CostCounter, items: Any, keys: Any) -> list[Any]:
     if len({type_name(each) for each in _list(keys)}) > 1:
         raise EvaluationError("list elements must have the same type")
     order = cmp_to_key(lambda a, b: -compare("_<_", keys[a], keys[b], meter))
     return [items[index] for index in sorted(range(len(_list(items))), key=order)]
 
 
-def _includes_all(meter: Meter, items: Any, wanted: Any) -> bool:
+def _includes_all(meter: CostCounter, items: Any, wanted: Any) -> bool:
     return all(contains(_list(items), each, meter) for each in _list(wanted))
 
 
-def _insert(meter: Meter, target: dict[Any, Any], *entry: Any) -> dict[Any, Any]:
+def _insert(meter: CostCounter, target: dict[Any, Any], *entry: Any) -> dict[Any, Any]:
     """Add to the map that `transformMap` or `transformMapEntry` builds. Nothing else refers to it yet."""
     if len(entry) == 1 and not isinstance(entry[0], dict):
         raise EvaluationError(NO_OVERLOAD)

@@ -29,93 +29,93 @@ OPTIONAL = "optional_type"
 
 
 @dataclass(slots=True, eq=False)
-class Node:
+class Expression:
     type: Type
 
     @property
-    def children(self) -> list["Node"]:
+    def children(self) -> list["Expression"]:
         return []
 
-    def walk(self) -> Iterator["Node"]:
+    def walk(self) -> Iterator["Expression"]:
         yield self
         for child in self.children:
             yield from child.walk()
 
 
 @dataclass(slots=True, eq=False)
-class Literal(Node):
+class Literal(Expression):
     value: Any
 
 
 @dataclass(slots=True, eq=False)
-class Identifier(Node):
+class Identifier(Expression):
     name: str
 
 
 @dataclass(slots=True, eq=False)
-class Select(Node):
-    operand: Node
+class Select(Expression):
+    operand: Expression
     field: str
     # True for `has(operand.field)`.
     is_test: bool
 
     @property
-    def children(self) -> list[Node]:
+    def children(self) -> list[Expression]:
         return [self.operand]
 
 
 @dataclass(slots=True, eq=False)
-class Call(Node):
+class Call(Expression):
     function: str
     # A member function's receiver comes first.
-    arguments: list[Node]
+    arguments: list[Expression]
     is_member: bool
     # The overloads that the argument types allow. There are several where a type is dynamic.
     overloads: list[str]
 
     @property
-    def children(self) -> list[Node]:
+    def children(self) -> list[Expression]:
         return self.arguments
 
 
 class Element(NamedTuple):
     """An item of a list literal, or an entry of a map literal."""
 
-    key: Node | None
-    value: Node
+    key: Expression | None
+    value: Expression
     # Written with `?`, so it is left out if its value is an empty optional.
     is_optional: bool
 
 
 @dataclass(slots=True, eq=False)
-class Aggregate(Node):
+class Aggregate(Expression):
     is_map: bool
     elements: list[Element]
 
     @property
-    def children(self) -> list[Node]:
+    def children(self) -> list[Expression]:
         return [node for each in self.elements for node in (each.key, each.value) if node]
 
 
 @dataclass(slots=True, eq=False)
-class Comprehension(Node):
+class Comprehension(Expression):
     """The loop that `all`, `exists`, `map`, `filter` and `cel.bind` expand to."""
 
     # One name, or two for an index or key with its value.
     variables: list[str]
-    source: Node
+    source: Expression
     accumulator: str
-    initial: Node
-    condition: Node
-    step: Node
-    result: Node
+    initial: Expression
+    condition: Expression
+    step: Expression
+    result: Expression
 
     @property
     def is_binding(self) -> bool:
         return self.variables == ["#unused"]
 
     @property
-    def children(self) -> list[Node]:
+    def children(self) -> list[Expression]:
         return [self.source, self.initial, self.condition, self.step, self.result]
 
 
@@ -166,12 +166,12 @@ def _varint(data: bytes, position: int) -> tuple[int, int]:
             return value, position
 
 
-def decode_tree(serialized: bytes) -> Node:
+def decode_tree(serialized: bytes) -> Expression:
     checked = _Message(serialized).message(2)
     types = {each.number(1): _type(each.message(2)) for each in checked.messages(3)}
     references = {each.number(1): each.message(2) for each in checked.messages(2)}
 
-    def node(message: _Message) -> Node:
+    def node(message: _Message) -> Expression:
         kind = types.get(message.number(2), DYN)
         if 3 in message:
             return Literal(kind, _constant(message.message(3)))
@@ -207,7 +207,7 @@ def decode_tree(serialized: bytes) -> Node:
     return node(checked.message(4))
 
 
-def _variable(kind: Type, name: str) -> Node:
+def _variable(kind: Type, name: str) -> Expression:
     """The checker knows each field of `device` as a variable, such as `device.driver`. Undo that."""
     owner, _, field = name.partition(".")
     if owner == "device" and field:

@@ -11,13 +11,13 @@ from kubeallot.dra.cel.syntax import (
     Aggregate,
     Call,
     Comprehension,
+    Expression,
     Identifier,
     Literal,
-    Node,
     Select,
     Type,
 )
-from kubeallot.dra.cel.values import EvaluationError, Meter
+from kubeallot.dra.cel.values import CostCounter, EvaluationError
 
 _CONVERSIONS = ("bool", "bytes", "double", "duration", "int", "string", "timestamp", "uint")
 _CLAUSE = re.compile(r"%%|%(?:\.[0-9]+)?(.?)", re.DOTALL)
@@ -33,7 +33,7 @@ _FORMATTABLE = {
 }
 
 
-def first_problem(tree: Node, device_fields: Collection[str]) -> str:
+def first_problem(tree: Expression, device_fields: Collection[str]) -> str:
     if problem := next(_undefined_fields(tree, device_fields), "") or next(_literal_problems(tree), ""):
         return f"compilation failed: {problem}"
     if tree.type.name not in ("bool", ANY):
@@ -41,7 +41,7 @@ def first_problem(tree: Node, device_fields: Collection[str]) -> str:
     return ""
 
 
-def _undefined_fields(node: Node, fields: Collection[str], name: str = "device") -> Iterator[str]:
+def _undefined_fields(node: Expression, fields: Collection[str], name: str = "device") -> Iterator[str]:
     """Check the fields that are selected from the variable `name`, which holds the device."""
     match node:
         case (
@@ -59,7 +59,7 @@ def _undefined_fields(node: Node, fields: Collection[str], name: str = "device")
         yield from _undefined_fields(child, fields, name)
 
 
-def _literal_problems(node: Node, *, may_mix_types: bool = False) -> Iterator[str]:
+def _literal_problems(node: Expression, *, may_mix_types: bool = False) -> Iterator[str]:
     if isinstance(node, Aggregate) and not may_mix_types:
         values = [
             x.value.type.parameters[0] if _is_unwrapped(x.is_optional, x.value) else x.value.type
@@ -74,7 +74,7 @@ def _literal_problems(node: Node, *, may_mix_types: bool = False) -> Iterator[st
         yield from _literal_problems(child, may_mix_types=may_mix_types)
 
 
-def _is_unwrapped(is_optional: bool, value: Node) -> bool:
+def _is_unwrapped(is_optional: bool, value: Expression) -> bool:
     return is_optional and bool(value.type.parameters)
 
 
@@ -87,7 +87,7 @@ def _argument_problems(node: Call) -> Iterator[str]:
     try:
         match node.function, node.arguments:
             case "matches" | "find" | "findAll", [_, Literal(value=pattern), *_]:
-                call_library("matches", True, ["", pattern], Meter())
+                call_library("matches", True, ["", pattern], CostCounter())
             case name, [Literal()] if name in _CONVERSIONS:
                 Interpreter().evaluate(node, {})
             case "format", [Literal(value=text), Aggregate(elements=elements)]:

@@ -27,7 +27,7 @@ class CostLimitExceeded(Exception):
     """Ends an evaluation, whatever operators surround the place."""
 
 
-class Meter:
+class CostCounter:
     """Counts what one evaluation has cost."""
 
     def __init__(self) -> None:
@@ -107,7 +107,7 @@ def size_of(value: Any) -> int:
     return len(value) if isinstance(value, str | bytes | list | dict) else 1
 
 
-def equal(left: Any, right: Any, meter: Meter) -> bool | None:
+def equal(left: Any, right: Any, meter: CostCounter) -> bool | None:
     """Compare as cel-go does. None stands for an error, which lists and maps take for equality."""
     kind, other = type(left), type(right)
     if kind in NUMBERS:

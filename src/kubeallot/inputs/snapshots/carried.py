@@ -12,7 +12,7 @@ from kubeallot.inputs.formats.folders import Folder
 from kubeallot.inputs.formats.text import as_utf8
 from kubeallot.inputs.nodes.node_folder import NodeFolder, read_node_folder
 from kubeallot.inputs.nodes.usage import StatsSummary
-from kubeallot.inputs.snapshots.sources import Source
+from kubeallot.inputs.snapshots.sources import InputFile
 from kubeallot.simulation.snapshot import NodeFiles
 
 
@@ -20,7 +20,7 @@ class _CompactEvents(Model, frozen=True):
     items: tuple[dict[str, Any], ...] = ()
 
 
-def carried_node_folders(source: Source, warnings: list[str]) -> Iterator[tuple[str, NodeFolder]]:
+def carried_node_folders(source: InputFile, warnings: list[str]) -> Iterator[tuple[str, NodeFolder]]:
     """Nobody chose a bundle's files, so a faulty one is a warning, and an unknown one is not mentioned."""
     for name, folder in source.node_folders():
         if source.bundle is None:
@@ -45,7 +45,7 @@ def carried_node_folders(source: Source, warnings: list[str]) -> Iterator[tuple[
             yield name.removesuffix(".json"), NodeFolder(folder.path_of(name), files)
 
 
-def insights_events(source: Source, warnings: list[str]) -> Iterator[Document]:
+def insights_events(source: InputFile, warnings: list[str]) -> Iterator[Document]:
     """Insights keeps an event's namespace, but neither its name nor the object that it is about."""
     for folder, name in source.files_in("events"):
         file = folder.path_of(name)

@@ -16,7 +16,7 @@ from kubeallot.inputs.objects.in_memory import IN_MEMORY, plain_objects
 from kubeallot.inputs.objects.odd_objects import settle_odd_objects
 from kubeallot.inputs.objects.plain import add_plain
 from kubeallot.inputs.snapshots.bundles import NODES_FOLDER as NODES_FOLDER
-from kubeallot.inputs.snapshots.sources import ObjectFile, Source, open_source
+from kubeallot.inputs.snapshots.sources import InputFile, ObjectFile, open_source
 from kubeallot.simulation.snapshot import Snapshot
 
 _KUBELET_KINDS = {"KubeletConfiguration", "NodeConfig"}
@@ -91,7 +91,7 @@ def collector_paused() -> Iterator[None]:
 class _Reader:
     """Reads the sources' objects, reporting progress over all of them and noting the files of no use."""
 
-    def __init__(self, builder: SnapshotBuilder, sources: list[Source], progress: Progress | None) -> None:
+    def __init__(self, builder: SnapshotBuilder, sources: list[InputFile], progress: Progress | None) -> None:
         self._builder = builder
         self._progress = progress
         self._total = sum(file.size for source in sources for file in source.files)
@@ -99,7 +99,7 @@ class _Reader:
         self._unused: list[str] = []
         self._for_a_kubelet: list[str] = []
 
-    def read(self, source: Source) -> None:
+    def read(self, source: InputFile) -> None:
         builder = self._builder
         seen, kinds_before = builder.count + len(builder.faults), len(builder.unused_kinds)
         pods_before = len(builder.snapshot.pods)
@@ -182,7 +182,7 @@ class _Reader:
 
 
 def _add_node_files(
-    snapshot: Snapshot, sources: list[Source], arguments: Sequence[str], builder: SnapshotBuilder
+    snapshot: Snapshot, sources: list[InputFile], arguments: Sequence[str], builder: SnapshotBuilder
 ) -> None:
     if not (
         arguments or builder.openshift_objects or any(each.bundle or each.node_folders() for each in sources)
@@ -199,7 +199,7 @@ def _add_node_files(
         snapshot.documents.setdefault(kinds.EVENT.name, []).extend(events)
 
 
-def _nothing_in(source: Source) -> InputError:
+def _nothing_in(source: InputFile) -> InputError:
     if source.folder:
         hint = "only *.json, *.yaml and *.yml directly in the folder are read, unless it is a bundle"
     else:

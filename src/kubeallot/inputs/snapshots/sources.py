@@ -28,7 +28,7 @@ class ObjectFile(msgspec.Struct, frozen=True):
         return os.path.getsize(self.path) if os.path.isfile(self.path) else 0
 
 
-class Source(msgspec.Struct, frozen=True):
+class InputFile(msgspec.Struct, frozen=True):
     path: str
     files: list[ObjectFile]
     # The folder or archive, unless the source is a single file.
@@ -66,7 +66,7 @@ class Source(msgspec.Struct, frozen=True):
         ]
 
 
-def open_source(path: str) -> Source:
+def open_source(path: str) -> InputFile:
     if path != STANDARD_INPUT and (os.path.isfile(path) or os.path.isdir(path)):
         folder, data = open_folder(path, is_worth_unpacking), None
     else:
@@ -74,13 +74,13 @@ def open_source(path: str) -> Source:
         data, path = read_unchanged(path), display_name(path)
         folder = open_archive(data, path, is_worth_unpacking) if may_be_archive(data) else None
     if folder is None:
-        return Source(path, [ObjectFile(path, data)])
+        return InputFile(path, [ObjectFile(path, data)])
     names = [name for name in folder.files if _OBJECT_FILE.fullmatch(name)]
     if bundle := find_bundle(folder, may_be_wrapped=not names):
-        return Source(
+        return InputFile(
             path, [_file(each.folder, each.name, each.kind) for each in bundle.files()], folder, bundle
         )
-    return Source(path, [_file(folder, name) for name in names], folder)
+    return InputFile(path, [_file(folder, name) for name in names], folder)
 
 
 def _file(folder: Folder, name: str, kind: Kind | None = None) -> ObjectFile:

@@ -12,7 +12,7 @@ from kubeallot.api.kubelet_config import KubeletConfig
 from kubeallot.api.pod import MEMORY
 from kubeallot.api.quantity import Quantity
 from kubeallot.checkpoint.states import MemoryState, State
-from kubeallot.questions.checkpoint.findings import Finding, Severity
+from kubeallot.questions.checkpoint.findings import CheckpointFinding, FindingSeverity
 from kubeallot.questions.checkpoint.node_context import NodeContext
 from kubeallot.questions.checkpoint.stand_ins import flat_machine
 from kubeallot.topology.allocatable import listed_reserved_cpus, node_reservation
@@ -27,7 +27,7 @@ _AMPLE_CPUS = frozenset(range(1024))
 _AMPLE_BYTES = 1 << 50
 
 
-def configuration_refusal(states: Sequence[State], known: NodeContext) -> Finding | None:
+def configuration_refusal(states: Sequence[State], known: NodeContext) -> CheckpointFinding | None:
     """Raises InputError for a machine with more NUMA nodes than are modelled."""
     for state in states:
         if isinstance(state, MemoryState):
@@ -49,7 +49,7 @@ def configuration_refusal(states: Sequence[State], known: NodeContext) -> Findin
     except InputError as error:
         message = f"the kubelet refuses its configuration: {error}"
         cause = "a change of the configuration or of the hardware; repairing a state file does not help"
-        return Finding(Severity.FATAL, CONFIGURATION_REFUSED, message, cause, error.problem)
+        return CheckpointFinding(FindingSeverity.FATAL, CONFIGURATION_REFUSED, message, cause, error.problem)
     return None
 
 

@@ -17,10 +17,10 @@ from kubeallot.questions.checkpoint.findings import (
     HAND_EDIT,
     NEEDS_CONFIG,
     NEEDS_HARDWARE,
-    Finding,
+    CheckpointFinding,
+    FindingSeverity,
     Loss,
     RepairedState,
-    Severity,
     needs,
 )
 from kubeallot.questions.checkpoint.node_context import NodeContext
@@ -43,7 +43,7 @@ _KILLED = "a kubelet that was killed between two writes of the file"
 _RESERVATION = "a change of reservedSystemCPUs, kubeReserved, systemReserved or strict-cpu-reservation"
 
 
-def findings(state: CpuState, known: NodeContext) -> Iterator[Finding]:
+def findings(state: CpuState, known: NodeContext) -> Iterator[CheckpointFinding]:
     configured = _configured(known) or state.policy
     if configured not in (_NONE, _STATIC):
         yield unknown_policy(state.policy, (_NONE, _STATIC))
@@ -181,7 +181,7 @@ def _objection(
     return _conflict(entry, kept, entitled, known)
 
 
-def _strictness_doubts(state: CpuState, known: NodeContext) -> Iterator[Finding]:
+def _strictness_doubts(state: CpuState, known: NodeContext) -> Iterator[CheckpointFinding]:
     """Guess whether strict-cpu-reservation was switched, where the reserved CPUs are unknown.
 
     CPUs that are reserved by count nearly always include CPU 0. Under the option the file leaves them out.
@@ -197,10 +197,12 @@ def _strictness_doubts(state: CpuState, known: NodeContext) -> Iterator[Finding]
     else:
         return
     message = f"strict-cpu-reservation {doubt}; only {NEEDS_HARDWARE} can tell"
-    yield Finding(Severity.UNKNOWN, "ReservationInDoubt", message, "a change of strict-cpu-reservation")
+    yield CheckpointFinding(
+        FindingSeverity.UNKNOWN, "ReservationInDoubt", message, "a change of strict-cpu-reservation"
+    )
 
 
-def _explained(fault: StateFault, state: CpuState, known: NodeContext) -> Finding:
+def _explained(fault: StateFault, state: CpuState, known: NodeContext) -> CheckpointFinding:
     cpus = _named(fault.ids)
     match fault.kind:
         case FaultKind.NO_SHARED_CPUS:
@@ -223,7 +225,7 @@ def _explained(fault: StateFault, state: CpuState, known: NodeContext) -> Findin
             cause = f"CPUs added or taken offline, SMT switched, or {_RESERVATION}"
             if fault.ids - in_file:
                 cause += f"; or {_KILLED}"
-    return Finding(Severity.FATAL, code, message, cause, fault.message)
+    return CheckpointFinding(FindingSeverity.FATAL, code, message, cause, fault.message)
 
 
 def _changes(before: CpuState, after: CpuState, known: NodeContext) -> list[str]:

@@ -10,14 +10,14 @@ from kubeallot.checkpoint.inspection import Inspection
 from kubeallot.checkpoint.states import DeviceAssignment, DeviceState
 from kubeallot.questions.checkpoint import entries
 from kubeallot.questions.checkpoint.entries import Entry, Objection
-from kubeallot.questions.checkpoint.findings import NO_LONGER_IN_FILE, Finding, Loss, RepairedState
+from kubeallot.questions.checkpoint.findings import NO_LONGER_IN_FILE, CheckpointFinding, Loss, RepairedState
 from kubeallot.questions.checkpoint.node_context import NodeContext
 
 # A resource's name and a device's id.
 _Devices = frozenset[tuple[str, str]]
 
 
-def findings(state: DeviceState, known: NodeContext) -> Iterator[Finding]:
+def findings(state: DeviceState, known: NodeContext) -> Iterator[CheckpointFinding]:
     for entry, objection in _partitioned(state, known)[1]:
         yield entries.objection_finding(known, entry, _named(entry.held), objection)
 

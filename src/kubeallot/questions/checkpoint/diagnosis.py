@@ -13,7 +13,7 @@ from kubeallot.checkpoint.unknown_fields import has_unknown_fields
 from kubeallot.checkpoint.wire import OlderFormatError
 from kubeallot.questions.checkpoint import cpus, devices, memory, records
 from kubeallot.questions.checkpoint.configuration import configuration_refusal
-from kubeallot.questions.checkpoint.findings import Finding, Severity
+from kubeallot.questions.checkpoint.findings import CheckpointFinding, FindingSeverity
 from kubeallot.questions.checkpoint.flaws import UNKNOWN_FORMAT, flaw_findings, paste_findings
 from kubeallot.questions.checkpoint.node_context import NodeContext, StateFile
 from kubeallot.questions.checkpoint.restart import refused_pods
@@ -26,13 +26,13 @@ class StartVerdict(StrEnum):
     STARTS = "Starts"
 
 
-_VERDICTS = dict(zip(Severity, StartVerdict, strict=True))
+_VERDICTS = dict(zip(FindingSeverity, StartVerdict, strict=True))
 
 
 class FileDiagnosis(msgspec.Struct, frozen=True):
     file: StateFile
     inspection: Inspection
-    findings: list[Finding]
+    findings: list[CheckpointFinding]
 
     @property
     def has_faults(self) -> bool:
@@ -42,7 +42,7 @@ class FileDiagnosis(msgspec.Struct, frozen=True):
 class Diagnosis(msgspec.Struct, frozen=True):
     files: list[FileDiagnosis]
     # The findings about the node as a whole.
-    findings: list[Finding]
+    findings: list[CheckpointFinding]
     # What the files were checked against. It lacks the configuration if the kubelet refuses that.
     known: NodeContext
     assumptions: list[str]
@@ -51,7 +51,9 @@ class Diagnosis(msgspec.Struct, frozen=True):
     def verdict(self) -> StartVerdict:
         found = {each.severity for each in self.findings}
         found |= {each.severity for file in self.files for each in file.findings}
-        return next((_VERDICTS[severity] for severity in Severity if severity in found), StartVerdict.STARTS)
+        return next(
+            (_VERDICTS[severity] for severity in FindingSeverity if severity in found), StartVerdict.STARTS
+        )
 
 
 def diagnose(files: Sequence[StateFile], known: NodeContext) -> Diagnosis:
@@ -85,7 +87,7 @@ def diagnose_file(file: StateFile, known: NodeContext) -> FileDiagnosis:
         findings += _content_findings(inspection, known)
         if gone := sum(map(known.is_gone, pods_of(inspection.state))):
             message = f"it has entries of {gone} pod{'s' * (gone > 1)} that ended or went, which is normal"
-            findings.append(Finding(Severity.NOTE, "Leftovers", message))
+            findings.append(CheckpointFinding(FindingSeverity.NOTE, "Leftovers", message))
     return FileDiagnosis(file, inspection, findings)
 
 
@@ -97,7 +99,7 @@ def _is_from_a_later_kubelet(file: StateFile, inspection: Inspection) -> bool:
     return has_unknown_fields(without_trailing_bytes(file.data), reading)
 
 
-def _content_findings(inspection: Inspection, known: NodeContext) -> Iterable[Finding]:
+def _content_findings(inspection: Inspection, known: NodeContext) -> Iterable[CheckpointFinding]:
     match state := inspection.state:
         case CpuState():
             return cpus.findings(state, known)

@@ -11,9 +11,9 @@ from kubeallot.questions.checkpoint.findings import (
     HAND_EDIT,
     NO_LONGER_IN_FILE,
     UNKNOWN_LOSS,
-    Finding,
+    CheckpointFinding,
+    FindingSeverity,
     Loss,
-    Severity,
 )
 from kubeallot.questions.checkpoint.node_context import WHOLE_POD, NodeContext
 from kubeallot.questions.checkpoint.records import allocated_pod
@@ -134,17 +134,19 @@ def restored(
                 yield Entry(uid, name, held), f"as {source}"
 
 
-def objection_finding(known: NodeContext, entry: Entry[T], held: str, objection: Objection) -> Finding:
+def objection_finding(
+    known: NodeContext, entry: Entry[T], held: str, objection: Objection
+) -> CheckpointFinding:
     message = f"{known.name(entry.uid, entry.container)} holds {held}, but {objection.reason}"
-    return Finding(Severity.HARMFUL, objection.code, message, objection.usual_cause)
+    return CheckpointFinding(FindingSeverity.HARMFUL, objection.code, message, objection.usual_cause)
 
 
 def unassigned_notes(
     entitled: Entitlements, assignments: ByContainer[T], known: NodeContext
-) -> Iterator[Finding]:
+) -> Iterator[CheckpointFinding]:
     for uid, name in unassigned(entitled, assignments):
         message = f"{known.name(uid, name)} has no entry, so the kubelet will give it a new assignment"
-        yield Finding(Severity.NOTE, "NotPinned", message)
+        yield CheckpointFinding(FindingSeverity.NOTE, "NotPinned", message)
 
 
 def missing_entries(

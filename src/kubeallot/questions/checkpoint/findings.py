@@ -7,7 +7,7 @@ import msgspec
 from kubeallot.checkpoint.states import State
 
 
-class Severity(StrEnum):
+class FindingSeverity(StrEnum):
     """The members are in order, from the most severe."""
 
     # The kubelet does not start.
@@ -19,8 +19,8 @@ class Severity(StrEnum):
     NOTE = "Note"
 
 
-class Finding(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
-    severity: Severity
+class CheckpointFinding(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
+    severity: FindingSeverity
     code: str
     message: str
     usual_cause: str = ""
@@ -29,7 +29,7 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
 
     @property
     def is_fault(self) -> bool:
-        return self.severity is not Severity.NOTE
+        return self.severity is not FindingSeverity.NOTE
 
 
 class Loss(msgspec.Struct, frozen=True):

@@ -2,7 +2,7 @@
 
 from kubeallot.checkpoint.inspection import Flaw, Inspection
 from kubeallot.checkpoint.states import DeviceState
-from kubeallot.questions.checkpoint.findings import HAND_EDIT, Finding, Severity
+from kubeallot.questions.checkpoint.findings import HAND_EDIT, CheckpointFinding, FindingSeverity
 from kubeallot.questions.checkpoint.node_context import StateFile
 
 _CAUSES = {
@@ -22,8 +22,8 @@ _REPAIRS = {
     Flaw.WRONG_CHECKSUM: "set the checksum",
     Flaw.NEWER_FORMAT: "convert it to the format of this release",
 }
-UNKNOWN_FORMAT = Finding(
-    Severity.UNKNOWN,
+UNKNOWN_FORMAT = CheckpointFinding(
+    FindingSeverity.UNKNOWN,
     "UnknownFormat",
     "its checksum is right, but it has fields that no modelled release writes",
     "a later kubelet, whose files are not checked here",
@@ -31,25 +31,29 @@ UNKNOWN_FORMAT = Finding(
 PASTED = "Pasted"
 
 
-def paste_findings(file: StateFile) -> list[Finding]:
+def paste_findings(file: StateFile) -> list[CheckpointFinding]:
     """Prompts around a copy say nothing about the original. In the kubelet's own folder they are damage."""
     if file.as_pasted is None:
         return []
     around = "there are shell prompts or other pasted lines around the JSON"
     if not file.is_in_place:
-        return [Finding(Severity.NOTE, PASTED, f"{around}, so only the JSON is judged")]
-    severity = Severity.HARMFUL if file.kind is DeviceState else Severity.FATAL
-    return [Finding(severity, PASTED, f"{around}, so the kubelet cannot load it", "a paste from a terminal")]
+        return [CheckpointFinding(FindingSeverity.NOTE, PASTED, f"{around}, so only the JSON is judged")]
+    severity = FindingSeverity.HARMFUL if file.kind is DeviceState else FindingSeverity.FATAL
+    return [
+        CheckpointFinding(
+            severity, PASTED, f"{around}, so the kubelet cannot load it", "a paste from a terminal"
+        )
+    ]
 
 
-def flaw_findings(inspection: Inspection) -> list[Finding]:
+def flaw_findings(inspection: Inspection) -> list[CheckpointFinding]:
     found = []
     for flaw, message in inspection.flaws.items():
-        severity = Severity.UNKNOWN if flaw is Flaw.OLDER_FORMAT else Severity.FATAL
-        if isinstance(inspection.state, DeviceState) and severity is Severity.FATAL:
-            severity = Severity.HARMFUL
+        severity = FindingSeverity.UNKNOWN if flaw is Flaw.OLDER_FORMAT else FindingSeverity.FATAL
+        if isinstance(inspection.state, DeviceState) and severity is FindingSeverity.FATAL:
+            severity = FindingSeverity.HARMFUL
             message += ", so the kubelet forgets which devices are in use"
-        found.append(Finding(severity, flaw.value, message, _CAUSES[flaw]))
+        found.append(CheckpointFinding(severity, flaw.value, message, _CAUSES[flaw]))
     return found
 
 

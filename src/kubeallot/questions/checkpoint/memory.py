@@ -17,10 +17,10 @@ from kubeallot.questions.checkpoint.entries import ByContainer, Entitlements, En
 from kubeallot.questions.checkpoint.findings import (
     HAND_EDIT,
     NEEDS_CONFIG,
-    Finding,
+    CheckpointFinding,
+    FindingSeverity,
     Loss,
     RepairedState,
-    Severity,
     UnrepairableError,
     needs,
 )
@@ -50,7 +50,7 @@ _FIGURES = {"total": "total", "system_reserved": "systemReserved", "allocatable"
 _USAGE = {"reserved": "reserved", "free": "free"}
 
 
-def findings(state: MemoryState, inspection: Inspection, known: NodeContext) -> Iterator[Finding]:
+def findings(state: MemoryState, inspection: Inspection, known: NodeContext) -> Iterator[CheckpointFinding]:
     machine = memory_machine(state, known, is_trusted=inspection.is_vouched_for)
     configured = _configured(known) or state.policy
     if configured not in (_NONE, _STATIC):
@@ -64,7 +64,9 @@ def findings(state: MemoryState, inspection: Inspection, known: NodeContext) -> 
         except InputError as error:
             message = f"its NUMA nodes are impossible under this reservation: {error.problem}"
             suspect = "a mistake in reservedMemory" if inspection.is_vouched_for else HAND_EDIT
-            yield Finding(Severity.FATAL, "ImpossibleMemory", message, f"{suspect}, or a change of hardware")
+            yield CheckpointFinding(
+                FindingSeverity.FATAL, "ImpossibleMemory", message, f"{suspect}, or a change of hardware"
+            )
 
 
 def repair(state: MemoryState, inspection: Inspection, known: NodeContext) -> RepairedState:
@@ -125,7 +127,7 @@ def _with_blocks(accounts: Accounts, held: Iterable[Entry[_Blocks]]) -> Accounts
     return accounts
 
 
-def _static_findings(state: MemoryState, machine: Machine, known: NodeContext) -> Iterator[Finding]:
+def _static_findings(state: MemoryState, machine: Machine, known: NodeContext) -> Iterator[CheckpointFinding]:
     config = memory_config(state, known)
     empty = empty_accounts(machine, config) if state.numa_nodes else {}
     for fault in memory_state_faults(_one_level(state), machine, config):
@@ -204,7 +206,9 @@ def _misplacement(block: MemoryBlock, accounts: Accounts) -> Objection | None:
     return None
 
 
-def _explained(fault: StateFault, state: MemoryState, empty: Accounts, known: NodeContext) -> Finding:
+def _explained(
+    fault: StateFault, state: MemoryState, empty: Accounts, known: NodeContext
+) -> CheckpointFinding:
     match fault.kind:
         case FaultKind.NO_NUMA_NODES:
             code, message, cause = "NoNumaNodes", "it has assignments, but no NUMA nodes", HAND_EDIT
@@ -220,7 +224,7 @@ def _explained(fault: StateFault, state: MemoryState, empty: Accounts, known: No
             expected = _with_blocks(empty, _ranked(state, known))
             figures = _mismatch(state.numa_nodes, expected, _USAGE) or f"NUMA node {format_cpus(fault.ids)}"
             message = f"the figures do not add up to the assignments: {figures}"
-    return Finding(Severity.FATAL, code, message, cause, fault.message)
+    return CheckpointFinding(FindingSeverity.FATAL, code, message, cause, fault.message)
 
 
 def _differences(

@@ -1,20 +1,28 @@
 """The policy's name, which the CPU and memory managers both check before anything else."""
 
 from kubeallot.checkpoint.states import CpuState, MemoryState, pods_of
-from kubeallot.questions.checkpoint.findings import HAND_EDIT, NEEDS_CONFIG, Finding, Severity, needs
+from kubeallot.questions.checkpoint.findings import (
+    HAND_EDIT,
+    NEEDS_CONFIG,
+    CheckpointFinding,
+    FindingSeverity,
+    needs,
+)
 from kubeallot.topology.startup import StateFault
 
 POLICY_CHANGES = "the policy changes, so the kubelet starts without assignments"
 
 
-def unknown_policy(stored: str, names: tuple[str, str]) -> Finding:
+def unknown_policy(stored: str, names: tuple[str, str]) -> CheckpointFinding:
     message = f'its policy "{stored}" is neither {" nor ".join(names)}'
-    return Finding(Severity.FATAL, "UnknownPolicy", message, HAND_EDIT)
+    return CheckpointFinding(FindingSeverity.FATAL, "UnknownPolicy", message, HAND_EDIT)
 
 
-def changed_policy(fault: StateFault, stored: str, configured: str, field: str) -> Finding:
+def changed_policy(fault: StateFault, stored: str, configured: str, field: str) -> CheckpointFinding:
     message = f'it was written under the policy "{stored}", but "{configured}" is configured'
-    return Finding(Severity.FATAL, "PolicyChanged", message, f"a change of {field}", fault.message)
+    return CheckpointFinding(
+        FindingSeverity.FATAL, "PolicyChanged", message, f"a change of {field}", fault.message
+    )
 
 
 def policy_for_repair(state: CpuState | MemoryState, configured: str | None, off: str, on: str) -> str:

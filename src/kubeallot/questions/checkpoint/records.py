@@ -16,10 +16,10 @@ from kubeallot.kubelet.resize_plan import size_of
 from kubeallot.questions.checkpoint.findings import (
     HAND_EDIT,
     UNKNOWN_LOSS,
-    Finding,
+    CheckpointFinding,
+    FindingSeverity,
     Loss,
     RepairedState,
-    Severity,
     UnrepairableError,
 )
 from kubeallot.questions.checkpoint.node_context import WHOLE_POD, NodeContext
@@ -36,21 +36,23 @@ def allocated_pod(pod: Pod, release: Release) -> Pod:
     return overlay(pod, allocated_record(pod, release))
 
 
-def findings(state: Records, inspection: Inspection, known: NodeContext) -> Iterator[Finding]:
+def findings(state: Records, inspection: Inspection, known: NodeContext) -> Iterator[CheckpointFinding]:
     for uid, record in state.pods.items():
         if problem := _impossibility(record):
             message = f"the record of {known.name(uid)} {problem}"
-            yield Finding(Severity.HARMFUL, "ImpossibleRecord", message, HAND_EDIT)
+            yield CheckpointFinding(FindingSeverity.HARMFUL, "ImpossibleRecord", message, HAND_EDIT)
     for uid, pod in known.active_pods.items():
         if uid in state.pods and _contradicts_status(state, state.pods[uid], pod, known.release):
             message = f"the record of {known.name(uid)} differs from its status"
             if inspection.is_vouched_for:
-                yield Finding(Severity.NOTE, "RecordDiffers", f"{message}; the record counts")
+                yield CheckpointFinding(
+                    FindingSeverity.NOTE, "RecordDiffers", f"{message}; the record counts"
+                )
             else:
-                yield Finding(Severity.HARMFUL, "RecordDiffers", message, HAND_EDIT)
+                yield CheckpointFinding(FindingSeverity.HARMFUL, "RecordDiffers", message, HAND_EDIT)
         elif uid not in state.pods and inspection.is_whole and isinstance(state, AllocatedState):
             message = f"{known.name(uid)} has no record, so the kubelet will admit it at the size in its spec"
-            yield Finding(Severity.NOTE, "NoRecord", message)
+            yield CheckpointFinding(FindingSeverity.NOTE, "NoRecord", message)
 
 
 def repair(state: Records, inspection: Inspection, known: NodeContext, *, partial: bool) -> RepairedState:

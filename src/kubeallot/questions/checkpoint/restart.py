@@ -12,7 +12,7 @@ from kubeallot.checkpoint.store import MemoryStore
 from kubeallot.kubelet.hooks import Hooks
 from kubeallot.kubelet.node_info import PODS, demand
 from kubeallot.kubelet.simulated_runtime import SimulatedRuntime
-from kubeallot.questions.checkpoint.findings import Finding, Severity
+from kubeallot.questions.checkpoint.findings import CheckpointFinding, FindingSeverity
 from kubeallot.questions.checkpoint.node_context import NodeContext
 from kubeallot.questions.checkpoint.records import allocated_pod
 from kubeallot.questions.checkpoint.stand_ins import memory_machine
@@ -21,7 +21,7 @@ from kubeallot.topology.managers import ResourceManagers
 from kubeallot.topology.memory_policy import memory_is_static
 
 
-def refused_pods(states: Sequence[State], known: NodeContext) -> Iterator[Finding]:
+def refused_pods(states: Sequence[State], known: NodeContext) -> Iterator[CheckpointFinding]:
     """Admits the running pods again, as a kubelet that starts on these sound states does."""
     stored = [state for state in states if isinstance(state, CpuState | MemoryState)]
     if not (known.machine and known.config and len(stored) == 2):
@@ -42,7 +42,9 @@ def refused_pods(states: Sequence[State], known: NodeContext) -> Iterator[Findin
     for pod in pods:
         if refusal := kubelet.manager.rejection(pod.uid):
             message = f"the kubelet will refuse {known.name(pod.uid)} when it starts, and stop it"
-            yield Finding(Severity.NOTE, "PodRefused", message, kubelet_message=refusal.message)
+            yield CheckpointFinding(
+                FindingSeverity.NOTE, "PodRefused", message, kubelet_message=refusal.message
+            )
 
 
 def _for_any_node(pod: Pod, uid: str) -> Pod:

@@ -13,7 +13,7 @@ from kubeallot.questions.drain.play import (
     SEVERITY,
     DrainOptions,
     NodeDrain,
-    Played,
+    PlayedDrain,
     drain_each,
     drain_together,
     is_ignored,
@@ -64,7 +64,7 @@ def _drain(
 ) -> Drain:
     rehearsal = Rehearsal(ClusterState(cluster))
 
-    def play(state: ClusterState, options: DrainOptions) -> Played:
+    def play(state: ClusterState, options: DrainOptions) -> PlayedDrain:
         if upgrades is None:
             return drain_together(state, nodes, options)
         return drain_each(state, nodes, options, upgrades)
@@ -136,7 +136,7 @@ def _check_size(cluster: Cluster, nodes: Sequence[str]) -> None:
         )
 
 
-def _answer(rehearsal: Rehearsal, played: Played, results: list[DrainResult]) -> Drain:
+def _answer(rehearsal: Rehearsal, played: PlayedDrain, results: list[DrainResult]) -> Drain:
     start = rehearsal.start
     pods = [fate.pod for each in played.nodes for fate in each.fates if not is_ignored(fate.pod)]
     # Pods of one controller share their template and, as a rule, their budget.

@@ -14,10 +14,10 @@ from kubeallot.questions.drain.play import LOCAL_STORAGE, NO_CONTROLLER, UNREACH
 from kubeallot.questions.drain.results import DrainResult, DrainVerdict
 from kubeallot.questions.fit.assignments import container_views
 from kubeallot.questions.rehearsal.assumptions import placement_warnings
-from kubeallot.questions.rehearsal.explain import Explainer, Why
+from kubeallot.questions.rehearsal.explain import Explainer, Explanation
 from kubeallot.simulation.budgets import budgets_of
 from kubeallot.simulation.node_changes import is_daemon_pod
-from kubeallot.simulation.placement import Placement
+from kubeallot.simulation.placement_results import Placement
 from kubeallot.simulation.state import ClusterState
 
 _OBJECTIONS = {
@@ -56,16 +56,16 @@ def result_of(state: ClusterState, fate: Fate, explainer: Explainer) -> DrainRes
     return result
 
 
-def why_of(state: ClusterState, fate: Fate, explainer: Explainer) -> Why:
+def why_of(state: ClusterState, fate: Fate, explainer: Explainer) -> Explanation:
     if refusal := fate.refusal:
         why = _OBJECTIONS.get(refusal.reason) or _budget_text(state, fate.pod, refusal)
-        return Why(refusal.reason, refusal.message, why)
+        return Explanation(refusal.reason, refusal.message, why)
     if fate.setback:
         return explainer.setback(state, fate.setback)
     if fate.placement and fate.verdict is DrainVerdict.STRANDED:
         pod = fate.placement.pod
         return explainer.unscheduled(state, pod, target_node(pod) if is_daemon_pod(pod) else "")
-    return Why()
+    return Explanation()
 
 
 def _budget_text(state: ClusterState, pod: Pod, refusal: Refusal) -> str:

@@ -20,7 +20,7 @@ from kubeallot.questions.drain.play import (
     SEVERITY,
     DrainOptions,
     NodeDrain,
-    Played,
+    PlayedDrain,
     drain_node,
     drain_together,
     evict_all,
@@ -47,7 +47,7 @@ Progress = Callable[[int, int], None]
 class Removal:
     rehearsal: Rehearsal
     # The drain of all the removable nodes. Its state still has them, cordoned.
-    played: Played
+    played: PlayedDrain
     # Each of the other candidates, with what keeps it.
     kept: list[DrainedNode]
 
@@ -163,9 +163,9 @@ class _Search:
                 return
             yield name
 
-    def _drain_all(self, nodes: Sequence[str]) -> Played:
+    def _drain_all(self, nodes: Sequence[str]) -> PlayedDrain:
         """Cordon all the nodes, and drain those that can be. The others are uncordoned as they fail."""
-        played = Played(self._start.fork(), [])
+        played = PlayedDrain(self._start.fork(), [])
         for name in nodes:
             played.state.cordon(name)
         if self._is_large(nodes):
@@ -179,7 +179,7 @@ class _Search:
             each.follow(played.state)
         return played
 
-    def _drain_at_once(self, state: ClusterState, nodes: Sequence[str]) -> Played:
+    def _drain_at_once(self, state: ClusterState, nodes: Sequence[str]) -> PlayedDrain:
         """Drain the cordoned nodes side by side, one workload after another.
 
         The scheduler is several times faster when it gets the pods of a workload in a row.
@@ -203,7 +203,7 @@ class _Search:
                 self._progress(done, len(by_owner))
         for drained in drains.values():
             drained.follow(state)
-        return Played(state, [each for each in drains.values() if self._can_go(each, state)])
+        return PlayedDrain(state, [each for each in drains.values() if self._can_go(each, state)])
 
     def _try_evicting(self, state: ClusterState, pods: Sequence[Pod]) -> tuple[ClusterState, str | None]:
         """Evict the pods on a fork. Return that, and the node of the first pod that fails, if one does."""
@@ -216,7 +216,7 @@ class _Search:
         ordered = sorted(drains.values(), key=lambda each: not each.evicted)
         return state, next((each.node for each in ordered if not self._can_go(each, state)), None)
 
-    def _add(self, played: Played, name: str) -> bool:
+    def _add(self, played: PlayedDrain, name: str) -> bool:
         """Drain one more node, and keep the result only if the node can go."""
         state = played.state.fork()
         state.cordon(name)
@@ -260,7 +260,7 @@ class _Search:
             return False
         return True
 
-    def _without_chance(self, played: Played) -> Played:
+    def _without_chance(self, played: PlayedDrain) -> PlayedDrain:
         """Drop nodes until the drain also goes through in other orders and with other ties broken."""
         if self._rehearsal.pods_created(played) > MOST_PODS_VARIED:
             return played

@@ -20,7 +20,7 @@ from kubeallot.scheduler.results import Decision
 from kubeallot.simulation.control_loop import run_controllers
 from kubeallot.simulation.controller_queue import Setback
 from kubeallot.simulation.node_changes import NodeUpgrade, is_daemon_pod, restart_node
-from kubeallot.simulation.placement import Placement
+from kubeallot.simulation.placement_results import Placement
 from kubeallot.simulation.state import ClusterState
 
 LOCAL_STORAGE = Refusal(
@@ -75,7 +75,7 @@ class NodeDrain:
 
 
 @dataclass
-class Played:
+class PlayedDrain:
     state: ClusterState
     nodes: list[NodeDrain]
 
@@ -93,21 +93,21 @@ class Played:
         return [fate for node in self.nodes for fate in node.fates if fate.verdict in SEVERITY]
 
 
-def drain_together(state: ClusterState, nodes: Sequence[str], options: DrainOptions) -> Played:
+def drain_together(state: ClusterState, nodes: Sequence[str], options: DrainOptions) -> PlayedDrain:
     """The real kubectl waits for ever at a node that a budget blocks. This goes on to the others."""
     for node in nodes:
         state.cordon(node)
     drained = [drain_node(state, node, options) for node in nodes]
     for each in drained:
         each.follow(state)
-    return Played(state, drained)
+    return PlayedDrain(state, drained)
 
 
 def drain_each(
     state: ClusterState, nodes: Sequence[str], options: DrainOptions, upgrades: Mapping[str, NodeUpgrade]
-) -> Played:
+) -> PlayedDrain:
     """Drain and return one node after another, up to the first that fails."""
-    played = Played(state, [])
+    played = PlayedDrain(state, [])
     for node in nodes:
         was_cordoned = state.objects.node(node).spec.unschedulable
         (drained,) = drain_together(state, [node], options).nodes

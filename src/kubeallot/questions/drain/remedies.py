@@ -19,7 +19,7 @@ from kubeallot.questions.drain.play import (
     NO_CONTROLLER,
     DrainOptions,
     Fate,
-    Played,
+    PlayedDrain,
     has_local_storage,
 )
 from kubeallot.questions.drain.results import DrainVerdict
@@ -34,7 +34,7 @@ from kubeallot.simulation.placement import ask_node
 from kubeallot.simulation.replacement import move_pod
 from kubeallot.simulation.state import ClusterState
 
-Play = Callable[[ClusterState, DrainOptions], Played]
+Play = Callable[[ClusterState, DrainOptions], PlayedDrain]
 
 _MOST_EXTRA_REPLICAS = 4
 
@@ -54,7 +54,7 @@ class DrainRemedies:
     """The remedies for one pod that blocks the drain or is stranded by it."""
 
     def __init__(
-        self, rehearsal: Rehearsal, play: Play, options: DrainOptions, played: Played, fate: Fate
+        self, rehearsal: Rehearsal, play: Play, options: DrainOptions, played: PlayedDrain, fate: Fate
     ) -> None:
         self._rehearsal = rehearsal
         self._play = play
@@ -94,11 +94,11 @@ class DrainRemedies:
             if each.verdict is DrainVerdict.DRAINED
         }
 
-        def play(state: ClusterState) -> Played:
+        def play(state: ClusterState) -> PlayedDrain:
             change(state)
             return self._play(state, options or self._options)
 
-        def is_good(played: Played) -> bool:
+        def is_good(played: PlayedDrain) -> bool:
             failing = {workload_of(played.state, each.pod) for each in played.failures}
             return self._workload not in failing and failing.isdisjoint(tried - known)
 

@@ -11,7 +11,7 @@ from kubeallot.kubelet.admission import POD_LEVEL_NOT_SUPPORTED
 from kubeallot.questions.device_assumptions import unknown_holdings, unknown_supply
 from kubeallot.questions.fit.dry_run import FitDryRun
 from kubeallot.questions.fit.subject import Subject
-from kubeallot.simulation.placement import NodeAnswer
+from kubeallot.simulation.placement_results import NodeAnswer
 from kubeallot.simulation.restored_node import RestoredNode
 from kubeallot.simulation.unknowns import Gap, Unknown, is_aligned, state_of
 from kubeallot.topology.pinning import uses_pod_level_resources

@@ -9,7 +9,7 @@ from kubeallot.apiserver.refusals import Cause
 from kubeallot.questions.devices import DeviceAnswer
 from kubeallot.questions.fit.dry_run import FitDryRun
 from kubeallot.questions.fit.explain_numa import manager_refusal
-from kubeallot.simulation.placement import NodeAnswer
+from kubeallot.simulation.placement_results import NodeAnswer
 from kubeallot.simulation.restored_node import RestoredNode
 from kubeallot.simulation.state import ClusterState
 

@@ -27,7 +27,8 @@ from kubeallot.remedies.moves import MoveSearch
 from kubeallot.remedies.neighbour_search import NewPodEstimate
 from kubeallot.remedies.pending_pods import offer_node, pending_pods
 from kubeallot.simulation import placement
-from kubeallot.simulation.placement import NodeAnswer, ask_node
+from kubeallot.simulation.placement import ask_node
+from kubeallot.simulation.placement_results import NodeAnswer
 from kubeallot.simulation.state import ClusterState
 from kubeallot.simulation.unknowns import UnusableNode, is_aligned
 from kubeallot.topology.alignment import POLICIES

@@ -10,7 +10,7 @@ from kubeallot.questions.fit.dry_run import FitDryRun
 from kubeallot.questions.fit.subject import DAEMON_SET
 from kubeallot.scheduler.results import Decision, NodeFit
 from kubeallot.simulation import placement
-from kubeallot.simulation.placement import NodeAnswer
+from kubeallot.simulation.placement_results import NodeAnswer
 
 
 class ReplicaRun:

@@ -17,7 +17,7 @@ from kubeallot.questions.fit.results import FitResult, Precision, Replicas, Sche
 from kubeallot.questions.numa_map import numa_map
 from kubeallot.scheduler.results import Decision, NodeFit
 from kubeallot.simulation import placement
-from kubeallot.simulation.placement import NodeAnswer
+from kubeallot.simulation.placement_results import NodeAnswer
 from kubeallot.simulation.resizes import Verdict
 from kubeallot.simulation.restored_node import RestoredNode
 from kubeallot.simulation.unknowns import UnusableNode

@@ -15,8 +15,8 @@ from kubeallot.simulation.resizes import ResizeOutcome, Verdict
 from kubeallot.simulation.state import ClusterState
 
 if TYPE_CHECKING:
-    from kubeallot.questions.plan.pending import PendingPods, Replicas
-    from kubeallot.simulation.placement import Placement
+    from kubeallot.questions.plan.pending import EqualPods, PendingPods
+    from kubeallot.simulation.placement_results import Placement
 
 PodStep = ResizeStep[PodMove]
 
@@ -39,7 +39,7 @@ class PlanDryRun:
         replicas: RepeatedResizes,
         nodes_with_waiters: Collection[str],
         pending: PendingPods | None = None,
-        rivals: Mapping[str, list[Replicas]] | None = None,
+        rivals: Mapping[str, list[EqualPods]] | None = None,
     ) -> None:
         """After each step on a node that has `rivals`, the scheduler tries those Pending pods there.
 

@@ -10,7 +10,14 @@ from kubeallot.api.pod import INFEASIBLE, RESIZABLE
 from kubeallot.questions.plan.disruptions import Disruptions, RestartRules
 from kubeallot.questions.plan.goal import StepSize
 from kubeallot.questions.plan.matching import Wanted
-from kubeallot.questions.plan.ordering import SHRINK, Amounts, Move, ResizeStep, SharedCapacity, needs_of
+from kubeallot.questions.plan.ordering import (
+    SHRINK,
+    Amounts,
+    OrderedResize,
+    ResizeStep,
+    SharedCapacity,
+    needs_of,
+)
 from kubeallot.questions.plan.policies import Policies
 from kubeallot.simulation.node import SimulatedNode
 from kubeallot.simulation.state import ClusterState
@@ -70,7 +77,7 @@ def _tight_quotas(
     }
 
 
-class PodMove(Move):
+class PodMove(OrderedResize):
     def __init__(
         self,
         wanted: Wanted,

@@ -14,7 +14,7 @@ from kubeallot.api.pod import CPU, Pod
 from kubeallot.api.quantity import ZERO, Quantity
 from kubeallot.api.store import ApiObject
 from kubeallot.controllers.ownership import is_active
-from kubeallot.questions.plan.matching import PodIndex
+from kubeallot.questions.plan.matching import PodsByTarget
 from kubeallot.questions.plan.results import HpaEffect
 from kubeallot.questions.targets import Target
 from kubeallot.simulation.cluster import Cluster
@@ -128,7 +128,7 @@ class HorizontalPodAutoscaler(ApiObject, frozen=True):
 
 
 def scaled_pods(
-    cluster: Cluster, index: PodIndex, namespaces: Iterable[str]
+    cluster: Cluster, index: PodsByTarget, namespaces: Iterable[str]
 ) -> Iterator[tuple[HorizontalPodAutoscaler, list[Pod]]]:
     """Yield each autoscaler of these namespaces with the active pods of its target."""
     store = cluster.objects.store

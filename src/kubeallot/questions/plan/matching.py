@@ -40,7 +40,7 @@ class _NoPods(Exception):
         self.not_found = not_found
 
 
-class PodIndex:
+class PodsByTarget:
     """Pods by their own name and by those of the workloads above them."""
 
     def __init__(self, cluster: Cluster) -> None:
@@ -98,7 +98,7 @@ def _families(pods: Iterable[Pod]) -> dict[tuple[str, str, str], list[Pod]]:
 
 class Matcher:
     def __init__(self, cluster: Cluster, scope: PlanScope) -> None:
-        self.index = PodIndex(cluster)
+        self.index = PodsByTarget(cluster)
         self.skipped: list[Skipped] = []
         # The changes for workloads that have no pod at present, each with the namespace that it is for.
         self.without_pods: list[tuple[Change, str | None]] = []

@@ -21,7 +21,7 @@ class SharedCapacity(NamedTuple):
 Amounts = dict[SharedCapacity, int]
 
 
-M = TypeVar("M", bound="Move")
+M = TypeVar("M", bound="OrderedResize")
 
 
 class ResizeStep(Generic[M]):
@@ -39,7 +39,7 @@ class ResizeStep(Generic[M]):
         self.grows = max(needs.values(), default=0) > 0
 
 
-class Move:
+class OrderedResize:
     """One pod's resize."""
 
     def __init__(self, priority: int, takes: Amounts, needs: Amounts, *, is_pending: bool) -> None:
@@ -72,7 +72,9 @@ def worth(priorities: Iterable[int]) -> list[int]:
     return sorted(priorities, reverse=True)
 
 
-def find_order(moves: Sequence[M], free: Amounts, preferred: Collection[Move] = ()) -> list[ResizeStep[M]]:
+def find_order(
+    moves: Sequence[M], free: Amounts, preferred: Collection[OrderedResize] = ()
+) -> list[ResizeStep[M]]:
     """Return the steps that fit, in order. Within a priority, `preferred` go first and then the smallest."""
     rank = _ranking(moves, free, preferred)
     unsplit = _sweep(sorted((move.whole for move in moves), key=rank), free)
@@ -118,7 +120,7 @@ def _parts(move: M, tight: Collection[SharedCapacity]) -> tuple[ResizeStep[M], .
     return move.halves if may_help and move.halves else (move.whole,)
 
 
-def most_that_fit(moves: Sequence[Move], free: Amounts) -> int:
+def most_that_fit(moves: Sequence[OrderedResize], free: Amounts) -> int:
     """Return a count that no order exceeds. It looks at each pool alone, with all that any resize frees."""
     growth, supply = _growth_and_supply(moves, free)
     lost: dict[SharedCapacity, int] = {}
@@ -135,7 +137,7 @@ def most_that_fit(moves: Sequence[Move], free: Amounts) -> int:
 
 
 def _growth_and_supply(
-    moves: Sequence[Move], free: Amounts
+    moves: Sequence[OrderedResize], free: Amounts
 ) -> tuple[dict[SharedCapacity, list[int]], Amounts]:
     growth: dict[SharedCapacity, list[int]] = {}
     supply = dict(free)
@@ -149,7 +151,7 @@ def _growth_and_supply(
 
 
 def _ranking(
-    moves: Sequence[M], free: Amounts, preferred: Collection[Move]
+    moves: Sequence[M], free: Amounts, preferred: Collection[OrderedResize]
 ) -> Callable[[ResizeStep[M]], tuple[float, ...]]:
     growth, supply = _growth_and_supply(moves, free)
     tight = {pool: sum(amounts) for pool, amounts in growth.items() if sum(amounts) > free[pool]}
@@ -186,7 +188,7 @@ def _sweep(waiting: list[ResizeStep[M]], free: Amounts) -> list[ResizeStep[M]]:
     mixed resize may yet free enough for that one.
     """
     unused, order = dict(free), []
-    halved: set[Move] = set()
+    halved: set[OrderedResize] = set()
     for holds_back in (True, False):
         while waiting:
             left: list[ResizeStep[M]] = []

@@ -17,14 +17,15 @@ from kubeallot.api.pod import POD_SCHEDULED, RESIZABLE, UNSCHEDULABLE, Container
 from kubeallot.kubelet.node_info import NodeUnits, demand
 from kubeallot.questions.plan.results import PendingPod
 from kubeallot.simulation.cluster import Cluster
-from kubeallot.simulation.placement import Placement, in_queue_order, schedule
+from kubeallot.simulation.placement import in_queue_order, schedule
+from kubeallot.simulation.placement_results import Placement
 from kubeallot.simulation.state import ClusterState
 
 if TYPE_CHECKING:
     from kubeallot.scheduler.scheduler import Scheduler
 
 
-class Replicas:
+class EqualPods:
     """Pending pods that the scheduler cannot tell apart, in the order of its queue."""
 
     def __init__(self, pod: Pod, scheduler: Scheduler) -> None:
@@ -51,7 +52,7 @@ class PendingPods:
         self._queue = in_queue_order(pods)
         self._positions = {pod.uid: position for position, pod in enumerate(self._queue)}
         self._state = ClusterState(cluster)
-        self._replicas: list[Replicas] = []
+        self._replicas: list[EqualPods] = []
         # By UID, what became of each pod that is out of the running, with the node that it got.
         self._outcomes: dict[str, tuple[str, str]] = {}
         # By UID, the nodes on which a pod could have taken what the plan gives to a resize instead.
@@ -66,14 +67,14 @@ class PendingPods:
         self._group_replicas()
 
     def _group_replicas(self) -> None:
-        by_owner: dict[object, list[Replicas]] = {}
+        by_owner: dict[object, list[EqualPods]] = {}
         for pod in [each for each in self._queue if each.uid not in self._outcomes]:
             alike = by_owner.setdefault((pod.namespace, pod.metadata.controller or pod.uid), [])
             same = next((each for each in alike if _are_alike(each.pods[0], pod)), None)
             if same:
                 same.pods.append(pod)
             else:
-                alike.append(Replicas(pod, self._cluster.objects.scheduler))
+                alike.append(EqualPods(pod, self._cluster.objects.scheduler))
                 self._replicas.append(alike[-1])
             # Where the previous replica found no node, this one finds none either.
             if same is None or same.pods[-2].uid in self._outcomes:
@@ -99,18 +100,18 @@ class PendingPods:
             return self._state.fork()
         return ClusterState(self._cluster)
 
-    def rivals_on(self, node: str, most_free: NodeUnits) -> list[Replicas]:
+    def rivals_on(self, node: str, most_free: NodeUnits) -> list[EqualPods]:
         """Return the pods that could start on the node if it had this much free.
 
         Pods that were given another node count too, because timing decides where they really go.
         """
         return [each for each in self._replicas if each.fits_in(most_free) and node in each.suitable_nodes]
 
-    def schedule_on(self, state: ClusterState, node: str, rivals: Sequence[Replicas]) -> Iterator[Placement]:
+    def schedule_on(self, state: ClusterState, node: str, rivals: Sequence[EqualPods]) -> Iterator[Placement]:
         """Let the scheduler try these pods on one node, and yield those that it binds."""
         free = state.node(node).free()
         fitting = [(pod, each) for each in rivals if each.fits_in(free) for pod in each.pods]
-        refused: set[Replicas] = set()
+        refused: set[EqualPods] = set()
         for pod, replicas in sorted(fitting, key=lambda each: self._positions[each[0].uid]):
             if replicas in refused or pod.uid in self._outcomes:
                 continue
@@ -123,7 +124,7 @@ class PendingPods:
                 refused.add(replicas)
 
     def take_over(
-        self, state: ClusterState, started: Sequence[Placement], protected: dict[str, list[Replicas]]
+        self, state: ClusterState, started: Sequence[Placement], protected: dict[str, list[EqualPods]]
     ) -> None:
         """Record how a group ended. `protected` are the nodes where its growth is sent first."""
         for placement in started:

@@ -28,7 +28,7 @@ from kubeallot.simulation.resizes import ResizeOutcome, Verdict
 from kubeallot.simulation.state import ClusterState
 
 if TYPE_CHECKING:
-    from kubeallot.questions.plan.pending import PendingPods, Replicas
+    from kubeallot.questions.plan.pending import EqualPods, PendingPods
 
 # A larger group goes through the engine once. Trying other orders there costs the square of its size.
 MOST_FOR_RETRIES = 40
@@ -51,7 +51,7 @@ class OrderSearch:
         # The empty name stands for pods that are on no node yet.
         self.node_names = list(dict.fromkeys(each.pod.spec.node_name for each in group.members))
         # By node, the Pending pods that could take what is freed there.
-        self._rivals: dict[str, list[Replicas]] = {}
+        self._rivals: dict[str, list[EqualPods]] = {}
         self._unused_state: ClusterState | None = None
         state = self._unused_state = self._new_state()
         nodes = {name: state.node(name) for name in self.node_names if name}
@@ -77,7 +77,7 @@ class OrderSearch:
             if move.route.whole.resized is None or (move.route.may_restart and move.may_not_restart)
         }
         # The nodes on which growth is sent before the shrinks, to keep it from these Pending pods.
-        self.protected: dict[str, list[Replicas]] = {}
+        self.protected: dict[str, list[EqualPods]] = {}
         self._find_rivals()
         self.final = self._settled()
         self.unsent = self._try_the_rest()

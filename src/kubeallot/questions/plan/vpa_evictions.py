@@ -9,7 +9,7 @@ from kubeallot.controllers.ownership import is_active
 from kubeallot.questions.plan.autoscaler import IN_PLACE_OR_RECREATE, Autoscaler
 from kubeallot.questions.plan.changes import Change
 from kubeallot.questions.plan.disruptions import Disruptions
-from kubeallot.questions.plan.matching import PodIndex
+from kubeallot.questions.plan.matching import PodsByTarget
 from kubeallot.questions.plan.policies import Policies
 from kubeallot.questions.plan.results import PlannedResize
 
@@ -22,7 +22,7 @@ class VpaEvictions:
     def __init__(
         self,
         changes: Sequence[Change],
-        index: PodIndex,
+        index: PodsByTarget,
         home: str | None,
         policies: Policies,
         disruptions: Disruptions,

@@ -6,8 +6,8 @@ from kubeallot.answers.words import listing
 from kubeallot.api.pod import Pod
 from kubeallot.questions.assumptions import node_assumptions, node_warnings
 from kubeallot.questions.fit.assumptions import unknown_text
-from kubeallot.questions.rehearsal.runs import MOST_PODS_VARIED, Outcome, Rehearsal
-from kubeallot.simulation.placement import Placement
+from kubeallot.questions.rehearsal.runs import MOST_PODS_VARIED, Rehearsal, RunResult
+from kubeallot.simulation.placement_results import Placement
 
 _ALWAYS = (
     "Every pod that a kubelet admits is taken to start and to become Ready.",
@@ -17,7 +17,7 @@ _ALWAYS = (
 _MOST_LOOKED_AT = 20
 
 
-def shared_assumptions(rehearsal: Rehearsal, outcome: Outcome) -> list[str]:
+def shared_assumptions(rehearsal: Rehearsal, outcome: RunResult) -> list[str]:
     state = outcome.state
     found = list(_ALWAYS)
     if rehearsal.terminating:
@@ -47,7 +47,7 @@ def _one_of_each_owner(placements: Iterable[Placement]) -> list[Placement]:
     return sorted(by_owner.values(), key=lambda each: each.is_running and not each.victims)[:_MOST_LOOKED_AT]
 
 
-def _unknown_on_nodes(outcome: Outcome, placements: Iterable[Placement]) -> Iterator[str]:
+def _unknown_on_nodes(outcome: RunResult, placements: Iterable[Placement]) -> Iterator[str]:
     state = outcome.state
     by_text: dict[str, list[str]] = {}
     nodes = sorted({each.pod.spec.node_name for each in placements if each.admit_result})
@@ -59,7 +59,7 @@ def _unknown_on_nodes(outcome: Outcome, placements: Iterable[Placement]) -> Iter
         yield from node_assumptions(state.cluster, name)
 
 
-def shared_warnings(outcome: Outcome, nodes: Iterable[str] = ()) -> list[str]:
+def shared_warnings(outcome: RunResult, nodes: Iterable[str] = ()) -> list[str]:
     """`nodes` are those that the question names. The ones that new pods land on count too."""
     state = outcome.state
     landed = (each.pod.spec.node_name for each in state.controllers.placements.flattened().values())

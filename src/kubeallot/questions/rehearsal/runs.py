@@ -19,7 +19,7 @@ _MOST_NODES_VARIED = 1000
 _MOST_PODS_FOR_REMEDIES = 6000
 
 
-class Outcome(Protocol):
+class RunResult(Protocol):
     @property
     def state(self) -> ClusterState: ...
 
@@ -28,7 +28,7 @@ class Outcome(Protocol):
         """It is 0 if all went well, and higher the worse the verdict is."""
 
 
-P = TypeVar("P", bound=Outcome)
+P = TypeVar("P", bound=RunResult)
 
 
 class Rehearsal:
@@ -69,7 +69,7 @@ class Rehearsal:
         state.controllers.choices = choices
         return play(state)
 
-    def pods_created(self, outcome: Outcome) -> int:
+    def pods_created(self, outcome: RunResult) -> int:
         return len(outcome.state.controllers.placements) - len(self.start.controllers.placements)
 
     def worst(self, play: Callable[[ClusterState], P]) -> tuple[P, P | None]:
@@ -101,7 +101,7 @@ def is_unreachable(state: ClusterState, name: str) -> bool:
     )
 
 
-def chance_warning(worst: Outcome, best: Outcome, verdict: str, order: str) -> str:
+def chance_warning(worst: RunResult, best: RunResult, verdict: str, order: str) -> str:
     """`verdict` is that of the best outcome, and `order` names what comes in no fixed order."""
     one, other = worst.state.controllers.choices, best.state.controllers.choices
     causes = [order] * (one.by_size != other.by_size)

@@ -13,7 +13,7 @@ from kubeallot.questions.rehearsal.runs import Rehearsal, chance_warning
 from kubeallot.questions.rehearsal.unusable_nodes import despite_unusable_nodes
 from kubeallot.questions.rollout.describe import result_of, why_of
 from kubeallot.questions.rollout.manifest import Manifest, probably_makes_pods
-from kubeallot.questions.rollout.play import Played, play
+from kubeallot.questions.rollout.play import PlayedRollout, play
 from kubeallot.questions.rollout.remedies import RolloutRemedies
 from kubeallot.questions.rollout.results import Rollout, RolloutResult, RolloutVerdict, UncheckedObject
 from kubeallot.simulation.apply_workloads import WorkloadChange
@@ -75,7 +75,7 @@ def stalled_rollouts(
     return [each for each in results if each.verdict is RolloutVerdict.STALLS]
 
 
-def _refused_objects(played: Played) -> Iterator[RolloutResult]:
+def _refused_objects(played: PlayedRollout) -> Iterator[RolloutResult]:
     for document, refusal in played.refused:
         yield RolloutResult(
             kind=document.kind,
@@ -89,12 +89,12 @@ def _refused_objects(played: Played) -> Iterator[RolloutResult]:
         )
 
 
-def _device_warnings(played: Played, manifest: Manifest) -> Iterable[str]:
+def _device_warnings(played: PlayedRollout, manifest: Manifest) -> Iterable[str]:
     has_devices = any(each.kind.startswith(("ResourceClaim", "ResourceSlice")) for each in manifest.documents)
     return played.state.objects.devices.manifest_warnings if has_devices else ()
 
 
-def _assumptions(played: Played, manifest: Manifest) -> Iterator[str]:
+def _assumptions(played: PlayedRollout, manifest: Manifest) -> Iterator[str]:
     store = played.state.objects.store
     if any(each.kind == JOB for each in manifest.workloads):
         yield "The pods of a Job are taken to hold their resources for as long as the rollout takes."

@@ -12,14 +12,14 @@ from kubeallot.controllers.pod_template import target_node
 from kubeallot.questions.drain.play import fate_of
 from kubeallot.questions.drain.results import DrainVerdict
 from kubeallot.questions.rehearsal.assumptions import placement_warnings
-from kubeallot.questions.rehearsal.explain import Explainer, Why
+from kubeallot.questions.rehearsal.explain import Explainer, Explanation
 from kubeallot.questions.rollout.play import POD, Progress
 from kubeallot.questions.rollout.results import RolloutResult, RolloutVerdict
 from kubeallot.simulation.apply_workloads import WorkloadChange
 from kubeallot.simulation.state import ClusterState
 
 
-def result_of(state: ClusterState, progress: Progress, why: Why) -> RolloutResult:
+def result_of(state: ClusterState, progress: Progress, why: Explanation) -> RolloutResult:
     workload = progress.applied.workload
     victims = state.controllers.victims.get(workload.key, ())
     return RolloutResult(
@@ -41,15 +41,15 @@ def result_of(state: ClusterState, progress: Progress, why: Why) -> RolloutResul
     )
 
 
-def why_of(state: ClusterState, progress: Progress, explainer: Explainer) -> Why:
+def why_of(state: ClusterState, progress: Progress, explainer: Explainer) -> Explanation:
     workload = progress.applied.workload
     if refusal := progress.applied.refusal:
         text = f"The API server refuses the {workload.kind}."
         if any("helm.sh/hook" in each.metadata.annotations for each in (workload, workload.template)):
             text += " It is a Helm hook; helm template --no-hooks leaves those out."
-        return Why(refusal.reason, refusal.message, text)
+        return Explanation(refusal.reason, refusal.message, text)
     if progress.is_complete:
-        return Why()
+        return Explanation()
     why = _cause(state, progress, explainer)
     if workload.kind == POD:
         return why
@@ -58,13 +58,13 @@ def why_of(state: ClusterState, progress: Progress, explainer: Explainer) -> Why
         "revision."
     )
     text = " ".join(filter(None, (opening, why.explanation, _strategy_note(workload, progress))))
-    return Why(why.reason, why.message, text, why.node)
+    return Explanation(why.reason, why.message, text, why.node)
 
 
-def _cause(state: ClusterState, progress: Progress, explainer: Explainer) -> Why:
+def _cause(state: ClusterState, progress: Progress, explainer: Explainer) -> Explanation:
     workload = progress.applied.workload
     if workload.settings.paused and (progress.outdated or not progress.unavailable):
-        return Why(explanation="The Deployment is paused, so its controller starts no rollout.")
+        return Explanation(explanation="The Deployment is paused, so its controller starts no rollout.")
     if pending := [pod for pod in progress.unavailable if not pod.spec.node_name]:
         pod = max(pending, key=lambda each: each.metadata.creation_timestamp or "")
         if workload.kind != DAEMON_SET:
@@ -72,26 +72,28 @@ def _cause(state: ClusterState, progress: Progress, explainer: Explainer) -> Why
         nodes = sorted(map(target_node, pending))
         why = explainer.unscheduled(state, min(pending, key=target_node), nodes[0])
         others = f" The pods for {listing(nodes[1:])} get no place either." * (len(nodes) > 1)
-        return Why(why.reason, why.message, why.explanation + others, why.node)
+        return Explanation(why.reason, why.message, why.explanation + others, why.node)
     if setback := state.controllers.setbacks.get(workload.key):
         return explainer.setback(state, setback)
     if failed := next((pod for pod in progress.unavailable if pod.has_ended), None):
         text = f"The pod has failed on {failed.spec.node_name}."
-        return Why(failed.status.reason, failed.status.message, text, failed.spec.node_name)
+        return Explanation(failed.status.reason, failed.status.message, text, failed.spec.node_name)
     if progress.unavailable:
         names = listing(pod.name for pod in progress.unavailable)
-        return Why(
+        return Explanation(
             explanation=(
                 f"It waits for pods that are not Ready in the input, and are taken to stay so: {names}."
             )
         )
     if progress.outdated and stateful_set.updates_on_delete(workload):
-        return Why(
+        return Explanation(
             explanation=(
                 "Its update strategy is OnDelete, so each pod stays as it is until someone deletes it."
             )
         )
-    return Why(explanation="Its pods are preempted, or are terminating on a node that does not report.")
+    return Explanation(
+        explanation="Its pods are preempted, or are terminating on a node that does not report."
+    )
 
 
 def _strategy_note(workload: Workload, progress: Progress) -> str:

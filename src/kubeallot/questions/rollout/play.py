@@ -43,7 +43,7 @@ class Progress(msgspec.Struct, frozen=True):
 
 
 @dataclass
-class Played:
+class PlayedRollout:
     state: ClusterState
     workloads: dict[WorkloadKey, Progress]
     refused: list[tuple[Document, Refusal]]
@@ -59,7 +59,7 @@ class Played:
 
 def play(
     state: ClusterState, manifest: Manifest, change: Callable[[ClusterState], object] | None = None
-) -> Played:
+) -> PlayedRollout:
     """`change` is made after the manifest's other objects are stored, and before its workloads are."""
     refused = list(apply_documents(state.objects, manifest.documents))
     if change:
@@ -68,7 +68,7 @@ def play(
     _check_size(state, applied)
     applied += (_apply_pod(state, pod) for pod in manifest.pods)
     run_controllers(state)
-    return Played(state, {each.workload.key: _progress(state, each) for each in applied}, refused)
+    return PlayedRollout(state, {each.workload.key: _progress(state, each) for each in applied}, refused)
 
 
 def _check_size(state: ClusterState, applied: Sequence[ApplyResult]) -> None:

@@ -11,11 +11,11 @@ from kubeallot.api.requests import GUARANTEED, qos_class
 from kubeallot.api.workload import DAEMON_SET, DEPLOYMENT, STATEFUL_SET, RollingUpdate, Strategy, Workload
 from kubeallot.controllers import deployment
 from kubeallot.questions.fit.sizes import differences, smaller_sizes
-from kubeallot.questions.rehearsal.explain import Why
+from kubeallot.questions.rehearsal.explain import Explanation
 from kubeallot.questions.rehearsal.remedies import Change, larger_quota, more_nodes
 from kubeallot.questions.rehearsal.runs import Rehearsal
 from kubeallot.questions.rollout.manifest import Manifest
-from kubeallot.questions.rollout.play import Played, Progress, play
+from kubeallot.questions.rollout.play import PlayedRollout, Progress, play
 from kubeallot.remedies.size_search import Scale, largest_size
 
 # Pairs of maxSurge and maxUnavailable, from the one that keeps most pods available.
@@ -23,7 +23,9 @@ _LIMITS: tuple[tuple[int, int | str], ...] = ((1, 0), (0, 1), (0, "25%"), (0, "5
 
 
 class RolloutRemedies:
-    def __init__(self, rehearsal: Rehearsal, manifest: Manifest, played: Played, progress: Progress) -> None:
+    def __init__(
+        self, rehearsal: Rehearsal, manifest: Manifest, played: PlayedRollout, progress: Progress
+    ) -> None:
         self._rehearsal = rehearsal
         self._manifest = manifest
         self._played = played
@@ -31,7 +33,7 @@ class RolloutRemedies:
         self._key = progress.applied.workload.key
         self._written = next((each for each in manifest.workloads if each.key == self._key), None)
 
-    def find(self, why: Why) -> Iterator[Remedy]:
+    def find(self, why: Explanation) -> Iterator[Remedy]:
         progress, state, written = self._progress, self._played.state, self._written
         setback = state.controllers.setbacks.get(self._key)
         is_pending = any(not pod.spec.node_name for pod in progress.unavailable)

@@ -14,7 +14,8 @@ from kubeallot.questions.records import BY_KUBELET, Record, Symptom, record_of
 from kubeallot.questions.why import next_steps
 from kubeallot.questions.why.evidence import Evidence, PodGroup, as_just_created
 from kubeallot.questions.why.results import Finding, RecordedEvent, Replayed
-from kubeallot.simulation.placement import NodeAnswer, ask_node
+from kubeallot.simulation.placement import ask_node
+from kubeallot.simulation.placement_results import NodeAnswer
 from kubeallot.simulation.resizes import Verdict
 from kubeallot.simulation.state import ClusterState
 

@@ -9,7 +9,7 @@ from kubeallot.questions.devices import explain_devices
 from kubeallot.questions.fit.explain import rejection
 from kubeallot.questions.why.results import ExcludedNodes
 from kubeallot.scheduler.results import NodeFit
-from kubeallot.simulation.placement import NodeAnswer
+from kubeallot.simulation.placement_results import NodeAnswer
 from kubeallot.simulation.state import ClusterState
 
 # The scheduler groups all nodes quickly, but figures cost a run of every filter on one node. Of each group,

@@ -9,7 +9,7 @@ from kubeallot.questions.fit import remedies
 from kubeallot.questions.fit.dry_run import FitDryRun
 from kubeallot.questions.why import next_steps
 from kubeallot.questions.why.results import Finding
-from kubeallot.simulation.placement import NodeAnswer
+from kubeallot.simulation.placement_results import NodeAnswer
 from kubeallot.simulation.unknowns import UnusableNode
 
 _MOST_NODES_TRIED = 5

@@ -18,7 +18,7 @@ from kubeallot.questions.why.fit_remedies import add_remedies
 from kubeallot.questions.why.results import Finding, Replayed
 from kubeallot.scheduler.results import NodeFit
 from kubeallot.simulation import placement
-from kubeallot.simulation.placement import NodeAnswer
+from kubeallot.simulation.placement_results import NodeAnswer
 from kubeallot.simulation.resizes import Verdict
 
 _SHORTAGE = re.compile(

@@ -18,10 +18,10 @@ from kubeallot.report.html.model import (
     Meter,
     Note,
     Page,
+    PageSummary,
     Part,
     Row,
     Share,
-    Summary,
     Table,
     Tone,
 )
@@ -70,10 +70,10 @@ def _subject(summary: FitSummary) -> str:
     return f"{summary.kind} {summary.namespace}/{summary.pod}"
 
 
-def _summary(summary: FitSummary, results: Sequence[FitResult], only: str) -> Summary:
+def _summary(summary: FitSummary, results: Sequence[FitResult], only: str) -> PageSummary:
     first = results[0]
     headline, *remarks = summary_lines(summary, first)
-    shown = Summary(
+    shown = PageSummary(
         headline=headline.removesuffix("."), remarks=[each.removeprefix("! ") for each in remarks]
     )
     if first.verdict is Verdict.REFUSED:

@@ -178,7 +178,7 @@ class Figure(msgspec.Struct):
     exact: str = ""
 
 
-class Summary(msgspec.Struct, kw_only=True):
+class PageSummary(msgspec.Struct, kw_only=True):
     """The answer to one question, at the head of the page."""
 
     headline: str
@@ -191,7 +191,7 @@ class Summary(msgspec.Struct, kw_only=True):
 
 class Page(msgspec.Struct, kw_only=True):
     command: str
-    summaries: list[Summary]
+    summaries: list[PageSummary]
     tables: list[Table]
     # Those that belong to no row.
     assumptions: list[str] = []

@@ -14,10 +14,10 @@ from kubeallot.report.html.model import (
     Link,
     Note,
     Page,
+    PageSummary,
     Part,
     Row,
     Share,
-    Summary,
     Table,
 )
 from kubeallot.report.html.notes import notes_of
@@ -37,7 +37,7 @@ from kubeallot.report.html.remedies import Remedies
 from kubeallot.report.html.results import change_cell, reasons, shares_of, stacked
 from kubeallot.report.html.wording import many, rounded
 from kubeallot.report.plan_summaries import (
-    Cause,
+    CauseSummary,
     Topic,
     WorkloadRow,
     applied_summary,
@@ -92,11 +92,11 @@ def plan_page(
     )
 
 
-def _summary(plan: Plan) -> Summary:
+def _summary(plan: Plan) -> PageSummary:
     resizes = [each for each in plan.results if each.verdict is not Verdict.UNCHANGED]
     through = sum(map(goes_through, resizes))
     verb = "goes" if through == 1 else "go"
-    summary = Summary(
+    summary = PageSummary(
         headline=f"{through:,} of {many(len(resizes), 'resize')} {verb} through in place",
         shares=_shares(plan.results),
         figures=list(_figures(plan)),
@@ -134,14 +134,14 @@ def _figures(plan: Plan) -> Iterator[Figure]:
         yield Figure("Skipped", many(len(plan.skipped), "change"), not_found, Link("", SKIPPED))
 
 
-def _applied_summary(applied: Sequence[Applied], undo_command: str) -> Summary:
+def _applied_summary(applied: Sequence[Applied], undo_command: str) -> PageSummary:
     counts = Counter(each.ending for each in applied)
     remarks = [
         "The Steps table says how each step ended. The rest of the page is the plan as it was predicted."
     ]
     if undo_command:
         remarks.append("This command goes back to the old sizes:")
-    return Summary(
+    return PageSummary(
         headline=applied_summary(applied).removesuffix("."),
         shares=[
             Share(ending.value, counts[ending], ending_tone(ending), Link("", STEPS, tag=ending.value))
@@ -157,7 +157,7 @@ def _pods_of(workload: WorkloadRow) -> str:
     return f"the pods of {workload.namespace}/{workload.workload}"
 
 
-def _pods_with(cause: Cause) -> str:
+def _pods_with(cause: CauseSummary) -> str:
     return f"the pods with the same cause as {full_name(cause.first)}"
 
 
@@ -198,8 +198,8 @@ def _example(result: PlannedResize, remedies: Remedies) -> Iterator[Detail]:
     yield from what_helps(result, remedies)
 
 
-def _causes_table(found: Sequence[Cause], remedies: Remedies) -> Table:
-    def row(cause: Cause) -> Row:
+def _causes_table(found: Sequence[CauseSummary], remedies: Remedies) -> Table:
+    def row(cause: CauseSummary) -> Row:
         first, count = cause.first, len(cause.results)
         cells: list[Part] = [
             first.held_back or first.message.partition("\n")[0] or first.explanation,

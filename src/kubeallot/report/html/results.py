@@ -8,7 +8,7 @@ from kubeallot.answers.results import Result, ValueChange
 from kubeallot.api.cpuset import format_cpus
 from kubeallot.api.pod import MEMORY
 from kubeallot.remedies.choose import remedy_referral
-from kubeallot.report.html.model import Badge, Detail, Grid, Link, Note, Part, Share, Stack, Summary, Tone
+from kubeallot.report.html.model import Badge, Detail, Grid, Link, Note, PageSummary, Part, Share, Stack, Tone
 from kubeallot.report.html.notes import notes_of
 from kubeallot.report.html.wording import arrows
 from kubeallot.report.results import changes_text
@@ -49,10 +49,10 @@ def verdict_shares(results: Iterable[Result], table: str, only: str = "") -> lis
     return shares_of(map(verdict_badge, verdicts), table, only)
 
 
-def summary_of(text: str) -> Summary:
+def summary_of(text: str) -> PageSummary:
     """Make a headline of the first sentence of a summary that the text form has too."""
     first, _, rest = text.partition(". ")
-    return Summary(headline=first.removesuffix("."), remarks=[rest] if rest else [])
+    return PageSummary(headline=first.removesuffix("."), remarks=[rest] if rest else [])
 
 
 def stacked(parts: Iterable[Part]) -> Stack | str:

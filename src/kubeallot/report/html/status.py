@@ -15,10 +15,10 @@ from kubeallot.report.html.model import (
     Link,
     Note,
     Page,
+    PageSummary,
     Part,
     Row,
     Stack,
-    Summary,
     Table,
     Tone,
 )
@@ -65,7 +65,7 @@ def status_page(status: Status, namespace: str | None = None, input_flags: Seque
     )
 
 
-def _summary(status: Status, resizes: Sequence[OpenResize], namespace: str | None) -> Summary:
+def _summary(status: Status, resizes: Sequence[OpenResize], namespace: str | None) -> PageSummary:
     figures = free_figures(status.nodes)
     if devices := [each for pool in status.pools for each in pool.devices]:
         free = sum(device_state(each) == FREE for each in devices)
@@ -74,7 +74,7 @@ def _summary(status: Status, resizes: Sequence[OpenResize], namespace: str | Non
     link = Link("", _NODES, tag=_PRESSED) if pressed else None
     figures.append(Figure(_PRESSED, many(pressed, "node"), link=link))
     open_resizes = many(len(resizes), "open resize") if resizes else "no open resize"
-    summary = Summary(
+    summary = PageSummary(
         headline=f"{many(len(status.nodes), 'node')}, {open_resizes}",
         shares=verdict_shares(resizes, _RESIZES),
         figures=figures,

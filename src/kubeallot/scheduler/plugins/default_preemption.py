@@ -9,7 +9,7 @@ from kubeallot.api.disruption_budget import PodDisruptionBudget
 from kubeallot.api.meta import parse_time
 from kubeallot.api.pod import Pod
 from kubeallot.api.release import Behaviour
-from kubeallot.scheduler.framework import Context, Status, unresolvable
+from kubeallot.scheduler.framework import Context, PluginStatus, unresolvable
 from kubeallot.scheduler.message import no_nodes_available
 from kubeallot.scheduler.node_info import NodeInfo, priority
 from kubeallot.scheduler.node_sets import Groups, NodeSet, union
@@ -69,7 +69,7 @@ def _is_being_preempted(pod: Pod) -> bool:
 class DefaultPreemption:
     """`judge` runs every filter on a node as it would be without some of its pods."""
 
-    def __init__(self, pod: Pod, context: Context, judge: Callable[[NodeInfo], Status | None]) -> None:
+    def __init__(self, pod: Pod, context: Context, judge: Callable[[NodeInfo], PluginStatus | None]) -> None:
         self._pod = pod
         self._priority = priority(pod)
         self._context = context
@@ -95,7 +95,7 @@ class DefaultPreemption:
             if is_sample := spares_budgets and len(candidates) >= enough:
                 break
             outcome = self._select_victims(info)
-            if isinstance(outcome, Status):
+            if isinstance(outcome, PluginStatus):
                 refusals[outcome] = refusals.get(outcome, 0) | 1 << info.position
             else:
                 candidates.append(outcome)
@@ -125,7 +125,7 @@ class DefaultPreemption:
             nodes * arguments.min_candidate_nodes_percentage // 100, arguments.min_candidate_nodes_absolute
         )
 
-    def _select_victims(self, info: NodeInfo) -> _Candidate | Status:
+    def _select_victims(self, info: NodeInfo) -> _Candidate | PluginStatus:
         """Remove every pod of lower priority, and then put back as many as possible.
 
         The pods that a budget protects get the first chance to stay, and then the more important ones.

@@ -8,7 +8,7 @@ from kubeallot.dra.cluster_devices import DeviceFit
 from kubeallot.dra.objects import ResourceClaim
 from kubeallot.dra.problem import Failure, FailureCause
 from kubeallot.scheduler.extended_resources import served_by_dra
-from kubeallot.scheduler.framework import SKIP, Figures, Plugin, Status, error, normalised, unresolvable
+from kubeallot.scheduler.framework import SKIP, Figures, Plugin, PluginStatus, error, normalised, unresolvable
 from kubeallot.scheduler.node_info import NodeInfo
 from kubeallot.scheduler.node_sets import Groups, NodeSet
 from kubeallot.scheduler.results import NO_DEVICES
@@ -20,7 +20,7 @@ _MOST_SUBREQUESTS = 8
 class DynamicResources(Plugin):
     name = "DynamicResources"
 
-    def pre_filter(self) -> Status | None:
+    def pre_filter(self) -> PluginStatus | None:
         # What each node that was asked about would give, by its name.
         self.fits: dict[str, DeviceFit] = {}
         self._claims: tuple[ResourceClaim, ...] = ()
@@ -63,7 +63,7 @@ class DynamicResources(Plugin):
         cache, inventory = self.context.cache, self.context.devices().inventory
         return cache.group(cache.nodes, lambda info: bool(inventory.pools_on(info.node))).get(False, 0)
 
-    def filter(self, info: NodeInfo) -> Status | None:
+    def filter(self, info: NodeInfo) -> PluginStatus | None:
         fit = self.fit(info)
         if fit.failure is None:
             return None

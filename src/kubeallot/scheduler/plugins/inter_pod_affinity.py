@@ -20,7 +20,7 @@ from kubeallot.scheduler.framework import (
     SKIP,
     Figures,
     Plugin,
-    Status,
+    PluginStatus,
     unresolvable,
     unschedulable,
 )
@@ -84,7 +84,7 @@ class InterPodAffinity(Plugin):
         cache = self.context.cache
         return _DomainCounts(cache, shared.term.written.topology_key, shared.counts(cache), shared.among)
 
-    def pre_filter(self) -> Status | None:
+    def pre_filter(self) -> PluginStatus | None:
         self._own_terms = list(terms_of(self.pod))
         self._running = self.context.cache.index(RunningTerms, RunningTerms)
         self._terms_of_others = [
@@ -137,7 +137,7 @@ class InterPodAffinity(Plugin):
                     return {"topologyKey": key, "domain": info.labels[key], "holder": pod.full_name}
         return {}
 
-    def _judge(self, info: NodeInfo) -> tuple[Status | None, _DomainCounts | None]:
+    def _judge(self, info: NodeInfo) -> tuple[PluginStatus | None, _DomainCounts | None]:
         if unmet := self._unmet_affinity(info):
             return _NO_AFFINITY, unmet
         for status, terms in (
@@ -149,10 +149,10 @@ class InterPodAffinity(Plugin):
                     return status, each
         return _ANTI_AFFINITY_OF_OTHERS if self._repelling_nominee(info) else None, None
 
-    def filter(self, info: NodeInfo) -> Status | None:
+    def filter(self, info: NodeInfo) -> PluginStatus | None:
         return self._judge(info)[0]
 
-    def filter_all(self, nodes: NodeSet) -> Groups[Status | None]:
+    def filter_all(self, nodes: NodeSet) -> Groups[PluginStatus | None]:
         met = nodes
         if self._affinity:
             is_first = self._is_first_of_its_kind()

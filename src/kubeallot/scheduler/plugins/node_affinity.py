@@ -7,7 +7,7 @@ from kubeallot.api.codec import to_json
 from kubeallot.api.pod import Pod
 from kubeallot.api.selectors import NodeSelector, NodeSelectorTerm
 from kubeallot.scheduler.cache import Cache
-from kubeallot.scheduler.framework import SKIP, Plugin, Status, normalised, unresolvable
+from kubeallot.scheduler.framework import SKIP, Plugin, PluginStatus, normalised, unresolvable
 from kubeallot.scheduler.node_info import NodeInfo
 from kubeallot.scheduler.node_sets import Groups, NodeSet, add
 
@@ -51,10 +51,10 @@ def _named_nodes(required: NodeSelector) -> set[str] | None:
     return names if required.node_selector_terms else None
 
 
-class NodeAffinity(Plugin):
+class NodeAffinityPlugin(Plugin):
     name = "NodeAffinity"
 
-    def pre_filter(self) -> Status | None:
+    def pre_filter(self) -> PluginStatus | None:
         self._affinities = self.context.profile.node_affinity.added_affinity, _affinity_of(self.pod)
         self._enforced, required = (
             each.required_during_scheduling_ignored_during_execution for each in self._affinities
@@ -67,12 +67,12 @@ class NodeAffinity(Plugin):
     def node_names(self) -> Collection[str] | None:
         return self._names
 
-    def filter(self, info: NodeInfo) -> Status | None:
+    def filter(self, info: NodeInfo) -> PluginStatus | None:
         if self._enforced and not self._enforced.matches(info.name, info.labels):
             return _NO_MATCH_OF_PROFILE
         return None if self.pod.spec.selects_node(info.name, info.labels) else _NO_MATCH
 
-    def filter_all(self, nodes: NodeSet) -> Groups[Status | None]:
+    def filter_all(self, nodes: NodeSet) -> Groups[PluginStatus | None]:
         cache = self.context.cache
         allowed = _matching(self._enforced, cache) if self._enforced else nodes
         return {_NO_MATCH_OF_PROFILE: nodes & ~allowed, _NO_MATCH: allowed & ~selected_nodes(self.pod, cache)}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kubeallot.api.node_features import features_to_schedule
 from kubeallot.api.release import Gate
-from kubeallot.scheduler.framework import SKIP, Figures, Plugin, Status, unresolvable
+from kubeallot.scheduler.framework import SKIP, Figures, Plugin, PluginStatus, unresolvable
 from kubeallot.scheduler.node_info import NodeInfo
 from kubeallot.scheduler.node_sets import Groups, NodeSet
 
@@ -14,7 +14,7 @@ _UNDECLARED = unresolvable("node(s) didn't match Pod's required features")
 class NodeDeclaredFeatures(Plugin):
     name = "NodeDeclaredFeatures"
 
-    def pre_filter(self) -> Status | None:
+    def pre_filter(self) -> PluginStatus | None:
         release = self.context.release
         is_on = release.enabled(Gate.NODE_DECLARED_FEATURES)
         self._needed = features_to_schedule(self.pod.spec, release) if is_on else ()
@@ -23,10 +23,10 @@ class NodeDeclaredFeatures(Plugin):
     def _missing(self, info: NodeInfo) -> list[str]:
         return [each for each in self._needed if each not in info.node.status.declared_features]
 
-    def filter(self, info: NodeInfo) -> Status | None:
+    def filter(self, info: NodeInfo) -> PluginStatus | None:
         return _UNDECLARED if self._missing(info) else None
 
-    def filter_all(self, nodes: NodeSet) -> Groups[Status | None]:
+    def filter_all(self, nodes: NodeSet) -> Groups[PluginStatus | None]:
         return self.context.cache.remember_of_nodes((self.name, self._needed), self.filter)
 
     def figures(self, info: NodeInfo) -> Figures:

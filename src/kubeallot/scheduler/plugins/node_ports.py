@@ -1,6 +1,6 @@
 """Keeps a pod off nodes where one of its host ports is taken."""
 
-from kubeallot.scheduler.framework import SKIP, Figures, Plugin, Status, unschedulable
+from kubeallot.scheduler.framework import SKIP, Figures, Plugin, PluginStatus, unschedulable
 from kubeallot.scheduler.node_info import NodeInfo
 from kubeallot.scheduler.node_sets import Groups, NodeSet
 
@@ -10,14 +10,14 @@ _TAKEN = unschedulable("node(s) didn't have free ports for the requested pod por
 class NodePorts(Plugin):
     name = "NodePorts"
 
-    def pre_filter(self) -> Status | None:
+    def pre_filter(self) -> PluginStatus | None:
         self._ports = tuple(self.pod.spec.host_ports)
         return None if self._ports else SKIP
 
-    def filter(self, info: NodeInfo) -> Status | None:
+    def filter(self, info: NodeInfo) -> PluginStatus | None:
         return _TAKEN if self.figures(info) else None
 
-    def filter_all(self, nodes: NodeSet) -> Groups[Status | None]:
+    def filter_all(self, nodes: NodeSet) -> Groups[PluginStatus | None]:
         return self.context.cache.remember((self.name, self._ports), nodes, self.filter)
 
     def figures(self, info: NodeInfo) -> Figures:

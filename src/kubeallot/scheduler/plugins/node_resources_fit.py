@@ -10,7 +10,7 @@ from kubeallot.dra.extended_resources import is_left_to_dra
 from kubeallot.kubelet.node_info import PODS, demand
 from kubeallot.kubelet.predicates import Shortage
 from kubeallot.scheduler.extended_resources import scored_by_devices, served_by_dra, with_device_counts
-from kubeallot.scheduler.framework import MAX_SCORE, Code, Figures, Plugin, Status
+from kubeallot.scheduler.framework import MAX_SCORE, Code, Figures, Plugin, PluginStatus
 from kubeallot.scheduler.node_info import NodeInfo, non_zero_requests
 from kubeallot.scheduler.node_sets import Groups, NodeSet, add, regroup, union, within
 from kubeallot.scheduler.profile import ScoringStrategy, on_shape
@@ -73,7 +73,7 @@ def _free(resource: str, info: NodeInfo) -> int:
 class NodeResourcesFit(Plugin):
     name = "NodeResourcesFit"
 
-    def pre_filter(self) -> Status | None:
+    def pre_filter(self) -> PluginStatus | None:
         asked = {**demand(self.pod), PODS: 1}
         order = sorted(asked, key=lambda each: (_LISTED_FIRST.get(each, len(_LISTED_FIRST)), each))
         self._asked = tuple(
@@ -134,16 +134,16 @@ class NodeResourcesFit(Plugin):
                 chosen, group = chosen | first, group ^ first
         return chosen
 
-    def filter(self, info: NodeInfo) -> Status | None:
+    def filter(self, info: NodeInfo) -> PluginStatus | None:
         if not (short := self.shortages(info)):
             return None
         is_too_small = any(each.requested > each.capacity and each.resource != PODS for each in short)
         reasons = (
             "Too many pods" if each.resource == PODS else f"Insufficient {each.resource}" for each in short
         )
-        return Status(Code.UNRESOLVABLE if is_too_small else Code.UNSCHEDULABLE, tuple(reasons))
+        return PluginStatus(Code.UNRESOLVABLE if is_too_small else Code.UNSCHEDULABLE, tuple(reasons))
 
-    def filter_all(self, nodes: NodeSet) -> Groups[Status | None]:
+    def filter_all(self, nodes: NodeSet) -> Groups[PluginStatus | None]:
         cache, key = self.context.cache, (self.name, self._asked, self._served_by_dra)
         if not cache.is_in_demand(self.name, key):
             nodes &= ~self._with_plenty(nodes)

@@ -5,7 +5,7 @@ from functools import partial
 
 from kubeallot.api.release import Behaviour, Gate
 from kubeallot.api.storage import CSIDriver, CSINode
-from kubeallot.scheduler.framework import SKIP, Figures, Plugin, Status, unschedulable
+from kubeallot.scheduler.framework import SKIP, Figures, Plugin, PluginStatus, unschedulable
 from kubeallot.scheduler.node_info import NodeInfo
 from kubeallot.scheduler.node_sets import Groups, NodeSet, union
 from kubeallot.scheduler.volumes.attachments import (
@@ -26,7 +26,7 @@ _COUNTED_FROM = ("PersistentVolumeClaim", "PersistentVolume", "StorageClass", "C
 class NodeVolumeLimits(Plugin):
     name = "NodeVolumeLimits"
 
-    def pre_filter(self) -> Status | None:
+    def pre_filter(self) -> PluginStatus | None:
         self._by_driver: dict[str, list[Attachable]] = {}
         if not self.pod.spec.volumes:
             return SKIP
@@ -37,13 +37,13 @@ class NodeVolumeLimits(Plugin):
             self._by_driver.setdefault(each.driver, []).append(each)
         return None if self._by_driver and objects.is_listed("CSINode") else SKIP
 
-    def filter(self, info: NodeInfo) -> Status | None:
+    def filter(self, info: NodeInfo) -> PluginStatus | None:
         return self._check(info)[0]
 
     def figures(self, info: NodeInfo) -> Figures:
         return self._check(info)[1]
 
-    def _check(self, info: NodeInfo) -> tuple[Status | None, Figures]:
+    def _check(self, info: NodeInfo) -> tuple[PluginStatus | None, Figures]:
         objects, release = self.context.objects, self.context.release
         csi_node = objects.get(CSINode, info.name)
         wanted = {
@@ -81,7 +81,7 @@ class NodeVolumeLimits(Plugin):
         opts_in = release.has(Behaviour.CSI_DRIVER_OPTS_IN_TO_INSTALL_CHECK)
         return driver.spec.prevent_pod_scheduling_if_missing or not opts_in
 
-    def filter_all(self, nodes: NodeSet) -> Groups[Status | None]:
+    def filter_all(self, nodes: NodeSet) -> Groups[PluginStatus | None]:
         """Count exactly only on the nodes that are not known to have enough attachments to spare."""
         cache, objects = self.context.cache, self.context.objects
         versions = tuple(input_version(objects, kind) for kind in _COUNTED_FROM)

@@ -14,7 +14,7 @@ from kubeallot.scheduler.framework import (
     Context,
     Figures,
     Plugin,
-    Status,
+    PluginStatus,
     unresolvable,
     unschedulable,
 )
@@ -127,7 +127,7 @@ class PodTopologySpread(Plugin):
             nodes &= each.topology.nodes
         return nodes
 
-    def pre_filter(self) -> Status | None:
+    def pre_filter(self) -> PluginStatus | None:
         constraints = self._constraints(_HARD)
         labelled = self._labelled(constraints)
         self._hard = [_HardConstraint(each, labelled, self.pod) for each in constraints]
@@ -139,12 +139,12 @@ class PodTopologySpread(Plugin):
                 return each
         return None
 
-    def filter(self, info: NodeInfo) -> Status | None:
+    def filter(self, info: NodeInfo) -> PluginStatus | None:
         if broken := self._first_broken(info):
             return _TOO_SKEWED if broken.topology.key in info.labels else _NO_LABEL
         return None
 
-    def filter_all(self, nodes: NodeSet) -> Groups[Status | None]:
+    def filter_all(self, nodes: NodeSet) -> Groups[PluginStatus | None]:
         unlabelled = skewed = 0
         for each in self._hard:
             unlabelled |= nodes & ~each.topology.nodes

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kubeallot.api.release import Behaviour, Gate
 from kubeallot.api.selectors import COMPARISONS, Taint, first_untolerated
-from kubeallot.scheduler.framework import MAX_SCORE, Figures, Plugin, Status, normalised, unresolvable
+from kubeallot.scheduler.framework import MAX_SCORE, Figures, Plugin, PluginStatus, normalised, unresolvable
 from kubeallot.scheduler.node_info import NodeInfo
 from kubeallot.scheduler.node_sets import Groups, NodeSet, regroup, within
 
@@ -15,7 +15,7 @@ _BLOCKING = ("NoSchedule", "NoExecute")
 class TaintToleration(Plugin):
     name = "TaintToleration"
 
-    def pre_filter(self) -> Status | None:
+    def pre_filter(self) -> PluginStatus | None:
         self._compares = self.context.release.may_be_enabled(Gate.TOLERATION_COMPARISONS)
         return None
 
@@ -25,16 +25,16 @@ class TaintToleration(Plugin):
     def _by_taints(self) -> Groups[tuple[Taint, ...]]:
         return self.context.cache.remember_of_nodes(self.name, lambda info: info.node.spec.taints)
 
-    def _judge(self, taints: tuple[Taint, ...]) -> Status | None:
+    def _judge(self, taints: tuple[Taint, ...]) -> PluginStatus | None:
         taint = self._untolerated(taints, _BLOCKING) if taints else None
         if taint and self.context.release.has(Behaviour.SCHEDULER_MESSAGE_NAMES_TAINT):
             return unresolvable(f"node(s) had untolerated taint {{{taint.key}: {taint.value}}}")
         return _UNTOLERATED if taint else None
 
-    def filter(self, info: NodeInfo) -> Status | None:
+    def filter(self, info: NodeInfo) -> PluginStatus | None:
         return self._judge(info.node.spec.taints)
 
-    def filter_all(self, nodes: NodeSet) -> Groups[Status | None]:
+    def filter_all(self, nodes: NodeSet) -> Groups[PluginStatus | None]:
         return regroup(self._by_taints(), self._judge)
 
     def figures(self, info: NodeInfo) -> Figures:

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable
 
 from kubeallot.api.pod import Pod
 from kubeallot.api.release import Gate
-from kubeallot.scheduler.framework import SKIP, Figures, Plugin, Status, unresolvable
+from kubeallot.scheduler.framework import SKIP, Figures, Plugin, PluginStatus, unresolvable
 from kubeallot.scheduler.node_info import NodeInfo
 from kubeallot.scheduler.node_sets import Groups, K, NodeSet
 from kubeallot.scheduler.profile import on_shape
 from kubeallot.scheduler.volumes.assumptions import binding_assumptions
 from kubeallot.scheduler.volumes.binder import Binder
-from kubeallot.scheduler.volumes.claims import PodClaim, find_claims, is_owned_by
+from kubeallot.scheduler.volumes.claims import ClaimedVolume, find_claims, is_owned_by
 from kubeallot.scheduler.volumes.simulated import input_version
 
 _UNBOUND = unresolvable("pod has unbound immediate PersistentVolumeClaims")
@@ -22,7 +22,7 @@ class VolumeBinding(Plugin):
     _binder: Binder | None = None
     _assumed: Iterable[str] = ()
 
-    def pre_filter(self) -> Status | None:
+    def pre_filter(self) -> PluginStatus | None:
         if not self.pod.spec.volumes:
             return SKIP
         found = find_claims(self.pod, self.context.objects)
@@ -42,11 +42,11 @@ class VolumeBinding(Plugin):
         self._binder = binder
         return None
 
-    def filter(self, info: NodeInfo) -> Status | None:
+    def filter(self, info: NodeInfo) -> PluginStatus | None:
         reasons = self._binder.on_node(info).reasons if self._binder else ()
         return unresolvable(*reasons) if reasons else None
 
-    def filter_all(self, nodes: NodeSet) -> Groups[Status | None]:
+    def filter_all(self, nodes: NodeSet) -> Groups[PluginStatus | None]:
         return self._group(nodes, self.filter, "filter")
 
     def _group(self, nodes: NodeSet, value_of: Callable[[NodeInfo], K], question: str) -> Groups[K]:
@@ -130,7 +130,7 @@ class VolumeBinding(Plugin):
         return dict.fromkeys((*self._assumed, *about_binding))
 
 
-def _problem_with(found: PodClaim, pod: Pod) -> str | None:
+def _problem_with(found: ClaimedVolume, pod: Pod) -> str | None:
     claim, name = found.claim, found.name
     if claim is None and found.is_ephemeral:
         return f'waiting for ephemeral volume controller to create the persistentvolumeclaim "{name}"'

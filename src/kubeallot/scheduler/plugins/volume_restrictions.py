@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from kubeallot.api.pod import Pod
 from kubeallot.api.volume import Volume
-from kubeallot.scheduler.framework import SKIP, Figures, Plugin, Status, unresolvable, unschedulable
+from kubeallot.scheduler.framework import SKIP, Figures, Plugin, PluginStatus, unresolvable, unschedulable
 from kubeallot.scheduler.node_info import NodeInfo
 from kubeallot.scheduler.node_sets import Groups, NodeSet
 from kubeallot.scheduler.volumes.claims import find_claims
@@ -26,7 +26,7 @@ class _NodesByClaim(dict[tuple[str, str], NodeSet]):
 class VolumeRestrictions(Plugin):
     name = "VolumeRestrictions"
 
-    def pre_filter(self) -> Status | None:
+    def pre_filter(self) -> PluginStatus | None:
         pod = self.pod
         if not pod.spec.volumes:
             return SKIP
@@ -51,12 +51,12 @@ class VolumeRestrictions(Plugin):
         pods = (pod for info in cache.infos(nodes & cache.nodes) for pod in info.pods)
         return next((pod for pod in pods if pod.namespace == namespace and claim in _claim_names(pod)), None)
 
-    def filter(self, info: NodeInfo) -> Status | None:
+    def filter(self, info: NodeInfo) -> PluginStatus | None:
         if self._disk_conflict(info):
             return _DISK_CONFLICT
         return _CLAIM_IN_USE if self._in_use + self._uses(info.added) > self._uses(info.removed) else None
 
-    def filter_all(self, nodes: NodeSet) -> Groups[Status | None]:
+    def filter_all(self, nodes: NodeSet) -> Groups[PluginStatus | None]:
         key = self.name, self._in_use > 0, *self._disks
         return self.context.cache.remember(key, nodes, self.filter)
 

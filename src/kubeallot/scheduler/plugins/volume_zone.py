@@ -10,7 +10,7 @@ from kubeallot.api.storage import (
     ZONE_SEPARATOR,
     PersistentVolume,
 )
-from kubeallot.scheduler.framework import SKIP, Figures, Plugin, Status, unresolvable
+from kubeallot.scheduler.framework import SKIP, Figures, Plugin, PluginStatus, unresolvable
 from kubeallot.scheduler.node_info import NodeInfo
 from kubeallot.scheduler.node_sets import Groups, NodeSet
 from kubeallot.scheduler.volumes.claims import find_claims
@@ -33,7 +33,7 @@ class _Zones(NamedTuple):
 class VolumeZone(Plugin):
     name = "VolumeZone"
 
-    def pre_filter(self) -> Status | None:
+    def pre_filter(self) -> PluginStatus | None:
         if not self.pod.spec.volumes:
             return SKIP
         objects = self.context.objects
@@ -54,10 +54,10 @@ class VolumeZone(Plugin):
                 return unresolvable(f'persistentvolume "{volume_name}" not found')
         return None if self._required else SKIP
 
-    def filter(self, info: NodeInfo) -> Status | None:
+    def filter(self, info: NodeInfo) -> PluginStatus | None:
         return _CONFLICT if self._first_unmet(info) else None
 
-    def filter_all(self, nodes: NodeSet) -> Groups[Status | None]:
+    def filter_all(self, nodes: NodeSet) -> Groups[PluginStatus | None]:
         return self.context.cache.remember_of_nodes((self.name, *self._required), self.filter)
 
     def figures(self, info: NodeInfo) -> Figures:

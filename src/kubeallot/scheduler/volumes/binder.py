@@ -16,7 +16,7 @@ from kubeallot.api.store import ObjectStore
 from kubeallot.scheduler.framework import Figures
 from kubeallot.scheduler.node_info import NodeInfo
 from kubeallot.scheduler.volumes import provisioning
-from kubeallot.scheduler.volumes.claims import PodClaim
+from kubeallot.scheduler.volumes.claims import ClaimedVolume
 from kubeallot.scheduler.volumes.migration import in_tree_disk, migrated_affinity
 from kubeallot.scheduler.volumes.static import VolumeMatcher, bind, volumes_of_class
 from kubeallot.scheduler.volumes.topology import (
@@ -89,7 +89,7 @@ class NodeVolumes:
 class Binder:
     """It is made for one pod, and is valid until the store changes."""
 
-    def __init__(self, claims: Sequence[PodClaim], objects: ObjectStore) -> None:
+    def __init__(self, claims: Sequence[ClaimedVolume], objects: ObjectStore) -> None:
         self._objects = objects
         self.bound: list[BoundClaim] = []
         # Claims that are bound once the pod has a node.
@@ -106,7 +106,7 @@ class Binder:
             key=lambda each: -1 if each.claim.selected_node is not None else each.claim.size.nano
         )
 
-    def _sort_in(self, found: PodClaim, claim: PersistentVolumeClaim) -> None:
+    def _sort_in(self, found: ClaimedVolume, claim: PersistentVolumeClaim) -> None:
         storage_class, objects = found.storage_class, self._objects
         if claim.is_bound:
             self.bound.append(BoundClaim(claim, found.volume, found.is_new))

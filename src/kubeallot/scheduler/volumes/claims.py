@@ -24,7 +24,7 @@ from kubeallot.scheduler.volumes.static import (
 
 
 @dataclass(slots=True)
-class PodClaim:
+class ClaimedVolume:
     """One volume of a pod that goes through a claim."""
 
     name: str
@@ -43,7 +43,7 @@ class PodClaim:
 @dataclass(slots=True)
 class PodClaims:
     # In the order of the pod's volumes. A claim about which the input cannot tell is left out.
-    claims: list[PodClaim] = field(default_factory=list)
+    claims: list[ClaimedVolume] = field(default_factory=list)
     assumptions: list[str] = field(default_factory=list)
 
 
@@ -77,7 +77,7 @@ def find_claims(pod: Pod, objects: ObjectStore) -> PodClaims:
                 "0.1 saved. They are taken to be usable on every node."
             )
         elif objects.is_listed("PersistentVolumeClaim"):
-            found.claims.append(PodClaim(name, volume.ephemeral is not None, None))
+            found.claims.append(ClaimedVolume(name, volume.ephemeral is not None, None))
         else:
             found.assumptions.append(
                 "The input lists no PersistentVolumeClaims, so the claims that a pod names are taken to "
@@ -111,7 +111,7 @@ def _from_template(pod: Pod, name: str, template: PersistentVolumeClaimTemplate)
 
 def _describe(
     claim: PersistentVolumeClaim, is_ephemeral: bool, objects: ObjectStore, found: PodClaims
-) -> PodClaim:
+) -> ClaimedVolume:
     is_new = not (claim.metadata.resource_version or claim.is_bound) and claim.status.phase in ("", "Bound")
     if is_new:
         claim = _with_default_class(claim, objects)
@@ -135,7 +135,7 @@ def _describe(
             found.assumptions.append(
                 f"Claim {claim.full_name} is new, and is taken to be bound to volume {volume.name}."
             )
-    return PodClaim(claim.name, is_ephemeral, claim, volume, storage_class, is_new, class_is_unknown)
+    return ClaimedVolume(claim.name, is_ephemeral, claim, volume, storage_class, is_new, class_is_unknown)
 
 
 def _has_unused_class(claim: PersistentVolumeClaim, objects: ObjectStore) -> bool:
