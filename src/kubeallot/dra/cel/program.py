@@ -24,7 +24,7 @@ _FIELD_TEST = re.compile(
 )
 
 
-def compile_program(expression: str, dialect: Dialect) -> "CompiledSelector | CompiledSelectorError":
+def compile_program(expression: str, dialect: Dialect) -> "CompiledSelector | SelectorError":
     fields = device_fields(dialect)
     # To the checker the fields of `device` are variables, which `has` cannot test. They are always set.
     text = _FIELD_TEST.sub(lambda match: "true" if match[1] in fields else match[0], expression)
