@@ -196,12 +196,12 @@ class FleetNode:
             if error not in tracked.injected.errors:
                 self._record(events.warning(pod, "InvalidAnnotation", error))
         tracked.injected = injected
-        conduct = self._runtime.conduct(pod.uid)
-        conduct.memory_usage = injected.memory_usage
-        if conduct.update_seconds != injected.update_seconds:
-            conduct.update_seconds, conduct.busy_until = injected.update_seconds, None
-        conduct.update_error = injected.update_error
-        conduct.pod_update_error = injected.pod_update_error
+        faults = self._runtime.injected_faults(pod.uid)
+        faults.memory_usage = injected.memory_usage
+        if faults.update_seconds != injected.update_seconds:
+            faults.update_seconds, faults.busy_until = injected.update_seconds, None
+        faults.update_error = injected.update_error
+        faults.pod_update_error = injected.pod_update_error
         if tracked.status:
             self._time_runs(tracked, tracked.status)
             time_readiness(tracked, tracked.status, self._writers.write_pod)
@@ -236,10 +236,10 @@ class FleetNode:
         if status.phase in ENDED:
             self._unwritten_terminations.add(tracked)
             self._release_assignments(uid)
-            refusal = self._kubelet.manager.dismissal(uid)
+            refusal = self._kubelet.manager.rejection(uid)
             if refusal and refusal is not PREEMPTED:
                 self._record(events.warning(tracked.pod, refusal.reason, refusal.message))
-        elif is_first and self._kubelet.manager.pins(uid):
+        elif is_first and self._kubelet.manager.assignments(uid):
             self.with_assignments.add(uid)
             self._writers.assignments_changed(self)
         if tracked.injected.run_seconds:

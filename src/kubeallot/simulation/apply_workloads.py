@@ -8,14 +8,12 @@ from enum import StrEnum
 import msgspec
 from msgspec.structs import replace
 
-from kubeallot.api.codec import Model
 from kubeallot.api.errors import Refusal
 from kubeallot.api.kinds import KINDS
 from kubeallot.api.meta import Metadata, OwnerReference, parse_time
 from kubeallot.api.pod import Pod
 from kubeallot.api.quantity import Quantity
 from kubeallot.api.selectors import LabelSelector
-from kubeallot.api.store import ApiObject
 from kubeallot.api.workload import (
     CRON_JOB,
     DAEMON_SET,
@@ -28,6 +26,7 @@ from kubeallot.api.workload import (
 )
 from kubeallot.apiserver.workloads import workload_refusal
 from kubeallot.controllers import deployment, pod_template, revisions
+from kubeallot.controllers.autoscaler import HorizontalPodAutoscaler
 from kubeallot.controllers.ownership import is_active
 from kubeallot.controllers.template_changes import is_same_template, last_applied_spec
 from kubeallot.simulation.claims import take_quota
@@ -50,16 +49,6 @@ class ApplyResult(msgspec.Struct, frozen=True):
     change: WorkloadChange
     refusal: Refusal | None = None
     assumptions: tuple[str, ...] = ()
-
-
-class _AutoscalerSpec(Model, frozen=True):
-    scale_target_ref: OwnerReference = OwnerReference()
-    min_replicas: int = 1
-    max_replicas: int | None = None
-
-
-class HorizontalPodAutoscaler(ApiObject, frozen=True):
-    spec: _AutoscalerSpec = _AutoscalerSpec()
 
 
 def apply_workload(state: ClusterState, manifest: Workload, *, keeps_template: bool = False) -> ApplyResult:

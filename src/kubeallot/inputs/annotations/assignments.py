@@ -50,7 +50,7 @@ _PodAssignments = list[tuple[Pod, dict[str, _Assigned]]]
 
 def assignments_annotation(uid: str, managers: ResourceManagers, machine: Machine) -> str | None:
     """Return None for a pod that has no assignments."""
-    if not (by_container := managers.pins(uid)):
+    if not (by_container := managers.assignments(uid)):
         return None
     memory = next(state for state in managers.states() if isinstance(state, MemoryState))
     held = {}

@@ -20,7 +20,7 @@ def check_readable(kind: str, plain: dict[str, Any]) -> None:
 
             from_plain(plain, Autoscaler)
         case "HorizontalPodAutoscaler":
-            from kubeallot.questions.plan.hpa import HorizontalPodAutoscaler
+            from kubeallot.controllers.autoscaler import HorizontalPodAutoscaler
 
             from_plain(plain, HorizontalPodAutoscaler)
         case "ResourceSlice":

@@ -4,127 +4,18 @@ Utilization is usage over requests. A resize changes the requests and leaves the
 sees a change of load that did not happen.
 """
 
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 
 from kubeallot.answers.words import counted, resource_name
-from kubeallot.api.codec import Model
-from kubeallot.api.pod import CPU, Pod
-from kubeallot.api.quantity import ZERO, Quantity
-from kubeallot.api.store import ApiObject
+from kubeallot.api.pod import Pod
+from kubeallot.api.quantity import ZERO
+from kubeallot.controllers.autoscaler import HorizontalPodAutoscaler, Metric, MetricSource
 from kubeallot.controllers.ownership import is_active
 from kubeallot.questions.plan.matching import PodsByTarget
 from kubeallot.questions.plan.results import HpaEffect
 from kubeallot.questions.targets import Target
 from kubeallot.simulation.cluster import Cluster
-
-# The API server's default for an autoscaler without metrics, in percent of CPU.
-_DEFAULT_TARGET = 80
-# The controller leaves the replicas alone while a metric is this close to its target.
-_TOLERANCE = Fraction(1, 10)
-
-
-class _Level(Model, frozen=True):
-    average_utilization: int | None = None
-    average_value: Quantity | None = None
-    value: Quantity | None = None
-
-
-class _MetricName(Model, frozen=True):
-    name: str = ""
-
-
-class _Source(Model, frozen=True):
-    """A metric in the spec has a `target`, and one in the status a `current` level."""
-
-    name: str = ""
-    container: str = ""
-    metric: _MetricName = _MetricName()
-    target: _Level = _Level()
-    current: _Level = _Level()
-
-
-class _Metric(Model, frozen=True):
-    type: str = ""
-    resource: _Source | None = None
-    container_resource: _Source | None = None
-    pods: _Source | None = None
-    object: _Source | None = None
-    external: _Source | None = None
-
-    @property
-    def source(self) -> _Source:
-        return (
-            self.resource or self.container_resource or self.pods or self.object or self.external or _Source()
-        )
-
-    @property
-    def key(self) -> tuple[str, str, str]:
-        return self.source.name, self.source.container, self.source.metric.name
-
-
-class _Rules(Model, frozen=True):
-    tolerance: Quantity | None = None
-    select_policy: str = ""
-
-
-class _Behavior(Model, frozen=True):
-    scale_up: _Rules = _Rules()
-    scale_down: _Rules = _Rules()
-
-
-class _TargetRef(Model, frozen=True):
-    kind: str = ""
-    name: str = ""
-
-
-class _Spec(Model, frozen=True):
-    scale_target_ref: _TargetRef = _TargetRef()
-    min_replicas: int = 1
-    max_replicas: int | None = None
-    metrics: tuple[_Metric, ...] = ()
-    behavior: _Behavior = _Behavior()
-    # autoscaling/v1 has this in place of `metrics`.
-    targetCPUUtilizationPercentage: int | None = None
-
-
-class _Status(Model, frozen=True):
-    current_replicas: int = 0
-    current_metrics: tuple[_Metric, ...] = ()
-    currentCPUUtilizationPercentage: int | None = None
-
-
-class HorizontalPodAutoscaler(ApiObject, frozen=True):
-    spec: _Spec = _Spec()
-    status: _Status = _Status()
-
-    @property
-    def metrics(self) -> tuple[_Metric, ...]:
-        level = _Level(self.spec.targetCPUUtilizationPercentage or _DEFAULT_TARGET)
-        return self.spec.metrics or (_Metric("Resource", _Source(CPU, target=level)),)
-
-    def load(self, metric: _Metric) -> Fraction | None:
-        """Return the metric's level over its target, if the status tells it."""
-        target = metric.source.target
-        shown = (each.source.current for each in self.status.current_metrics if each.key == metric.key)
-        current = next(
-            shown, _Level(None if self.spec.metrics else self.status.currentCPUUtilizationPercentage)
-        )
-        if target.average_utilization and current.average_utilization is not None:
-            return Fraction(current.average_utilization, target.average_utilization)
-        for wanted, seen in ((target.average_value, current.average_value), (target.value, current.value)):
-            if wanted and seen is not None:
-                return Fraction(seen.nano, wanted.nano)
-        return None
-
-    def replicas_at(self, load: Fraction, replicas: int) -> int:
-        """Return the replicas that one metric asks for, before the minimum and the maximum apply."""
-        rules = self.spec.behavior.scale_up if load > 1 else self.spec.behavior.scale_down
-        tolerance = _TOLERANCE if rules.tolerance is None else Fraction(rules.tolerance.milli, 1000)
-        if abs(load - 1) <= tolerance or rules.select_policy == "Disabled":
-            return replicas
-        return math.ceil(load * replicas)
 
 
 def scaled_pods(
@@ -164,7 +55,7 @@ def effects_on(
     ]
 
 
-def _requests(pods: Sequence[Pod], source: _Source) -> int:
+def _requests(pods: Sequence[Pod], source: MetricSource) -> int:
     """Return the sum that usage is divided by. It is 0 if a request is missing, which disables the metric."""
     total = 0
     for pod in pods:
@@ -183,7 +74,7 @@ def _requests(pods: Sequence[Pod], source: _Source) -> int:
 
 def _effect(
     hpa: HorizontalPodAutoscaler,
-    metric: _Metric,
+    metric: Metric,
     factor: Fraction,
     replicas: int,
     estimate: int,
