@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from kubeallot.api.pod import Pod
 from kubeallot.api.readiness import is_available, scaled
+from kubeallot.api.release import Behaviour, Gate, Release
 from kubeallot.api.workload import RollingUpdate, Workload
 from kubeallot.controllers.pod_template import REVISION_HASH, ordinal_of
 
@@ -45,7 +46,7 @@ def awaited_pod(pod: Pod, others: Iterable[Pod]) -> Pod | None:
 
 
 def next_step(
-    stateful_set: Workload, revision: str, pods: Sequence[Pod], *, honours_max_unavailable: bool
+    stateful_set: Workload, revision: str, pods: Sequence[Pod], release: Release
 ) -> tuple[list[int], list[Pod]]:
     """Return the ordinals to create pods for, and the pods to delete."""
     wanted, ordered = ordinals(stateful_set), is_ordered(stateful_set)
@@ -67,11 +68,15 @@ def next_step(
     if surplus or doomed or updates_on_delete(stateful_set):
         return missing, doomed + surplus
     candidates = [by_ordinal.get(ordinal) for ordinal in reversed(updated_ordinals(stateful_set))]
-    if honours_max_unavailable:
+    if release.enabled(Gate.MAX_UNAVAILABLE_STATEFUL_SET):
         limit = scaled(rolling_update(stateful_set).max_unavailable or 1, len(wanted), round_up=False)
         down = len(wanted) - sum(map(is_available, by_ordinal.values()))
         outdated = [pod for pod in candidates if pod and _is_outdated(pod, revision)]
-        return missing, outdated[: max(0, max(1, limit) - down)]
+        if release.has(Behaviour.STATEFUL_SET_REPLACES_UNAVAILABLE_PODS_FIRST):
+            # Only a Parallel set gets here with unavailable pods. Replacing them costs no availability.
+            doomed = [pod for pod in outdated if not is_available(pod)]
+            outdated = [pod for pod in outdated if is_available(pod)]
+        return missing, doomed + outdated[: max(0, max(1, limit) - down)]
     for pod in candidates:
         if pod and _is_outdated(pod, revision):
             return missing, [pod]

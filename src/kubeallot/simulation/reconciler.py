@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from kubeallot.api.pod import Pod
 from kubeallot.api.readiness import is_available
-from kubeallot.api.release import Gate
 from kubeallot.api.workload import DAEMON_SET, DEPLOYMENT, JOB, STATEFUL_SET, Workload
 from kubeallot.controllers import daemon_set, deployment, job, pod_template, stateful_set
 from kubeallot.controllers.ownership import is_active
@@ -139,7 +138,7 @@ class Reconciler:
             self._workload,
             self._applied.revision,
             objects.index.owned_by(self.key),
-            honours_max_unavailable=objects.control_plane_release.enabled(Gate.MAX_UNAVAILABLE_STATEFUL_SET),
+            objects.control_plane_release,
         )
         self._create(map(self._stateful_pod, missing[:_MOST_WAITING]))
         return self._delete(doomed)

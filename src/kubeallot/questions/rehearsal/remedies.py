@@ -26,7 +26,7 @@ Verify = Callable[[Change], str | None]
 _MOST_NEW_NODES = 1024
 
 
-def fewest(most: int, verify: Callable[[int], str | None]) -> tuple[int, str] | None:
+def fewest(most: int, verify: Callable[[int], str | None], guess: int = 1) -> tuple[int, str] | None:
     """Return the least number from 1 to `most` that is verified, with what `verify` said of it."""
     said: dict[int, str | None] = {0: None}
 
@@ -35,24 +35,29 @@ def fewest(most: int, verify: Callable[[int], str | None]) -> tuple[int, str] | 
             said[number] = verify(number)
         return said[number] is not None
 
-    enough = 1
+    enough = min(guess, most)
     while not passes(enough):
         if enough >= most:
             return None
         enough = min(most, enough * 2)
+    if enough == guess and not passes(enough - 1):
+        return enough, said[enough] or ""
+    enough = min(number for number, text in said.items() if text is not None)
     gap = enough - max(number for number in said if number < enough)
     least = largest_size(enough - gap, [Scale(gap, lambda _, step: enough - step)], passes) or enough
     return least, said[least] or ""
 
 
-def more_nodes(models: list[str], missing_pods: int, verify: Verify) -> Iterator[Remedy]:
+def more_nodes(
+    models: list[str], missing_pods: int, verify: Verify, guess: Callable[[str], int] = lambda _: 1
+) -> Iterator[Remedy]:
     """`models` are the nodes to copy, best first. No more are added than there are pods without a place."""
     for model in dict.fromkeys(filter(None, models)):
 
         def with_nodes(number: int, model: str = model) -> str | None:
             return verify(lambda state: [add_node_like(state, model) for _ in range(number)])
 
-        if found := fewest(min(missing_pods, _MOST_NEW_NODES), with_nodes):
+        if found := fewest(min(missing_pods, _MOST_NEW_NODES), with_nodes, guess(model)):
             yield Remedy(kind="nodes", text=f"Add {counted(found[0], 'node')} like {model}. {found[1]}")
             return
 

@@ -78,6 +78,9 @@ def _cause(state: ClusterState, progress: Progress, explainer: Explainer) -> Exp
     if failed := next((pod for pod in progress.unavailable if pod.has_ended), None):
         text = f"The pod has failed on {failed.spec.node_name}."
         return Explanation(failed.status.reason, failed.status.message, text, failed.spec.node_name)
+    nodes = [pod.spec.node_name for pod in progress.unavailable]
+    if absent := sorted({name for name in nodes if name not in state.objects.nodes}):
+        return Explanation(explanation=f"Its pods are bound to {listing(absent)}, which the input lacks.")
     if progress.unavailable:
         names = listing(pod.name for pod in progress.unavailable)
         return Explanation(

@@ -1,5 +1,6 @@
 """What would let a workload roll out. Each remedy is played with the whole manifest before it is offered."""
 
+import math
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -17,7 +18,9 @@ from kubeallot.questions.rehearsal.runs import Rehearsal
 from kubeallot.questions.rollout.manifest import Manifest
 from kubeallot.questions.rollout.play import PlayedRollout, Progress, play
 from kubeallot.remedies.size_search import Scale, largest_size
+from kubeallot.simulation.node_changes import add_node_like
 
+_MOST_PODS_WITHOUT_GUESS = 100
 # Pairs of maxSurge and maxUnavailable, from the one that keeps most pods available.
 _LIMITS: tuple[tuple[int, int | str], ...] = ((1, 0), (0, 1), (0, "25%"), (0, "50%"))
 
@@ -48,10 +51,20 @@ class RolloutRemedies:
             yield from larger_quota(state, setback, missing, self._after)
         if self._key[0] != DAEMON_SET and (is_pending or (setback and setback.rejection)):
             hosts = [pod.spec.node_name for pod in (*progress.updated, *progress.outdated)]
-            yield from more_nodes([why.node, *hosts[:1]], missing, self._after)
+            yield from more_nodes([why.node, *hosts[:1]], missing, self._after, self._nodes_needed)
         yield from fewer
         if written:
             yield from self._smaller_pods(written)
+
+    def _nodes_needed(self, model: str) -> int:
+        """Guess from what one more node achieves. A large workload can be played too few times to search."""
+        reached = len(self._progress.updated)
+        missing = self._progress.wanted - reached
+        if missing <= _MOST_PODS_WITHOUT_GUESS:
+            return 1
+        played = play(self._rehearsal.start.fork(), self._manifest, lambda state: add_node_like(state, model))
+        gained = len(played.workloads[self._key].updated) - reached
+        return math.ceil(missing / gained) if gained > 0 else 1
 
     def _after(self, change: Change | None, edited: Workload | None = None) -> str | None:
         """A remedy has to let this workload complete, and may not stall another."""
