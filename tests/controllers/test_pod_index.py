@@ -6,8 +6,9 @@ from collections import Counter
 import pytest
 
 from kubeallot import ClusterState
+from kubeallot.api.readiness import is_available
 from kubeallot.api.selectors import LabelSelector
-from kubeallot.controllers.ownership import is_active, owners_of, state_of
+from kubeallot.controllers.ownership import PodState, is_active, owners_of
 from tests.controllers.manifests import cluster, deployment, node, placed
 
 SELECTORS = [
@@ -46,7 +47,7 @@ def test_counts_follow_every_change(seed):
         selected = [pod for pod in pods if selector.matches(pod.metadata.labels)]
         owned = [pod for pod in pods if key in owners_of(pod, workloads)]
         assert objects.index.count_selected("default", selector) == Counter(
-            state_of(pod, workloads) for pod in selected
+            PodState(owners_of(pod, workloads), is_active(pod), is_available(pod)) for pod in selected
         )
         assert objects.index.count_active(key) == sum(map(is_active, owned))
         assert sorted(pod.name for pod in objects.index.owned_by(key)) == sorted(pod.name for pod in owned)

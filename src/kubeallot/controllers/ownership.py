@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from kubeallot.api.pod import Pod
-from kubeallot.api.readiness import is_available
 from kubeallot.api.workload import CRON_JOB, DEPLOYMENT, JOB, REPLICA_SET, Workload, WorkloadKey
 
 TEMPLATE_HASH = "pod-template-hash"
@@ -41,7 +40,3 @@ class PodState(NamedTuple):
     owners: tuple[WorkloadKey, ...]
     is_active: bool
     is_available: bool
-
-
-def state_of(pod: Pod, workloads: Mapping[WorkloadKey, Workload]) -> PodState:
-    return PodState(owners_of(pod, workloads), is_active(pod), is_available(pod))

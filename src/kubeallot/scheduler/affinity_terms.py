@@ -108,7 +108,7 @@ class SharedTerm(PodsOnNodes):
         return cache.remember(self, self.nodes & cache.nodes, self._count)
 
     def _count(self, info: NodeInfo) -> int:
-        return len(self._ids.intersection(map(id, info.pods)))
+        return len(self._ids.intersection(info.pod_ids))
 
 
 class RunningTerms:

@@ -10,12 +10,14 @@ from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
 from kubeallot.api.release import Release
 from kubeallot.scheduler.memo import History, Memo
-from kubeallot.scheduler.node_info import NodeInfo, identity
+from kubeallot.scheduler.node_info import NodeInfo, RequestCounter, identity
 from kubeallot.scheduler.node_sets import Groups, K, NodeNames, NodeSet, positions, union
 
 # A cache that runs for long starts over from its present state, so that its history does not grow forever.
 _LONGEST_HISTORY = 100_000
 _LONG_STREAK = 20
+# Grouping about this many nodes takes as long as the shortcut for one pod does.
+_NODES_GROUPED_FOR_ONE_SHORTCUT = 80
 
 
 class PodsByLabel(Protocol):
@@ -55,6 +57,7 @@ class _Shared:
         later_pods: Mapping[str, Sequence[Pod]],
     ) -> None:
         self.release = release
+        self.counter = RequestCounter(release)
         self.nodes = nodes
         self.first_pods_on = first_pods_on
         # After a cache has started over, these take the place of the first snapshot's pods, node by node.
@@ -100,7 +103,7 @@ class _Shared:
             name = self.names[position]
             node = self.nodes.get(name) or Node(Metadata(name=name))
             pods = tuple([pod for pod in self.pods_on(name) if not pod.has_ended])
-            info = self.infos[position] = NodeInfo(node, pods, position, self.release)
+            info = self.infos[position] = NodeInfo(node, pods, position, self.counter)
         return info
 
 
@@ -198,7 +201,7 @@ class Cache:
         last, times = self._shared.streaks.get(subject, (None, 0))
         times = times + 1 if key == last else 1
         self._shared.streaks[subject] = key, times
-        return times > _LONG_STREAK
+        return times > max(_LONG_STREAK, len(self._shared.names) // _NODES_GROUPED_FOR_ONE_SHORTCUT)
 
     def index(self, key: Hashable, make: Callable[[], Index]) -> Index:
         shared = self._shared
@@ -212,6 +215,17 @@ class Cache:
             index.add(1 << position, (pod,))
         shared.indexes[key] = index, len(shared.names), len(shared.added_pods)
         return index
+
+    def prepare(self, *kinds: Callable[[], PodsByLabel]) -> None:
+        """Build these indexes and the sums of requests in one pass, which fetches each pod only once."""
+        shared = self._shared
+        new = {kind: kind() for kind in (_NodesByPod, *kinds) if kind not in shared.indexes}
+        for position in range(len(shared.names)) if new else ():
+            info, node = shared.info(position), 1 << position
+            _ = info.requested
+            for index in new.values():
+                index.add(node, info.pods)
+        shared.indexes.update({kind: (index, len(shared.names), 0) for kind, index in new.items()})
 
     def node_index(self, key: Hashable, make: Callable[[], IndexOfNodes]) -> IndexOfNodes:
         shared = self._shared
@@ -230,7 +244,7 @@ class Cache:
         self._shared.added_nodes.append((position, node))
         self.nodes |= 1 << position
         self._node_history = self._node_history.then(position)
-        self._replace(NodeInfo(node, old.pods, position, self._shared.release))
+        self._replace(NodeInfo(node, old.pods, position, self._shared.counter))
 
     def remove_node(self, name: str) -> None:
         if info := self.info(name):

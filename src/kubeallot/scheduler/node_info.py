@@ -1,5 +1,7 @@
 """One node and the pods that are bound to it, as the scheduler counts them."""
 
+from array import array
+
 from kubeallot.api.node import Node
 from kubeallot.api.pod import CPU, MEMORY, Container, Pod, PodSpec
 from kubeallot.api.release import Release
@@ -8,6 +10,7 @@ from kubeallot.kubelet.node_info import PODS, NodeUnits, counted_requests, deman
 
 # What a container that requests no CPU or memory counts for in a score: 100 millicores and 200 MiB.
 _DEFAULT_REQUESTS = {CPU: 100, MEMORY: 200 * 2**20}
+_MOST_REMEMBERED = 20_000
 
 
 def identity(pod: Pod) -> str:
@@ -50,6 +53,28 @@ def non_zero_requests(
     return total[CPU], total[MEMORY]
 
 
+class RequestCounter:
+    """Works out what a pod counts for. Replicas share their containers, so that is done once for all."""
+
+    def __init__(self, release: Release) -> None:
+        self._release = release
+        # By the id of a pod's containers. An entry keeps them alive, so that the id is not reused.
+        self._known: dict[int, tuple[object, tuple[NodeUnits, int, int]]] = {}
+
+    def count(self, pod: Pod) -> tuple[NodeUnits, int, int]:
+        """Return the requests for filters, which must not be changed, and the CPU and memory for scores."""
+        spec, release = pod.spec, self._release
+        is_settled = status_agrees(pod)
+        only_containers_count = is_settled and not (spec.init_containers or spec.overhead or spec.resources)
+        if only_containers_count and (known := self._known.get(id(spec.containers))):
+            return known[1]
+        requests = demand(pod) if is_settled else counted_requests(pod, release)
+        counted = requests, *non_zero_requests(pod, requests, release, is_settled=is_settled)
+        if only_containers_count and len(self._known) < _MOST_REMEMBERED:
+            self._known[id(spec.containers)] = spec.containers, counted
+        return counted
+
+
 class NodeInfo:
     """It never changes, so forks share it. `pods` holds no pod that has ended.
 
@@ -58,13 +83,14 @@ class NodeInfo:
     """
 
     __slots__ = (
-        "_release",
+        "_counter",
         "added",
         "allocatable",
         "labels",
         "name",
         "node",
         "non_zero_requested",
+        "pod_ids",
         "pods",
         "position",
         "removed",
@@ -75,15 +101,17 @@ class NodeInfo:
     requested: NodeUnits
     non_zero_requested: NodeUnits
 
-    def __init__(self, node: Node, pods: tuple[Pod, ...], position: int, release: Release) -> None:
+    def __init__(self, node: Node, pods: tuple[Pod, ...], position: int, counter: RequestCounter) -> None:
         self.node = node
         self.name = node.metadata.name
         self.labels = node.metadata.labels
         self.pods = pods
+        # A search by these is much quicker than one that fetches each pod from memory.
+        self.pod_ids = array("Q", map(id, pods))
         self.position = position
         self.added: tuple[Pod, ...] = ()
         self.removed: tuple[Pod, ...] = ()
-        self._release = release
+        self._counter = counter
 
     def __getattr__(self, name: str) -> NodeUnits:
         if name == "allocatable":
@@ -97,14 +125,11 @@ class NodeInfo:
         raise AttributeError(name)
 
     def _count(self, pods: tuple[Pod, ...], sign: int) -> None:
-        requested, release = self.requested, self._release
+        requested = self.requested
         cpu = memory = 0
-        for pod in pods:
-            is_settled = status_agrees(pod)
-            requests = demand(pod) if is_settled else counted_requests(pod, release)
+        for requests, more_cpu, more_memory in map(self._counter.count, pods):
             for resource, amount in requests.items():
                 requested[resource] = requested.get(resource, 0) + sign * amount
-            more_cpu, more_memory = non_zero_requests(pod, requests, release, is_settled=is_settled)
             cpu += more_cpu
             memory += more_memory
         requested[PODS] += sign * len(pods)
@@ -125,7 +150,7 @@ class NodeInfo:
         if removed:
             gone = set(map(id, removed))
             kept = tuple([pod for pod in kept if id(pod) not in gone])
-        changed = NodeInfo(self.node, kept + added, self.position, self._release)
+        changed = NodeInfo(self.node, kept + added, self.position, self._counter)
         changed.allocatable = self.allocatable
         changed.requested, changed.non_zero_requested = dict(self.requested), dict(self.non_zero_requested)
         if added:

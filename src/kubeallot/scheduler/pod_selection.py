@@ -44,25 +44,33 @@ class PodsOnNodes:
     def among(self, pods: Sequence[Pod]) -> list[Pod]:
         return list(compress(pods, map(self._ids.__contains__, map(id, pods))))
 
+    def on(self, info: NodeInfo) -> list[Pod]:
+        pods = info.pods
+        return [pods[each] for each in compress(range(len(pods)), map(self._ids.__contains__, info.pod_ids))]
 
-class _PodsByNamespace:
+
+class PodsByNamespace:
     """Where the pods are. A label is indexed only in the namespaces in which a selector asks for it."""
 
     def __init__(self) -> None:
-        self.pods: defaultdict[str, list[tuple[NodeSet, Pod]]] = defaultdict(list)
+        self.pods: defaultdict[str, list[Pod]] = defaultdict(list)
+        # The node of each of those pods. A list of pairs would keep the garbage collector busy.
+        self._nodes: defaultdict[str, list[NodeSet]] = defaultdict(list)
         # By namespace and label key: how many of the namespace's pods are indexed, and those pods by value.
         self._labels: dict[tuple[str, str], tuple[int, defaultdict[str | None, PodsOnNodes]]] = {}
 
     def add(self, node: NodeSet, pods: Sequence[Pod]) -> None:
         for pod in pods:
-            self.pods[pod.metadata.namespace or "default"].append((node, pod))
+            namespace = pod.metadata.namespace or "default"
+            self.pods[namespace].append(pod)
+            self._nodes[namespace].append(node)
 
     def by_value(self, namespace: str, key: str) -> Mapping[str | None, PodsOnNodes]:
         """The pods that lack the label are under None."""
         pods = self.pods.get(namespace, [])
         indexed, by_value = self._labels.get((namespace, key)) or (0, defaultdict(PodsOnNodes))
         if indexed < len(pods):
-            for node, pod in pods[indexed:]:
+            for node, pod in zip(self._nodes[namespace][indexed:], pods[indexed:], strict=True):
                 by_value[pod.metadata.labels.get(key)].add(node, pod)
             self._labels[namespace, key] = len(pods), by_value
         return by_value
@@ -70,7 +78,7 @@ class _PodsByNamespace:
 
 def namespaces_with_pods(cache: Cache) -> Collection[str]:
     """Return at least every namespace that has a pod on a node."""
-    return cache.index(_PodsByNamespace, _PodsByNamespace).pods.keys()
+    return cache.index(PodsByNamespace, PodsByNamespace).pods.keys()
 
 
 class PodSelection:
@@ -120,7 +128,7 @@ class PodSelection:
         nodes, candidates = self._where_to_look(cache, self.selector)
 
         def count(info: NodeInfo) -> tuple[int, int]:
-            selected = self.among(candidates.among(info.pods) if candidates else info.pods)
+            selected = self.among(candidates.on(info) if candidates else info.pods)
             return len(selected), len([pod for pod in selected if not pod.metadata.deletion_timestamp])
 
         # Both counts are kept together, since a pod's spread and its anti-affinity often share a selector.
@@ -129,7 +137,7 @@ class PodSelection:
 
     def _where_to_look(self, cache: Cache, selector: LabelSelector) -> tuple[NodeSet, PodsOnNodes | None]:
         """Return the nodes to visit, and an entry of the index that has every selected pod, if one does."""
-        index = cache.index(_PodsByNamespace, _PodsByNamespace)
+        index = cache.index(PodsByNamespace, PodsByNamespace)
         namespaces = index.pods.keys() if self.namespaces is None else self.namespaces
         nodes, candidates = cache.nodes, None
         for key, values in list(required_labels(selector)) or [_ANY_POD]:

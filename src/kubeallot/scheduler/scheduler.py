@@ -12,6 +12,7 @@ from kubeallot.api.store import ObjectStore
 from kubeallot.dra.cluster_devices import ClusterDevices
 from kubeallot.kubelet.node_info import NodeUnits
 from kubeallot.kubelet.predicates import Shortage
+from kubeallot.scheduler.affinity_terms import RunningTerms
 from kubeallot.scheduler.cache import Cache
 from kubeallot.scheduler.config import SchedulerConfig
 from kubeallot.scheduler.cycle import SMALLEST_SAMPLE, Cycle
@@ -21,6 +22,7 @@ from kubeallot.scheduler.nominees import nominees_ahead_of
 from kubeallot.scheduler.plugins.dynamic_resources import DynamicResources
 from kubeallot.scheduler.plugins.node_resources_fit import NodeResourcesFit
 from kubeallot.scheduler.plugins.pod_topology_spread import PodTopologySpread
+from kubeallot.scheduler.pod_selection import PodsByNamespace
 from kubeallot.scheduler.profile import FILTER, Profile
 from kubeallot.scheduler.registry import PLUGINS
 from kubeallot.scheduler.results import Decision, NodeFit
@@ -59,6 +61,10 @@ class Scheduler:
         twin = copy(self)
         twin._cache, twin._objects, twin._devices = self._cache.fork(), objects, devices
         return twin
+
+    def prepare(self) -> None:
+        """Work out now what scheduling among all nodes needs. That is quicker than doing it bit by bit."""
+        self._cache.prepare(PodsByNamespace, RunningTerms)
 
     def put_node(self, node: Node) -> None:
         self._cache.put_node(node)

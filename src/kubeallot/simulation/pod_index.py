@@ -12,7 +12,7 @@ from kubeallot.api.pod import Pod
 from kubeallot.api.readiness import is_available
 from kubeallot.api.selectors import LabelSelector
 from kubeallot.api.workload import Workload, WorkloadKey
-from kubeallot.controllers.ownership import PodState, is_active, owners_of, state_of
+from kubeallot.controllers.ownership import PodState, is_active, owners_of
 
 # The name of a pod that has changed, and the earlier entries.
 # Forks share the tail, so adding to a long list copies nothing.
@@ -66,10 +66,13 @@ class _SnapshotIndex:
         if namespace not in self._by_owner:
             found = self._by_owner[namespace] = {}
             siblings: dict[OwnerReference | None, list[str]] = {}
+            last, names = None, list[str]()
             for name in self.by_namespace.get(namespace, ()):
-                references = self.pods[name].metadata.owner_references
-                owner = references[0] if len(references) == 1 else self.pods[name].metadata.controller
-                siblings.setdefault(owner, []).append(name)
+                metadata = self.pods[name].metadata
+                # Replicas follow each other in a dump, and share this object.
+                if metadata.owner_references is not last:
+                    last, names = metadata.owner_references, siblings.setdefault(metadata.controller, [])
+                names.append(name)
             for names in siblings.values():
                 for each in owners_of(self.pods[names[0]], self.workloads):
                     found.setdefault(each, []).extend(names)
@@ -126,15 +129,21 @@ class PodIndex:
     def _tally(
         self, key: Hashable, group: Hashable, names: Iterable[str], belongs: Callable[[Pod], bool]
     ) -> Mapping[PodState, int]:
-        """Only the pods that have changed since the last call are looked at."""
+        """Only the pods that have changed since the last call are looked at. `belongs` goes by labels."""
         snapshot, latest = self._snapshot, self._added.get(group)
 
         def states(
             source: "PodIndex | _SnapshotIndex", names: Iterable[str]
         ) -> Iterator[tuple[str, PodState | None]]:
+            last: Pod | None = None
+            owners: tuple[WorkloadKey, ...] | None = None
             for name in names:
-                pod = source.pods.get(name)
-                yield name, state_of(pod, source.workloads) if pod and belongs(pod) else None
+                if (pod := source.pods.get(name)) is None:
+                    yield name, None
+                    continue
+                if last is None or not _has_same_groups(last, pod):
+                    last, owners = pod, owners_of(pod, source.workloads) if belongs(pod) else None
+                yield name, None if owners is None else PodState(owners, is_active(pod), is_available(pod))
 
         if key not in snapshot.tallies:
             snapshot.tallies[key] = _Tally(None, {}, Counter()).after(None, states(snapshot, names))
@@ -190,6 +199,8 @@ def _since(chain: _Chain, end: _Chain) -> Iterator[str]:
 
 def _has_same_groups(old: Pod, new: Pod) -> bool:
     before, after = old.metadata, new.metadata
+    if before.labels is after.labels and before.owner_references is after.owner_references:
+        return True
     return before.labels == after.labels and before.owner_references == after.owner_references
 
 

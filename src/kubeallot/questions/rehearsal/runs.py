@@ -45,7 +45,7 @@ class Rehearsal:
         for pod in self.terminating:
             start.delete(pod)
         # Forks share what is built now, and would otherwise each catch up by themselves.
-        _ = start.objects.scheduler
+        start.objects.scheduler.prepare()
         self._pods_left = _MOST_PODS_FOR_REMEDIES
 
     def plays(self, play: Callable[[ClusterState], P]) -> Iterator[P]:
