@@ -105,8 +105,9 @@ def command(
     _check_usage(paths, source, output, vpa=vpa, script=script, apply=apply)
     if undo_file and not apply:
         raise click.UsageError("--undo-file goes with --apply.")
-    changes = read_changes(*paths)
-    cluster = _read(source, changes, vpa=vpa, whole=nodes_freed or emit is not None)
+    with seldom_collecting(_OBJECTS_BETWEEN_COLLECTIONS):
+        changes = read_changes(*paths)
+        cluster = _read(source, changes, vpa=vpa, whole=nodes_freed or emit is not None)
     with progress_bar("Planning") as progress, seldom_collecting(_OBJECTS_BETWEEN_COLLECTIONS):
         planner = Planner(
             cluster,
