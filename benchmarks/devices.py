@@ -13,7 +13,7 @@ from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
 from kubeallot.api.release import Release
 from kubeallot.dra.cluster_devices import ClusterDevices
-from kubeallot.dra.problem import FailureCause
+from kubeallot.dra.failure import FailureCause
 from kubeallot.simulation.cluster import Cluster
 from kubeallot.simulation.objects import ClusterObjects
 from kubeallot.simulation.snapshot import Snapshot

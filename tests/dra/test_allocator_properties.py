@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pytest
 
 from kubeallot.dra.allocator import allocate
-from kubeallot.dra.problem import Failure, FailureCause
+from kubeallot.dra.failure import Failure, FailureCause
 from tests.dra import builders as b
 
 MEMORY = 4

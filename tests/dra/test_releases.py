@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubeallot.dra.problem import FailureCause
+from kubeallot.dra.failure import FailureCause
 from tests.dra import builders as b
 
 RELEASES = ("1.34", "1.35", "1.36", "1.37")

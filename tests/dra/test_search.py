@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubeallot.dra.problem import FailureCause
+from kubeallot.dra.failure import FailureCause
 from tests.dra import builders as b
 
 SMALL = 50

@@ -11,8 +11,8 @@ import pytest
 from kubeallot.api.codec import from_plain
 from kubeallot.api.release import Release
 from kubeallot.dra.cel.interface import SelectorError, SelectorUnavailable
+from kubeallot.dra.failure import FailureCause
 from kubeallot.dra.objects import Device
-from kubeallot.dra.problem import FailureCause
 from kubeallot.dra.selectors import compile_selector
 from kubeallot.dra.semver import parse_version
 from tests.dra import builders as b

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import textwrap
 
 import pytest
@@ -145,3 +146,16 @@ def test_output_for_people_is_refused_with_the_command_to_run(tmp_path, text, wo
     for take in (lambda: read(tmp_path, text), lambda: read_changes(write(tmp_path / "a.txt", text))):
         with pytest.raises(InputError, match=words):
             take()
+
+
+def test_text_that_is_not_searched_for_prompts_holds_none():
+    chance = random.Random(1)
+    starts = ["", " ", "#", "{", "}", "- ", "---", "--- ", "kind:", "kind: ", "C:", "host:", "(venv) "]
+    rests = ["", "$ ls", "a@b:~$ ls", "~ # ls", "\\> ls", "kubectl get pods", "sh-5.1# ls", "x me$ ls"]
+    skipped = 0
+    for _ in range(2000):
+        text = "\n".join(chance.choice(starts) + chance.choice(rests) for _ in range(2)).encode()
+        if not pastes._UNLIKE_DATA.search(text):
+            skipped += 1
+            assert not re.search(pastes._COMMAND_LINE, text), text
+    assert 100 < skipped < 1900

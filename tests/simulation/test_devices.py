@@ -2,7 +2,7 @@ import pytest
 
 from kubeallot.api.errors import InputError
 from kubeallot.apiserver.devices.manifest import apply_manifest
-from kubeallot.dra.problem import FailureCause
+from kubeallot.dra.failure import FailureCause
 from tests.dra import builders as b
 
 NODE = b.node()

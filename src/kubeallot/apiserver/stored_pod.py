@@ -1,7 +1,5 @@
 """Completes a pod that was written by hand to stand for one that the API server has stored."""
 
-import hashlib
-
 from msgspec.structs import replace
 
 from kubeallot.api.errors import InputError
@@ -24,6 +22,9 @@ def as_stored(pod: Pod) -> Pod:
 
 
 def _stable_uid(metadata: Metadata) -> str:
+    # Nearly every pod has a UID, and loading OpenSSL slows a command's start.
+    import hashlib
+
     digits = hashlib.sha256(f"{metadata.namespace}/{metadata.name}".encode()).hexdigest()
     return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:32]}"
 

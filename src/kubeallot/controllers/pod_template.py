@@ -1,6 +1,5 @@
 """The pod that a workload's controller sends to the API server."""
 
-import hashlib
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -31,6 +30,9 @@ _DAEMON_TOLERATIONS = {
 
 def template_hash(workload: Workload) -> str:
     """Name a revision. The real hash is taken over Go's structs, so this one has only the same form."""
+    # Few answers need a new revision, and loading OpenSSL slows a command's start.
+    import hashlib
+
     digest = hashlib.sha256(workload.template_json or to_json(workload.template)).digest()
     return "".join(_HASH_ALPHABET[byte % len(_HASH_ALPHABET)] for byte in digest[:10])
 

@@ -8,10 +8,11 @@ import msgspec
 from kubeallot.api.node import Node
 from kubeallot.api.release import Behaviour
 from kubeallot.api.selectors import NodeSelector, NodeSelectorTerm, Requirement
+from kubeallot.dra.failure import Failure, FailureCause
 from kubeallot.dra.objects import MOST_DEVICES_PER_CLAIM, Allocation, DeviceResult, DeviceResults
 from kubeallot.dra.partial_allocation import Pick
 from kubeallot.dra.pool_device import PoolDevice
-from kubeallot.dra.problem import Aborted, Choice, Failure, FailureCause, Problem
+from kubeallot.dra.problem import Aborted, Choice, Problem
 from kubeallot.dra.search import LeakySearch, Search
 
 # The number of steps after which a search gives up. A step is one device tried or counted.

@@ -5,9 +5,10 @@ from math import factorial
 
 from kubeallot.api.release import Behaviour
 from kubeallot.dra.allocator import AllocatorResult, Result
+from kubeallot.dra.failure import Failure, FailureCause
 from kubeallot.dra.objects import Constraint
 from kubeallot.dra.partial_allocation import Pick
-from kubeallot.dra.problem import Choice, Failure, FailureCause, Problem
+from kubeallot.dra.problem import Choice, Problem
 
 # About as many orders of devices as the real scheduler gets through in its 10 seconds.
 _ORDERS_BEFORE_TIMEOUT = 3_000_000

@@ -8,11 +8,12 @@ from kubeallot.api.release import Gate
 from kubeallot.dra.allocator import solve
 from kubeallot.dra.capacity import share_of
 from kubeallot.dra.counting import most_by_counters
+from kubeallot.dra.failure import Failure, FailureCause
 from kubeallot.dra.objects import AttributeValue
 from kubeallot.dra.partial_allocation import PartialAllocation
 from kubeallot.dra.pool_device import PoolDevice, taint_text
 from kubeallot.dra.pools import Pool
-from kubeallot.dra.problem import Choice, ClaimConstraint, Failure, FailureCause, Problem
+from kubeallot.dra.problem import Choice, ClaimConstraint, Problem
 
 # Enough to tell which request fails, and quick when that is asked for every node.
 _PREFIX_BUDGET = 20_000

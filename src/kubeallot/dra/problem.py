@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum
 
 import msgspec
 
@@ -11,12 +10,12 @@ from kubeallot.api.release import Behaviour, Gate
 from kubeallot.api.selectors import Taint, first_untolerated
 from kubeallot.dra.capacity import Share, capacity_left, fits_in, share_of
 from kubeallot.dra.cel.interface import SelectorError
+from kubeallot.dra.failure import Failure, FailureCause
 from kubeallot.dra.objects import (
     ALL,
     EXACT_COUNT,
     AttributeValue,
     Constraint,
-    DeviceId,
     ExactRequest,
     ResourceClaim,
 )
@@ -25,30 +24,6 @@ from kubeallot.dra.pools import Inventory, Pool
 from kubeallot.dra.tracker import Holdings
 
 BLOCKING_EFFECTS = ("NoSchedule", "NoExecute")
-
-
-class FailureCause(StrEnum):
-    NO_FIT = "NoFit"
-    BUDGET_EXHAUSTED = "BudgetExhausted"
-    SELECTOR_ERROR = "SelectorError"
-    # Any other error on which the scheduler gives up the attempt.
-    ERROR = "Error"
-    # Something that the pod names is missing, or cannot be used by it.
-    UNRESOLVED = "Unresolved"
-    ALLOCATED_ELSEWHERE = "AllocatedElsewhere"
-    # The API server refuses to create a claim for the pod.
-    QUOTA = "Quota"
-
-
-class Failure(msgspec.Struct, frozen=True):
-    """`message` is the scheduler's own, except for an exhausted budget."""
-
-    cause: FailureCause
-    message: str
-    # What the message leaves out.
-    detail: str = ""
-    selector: str = ""
-    device: DeviceId | None = None
 
 
 class Aborted(Exception):

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from kubeallot.api.release import Behaviour
 from kubeallot.dra.counting import demand_of, may_complete
+from kubeallot.dra.failure import Failure, FailureCause
 from kubeallot.dra.objects import MOST_DEVICES_PER_CLAIM
 from kubeallot.dra.partial_allocation import PartialAllocation, Pick, SchedulersAllocation
 from kubeallot.dra.pool_device import PoolDevice
-from kubeallot.dra.problem import Aborted, CandidateDevice, Choice, Failure, FailureCause, Problem
+from kubeallot.dra.problem import Aborted, CandidateDevice, Choice, Problem
 
 # How many steps it costs to count one candidate. Trying one costs one step.
 _STEPS_TO_COUNT = 10

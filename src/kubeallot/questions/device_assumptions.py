@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 
 from kubeallot.answers.words import listing
 from kubeallot.api.pod import Pod
-from kubeallot.dra.cluster_devices import ClusterDevices, DeviceFit
-from kubeallot.dra.problem import FailureCause
+from kubeallot.dra.cluster_devices import ClusterDevices
+from kubeallot.dra.device_fit import DeviceFit
+from kubeallot.dra.failure import FailureCause
 
 _DUMP = "kubectl get deviceclasses,resourceslices,resourceclaims,resourceclaimtemplates -A -o json"
 

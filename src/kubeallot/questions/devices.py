@@ -6,12 +6,14 @@ import msgspec
 
 from kubeallot.api.node import Node
 from kubeallot.api.quantity import Quantity
-from kubeallot.dra.cluster_devices import ClusterDevices, DeviceFit
+from kubeallot.dra.cluster_devices import ClusterDevices
+from kubeallot.dra.device_fit import DeviceFit
 from kubeallot.dra.diagnosis import Exclusion, Obstacle, diagnose, first_unmet
+from kubeallot.dra.failure import Failure, FailureCause
 from kubeallot.dra.objects import DeviceId, PoolId
 from kubeallot.dra.pool_device import PoolDevice, taint_text
 from kubeallot.dra.pools import Pool
-from kubeallot.dra.problem import Choice, Failure, FailureCause, Problem
+from kubeallot.dra.problem import Choice, Problem
 from kubeallot.dra.tracker import DeviceTracker, Holdings
 
 

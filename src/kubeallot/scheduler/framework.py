@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Collection, Iterable
 from enum import IntEnum, auto
-from typing import ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from kubeallot.api.pod import Pod
 from kubeallot.api.release import Release
 from kubeallot.api.store import ObjectStore
-from kubeallot.dra.cluster_devices import ClusterDevices
 from kubeallot.scheduler.cache import Cache
 from kubeallot.scheduler.node_info import NodeInfo
 from kubeallot.scheduler.node_sets import Groups, NodeSet, regroup
 from kubeallot.scheduler.profile import Profile
+
+if TYPE_CHECKING:
+    from kubeallot.dra.cluster_devices import ClusterDevices
 
 MAX_SCORE = 100
 
@@ -62,7 +64,7 @@ class Context(NamedTuple):
     profile: Profile
     cache: Cache
     objects: ObjectStore
-    devices: Callable[[], ClusterDevices]
+    devices: Callable[[], "ClusterDevices"]
     # The names of all profiles of this scheduler, which share one queue.
     scheduler_names: Collection[str]
 

@@ -6,7 +6,7 @@ import msgspec
 
 from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import Pod
-from kubeallot.dra.cluster_devices import DeviceFit
+from kubeallot.dra.device_fit import DeviceFit
 
 NO_DEVICES = DeviceFit()
 

@@ -1,7 +1,10 @@
 """The scheduler's interface: a cache that follows the cluster, and the questions that can be put to it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import copy
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -9,7 +12,6 @@ from kubeallot.api.node import Node
 from kubeallot.api.pod import DEFAULT_SCHEDULER, Pod
 from kubeallot.api.release import Release
 from kubeallot.api.store import ObjectStore
-from kubeallot.dra.cluster_devices import ClusterDevices
 from kubeallot.kubelet.node_info import NodeUnits
 from kubeallot.kubelet.predicates import Shortage
 from kubeallot.scheduler.affinity_terms import RunningTerms
@@ -27,6 +29,9 @@ from kubeallot.scheduler.profile import FILTER, Profile
 from kubeallot.scheduler.registry import PLUGINS
 from kubeallot.scheduler.results import Decision, NodeFit
 from kubeallot.scheduler.scoring import total_scores
+
+if TYPE_CHECKING:
+    from kubeallot.dra.cluster_devices import ClusterDevices
 
 __all__ = ["Decision", "NodeFit", "Scheduler"]
 
@@ -56,7 +61,7 @@ class Scheduler:
         self._objects = objects
         self._devices = devices
 
-    def fork(self, objects: ObjectStore, devices: Callable[[], ClusterDevices]) -> "Scheduler":
+    def fork(self, objects: ObjectStore, devices: Callable[[], ClusterDevices]) -> Scheduler:
         """Return an equal scheduler. From now on, a change to either leaves the other as it is."""
         twin = copy(self)
         twin._cache, twin._objects, twin._devices = self._cache.fork(), objects, devices

@@ -10,12 +10,12 @@ from kubeallot.api.errors import InputError
 from kubeallot.api.meta import Condition, parse_time
 from kubeallot.api.pod import POD_SCHEDULED, UNSCHEDULABLE, Pod
 from kubeallot.scheduler.results import Decision, NodeFit
+from kubeallot.simulation.admit_result import AdmitResult
 from kubeallot.simulation.budgets import store_statuses
 from kubeallot.simulation.components import Components
 from kubeallot.simulation.placement_results import NodeAnswer, Placement
 from kubeallot.simulation.restored_node import RestoredNode
 from kubeallot.simulation.snapshot import NodeFiles
-from kubeallot.simulation.snapshot_managers import AdmitResult
 from kubeallot.simulation.unknowns import UnusableNode
 from kubeallot.topology.outcome import Admission
 

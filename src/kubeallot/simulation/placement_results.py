@@ -5,8 +5,8 @@ import msgspec
 from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import Pod
 from kubeallot.scheduler.results import Decision, NodeFit
+from kubeallot.simulation.admit_result import AdmitResult
 from kubeallot.simulation.restored_node import RestoredNode
-from kubeallot.simulation.snapshot_managers import AdmitResult
 
 
 class NodeAnswer(msgspec.Struct, frozen=True):

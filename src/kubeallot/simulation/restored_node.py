@@ -26,7 +26,8 @@ from kubeallot.simulation.snapshot import NodeFiles
 
 # Most resizes need none of these, and loading them slows a command's start.
 if TYPE_CHECKING:
-    from kubeallot.simulation.snapshot_managers import AdmitResult, SnapshotManagers
+    from kubeallot.simulation.admit_result import AdmitResult
+    from kubeallot.simulation.snapshot_managers import SnapshotManagers
     from kubeallot.simulation.unknowns import Gap, Gaps
     from kubeallot.simulation.zones import Zones
 

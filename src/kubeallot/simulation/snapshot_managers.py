@@ -4,7 +4,6 @@ from collections.abc import Container as Collection
 from collections.abc import Sequence
 from typing import Self
 
-import msgspec
 from msgspec.structs import replace
 
 from kubeallot.api.cpuset import MOST_CPUS
@@ -15,6 +14,7 @@ from kubeallot.api.pod import CPU, MEMORY, Pod
 from kubeallot.api.quantity import ZERO
 from kubeallot.checkpoint.states import CpuState, MemoryState, NumaMemory, State, pods_of
 from kubeallot.checkpoint.store import MemoryStore
+from kubeallot.simulation.admit_result import AdmitResult
 from kubeallot.simulation.restore import NodeSetup
 from kubeallot.simulation.snapshot import NodeFiles
 from kubeallot.simulation.unknowns import Gap, UnusableNode, knows_numa_memory, state_of
@@ -25,21 +25,6 @@ from kubeallot.topology.managers import ResourceManagers
 from kubeallot.topology.outcome import TOPOLOGY_AFFINITY_ERROR, Admission
 
 _NO_MACHINE = Machine((), (NumaNode(0),))
-
-
-class AdmitResult(msgspec.Struct, frozen=True):
-    """What a kubelet made of a new pod."""
-
-    # With the reason and message of the pod's status.
-    refusal: Refusal | None
-    # The resource managers' own answer. The kubelet asks them before it checks the node's totals.
-    admission: Admission
-    # A refusal of theirs that rested on guessed assignments, and was therefore set aside.
-    doubt: Admission | None = None
-    # Whether the facts in `admission` are those of an empty machine.
-    was_judged_alone: bool = False
-    # The pods that the kubelet killed to admit a critical one.
-    victims: tuple[Pod, ...] = ()
 
 
 class SnapshotManagers(ResourceManagers):

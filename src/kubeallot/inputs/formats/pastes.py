@@ -41,6 +41,8 @@ _PROMPT = r"(?:\([^()\n]{1,80}\) )?(?:" + "|".join(_LONG_PROMPTS + _SHORT_PROMPT
 # The next two are slow to compile and clean JSON needs neither, so they are compiled on first use.
 # A command goes on after a line that ends in a backslash.
 _COMMAND_LINE = rf"(?m)^{_PROMPT}(?:[^\r\n]*\\\r?\n)*[^\r\n]*".encode()
+# No prompt starts as the lines of ordinary YAML and JSON do, so text with only such lines holds none.
+_UNLIKE_DATA = re.compile(rb"^(?![ #{}\r\n]|- |---\s|\w+:\s|\Z)", re.MULTILINE)
 # A file without a final newline leaves the next prompt on its last line. zsh marks that with a %.
 _AFTER_JSON = (
     rf'(?m)([}}\]])(?:(?:{"|".join(_LONG_PROMPTS)})[^"\r\n]*|(?<=[}}"0-9]\}})[%$] *)(?=\r?$)'.encode()
@@ -128,6 +130,8 @@ def refuse_output_for_people(data: bytes) -> None:
 
 
 def _without_commands(text: bytes, between: bytes) -> bytes:
+    if not _UNLIKE_DATA.search(text):
+        return text
     return re.sub(_COMMAND_LINE, lambda line: between + _newlines(line[0]), text)
 
 

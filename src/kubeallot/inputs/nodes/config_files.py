@@ -31,11 +31,11 @@ _DEEPEST_DROP_IN = 4
 # A file with such a name must be a kubelet's configuration. Of two that differ, the earlier name wins.
 _USUAL_NAMES = (CONFIGZ, CONFIG, "config.yml")
 _BACKUP = re.compile(r".*(?:~|[._-](?:bak|backup|old|orig|save|rpmsave|rpmnew|dpkg-\w+|tmp)\b.*)")
-_SIGNS = re.compile(
-    rb"(?i:kubeletconfig)|NodeConfig|kubelet-arg|^[\s{\"']*(?:"
+# This is slow to compile and seldom needed, so it is compiled on first use.
+_SIGNS = (
+    rb"(?m)(?i:kubeletconfig)|NodeConfig|kubelet-arg|^[\s{\"']*(?:"
     + "|".join(ATTRIBUTES).encode()
-    + rb")[\"']?\s*:",
-    re.MULTILINE,
+    + rb")[\"']?\s*:"
 )
 _FLAG_VARIABLE = re.compile(rb"""^(?:export |Environment=["']?)?\w*KUBELET\w*=""", re.MULTILINE)
 _K3S_DEFAULTS = re.compile(r"00-(?:k3s|rke2)-defaults\.conf$")
@@ -166,7 +166,7 @@ def _parts_of(raw: bytes, name: str, file: str, role: _Role, *, is_required: boo
         if _FLAG_VARIABLE.search(data) and not data.startswith((b"MIME-Version", b"Content-Type")):
             flags = parse_kubeadm_flags(unpasted(data).decode())
             return [_Part(name, _Role.FLAGS, flags=flags)] if with_flags({}, flags) else []
-        if not (is_required or _SIGNS.search(data)):
+        if not (is_required or re.search(_SIGNS, data)):
             return []
         try:
             documents = [each for text in _yaml_parts(data) for each in parse_documents(text, file)]

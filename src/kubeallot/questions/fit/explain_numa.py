@@ -6,8 +6,8 @@ from kubeallot.answers.words import amount, counted, counts_bytes, figure, listi
 from kubeallot.api.cpuset import format_cpus
 from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import CPU, MEMORY, Pod
+from kubeallot.simulation.admit_result import AdmitResult
 from kubeallot.simulation.restored_node import RestoredNode
-from kubeallot.simulation.snapshot_managers import AdmitResult
 from kubeallot.topology.alignment import SINGLE_NUMA_NODE
 from kubeallot.topology.outcome import SMT_ALIGNMENT_ERROR, TOPOLOGY_AFFINITY_ERROR, Demand, Facts
 

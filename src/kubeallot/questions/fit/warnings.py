@@ -12,9 +12,10 @@ from kubeallot.questions.device_health import unhealthy_text
 from kubeallot.questions.fit import explain
 from kubeallot.questions.fit.dry_run import FitDryRun
 from kubeallot.questions.pinning import lost_exclusive_cpus
+from kubeallot.simulation.admit_result import AdmitResult
 from kubeallot.simulation.placement_results import NodeAnswer
 from kubeallot.simulation.restored_node import RestoredNode
-from kubeallot.simulation.snapshot_managers import AdmitResult, without_hardware
+from kubeallot.simulation.snapshot_managers import without_hardware
 from kubeallot.simulation.unhealthy_devices import unhealthy_devices
 from kubeallot.simulation.unknowns import plugin_resources, state_of
 from kubeallot.topology import startup

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import cached_property, partial
 
 from kubeallot.api.release import Behaviour, Gate
-from kubeallot.dra.cluster_devices import DeviceFit
+from kubeallot.dra.device_fit import DeviceFit
+from kubeallot.dra.failure import Failure, FailureCause
 from kubeallot.dra.objects import ResourceClaim
-from kubeallot.dra.problem import Failure, FailureCause
 from kubeallot.scheduler.extended_resources import served_by_dra
 from kubeallot.scheduler.framework import SKIP, Figures, Plugin, PluginStatus, error, normalised, unresolvable
 from kubeallot.scheduler.node_info import NodeInfo

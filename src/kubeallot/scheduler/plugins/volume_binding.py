@@ -1,6 +1,7 @@
 """Keeps a pod on nodes where each of its claims has a volume, or can get one."""
 
 from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
 from kubeallot.api.pod import Pod
 from kubeallot.api.release import Gate
@@ -8,10 +9,11 @@ from kubeallot.scheduler.framework import SKIP, Figures, Plugin, PluginStatus, u
 from kubeallot.scheduler.node_info import NodeInfo
 from kubeallot.scheduler.node_sets import Groups, K, NodeSet
 from kubeallot.scheduler.profile import on_shape
-from kubeallot.scheduler.volumes.assumptions import binding_assumptions
-from kubeallot.scheduler.volumes.binder import Binder
 from kubeallot.scheduler.volumes.claims import ClaimedVolume, find_claims, is_owned_by
 from kubeallot.scheduler.volumes.simulated import input_version
+
+if TYPE_CHECKING:
+    from kubeallot.scheduler.volumes.binder import Binder
 
 _UNBOUND = unresolvable("pod has unbound immediate PersistentVolumeClaims")
 _DECIDING_KINDS = ("PersistentVolume", "StorageClass", "CSIDriver", "CSIStorageCapacity")
@@ -19,7 +21,7 @@ _DECIDING_KINDS = ("PersistentVolume", "StorageClass", "CSIDriver", "CSIStorageC
 
 class VolumeBinding(Plugin):
     name = "VolumeBinding"
-    _binder: Binder | None = None
+    _binder: "Binder | None" = None
     _assumed: Iterable[str] = ()
 
     def pre_filter(self) -> PluginStatus | None:
@@ -32,13 +34,16 @@ class VolumeBinding(Plugin):
                 self._rejected = {"claim": f"{self.pod.namespace}/{each.name}"}
                 return unresolvable(problem)
         self._assumed = found.assumptions
+        if not found.claims:
+            return SKIP
+        # Most pods have no claims, and loading the binder slows a command's start.
+        from kubeallot.scheduler.volumes.binder import Binder
+
         binder = Binder(found.claims, self.context.objects)
         if binder.blocking:
             claim = binder.blocking[0]
             self._rejected = {"claim": claim.full_name, "storageClass": claim.class_name}
             return _UNBOUND
-        if not found.claims:
-            return SKIP
         self._binder = binder
         return None
 
@@ -126,7 +131,11 @@ class VolumeBinding(Plugin):
             self._binder.reserve(info)
 
     def assumptions(self) -> Iterable[str]:
-        about_binding = binding_assumptions(self._binder, self.context.objects) if self._binder else ()
+        if self._binder is None:
+            return dict.fromkeys(self._assumed)
+        from kubeallot.scheduler.volumes.assumptions import binding_assumptions
+
+        about_binding = binding_assumptions(self._binder, self.context.objects)
         return dict.fromkeys((*self._assumed, *about_binding))
 
 
