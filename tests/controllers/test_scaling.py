@@ -4,7 +4,7 @@ import pytest
 
 from kubeallot import rollout
 from kubeallot.controllers.deployment import sizes_after_scaling
-from tests.controllers.manifests import cluster, deployment, node, placed, workload
+from tests.controllers.manifests import cluster, deployment, node, placed, quota, workload
 
 
 def parallel(cpu="1", image="app:1", **rolling):
@@ -76,3 +76,24 @@ def test_the_nodes_for_a_large_workload_are_counted():
 def test_a_node_name_that_the_input_lacks_is_named():
     (result,) = rollout(cluster(node("a")), deployment("web", 1, pod={"nodeName": "gone"})).results
     assert result.explanation.endswith("bound to gone, which the input lacks.")
+
+
+@pytest.mark.parametrize(
+    ("most", "image", "verdict"),
+    [("1", "app:2", "Stalls"), ("2", "app:2", "Completes"), ("1", "app:1", "Completes")],
+)
+def test_a_new_replica_set_takes_quota(most, image, verdict):
+    given = cluster(node("a"), quota(**{"count/replicasets.apps": most}), placed(deployment("web", 1), "a"))
+    (result,) = rollout(given, deployment("web", 1, image=image)).results
+    assert (result.verdict, "new ReplicaSet" in result.explanation) == (verdict, verdict == "Stalls")
+
+
+def test_a_paused_deployment_scales_up_from_zero():
+    given = cluster(node("a"), placed(deployment("web", 0, paused=True)))
+    assert rollout(given, deployment("web", 2, paused=True)).results[0].updated == 2
+
+
+def test_an_ordered_set_does_not_replace_a_pending_pod_of_an_old_revision():
+    given = cluster(node("a"), placed(workload("StatefulSet", "db", 1, "5"), ""))
+    (result,) = rollout(given, workload("StatefulSet", "db", 1, "1")).results
+    assert (result.verdict, "If you delete db-0" in result.explanation) == ("Stalls", True)

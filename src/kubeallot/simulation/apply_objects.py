@@ -72,6 +72,9 @@ def count_quota(objects: ClusterObjects, document: Document) -> None:
     used: ResourceList = dict(counted.get((namespace, quota.name), {}))
     for claim in store.of(PersistentVolumeClaim, namespace):
         add_into(used, claims.claim_usage(claim))
+    for workload in store.workloads.flattened().values():
+        if workload.namespace == namespace:
+            add_into(used, claims.workload_usage(workload))
     old = store.get(ResourceQuota, quota.name, namespace)
     if old and (old.spec.scopes, old.spec.scope_selector) == (quota.spec.scopes, quota.spec.scope_selector):
         # The cluster's own count stands, since it covers objects that the input lacks.

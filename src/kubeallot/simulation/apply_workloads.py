@@ -9,10 +9,8 @@ import msgspec
 from msgspec.structs import replace
 
 from kubeallot.api.errors import Refusal
-from kubeallot.api.kinds import KINDS
 from kubeallot.api.meta import Metadata, OwnerReference, parse_time
 from kubeallot.api.pod import Pod
-from kubeallot.api.quantity import Quantity
 from kubeallot.api.selectors import LabelSelector
 from kubeallot.api.workload import (
     CRON_JOB,
@@ -29,7 +27,7 @@ from kubeallot.controllers import deployment, pod_template, revisions
 from kubeallot.controllers.autoscaler import HorizontalPodAutoscaler
 from kubeallot.controllers.ownership import is_active
 from kubeallot.controllers.template_changes import is_same_template, last_applied_spec
-from kubeallot.simulation.claims import take_quota
+from kubeallot.simulation.claims import resource_of, take_quota, workload_usage
 from kubeallot.simulation.controller_queue import AppliedWorkload
 from kubeallot.simulation.objects import ClusterObjects
 from kubeallot.simulation.state import ClusterState
@@ -73,6 +71,10 @@ def apply_workload(state: ClusterState, manifest: Workload, *, keeps_template: b
     refusal = workload_refusal(workload, stored, objects.control_plane_release, changes_template=not is_same)
     if refusal is None and change is WorkloadChange.CREATED:
         refusal = _count_against_quota(objects, workload)
+    if refusal is None and workload.kind == DEPLOYMENT and not (is_same or workload.settings.paused):
+        replica_set = pod_template.replica_set_of(workload, pod_template.template_hash(workload))
+        if not any(is_same_template(each, workload) for each in objects.index.replica_sets_of(workload.key)):
+            refusal = _count_against_quota(objects, replica_set)
     if refusal:
         return ApplyResult(workload, change, refusal, tuple(notes))
     objects.store.workloads[workload.key] = workload
@@ -180,9 +182,7 @@ def _within_autoscaler(
 
 
 def _count_against_quota(objects: ClusterObjects, workload: Workload) -> Refusal | None:
-    kind = KINDS[workload.kind]
-    resource = ".".join(filter(None, (kind.plural, kind.group)))
-    return take_quota(objects, resource, workload.metadata, {f"count/{resource}": Quantity.parse("1")})
+    return take_quota(objects, resource_of(workload), workload.metadata, workload_usage(workload))
 
 
 def _store_replica_sets(
@@ -210,6 +210,9 @@ def _store_replica_sets(
     sizes = [each.desired for each in ordered]
     if workload.desired != before.desired:
         sizes = deployment.sizes_after_scaling(workload, before, sizes)
+        # Even a paused Deployment scales up from zero, by the ReplicaSet that it has.
+        if is_same and workload.settings.paused and not any(sizes):
+            sizes[-1] = workload.desired
     for each, size in zip(ordered, sizes, strict=True):
         objects.store.workloads[each.key] = replace(each, replicas=size)
     return tuple(each.key for each in ordered)

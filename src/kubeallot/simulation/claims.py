@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from kubeallot.api.errors import Refusal
+from kubeallot.api.kinds import KINDS
 from kubeallot.api.meta import Metadata
 from kubeallot.api.pod import Pod, ResourceList
 from kubeallot.api.quantity import ZERO, Quantity
 from kubeallot.api.storage import PersistentVolumeClaim
 from kubeallot.api.volume import STORAGE
-from kubeallot.api.workload import STATEFUL_SET
+from kubeallot.api.workload import STATEFUL_SET, Workload
 from kubeallot.scheduler.volumes import simulated
 from kubeallot.scheduler.volumes.claims import is_owned_by
 
@@ -54,6 +55,16 @@ def take_quota(
         return Refusal("Forbidden", f'{resource} "{metadata.name}" is forbidden: {fault.text}', fault.figures)
     quotas.charge_object(namespace, usage, adds=True)
     return None
+
+
+def resource_of(workload: Workload) -> str:
+    kind = KINDS[workload.kind]
+    return ".".join(filter(None, (kind.plural, kind.group)))
+
+
+def workload_usage(workload: Workload) -> ResourceList:
+    """Return what the object itself uses of a quota, without its pods."""
+    return {f"count/{resource_of(workload)}": Quantity.parse("1")} if workload.kind in KINDS else {}
 
 
 def claim_usage(claim: PersistentVolumeClaim) -> ResourceList:

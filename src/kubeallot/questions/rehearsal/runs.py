@@ -15,7 +15,7 @@ from kubeallot.simulation.state import ClusterState
 MOST_PODS_VARIED = 500
 # On more nodes than this, it is repeated only once.
 _MOST_NODES_VARIED = 1000
-# The search for remedies stops once its plays have created this many pods.
+# The search for remedies stops before its plays create more than about this many pods.
 _MOST_PODS_FOR_REMEDIES = 6000
 
 
@@ -47,6 +47,7 @@ class Rehearsal:
         # Forks share what is built now, and would otherwise each catch up by themselves.
         start.objects.scheduler.prepare()
         self._pods_left = _MOST_PODS_FOR_REMEDIES
+        self._last_cost = 0
 
     def plays(self, play: Callable[[ClusterState], P]) -> Iterator[P]:
         """Yield the outcome of the plain choices, and then of each other one that could make a difference."""
@@ -81,8 +82,9 @@ class Rehearsal:
     def confirms(self, play: Callable[[ClusterState], P], is_good: Callable[[P], bool]) -> P | None:
         """Try a remedy. Return its worst outcome if all are good and the search is not spent."""
         outcomes = []
-        for outcome in self.plays(play) if self._pods_left > 0 else ():
-            self._pods_left -= self.pods_created(outcome) + 1
+        for outcome in () if self.is_spent else self.plays(play):
+            self._last_cost = self.pods_created(outcome) + 1
+            self._pods_left -= self._last_cost
             if not is_good(outcome):
                 return None
             outcomes.append(outcome)
@@ -90,7 +92,7 @@ class Rehearsal:
 
     @property
     def is_spent(self) -> bool:
-        return self._pods_left <= 0
+        return self._pods_left <= self._last_cost
 
 
 def is_unreachable(state: ClusterState, name: str) -> bool:

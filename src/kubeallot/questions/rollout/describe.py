@@ -44,7 +44,8 @@ def result_of(state: ClusterState, progress: Progress, why: Explanation) -> Roll
 def why_of(state: ClusterState, progress: Progress, explainer: Explainer) -> Explanation:
     workload = progress.applied.workload
     if refusal := progress.applied.refusal:
-        text = f"The API server refuses the {workload.kind}."
+        is_of_replica_set = workload.kind == DEPLOYMENT and refusal.message.startswith("replicasets.apps ")
+        text = f"The API server refuses the {'new ReplicaSet' if is_of_replica_set else workload.kind}."
         if any("helm.sh/hook" in each.metadata.annotations for each in (workload, workload.template)):
             text += " It is a Helm hook; helm template --no-hooks leaves those out."
         return Explanation(refusal.reason, refusal.message, text)
@@ -100,6 +101,13 @@ def _cause(state: ClusterState, progress: Progress, explainer: Explainer) -> Exp
 
 
 def _strategy_note(workload: Workload, progress: Progress) -> str:
+    outdated = {pod.uid for pod in progress.outdated}
+    stuck = [pod.name for pod in progress.unavailable if pod.uid in outdated]
+    if stuck and workload.kind == STATEFUL_SET and stateful_set.is_ordered(workload):
+        return (
+            "An OrderedReady StatefulSet updates no pod until all are Ready, even those of an old revision. "
+            f"If you delete {listing(stuck)} after the apply, the new template is used instead."
+        )
     if (
         workload.kind != DEPLOYMENT
         or not progress.outdated
