@@ -1,8 +1,10 @@
 """Planning for a whole cluster, against what `json.load` needs merely to parse its dump; and for a full node.
 
-Run `python -m benchmarks.plan [NODES]`. The full 5,000 nodes need 1.5 GB of disk and 4 GB of memory.
+Run `python -m benchmarks.plan [NODES] [--part PART]`. The part `workloads` has NODES nodes, `pods` has a
+fifth of them, and `node` has one. The full 5,000 nodes need 1.5 GB of disk and 4 GB of memory.
 """
 
+import argparse
 import random
 import statistics
 import sys
@@ -119,17 +121,26 @@ def seconds_for_one_node(pods: int) -> float:
     return cost.cpu_seconds
 
 
-def main(nodes: int) -> int:
+def meets_node_targets() -> bool:
     full, tenfold = seconds_for_one_node(FULL_NODE), seconds_for_one_node(10 * FULL_NODE)
     print(f"  The target for the first is {MOST_SECONDS_FOR_FULL_NODE} s.")
     print(f"  The second takes {tenfold / full:.1f} times as long (target {MOST_GROWTH}).", flush=True)
-    met = [
-        full < MOST_SECONDS_FOR_FULL_NODE and tenfold <= MOST_GROWTH * full,
-        meets_ratios(nodes // 5, sizes_for_pods, "A size for each pod"),
-        meets_ratios(nodes, sizes_for_workloads, "A size for each workload"),
-    ]
+    return full < MOST_SECONDS_FOR_FULL_NODE and tenfold <= MOST_GROWTH * full
+
+
+def main() -> int:
+    parts: dict[str, Callable[[int], bool]] = {
+        "node": lambda _: meets_node_targets(),
+        "pods": lambda nodes: meets_ratios(nodes // 5, sizes_for_pods, "A size for each pod"),
+        "workloads": lambda nodes: meets_ratios(nodes, sizes_for_workloads, "A size for each workload"),
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("nodes", nargs="?", type=int, default=FULL_SIZE)
+    parser.add_argument("--part", action="append", choices=parts, help="The default is every part.")
+    options = parser.parse_args()
+    met = [parts[name](options.nodes) for name in options.part or parts]
     return int(not all(met))
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]) if sys.argv[1:] else FULL_SIZE))
+    sys.exit(main())
