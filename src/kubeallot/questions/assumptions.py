@@ -103,7 +103,7 @@ def _contradicts(state: AllocatedState | ActuatedState, pod: Pod) -> bool:
         return any(
             size_of(record.containers[each.name], resource) != size_of(each.resources, resource)
             for each in pod.spec.lasting_containers
-            if each.name in running and each.name in record.containers
+            if each.name in running and record.containers.get(each.name, each.resources) != each.resources
             for resource in RESIZABLE
         )
     return isinstance(state, AllocatedState) and any(
@@ -216,7 +216,7 @@ def _falling_limits(allocated: Pod, pod: Pod) -> Iterator[tuple[str, int]]:
         if limit := _lowered_limit(in_force or NO_RESOURCES, pod.spec.resources):
             yield WHOLE_POD, limit
     for old, new in zip(allocated.spec.all_containers, pod.spec.all_containers, strict=False):
-        if not was_stuck and not _lowered_limit(old.resources, new.resources):
+        if not was_stuck and (old is new or not _lowered_limit(old.resources, new.resources)):
             continue
         found = next((each for each in status.all_container_statuses if each.name == new.name), None)
         # A container that does not run simply starts with its new limit.

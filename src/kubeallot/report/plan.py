@@ -150,7 +150,7 @@ def _cause_blocks(cause: CauseSummary, wide: bool) -> Iterator[str]:
         objections = list(dict.fromkeys(each.held_back for each in results))
         shown = objections[: None if wide else _MOST_LISTED]
         lines = [labelled("Why", each) for each in (*shown, *[_MORE] * (len(shown) < len(objections)))]
-        title = f"Held back: {counted(len(results), 'pod')} of {listing(workload_names(results), 4)}"
+        title = f"Held back: {_pods_of_workloads(results)}"
         yield "\n".join([paragraph(title), *lines, labelled("Remedy", HELD_BACK_REMEDY)])
     elif wide or len(results) == 1:
         yield from (
@@ -158,8 +158,14 @@ def _cause_blocks(cause: CauseSummary, wide: bool) -> Iterator[str]:
             for each in results
         )
     else:
-        title = f"{first.verdict}: {len(results)} pods of {listing(workload_names(results), 4)}"
+        title = f"{first.verdict}: {_pods_of_workloads(results)}"
         yield "\n".join([paragraph(f"{title}. For example {full_name(first)}:"), *_reasons(first, wide)])
+
+
+def _pods_of_workloads(results: Sequence[PlannedResize]) -> str:
+    count, names = counted(len(results), "pod"), listing(workload_names(results), 4)
+    are_bare = all(each.workload == f"pod/{each.pod}" for each in results)
+    return f"{count} ({names})" if are_bare else f"{count} of {names}"
 
 
 def _reasons(result: PlannedResize, wide: bool) -> Iterator[str]:

@@ -54,6 +54,8 @@ class Disruptions:
         self._objects = self._state.objects
         self._ignores_budgets = ignore_budgets
         self._budgets: dict[tuple[str, str], PodDisruptionBudget] = {}
+        # By namespace and labels, which are all that a budget selects by.
+        self._selecting: dict[tuple[object, ...], list[PodDisruptionBudget]] = {}
 
     def assumptions(self, pod: Pod) -> list[str]:
         """Say what the input cannot settle about a restart of the pod."""
@@ -62,8 +64,11 @@ class Disruptions:
         return list(budget_assumptions(self._state, [pod]))
 
     def budgets_of(self, pod: Pod) -> list[PodDisruptionBudget]:
-        """Return the pod's budgets, each with its status before the plan."""
-        found = []
+        """Return the pod's budgets, each with its status before the plan. Do not change the result."""
+        labels = pod.namespace, *pod.metadata.labels.items()
+        if labels in self._selecting:
+            return self._selecting[labels]
+        found = self._selecting[labels] = []
         for budget in selecting(self._objects.store, pod):
             key = pod.namespace, budget.name
             if key not in self._budgets:

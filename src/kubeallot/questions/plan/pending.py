@@ -129,7 +129,8 @@ class PendingPods:
         """Record how a group ended. `protected` are the nodes where its growth is sent first."""
         for placement in started:
             self._note(
-                placement, "It takes capacity that the plan frees, there or on a node that is quicker."
+                placement,
+                "It takes capacity that the plan frees. If another node frees enough first, it starts there.",
             )
         if started:
             self._state = state.fork()
