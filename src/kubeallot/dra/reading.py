@@ -49,7 +49,7 @@ def as_v1(kind: str, plain: Plain) -> Plain:
     is_flat = str(copy.get("apiVersion", "")).endswith(("/v1beta1", "/v1alpha3"))
     for request in requests_of(kind, copy):
         if is_flat and not request.get("firstAvailable") and "exactly" not in request:
-            request["exactly"] = {key: value for key, value in request.items() if key != "name"}
+            request["exactly"] = {key: request.pop(key) for key in list(request) if key != "name"}
         for subrequest in blocks(request, "firstAvailable"):
             subrequest.pop("adminAccess", None)  # It has no such field.
         for exact in exact_requests_of(request):
