@@ -16,6 +16,15 @@ def ignores_budgets(pod: Pod) -> bool:
     return is_pending or pod.has_ended or bool(pod.metadata.deletion_timestamp)
 
 
+def is_judged_alike(pod: Pod, other: Pod) -> bool:
+    """Say whether the two have the same budgets, and those treat them the same."""
+    return (
+        pod.metadata.labels == other.metadata.labels
+        and pod.namespace == other.namespace
+        and (is_ready(pod), ignores_budgets(pod)) == (is_ready(other), ignores_budgets(other))
+    )
+
+
 def eviction_refusal(pod: Pod, budgets: Sequence[PodDisruptionBudget]) -> Refusal | None:
     """`budgets` are those that select the pod, each with its present status."""
     if not budgets or ignores_budgets(pod):

@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Sequence
 
 from kubeallot.scheduler.framework import Plugin
-from kubeallot.scheduler.node_sets import Groups, NodeSet, add, regroup, union
+from kubeallot.scheduler.node_sets import Groups, NodeSet, add, regroup, union, within
 
 # With fewer feasible nodes than this, scoring all of them is quicker than ruling some out first.
 _MANY_NODES = 200
+# Asking a plugin for scores costs about as much as scoring this many nodes.
+_SCORED_AT_ONCE = 32
 
 WeightedPlugins = Iterable[tuple[Plugin, int]]
 # One plugin's weighted scores with their nodes, the highest first. Every node in question is in one group.
@@ -36,28 +38,40 @@ def best_nodes(plugins: WeightedPlugins, feasible: NodeSet) -> NodeSet:
     if not costly:
         return max(_search(known, feasible).items())[1]
 
-    def exact_totals(nodes: NodeSet, at_least: int) -> Groups[int]:
+    def exact_totals(totals: Groups[int], at_least: int) -> Groups[int]:
         """Put scores in place of ceilings one plugin at a time, and drop the nodes that fall behind."""
-        rankings = ceilings.copy()
-        totals: Groups[int] = {}
-        for number, (plugin, weight) in reversed(list(enumerate(costly))):
-            rankings[number] = _ranking(plugin.score(nodes), weight, nodes)
-            totals = _search(known + rankings, nodes, at_least)
+        for (plugin, weight), ceiling in zip(reversed(costly), reversed(ceilings), strict=True):
             if not (nodes := union(totals.values())):
                 break
+            scores = {score * weight: group for score, group in within(plugin.score(nodes), nodes).items()}
+            totals = add(add(totals, _negated(ceiling, nodes)), scores)
+            totals = {total: group for total, group in totals.items() if total >= at_least}
         return totals
 
     # Score the most promising nodes first, until no other node's ceilings reach the best total so far.
-    _, promising = max(_search(known + ceilings, feasible).items())
-    best_total, best = max(exact_totals(promising, 0).items())
-    others = _search(known + ceilings, feasible ^ promising, best_total)
-    for ceiling_total, promising in sorted(others.items(), reverse=True):
-        if ceiling_total < best_total:
-            break
-        for total, nodes in exact_totals(promising, best_total).items():
+    highest, promising = max(_search(known + ceilings, feasible).items())
+    best_total, best = max(exact_totals({highest: promising}, 0).items())
+    others = sorted(_search(known + ceilings, feasible ^ promising, best_total).items())
+    while others and others[-1][0] >= best_total:
+        batch, size = {}, 0
+        while others and others[-1][0] >= best_total and size < _SCORED_AT_ONCE:
+            total, nodes = others.pop()
+            batch[total], size = nodes, size + nodes.bit_count()
+        for total, nodes in exact_totals(batch, best_total).items():
             if total >= best_total:
                 best_total, best = total, best | nodes if total == best_total else nodes
     return best
+
+
+def _negated(ranking: _Ranking, nodes: NodeSet) -> Groups[int]:
+    """Group these nodes by the negative of their score."""
+    groups = {}
+    for score, group in ranking:
+        if common := group & nodes:
+            groups[-score] = common
+            if not (nodes := nodes ^ common):
+                break
+    return groups
 
 
 def _ranking(scores: Groups[int], weight: int, nodes: NodeSet) -> _Ranking:

@@ -189,32 +189,43 @@ class _Search:
         for drained in drains.values():
             for pod in pods_to_evict(state, drained, self._options):
                 by_owner.setdefault((pod.namespace, pod.metadata.controller), []).append(pod)
-        for done, pods in enumerate(by_owner.values(), 1):
-            while pods := [pod for pod in pods if pod.spec.node_name in drains]:
-                tried, failed = self._try_evicting(state, pods)
-                if failed is None:
-                    state = tried
-                    for pod in pods:
-                        drains[pod.spec.node_name].evicted.append(pod)
-                    break
-                del drains[failed]
-                state.cordon(failed, self._start.objects.node(failed).spec.unschedulable)
+        workloads, done, successes = list(by_owner.values()), 0, 0
+        while done < len(workloads):
+            # A fork copies every kubelet that it changes, so while all goes well, more workloads share one.
+            batch = [
+                [pod for pod in pods if pod.spec.node_name in drains]
+                for pods in workloads[done : done + 1 + successes // 2]
+            ]
+            tried, failed = self._try_evicting(state, *filter(None, batch))
+            if failed is None:
+                state, done, successes = tried, done + len(batch), successes + len(batch)
+                for pod in chain(*batch):
+                    drains[pod.spec.node_name].evicted.append(pod)
+            else:
+                successes = 0
+                # A larger batch is tried again in parts, which keeps the workloads that went through.
+                if len(batch) == 1:
+                    del drains[failed]
+                    state.cordon(failed, self._start.objects.node(failed).spec.unschedulable)
             if self._progress:
-                self._progress(done, len(by_owner))
+                self._progress(done, len(workloads))
         for drained in drains.values():
             drained.follow(state)
         return PlayedDrain(state, [each for each in drains.values() if self._can_go(each, state)])
 
-    def _try_evicting(self, state: ClusterState, pods: Sequence[Pod]) -> tuple[ClusterState, str | None]:
-        """Evict the pods on a fork. Return that, and the node of the first pod that fails, if one does."""
+    def _try_evicting(self, state: ClusterState, *groups: Sequence[Pod]) -> tuple[ClusterState, str | None]:
+        """Evict group after group on a fork. Return that, and the node of the first pod to fail, if any."""
         state = state.fork()
-        drains = {pod.spec.node_name: NodeDrain(pod.spec.node_name) for pod in pods}
-        evict_all(state, pods, drains)
-        for drained in drains.values():
-            drained.follow(state)
-        # A pod that is blocked may only be waiting for one that is stranded.
-        ordered = sorted(drains.values(), key=lambda each: not each.evicted)
-        return state, next((each.node for each in ordered if not self._can_go(each, state)), None)
+        for pods in groups:
+            drains = {pod.spec.node_name: NodeDrain(pod.spec.node_name) for pod in pods}
+            evict_all(state, pods, drains)
+            for drained in drains.values():
+                drained.follow(state)
+            # A pod that is blocked may only be waiting for one that is stranded.
+            for drained in sorted(drains.values(), key=lambda each: not each.evicted):
+                if not self._can_go(drained, state):
+                    return state, drained.node
+        return state, None
 
     def _add(self, played: PlayedDrain, name: str) -> bool:
         """Drain one more node, and keep the result only if the node can go."""

@@ -12,7 +12,7 @@ import msgspec
 
 from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import Pod
-from kubeallot.apiserver.eviction import TOO_MANY_REQUESTS
+from kubeallot.apiserver.eviction import TOO_MANY_REQUESTS, is_judged_alike
 from kubeallot.controllers.job import JOB_FAILS
 from kubeallot.questions.drain.results import DrainVerdict
 from kubeallot.questions.rehearsal.runs import is_unreachable
@@ -162,11 +162,18 @@ def evict_all(state: ClusterState, waiting: Sequence[Pod], drains: Mapping[str, 
     """Evict the pods at once, and retry while that gets any further. `drains` is by node."""
     while waiting:
         held: list[Fate] = []
+        # The pod that was just refused. Nothing has changed since, so one like it need not be asked about.
+        refused: Pod | None = None
+        refusal: Refusal | None = None
         for pod in waiting:
             drained = drains[pod.spec.node_name]
             # A pod may have been preempted while it waited, and a StatefulSet's may be back under its name.
             stored = state.get(pod)
-            refusal = state.evict(stored) if stored and stored.uid == pod.uid else None
+            if stored is None or stored.uid != pod.uid:
+                refusal = None
+            elif not (refused and is_judged_alike(stored, refused)):
+                refusal = state.evict(stored)
+            refused = stored if refusal else None
             if refusal is None:
                 drained.evicted.append(pod)
             elif refusal.reason == TOO_MANY_REQUESTS:
