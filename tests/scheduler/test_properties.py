@@ -14,6 +14,7 @@ from kubeallot.api.store import ObjectStore
 from kubeallot.scheduler import cache, memo, scoring
 from kubeallot.scheduler.config import scheduler_config
 from kubeallot.scheduler.cycle import Cycle
+from kubeallot.scheduler.node_info import identity
 from kubeallot.scheduler.node_sets import within
 from kubeallot.scheduler.pod_selection import PodSelection
 from kubeallot.scheduler.scheduler import Scheduler
@@ -117,15 +118,16 @@ class World:
         self.pods = {
             f"p{number}": some_pod(chance, f"p{number}", chance.choice(NAMES)) for number in range(50)
         }
-        self.scheduler = self.afresh()
+        self.scheduler = self.afresh(had_pod={identity(each) for each in self.pods.values()}.__contains__)
+        self.scheduler.prepare()
 
-    def afresh(self):
+    def afresh(self, had_pod=None):
         pods = list(self.pods.values())
 
         def pods_on(name):
             return [each for each in pods if each.spec.node_name == name]
 
-        return Scheduler(self.release, dict(self.nodes), pods_on, ObjectStore(), None, self.config)
+        return Scheduler(self.release, dict(self.nodes), pods_on, ObjectStore(), None, self.config, had_pod)
 
     def fork(self):
         twin = World.__new__(World)

@@ -76,10 +76,10 @@ def status_agrees(pod: Pod) -> bool:
     spec, status = pod.spec, pod.status
     if spec.resources:
         return False
-    if not status.init_container_statuses and len(status.container_statuses) == len(spec.containers):
+    if not status.init_container_statuses and len(shown := status.container_statuses) == len(spec.containers):
         # Reading a dump lets a status share the objects of its spec, and then nothing has to be compared.
-        for container, each in zip(spec.containers, status.container_statuses, strict=True):
-            sizes = container.resources
+        for number, container in enumerate(spec.containers):
+            each, sizes = shown[number], container.resources
             is_shared = each.resources is sizes and each.allocated_resources is sizes.requests
             if not (is_shared and each.name == container.name):
                 break

@@ -111,13 +111,37 @@ class SharedTerm(PodsOnNodes):
         return len(self._ids.intersection(info.pod_ids))
 
 
+class _Replicas(NamedTuple):
+    """Pods that share the very same affinity, as replicas do once a dump is read, and the node of each."""
+
+    namespace: str
+    affinity: Affinity
+    has_unknown_terms: bool
+    nodes: list[NodeSet]
+    pods: list[Pod]
+
+
+def _reaches_further(affinity: Affinity) -> bool:
+    """Say whether a term can select pods in another namespace than its own pod's."""
+    for each in filter(None, (affinity.pod_affinity, affinity.pod_anti_affinity)):
+        preferred = [
+            one.pod_affinity_term for one in each.preferred_during_scheduling_ignored_during_execution
+        ]
+        for term in (*each.required_during_scheduling_ignored_during_execution, *preferred):
+            if term.namespaces or term.namespace_selector:
+                return True
+    return False
+
+
 class RunningTerms:
     """The terms of the pods on the nodes, filed under a label that a pod must have to be selected."""
 
     def __init__(self) -> None:
         # A pod's terms are filed only when a pod of their namespace is scheduled. Until then the pod waits
         # here under that namespace, or under None if a term reaches into other namespaces.
-        self._unfiled: defaultdict[str | None, list[tuple[NodeSet, Pod, Affinity]]] = defaultdict(list)
+        self._unfiled: defaultdict[str | None, list[_Replicas]] = defaultdict(list)
+        # The same entries, by the id of their affinity.
+        self._last_with: dict[int, _Replicas] = {}
         self._by_affinity: dict[tuple[str, bytes], list[SharedTerm]] = {}
         self._by_term: dict[tuple[object, ...], SharedTerm] = {}
         # By namespace, and then label key and value. None stands for any namespace, or for any labels.
@@ -130,30 +154,27 @@ class RunningTerms:
             affinity = pod.spec.affinity
             if affinity is None:
                 continue
-            reach: str | None = pod.metadata.namespace or "default"
-            for each in affinity.pod_affinity, affinity.pod_anti_affinity:
-                if each is None:
-                    continue
-                required = each.required_during_scheduling_ignored_during_execution
-                preferred = each.preferred_during_scheduling_ignored_during_execution
-                if not (required or preferred):
-                    self.unknown |= node
-                for term in required:
-                    if term.namespaces or term.namespace_selector:
-                        reach = None
-                for weighted in preferred:
-                    if weighted.pod_affinity_term.namespaces or weighted.pod_affinity_term.namespace_selector:
-                        reach = None
-            self._unfiled[reach].append((node, pod, affinity))
+            namespace = pod.metadata.namespace or "default"
+            replicas = self._last_with.get(id(affinity))
+            if replicas is None or replicas.namespace != namespace:
+                replicas = self._last_with[id(affinity)] = _Replicas(
+                    namespace, affinity, affinity.has_unknown_terms, [], []
+                )
+                self._unfiled[None if _reaches_further(affinity) else namespace].append(replicas)
+            replicas.nodes.append(node)
+            replicas.pods.append(pod)
+            if replicas.has_unknown_terms:
+                self.unknown |= node
 
     def _file_pods(self, reach: str | None) -> None:
-        for node, pod, affinity in self._unfiled.pop(reach, ()):
-            key = pod.metadata.namespace, to_json((affinity.pod_affinity, affinity.pod_anti_affinity))
+        for namespace, affinity, _, nodes, pods in self._unfiled.pop(reach, ()):
+            key = namespace, to_json((affinity.pod_affinity, affinity.pod_anti_affinity))
             shared = self._by_affinity.get(key)
             if shared is None:
-                shared = self._by_affinity[key] = list(self._shared_terms(pod))
+                shared = self._by_affinity[key] = list(self._shared_terms(pods[0]))
             for each in shared:
-                each.add(node, pod)
+                each.add_all(nodes, pods)
+            self._last_with.pop(id(affinity), None)
 
     def _shared_terms(self, pod: Pod) -> Iterator[SharedTerm]:
         # A term that a pod states twice counts twice in a score.

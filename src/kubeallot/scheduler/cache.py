@@ -55,6 +55,7 @@ class _Shared:
         nodes: Mapping[str, Node],
         first_pods_on: Callable[[str], Sequence[Pod]],
         later_pods: Mapping[str, Sequence[Pod]],
+        had_pod: Callable[[str], bool] | None = None,
     ) -> None:
         self.release = release
         self.counter = RequestCounter(release)
@@ -62,10 +63,12 @@ class _Shared:
         self.first_pods_on = first_pods_on
         # After a cache has started over, these take the place of the first snapshot's pods, node by node.
         self.later_pods = later_pods
+        self.had_pod = had_pod
         self.start = History()
         self.memo = Memo()
         self.streaks: dict[Hashable, tuple[Hashable, int]] = {}
         self.added_pods: list[tuple[int, Pod]] = []
+        self.nodes_of_added = _NodesByPod()
         self.added_nodes: list[tuple[int, Node]] = []
         # Each index, with how many of the snapshot's nodes and of the later additions it has been shown.
         self.indexes: dict[Hashable, tuple[Any, int, int]] = {}
@@ -111,9 +114,14 @@ class Cache:
     """A pod may be bound to a node that is absent. It counts for nothing until that node is put."""
 
     def __init__(
-        self, release: Release, nodes: Mapping[str, Node], pods_on: Callable[[str], Sequence[Pod]]
+        self,
+        release: Release,
+        nodes: Mapping[str, Node],
+        pods_on: Callable[[str], Sequence[Pod]],
+        had_pod: Callable[[str], bool] | None = None,
     ) -> None:
-        self._start_from(_Shared(release, nodes, pods_on, {}))
+        """`had_pod` says whether the snapshot has a pod of some `identity`. It only saves time."""
+        self._start_from(_Shared(release, nodes, pods_on, {}, had_pod))
 
     def _start_from(self, shared: _Shared) -> None:
         self._shared = shared
@@ -219,7 +227,7 @@ class Cache:
     def prepare(self, *kinds: Callable[[], PodsByLabel]) -> None:
         """Build these indexes and the sums of requests in one pass, which fetches each pod only once."""
         shared = self._shared
-        new = {kind: kind() for kind in (_NodesByPod, *kinds) if kind not in shared.indexes}
+        new = {kind: kind() for kind in kinds if kind not in shared.indexes}
         for position in range(len(shared.names)) if new else ():
             info, node = shared.info(position), 1 << position
             _ = info.requested
@@ -267,6 +275,7 @@ class Cache:
                 self.remove_pod(pod)
             info, replaced = self._info(self._shared.position(pod.spec.node_name)), ()
         self._shared.added_pods.append((info.position, pod))
+        self._shared.nodes_of_added.add(1 << info.position, (pod,))
         self._replace(info.with_pods(added=(pod,), removed=replaced))
 
     def remove_pod(self, pod: Pod) -> None:
@@ -293,7 +302,8 @@ class Cache:
             # A bound pod is nearly always on its own node, which spares building the index.
             if _NodesByPod not in self._shared.indexes and (found := self._find_among(1 << position, key)):
                 return found
-        nodes = self.index(_NodesByPod, _NodesByPod).get(key, 0)
+        is_new = self._shared.had_pod and not self._shared.had_pod(key)
+        nodes = (self._shared.nodes_of_added if is_new else self.index(_NodesByPod, _NodesByPod)).get(key, 0)
         return self._find_among(nodes, key) if nodes else None
 
     def _find_among(self, nodes: NodeSet, key: str) -> tuple[NodeInfo, Pod] | None:

@@ -41,6 +41,10 @@ class PodsOnNodes:
         self.nodes |= node
         self._ids.add(id(pod))
 
+    def add_all(self, nodes: Sequence[NodeSet], pods: Sequence[Pod]) -> None:
+        self.nodes |= union(nodes)
+        self._ids.update(map(id, pods))
+
     def among(self, pods: Sequence[Pod]) -> list[Pod]:
         return list(compress(pods, map(self._ids.__contains__, map(id, pods))))
 

@@ -54,10 +54,11 @@ class Scheduler:
         objects: ObjectStore,
         devices: Callable[[], ClusterDevices],
         config: SchedulerConfig | None = None,
+        had_pod: Callable[[str], bool] | None = None,
     ) -> None:
         self._release = release
         self._profiles = (config or _STOCK).profiles
-        self._cache = Cache(release, nodes, pods_on)
+        self._cache = Cache(release, nodes, pods_on, had_pod)
         self._objects = objects
         self._devices = devices
 

@@ -7,6 +7,7 @@ DRA inventory are built only when a question needs them, once for a snapshot and
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -57,6 +58,10 @@ class _Origin:
         self._devices: dict[Release, ClusterDevices] = {}
         self._schedulers: dict[Release, Scheduler] = {}
 
+    @cached_property
+    def _identities(self) -> set[str]:
+        return {pod.metadata.uid or pod.full_name for pod in self.snapshot.pods.values()}
+
     def devices(self, release: Release) -> ClusterDevices:
         from kubeallot.dra.cluster_devices import ClusterDevices
 
@@ -81,6 +86,7 @@ class _Origin:
                 self.store,
                 lambda: self.devices(release),
                 self.config,
+                lambda identity: identity in self._identities,
             )
         return self._schedulers[release]
 

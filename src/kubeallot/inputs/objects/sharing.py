@@ -16,6 +16,10 @@ def share_parts(pod: Pod, previous: Pod | None) -> None:
     metadata, spec = pod.metadata, pod.spec
     if previous and metadata.owner_references == previous.metadata.owner_references:
         force_setattr(metadata, "owner_references", previous.metadata.owner_references)
+        if metadata.namespace == previous.metadata.namespace:
+            force_setattr(metadata, "namespace", previous.metadata.namespace)
+        if pod.status.phase == previous.status.phase:
+            force_setattr(pod.status, "phase", previous.status.phase)
         if metadata.labels == previous.metadata.labels:
             force_setattr(metadata, "labels", previous.metadata.labels)
         if spec.affinity and spec.affinity == previous.spec.affinity:
@@ -30,6 +34,8 @@ def share_parts(pod: Pod, previous: Pod | None) -> None:
     if previous and spec.tolerations == previous.spec.tolerations:
         force_setattr(spec, "tolerations", previous.spec.tolerations)
     for status, container in zip(pod.status.container_statuses, spec.containers, strict=False):
+        if status.name == container.name:
+            force_setattr(status, "name", container.name)
         sizes, shown = container.resources, status.resources
         if shown is not None and shown == sizes and _are_spelled_alike(shown, sizes):
             force_setattr(status, "resources", sizes)
