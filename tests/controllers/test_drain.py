@@ -83,7 +83,7 @@ def test_an_outcome_that_hangs_on_the_order_is_reported_as_the_worse_one():
     big, small = placed(deployment("big", 1, "3"), "a"), placed(deployment("small", 1, "1"), "a")
     answer = drain(cluster(node("a"), node("b", "3"), node("c", "1"), big, small), "a")
     assert answer.verdict == "Stranded"
-    assert "hangs on the order of evictions" in answer.warnings[0]
+    assert "depends on the order of evictions" in answer.warnings[0]
 
 
 def test_an_ordered_stateful_set_waits_for_its_lower_pods():

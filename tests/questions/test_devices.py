@@ -59,7 +59,7 @@ def test_each_device_counts_under_its_first_obstacle():
         b.claim("c", b.ask(3, f"{b.ATTRIBUTES}.big"), constraints=[b.match("group")]),
     )
     assert device_answer_text(answer).splitlines() == [
-        "The request r0 of claim default/c needs 3 of gpu; 2 left.",
+        "The request r0 of claim default/c needs 3 devices of class gpu, and 2 are available.",
         "Claim default/c, request r0: wants 3 of gpu",
         "     9  on the node",
         "    -1  not of class gpu",

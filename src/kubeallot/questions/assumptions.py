@@ -253,7 +253,8 @@ def _usage(state: ClusterState, allocated: Pod, outcome: ResizeOutcome) -> Itera
         )
         yield (
             f"The memory usage of {subject} is {known}, and is taken to be below its new limit of "
-            f"{figure(MEMORY, limit)}. Otherwise the resize is Stuck; resize --memory-usage gives the figure."
+            f"{figure(MEMORY, limit)}. Otherwise the resize is Stuck. To check that, give the usage to "
+            "`kubeallot resize --memory-usage`."
         )
 
 

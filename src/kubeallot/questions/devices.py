@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
+from kubeallot.answers.words import counted
 from kubeallot.api.node import Node
 from kubeallot.api.quantity import Quantity
 from kubeallot.dra.cluster_devices import ClusterDevices
@@ -176,7 +177,7 @@ def _first_line(problem: str) -> str:
 
 def _shortfall(unmet: list[RequestDiagnosis], *, has_constraints: bool) -> str:
     if not unmet:
-        return "No one request is at fault: the scheduler finds no way to meet them together."
+        return "No single request is at fault, but the scheduler finds no way to meet them all together."
     first = unmet[0]
     subject = f"request {first.request.partition('/')[0]} of claim {first.claim}"
     if len(unmet) > 1:
@@ -185,16 +186,15 @@ def _shortfall(unmet: list[RequestDiagnosis], *, has_constraints: bool) -> str:
         return f"The node has no devices for {subject}."
     if first.wanted is None:
         return f"The {subject} needs all devices that match it, and at least one."
-    needs = f"The {subject} needs {first.wanted} of {first.device_class}"
+    needs = f"The {subject} needs {counted(first.wanted, 'device')} of class {first.device_class}"
+    left = f"{first.left} {'is' if first.left == 1 else 'are'} available"
     if first.left < first.wanted:
-        return f"{needs}; {first.left} left."
+        return f"{needs}, and {left}."
     if first.most_together < first.wanted:
-        return f"{needs}; the counters allow at most {first.most_together} together."
+        return f"{needs}, but the counters allow at most {first.most_together} together."
     if has_constraints:
-        return (
-            f"{needs}; {first.left} left, but not within the constraints and beside the pod's other devices."
-        )
-    return f"{needs}; {first.left} left, but too few beside the pod's other devices."
+        return f"{needs}. Although {left}, too few meet the constraints beside the pod's other devices."
+    return f"{needs}. Although {left}, too few remain beside the pod's other devices."
 
 
 def pool_statuses(

@@ -32,7 +32,8 @@ def for_every_node(
     found = list(_own_pods(subject))
     if not is_counted and (wanted := subject.replicas or 0) > len(subject.siblings) + 1:
         found.append(
-            f"One pod is tried, of the {wanted} that it asks for; --replicas {wanted} tries them all."
+            f"The workload asks for {wanted} replicas, and only one is tried. "
+            f"--replicas {wanted} tries them all."
         )
     if has_company:
         found.append("Each pod or workload is tried by itself; together they may not fit.")
@@ -43,7 +44,10 @@ def for_every_node(
 
 def for_halt(nodes: int, culprit: str) -> Iterator[str]:
     if nodes > _MOST_NODES_FILTERED:
-        yield f"The scheduler is taken to try {culprit}. It samples so many nodes, and may miss that one."
+        yield (
+            f"The scheduler is taken to try {culprit}. In a cluster of this size it tries only a sample of "
+            "the nodes, and may miss that one."
+        )
 
 
 def _own_pods(subject: Subject) -> Iterator[str]:

@@ -88,8 +88,8 @@ class PendingPods:
         if condition and condition.reason == UNSCHEDULABLE:
             self._outcomes[pod.uid] = (
                 "",
-                f"By the input it fits on {node} already, but the scheduler found it unschedulable. It is "
-                "taken to stay Pending.",
+                f"According to the input it already fits on {node}, but the scheduler found it "
+                "unschedulable. It is taken to stay Pending.",
             )
         else:
             self._note(schedule(self._state, pod, [node]), "It fits there without the plan.")

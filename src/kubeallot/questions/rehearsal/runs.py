@@ -109,7 +109,6 @@ def chance_warning(worst: RunResult, best: RunResult, verdict: str, order: str) 
     causes = [order] * (one.by_size != other.by_size)
     causes += ["a tie between nodes or pods"] * (one.last_of_ties != other.last_of_ties)
     return (
-        f"The outcome hangs on {' and on '.join(causes)}, which Kubernetes leaves to chance. The worse case "
-        "is "
-        f"shown, and the verdict can also be {verdict}."
+        f"The outcome depends on {' and on '.join(causes)}, which Kubernetes leaves to chance. "
+        f"The worse case is shown, and the verdict can also be {verdict}."
     )

@@ -72,7 +72,7 @@ def _cause(state: ClusterState, progress: Progress, explainer: Explainer) -> Exp
             return explainer.unscheduled(state, pod)
         nodes = sorted(map(target_node, pending))
         why = explainer.unscheduled(state, min(pending, key=target_node), nodes[0])
-        others = f" The pods for {listing(nodes[1:])} get no place either." * (len(nodes) > 1)
+        others = f" The pods for {listing(nodes[1:])} cannot run either." * (len(nodes) > 1)
         return Explanation(why.reason, why.message, why.explanation + others, why.node)
     if setback := state.controllers.setbacks.get(workload.key):
         return explainer.setback(state, setback)
