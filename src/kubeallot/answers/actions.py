@@ -4,7 +4,6 @@ import json
 import shlex
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import quote
 
 from kubeallot.answers.results import Action
 from kubeallot.api.codec import to_json, to_plain
@@ -43,6 +42,8 @@ def resize_action(pod: Pod, sizes: Sizes) -> Action:
 
 def evict_action(pod: Pod, destination: str) -> Action:
     """kubectl has no verb for one eviction, so the request is posted as it is. A budget can refuse it."""
+    from urllib.parse import quote
+
     body = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",

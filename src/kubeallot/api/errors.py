@@ -1,6 +1,5 @@
 """The one error family for bad input, and the value for a Kubernetes refusal."""
 
-import difflib
 from collections.abc import Iterable
 from types import UnionType
 
@@ -41,6 +40,8 @@ def check_type(allowed: type | UnionType, expected: str, **arguments: object) ->
 
 def not_found(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for an unknown name, suggesting the near ones, or all when they are few."""
+    import difflib
+
     names = sorted(set(known))
     near = difflib.get_close_matches(name, names, n=3) or [n for n in names if n.startswith(name)][:3]
     if near:

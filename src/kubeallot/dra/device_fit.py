@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import UNSCHEDULABLE, ExtendedResourceClaimStatus, Pod
 from kubeallot.dra.failure import Failure, FailureCause
-from kubeallot.dra.objects import Allocation, ResourceClaim
 
 if TYPE_CHECKING:
+    from kubeallot.dra.objects import Allocation, ResourceClaim
     from kubeallot.dra.problem import Problem
 
 _ERRORS = (FailureCause.ERROR, FailureCause.SELECTOR_ERROR)

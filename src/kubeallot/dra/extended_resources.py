@@ -4,14 +4,18 @@ A DeviceClass serves the resource in its `extendedResourceName`, and also one th
 On a node whose device plugin offers the resource, the plugin serves it instead.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from kubeallot.api.meta import parse_time
 from kubeallot.api.node import Node
 from kubeallot.api.pod import DEVICE_CLASS_PREFIX, PodSpec, RequestMapping
 from kubeallot.api.release import Behaviour, Release
-from kubeallot.dra.objects import DeviceClass, ExactRequest, Request
+
+if TYPE_CHECKING:
+    from kubeallot.dra.objects import DeviceClass, Request
 
 # The annotation on a claim that the scheduler has made for a pod's extended resources.
 CLAIM_ANNOTATION = "resource.kubernetes.io/extended-resource-claim"
@@ -50,6 +54,9 @@ def claim_requests(
     spec: PodSpec, classes: Mapping[str, str]
 ) -> tuple[tuple[Request, ...], tuple[RequestMapping, ...]]:
     """Return the requests of the pod's claim for these resources, and which container uses which."""
+    # The scheduler loads this module for every pod, but few pods need DRA's types.
+    from kubeallot.dra.objects import ExactRequest, Request
+
     requests: list[Request] = []
     mappings: list[RequestMapping] = []
     for resource, class_name in sorted(classes.items()):

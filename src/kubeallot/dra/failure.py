@@ -1,10 +1,14 @@
 """Why a pod's claims get no devices."""
 
+from __future__ import annotations
+
 from enum import StrEnum
+from typing import TYPE_CHECKING
 
 import msgspec
 
-from kubeallot.dra.objects import DeviceId
+if TYPE_CHECKING:
+    from kubeallot.dra.objects import DeviceId
 
 
 class FailureCause(StrEnum):

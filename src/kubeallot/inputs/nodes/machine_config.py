@@ -2,7 +2,6 @@
 
 import base64
 from collections.abc import Iterator, Sequence
-from urllib.parse import unquote_to_bytes
 
 from kubeallot.api.documents import Document
 from kubeallot.api.errors import InputError
@@ -54,6 +53,8 @@ def _configuration(machine_config: Document) -> StatedConfig | None:
 
 def _settings(file: object, path: str) -> Settings:
     """Ignition holds a file as a data URL. The content may be compressed, which `as_utf8` undoes."""
+    from urllib.parse import unquote_to_bytes
+
     header, _, payload = str(value_at(file, "contents.source")).partition(",")
     if not header.startswith("data:"):
         raise InputError("its content is not in the object", file=path)

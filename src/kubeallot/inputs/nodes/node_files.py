@@ -1,10 +1,12 @@
 """Gives the nodes of a snapshot what their folders hold, for `nodes/NAME` and `--node-files`."""
 
+from __future__ import annotations
+
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
@@ -15,10 +17,12 @@ from kubeallot.api.pod import CPU
 from kubeallot.checkpoint.states import pods_of
 from kubeallot.inputs.nodes.kubelet_config import StatedConfig, with_reservation_of
 from kubeallot.inputs.nodes.node_folder import NodeFolder, read_node_folder, without_lapsed
-from kubeallot.inputs.nodes.podresources import PodResources, with_pod_resources
 from kubeallot.inputs.objects.builder import name_some
 from kubeallot.inputs.objects.coverage import kubelet_uid
 from kubeallot.simulation.snapshot import NodeFiles, Snapshot
+
+if TYPE_CHECKING:
+    from kubeallot.inputs.nodes.podresources import PodResources
 
 _PARTIAL = (
     "Only a part of the kubelet's configuration is known. The other settings are taken to be the defaults, "
@@ -126,7 +130,9 @@ class _Layers:
     def add_to_pool(self, nodes: list[Node], folder: NodeFolder, *, is_whole: bool) -> None:
         """Checkpoints count only for the node that they came from."""
         is_alone = is_whole and len(nodes) == 1
-        owner = self._owner(folder) or (nodes[0].name if is_alone else Path(folder.path).absolute().name)
+        owner = self._owner(folder) or (
+            nodes[0].name if is_alone else os.path.basename(os.path.abspath(folder.path))
+        )
         shared, unlike = _shared_part(folder), []
         self._warn(*folder.warnings)
         for node in nodes:
@@ -149,6 +155,8 @@ class _Layers:
                 config = with_reservation_of(self._snapshot.nodes[name], stated.config)
                 node_files[name] = replace(node_files[name], config=config).assuming(_PARTIAL)
         for name, listed in self._pod_resources.items():
+            from kubeallot.inputs.nodes.podresources import with_pod_resources
+
             node_files[name] = with_pod_resources(node_files[name], listed, name, self._snapshot)
 
     def _warn(self, *warnings: str) -> None:

@@ -1,9 +1,11 @@
 """Reads the files that describe one node: hardware, kubelet configuration, checkpoints and usage."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -11,7 +13,6 @@ from msgspec.structs import replace
 from kubeallot.api.codec import from_plain
 from kubeallot.api.errors import InputError
 from kubeallot.api.kubelet_config import KubeletConfig
-from kubeallot.checkpoint.formats import decode_state
 from kubeallot.checkpoint.states import KINDS, DeviceState, State
 from kubeallot.inputs.formats.documents import only_document, parse_documents
 from kubeallot.inputs.formats.folders import Folder, open_archive, open_folder
@@ -19,7 +20,6 @@ from kubeallot.inputs.formats.pastes import unpasted
 from kubeallot.inputs.formats.text import as_utf8
 from kubeallot.inputs.nodes.config_files import find_config
 from kubeallot.inputs.nodes.kubelet_config import StatedConfig
-from kubeallot.inputs.nodes.podresources import PodResources, parse_pod_resources
 from kubeallot.inputs.nodes.usage import StatsSummary
 from kubeallot.inputs.objects.builder import name_some
 from kubeallot.simulation.snapshot import NodeFiles
@@ -28,6 +28,9 @@ from kubeallot.topology.lscpu import parse_lscpu
 from kubeallot.topology.machine import Machine
 from kubeallot.topology.node_block import parse_node_block
 from kubeallot.topology.numactl import with_numactl
+
+if TYPE_CHECKING:
+    from kubeallot.inputs.nodes.podresources import PodResources
 
 T = TypeVar("T")
 
@@ -135,7 +138,7 @@ class _Reader:
             if kind is DeviceState and inner in self.folder.subfolders
             else []
         )
-        states = (each.read(lambda data: decode_state(data, kind), name) for each in (*readers, self))
+        states = (each.read(lambda data: _decode_state(data, kind), name) for each in (*readers, self))
         return next(filter(None, states), None)
 
     def _read(self, parse: Callable[[bytes], T], names: tuple[str, ...]) -> T | None:
@@ -150,9 +153,22 @@ class _Reader:
             raise error.within(file=file) from None
 
 
+def _decode_state(data: bytes, kind: type[State]) -> State:
+    """Many folders hold only a configuration, so this reader and the next are loaded on first use."""
+    from kubeallot.checkpoint.formats import decode_state
+
+    return decode_state(data, kind)
+
+
+def _parse_pod_resources(documents: list[Any]) -> PodResources:
+    from kubeallot.inputs.nodes.podresources import parse_pod_resources
+
+    return parse_pod_resources(documents)
+
+
 def _setup(folder: _Reader) -> NodeFolder:
     """Of files that tell the same, the fuller wins: a `node` block, then machine info, then lscpu."""
-    listed = folder.documents(parse_pod_resources, _POD_RESOURCES)
+    listed = folder.documents(_parse_pod_resources, _POD_RESOURCES)
     found = find_config(folder.folder, folder.others)
     folder.others = [name for name in folder.others if name not in found.read]
     read = NodeFolder(folder.path, NodeFiles(), listed, warnings=found.warnings)

@@ -1,17 +1,22 @@
 """Finds devices for a pod's ResourceClaims. The allocator itself is in the `dra` package."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 from kubeallot.api.release import Behaviour, Gate
 from kubeallot.dra.device_fit import DeviceFit
 from kubeallot.dra.failure import Failure, FailureCause
-from kubeallot.dra.objects import ResourceClaim
 from kubeallot.scheduler.extended_resources import served_by_dra
 from kubeallot.scheduler.framework import SKIP, Figures, Plugin, PluginStatus, error, normalised, unresolvable
 from kubeallot.scheduler.node_info import NodeInfo
 from kubeallot.scheduler.node_sets import Groups, NodeSet
 from kubeallot.scheduler.results import NO_DEVICES
+
+if TYPE_CHECKING:
+    from kubeallot.dra.objects import ResourceClaim
 
 # A request has at most this many `firstAvailable` entries. The first scores this, and each later one less.
 _MOST_SUBREQUESTS = 8
