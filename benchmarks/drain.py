@@ -1,15 +1,18 @@
 """`drain` on a large cluster with budgets, spread constraints and anti-affinity: one node, and `--most`.
 
-Run `python -m benchmarks.drain [NODES]`. The targets are for the full 5,000 nodes and 150,000 pods, of which
-a tenth are the pool for `--most`. Figures are CPU time after reading, and each run starts without any index.
+Run `python -m benchmarks.drain [NODES [POOLS]]`. The targets are for the full 5,000 nodes and 150,000 pods.
+Each pool for `--most` has a tenth of the nodes. Figures are medians of CPU time after reading, over five
+nodes and three pools, and each run starts without any index.
 """
 
+import gc
 import statistics
 import sys
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import kubeallot
@@ -77,7 +80,9 @@ def _timed(
     return time.process_time() - began, answer
 
 
-def main(nodes: int) -> int:
+def main(nodes: int = FULL_SIZE, pools: int = 3) -> int:
+    # The command runs with this setting.
+    gc.set_threshold(50_000)
     with tempfile.TemporaryDirectory() as folder:
         write_objects(Path(folder, "cluster.json"), constrained(nodes))
         snapshot = kubeallot.load(Path(folder, "cluster.json")).snapshot
@@ -89,17 +94,21 @@ def main(nodes: int) -> int:
         f"One drain, of {len(snapshot.pods):,} pods: {one:.2f} s (target {ONE_DRAIN_SECONDS}); {each}",
         flush=True,
     )
-    most, answer = _timed(
-        snapshot, lambda cluster: kubeallot.drain(cluster, selector="pool=pool-0", most=True)
-    )
-    moved = sum(each.replacement_node is not None for each in answer.results)
-    assert answer.removable, "no node can be removed"
-    print(
-        f"--most over {len(answer.nodes)} nodes, one run: {most:.1f} s (target {MOST_SECONDS}); "
-        f"{len(answer.removable)} can go, and {moved:,} pods move"
-    )
+    times = []
+    for pool in range(pools):
+        seconds, answer = _timed(snapshot, partial(kubeallot.drain, selector=f"pool=pool-{pool}", most=True))
+        moved = sum(each.replacement_node is not None for each in answer.results)
+        assert answer.removable, "no node can be removed"
+        print(
+            f"Of the {len(answer.nodes)} nodes of pool-{pool}, {len(answer.removable)} can go, and {moved:,} "
+            f"pods move: {seconds:.1f} s",
+            flush=True,
+        )
+        times.append(seconds)
+    most = statistics.median(times)
+    print(f"--most, median of {pools}: {most:.1f} s (target {MOST_SECONDS})")
     return int(one > ONE_DRAIN_SECONDS or most > MOST_SECONDS)
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]) if sys.argv[1:] else FULL_SIZE))
+    sys.exit(main(*map(int, sys.argv[1:])))

@@ -44,7 +44,7 @@ def best_nodes(plugins: WeightedPlugins, feasible: NodeSet) -> NodeSet:
             if not (nodes := union(totals.values())):
                 break
             scores = {score * weight: group for score, group in within(plugin.score(nodes), nodes).items()}
-            totals = add(add(totals, _negated(ceiling, nodes)), scores)
+            totals = add(totals, add(_negated(ceiling, nodes), scores))
             totals = {total: group for total, group in totals.items() if total >= at_least}
         return totals
 
