@@ -37,6 +37,8 @@ class PreparedResize(msgspec.Struct, frozen=True, gc=False):
     done: Pod
     lowers_memory_limit: bool
     precedents: list[_Precedent]
+    # A status can go on showing a memory request that was set to zero, and then differs from `done`.
+    zeroes_memory_request: bool
 
 
 class RepeatedResizes:
@@ -57,7 +59,10 @@ class RepeatedResizes:
                 lowers |= limit_falls(old.limits.get(MEMORY, ZERO).value, new.limits.get(MEMORY, ZERO).value)
         # A resize with an odd amount is like no other.
         precedents = self._precedents.setdefault(tuple(pattern), []) if is_ordinary else []
-        return PreparedResize(sizes, _with_sizes_in_status(resized), lowers, precedents)
+        zeroes = not is_ordinary and any(
+            each.resources.requests.get(MEMORY) == ZERO for each in resized.spec.all_containers
+        )
+        return PreparedResize(sizes, _with_sizes_in_status(resized), lowers, precedents, zeroes)
 
     def complete(
         self, state: ClusterState, pod: Pod, resize: PreparedResize, *, is_known_valid: bool
@@ -111,6 +116,8 @@ def is_at_rest(pod: Pod) -> bool:
 def _has_facts_of_its_own(pod: Pod, resize: PreparedResize, node: RestoredNode) -> bool:
     """Checkpoints, assignments and a measured memory usage can each make a replica differ from the others."""
     files = node.files
+    if resize.zeroes_memory_request:
+        return True
     if node.managers or files.devices or (files.states and not _agrees_with_checkpoints(pod, node)):
         return True
     # Under other CFS settings, a status may show another CPU limit than the spec's.

@@ -31,7 +31,7 @@ def test_with_files_missing_nothing_false_is_said(case, without, tmp_path, monke
     if result["precision"] == "exact":
         assert verdict_view(result) == verdict_view(real)
         return
-    assert "not known" in " ".join(result["assumptions"])
+    assert "would tell" in " ".join(result["assumptions"])
     assert result["verdict"] in ("Admitted", real["verdict"])
     assert result["numaMap"] is None
     for name, pins in (verdict_view(result)["pins"] or {}).items() if real["verdict"] == "Admitted" else ():
