@@ -64,6 +64,17 @@ def test_what_does_not_move_a_utilization_is_not_mentioned():
     assert effects(web(), "2") == []
 
 
+def test_a_first_request_makes_an_idle_autoscaler_start_to_scale():
+    def warnings(requests):
+        cluster = web(2, container("- 64Mi", name="proxy"))
+        with_object(cluster, "HorizontalPodAutoscaler", "scaler", spec={"scaleTargetRef": WEB})
+        answer = plan(cluster, [to("web", requests, container="proxy", kind="StatefulSet")])
+        return " ".join(answer.results[0].warnings)
+
+    assert "scaler cannot work out CPU utilization today" in warnings("50m")
+    assert "scaler" not in warnings("- 128Mi")
+
+
 def vpa(target, **policy):
     recommendation = {"containerRecommendations": [{"containerName": "app", "target": target}]}
     return {

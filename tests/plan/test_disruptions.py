@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from kubeallot import plan
 from kubeallot.api.meta import Condition
 from kubeallot.report.plan import plan_text
+from kubeallot.report.plan_script import script_warnings
 from tests.builders import dumped, node, pod, simulated
 from tests.plan.asking import member, sent, to, verdicts, with_budget
 
@@ -121,3 +122,9 @@ def test_no_order_that_the_waits_allow_exceeds_a_budget_or_deadlocks():
                 seed
             )
     assert deferred > 10
+
+
+def test_whoever_asks_for_a_script_is_told_what_it_holds_back():
+    (warning,) = script_warnings(plan(with_budget(quorum(), minAvailable=3), MORE_MEMORY))
+    assert "hold back default/db-0, default/db-1 and default/db-2" in warning
+    assert not list(script_warnings(plan(with_budget(quorum(), minAvailable=2), MORE_MEMORY)))

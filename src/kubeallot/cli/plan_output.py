@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import msgspec
 
 from kubeallot.cli.options import Source
-from kubeallot.cli.output import HTML, STRUCTURED, write_text
+from kubeallot.cli.output import HTML, STRUCTURED, warn, write_text
 from kubeallot.cli.streaming import in_batches, write_fields
 from kubeallot.inputs.snapshots.files import collector_paused
 from kubeallot.questions.plan.results import Applied, Emitted, Plan
 from kubeallot.report.plan import applied_text, emitted_text, plan_text
-from kubeallot.report.plan_script import plan_script
+from kubeallot.report.plan_script import plan_script, script_warnings
 from kubeallot.simulation.cluster import Cluster
 
 
@@ -50,6 +50,7 @@ class PlanOutput(msgspec.Struct):
             self._write_fields(script=script)
         else:
             self._tell_of_component()
+            warn(*script_warnings(self.plan))
             write_text(script)
 
     def write_applied(self, applied: Sequence[Applied], undo_file: str | None) -> None:

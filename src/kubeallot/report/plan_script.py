@@ -4,6 +4,7 @@ import json
 import shlex
 from collections.abc import Iterator, Sequence
 
+from kubeallot.answers.words import counted, listing
 from kubeallot.questions.plan.results import ROLLOUT_NOTE, Plan, Step
 from kubeallot.report.text import printable
 
@@ -81,6 +82,18 @@ def plan_script(plan: Plan, *, seconds: int, kubectl_flags: Sequence[str] = ()) 
     return "\n\n".join(blocks) + "\n"
 
 
+def script_warnings(plan: Plan) -> Iterator[str]:
+    """A script is mostly redirected to a file, so its reader is told what its last comments are about."""
+    held_back = [f"{each.namespace}/{each.pod}" for each in plan.results if each.held_back]
+    if held_back:
+        yield f"Disruption budgets hold back {listing(held_back, 3)}. The end of the script says why."
+    if hpas := list(dict.fromkeys(f"{each.namespace}/{each.name}" for each in plan.hpas)):
+        yield (
+            f"The new requests change what {counted(len(hpas), 'HorizontalPodAutoscaler')} will do: "
+            f"{listing(hpas, 3)}. The end of the script says how."
+        )
+
+
 def _comments(plan: Plan) -> Iterator[str]:
     held_back = {result.steps[-1]: result.held_back for result in plan.results if result.held_back}
     for step in plan.steps:
@@ -91,6 +104,9 @@ def _comments(plan: Plan) -> Iterator[str]:
             yield f"Left out ({step.verdict}): {step.command}"
     yield from (f"Skipped {each.origin}, {each.target}: {each.reason}" for each in plan.skipped)
     yield from (each.explanation for each in plan.hpas)
+    for each in plan.pending_pods:
+        if each.node:
+            yield f"The Pending pod {each.namespace}/{each.pod} starts on {each.node}."
 
 
 def _commands(steps: Sequence[Step]) -> Iterator[str]:

@@ -55,6 +55,21 @@ def effects_on(
     ]
 
 
+def metrics_that_start(
+    hpa: HorizontalPodAutoscaler, pods: Sequence[Pod], resized: Mapping[str, Pod]
+) -> Iterator[str]:
+    """Warn of each metric that a missing request disables today, and that works once the plan adds it."""
+    after = [resized.get(pod.metadata.uid, pod) for pod in pods]
+    for source in (each.source for each in hpa.metrics):
+        target = source.target.average_utilization
+        if target and not _requests(pods, source) and _requests(after, source):
+            resource = resource_name(source.name)
+            yield (
+                f"The HorizontalPodAutoscaler {hpa.name} cannot work out {resource} utilization today, since "
+                f"a {resource} request is missing. With the new requests it starts to scale towards {target}%."
+            )
+
+
 def _requests(pods: Sequence[Pod], source: MetricSource) -> int:
     """Return the sum that usage is divided by. It is 0 if a request is missing, which disables the metric."""
     total = 0

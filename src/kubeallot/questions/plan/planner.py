@@ -19,7 +19,7 @@ from kubeallot.questions.plan.changes import Change
 from kubeallot.questions.plan.disruptions import Disruptions
 from kubeallot.questions.plan.goal import Goals
 from kubeallot.questions.plan.groups import ResizeGroup, groups_of
-from kubeallot.questions.plan.hpa import effects_on, scaled_pods
+from kubeallot.questions.plan.hpa import effects_on, metrics_that_start, scaled_pods
 from kubeallot.questions.plan.matching import Matcher, PlanScope
 from kubeallot.questions.plan.policies import Policies
 from kubeallot.questions.plan.results import HpaEffect, NodeRoom, Plan, PlannedResize
@@ -160,10 +160,16 @@ class Planner:
         found = []
         for hpa, pods in self._hpas:
             changed = [pod.metadata.uid for pod in pods if pod.metadata.uid in self._resized]
-            for effect in effects_on(hpa, pods, self._resized) if changed else ():
-                found.append(effect)
-                for uid in changed:
-                    self._results[uid].warnings.append(effect.explanation)
+            if not changed:
+                continue
+            effects = effects_on(hpa, pods, self._resized)
+            found += effects
+            warnings = [
+                *(each.explanation for each in effects),
+                *metrics_that_start(hpa, pods, self._resized),
+            ]
+            for uid in changed:
+                self._results[uid].warnings += warnings
         return found
 
 
