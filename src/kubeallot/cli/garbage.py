@@ -8,7 +8,7 @@ _NEVER = 1 << 30
 
 
 @contextmanager
-def seldom_collecting(objects_between_collections: int) -> Iterator[None]:
+def seldom_collecting(objects_between_collections: int = _NEVER) -> Iterator[None]:
     """Only the collector frees a simulated kubelet, so it must run, but only over young objects."""
     thresholds = gc.get_threshold()
     gc.freeze()

@@ -105,10 +105,10 @@ def command(
     _check_usage(paths, source, output, vpa=vpa, script=script, apply=apply)
     if undo_file and not apply:
         raise click.UsageError("--undo-file goes with --apply.")
-    with seldom_collecting(_OBJECTS_BETWEEN_COLLECTIONS):
+    # Reading and matching make many objects that stay, and hardly any that only the collector could free.
+    with seldom_collecting():
         changes = read_changes(*paths)
         cluster = _read(source, changes, vpa=vpa, whole=nodes_freed or emit is not None)
-    with progress_bar("Planning") as progress, seldom_collecting(_OBJECTS_BETWEEN_COLLECTIONS):
         planner = Planner(
             cluster,
             changes,
@@ -121,6 +121,7 @@ def command(
         )
         del changes
         templates = _templates(planner) if emit or nodes_freed else None
+    with progress_bar("Planning") as progress, seldom_collecting(_OBJECTS_BETWEEN_COLLECTIONS):
         answer = planner.plan(progress)
     if templates and nodes_freed:
         from kubeallot.questions.plan.nodes_freed import count_nodes_freed

@@ -66,7 +66,7 @@ def metrics_that_start(
             resource = resource_name(source.name)
             yield (
                 f"The HorizontalPodAutoscaler {hpa.name} cannot work out {resource} utilization today, since "
-                f"a {resource} request is missing. With the new requests it starts to scale towards {target}%."
+                f"a {resource} request is missing. The plan adds it, so scaling to {target}% begins."
             )
 
 

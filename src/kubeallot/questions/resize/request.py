@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from kubeallot.answers.sizes import LIMITS, POD_LEVEL, REQUESTS, Field, Values, flattened, sizes_of
+from kubeallot.answers.sizes import LIMITS, POD_LEVEL, REQUESTS, Values, field_of, flattened, sizes_of
 from kubeallot.answers.words import MEBIBYTE, listing, resource_name
 from kubeallot.api.codec import from_plain
 from kubeallot.api.errors import InputError, not_found
@@ -61,9 +61,9 @@ class ResizeRequest(msgspec.Struct, frozen=True, kw_only=True):
         if self.patch:
             return self.patch, _tiny_memory_warnings(patch_values(self.patch)), []
         container, assumptions = self._container(pod)
-        values = {Field(container.name, *key): amount for key, amount in self.amounts.items()}
+        values = {field_of(container.name, *key): amount for key, amount in self.amounts.items()}
         along = _limits_that_follow(pod, container, values)
-        moved = listing(resource_name(field.resource) for field in along)
+        moved = listing(resource_name(field.resource) for field in along) if along else ""
         warnings = [f"The pod is Guaranteed, so the {moved} limit moves with the request."] if along else []
         return sizes_of(values | along), warnings + _tiny_memory_warnings(values), assumptions
 
