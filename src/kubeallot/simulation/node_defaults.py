@@ -31,13 +31,6 @@ def _may_request_storage(pod: Pod) -> bool:
     return STORAGE in spec.overhead
 
 
-def _runs_with_storage(pod: Pod) -> bool:
-    for container in pod.spec.all_containers:
-        if STORAGE in container.resources.requests:
-            return pod.status.phase in ("Running", "")
-    return STORAGE in pod.spec.overhead and pod.status.phase in ("Running", "")
-
-
 def with_defaults(node: Node, files: NodeFiles | None, pods: Iterable[Pod]) -> Node:
     """Fill in what a Node written by hand tends to leave out: its allocatable, pod count and storage."""
     status, storage = node.status, unstated_storage(node, pods)

@@ -1,5 +1,6 @@
 """Checks a kubelet's answer to a new pod or a resize. Only that kubelet's node is simulated."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
@@ -24,7 +25,7 @@ from kubeallot.watch.view import ClusterView, add_fleet_files
 _MOST_CHANGES = 250
 
 
-class KubeletCheck:
+class KubeletCheck(ABC):
     """It keeps the node and its pods as they stood when the kubelet was asked, and the changes since."""
 
     kind: CheckKind
@@ -42,17 +43,17 @@ class KubeletCheck:
         self._files: NodeFiles | None = objects.node_files.get(name)
         self._changes = list(recent)
 
+    @abstractmethod
     def report_in(self, pod: Pod) -> ComponentAnswer | None:
         """Return the kubelet's answer, if this version of the pod has it."""
-        raise NotImplementedError
 
-    def _predict(self, snapshot: Snapshot) -> ComponentAnswer | Doubt:
-        raise NotImplementedError
+    @abstractmethod
+    def _predict(self, snapshot: Snapshot) -> ComponentAnswer | Doubt: ...
 
+    @abstractmethod
     def _difference(
         self, predicted: ComponentAnswer, reported: ComponentAnswer, snapshot: Snapshot
-    ) -> Difference:
-        raise NotImplementedError
+    ) -> Difference: ...
 
     def note(self, change: ObjectChange) -> None:
         """Take a change on the node. Pods come in order, so one that follows the report came too late."""
