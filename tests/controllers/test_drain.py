@@ -213,3 +213,19 @@ def test_long_names_keep_the_table_within_160_columns():
         [node(each) for each in (first, second, third)], placed(deployment("w" * 60, 2), first, second)
     )
     assert max(map(len, drain_text(drain(given, [first, second])).splitlines())) <= 160
+
+
+def test_most_drops_only_the_node_of_a_workload_that_fails_among_many(monkeypatch):
+    monkeypatch.setattr("kubeallot.questions.drain.most.MOST_PODS_IN_TURN", 0)
+    tied_down = {"nodeSelector": {"kubernetes.io/hostname": "b"}}
+    workloads = [
+        placed(
+            deployment(f"app-{number:02}", 1, "10m", pod=tied_down if number == 17 else None),
+            "ab"[number % 2],
+        )
+        for number in range(24)
+    ]
+    answer = drain(cluster(*map(node, "abc"), *workloads), ["a", "b"], most=True)
+    assert answer.removable == ["a"]
+    assert sorted(each.pod for each in answer.results) == [f"app-{number:02}-0" for number in range(0, 24, 2)]
+    assert "app-17-0 is stranded" in answer.nodes[-1].explanation
