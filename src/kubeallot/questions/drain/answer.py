@@ -22,7 +22,7 @@ from kubeallot.questions.drain.remedies import DrainRemedies, cause_of
 from kubeallot.questions.drain.results import Drain, DrainedNode, DrainResult, DrainVerdict
 from kubeallot.questions.rehearsal.assumptions import shared_assumptions, shared_warnings
 from kubeallot.questions.rehearsal.explain import Explainer
-from kubeallot.questions.rehearsal.runs import Rehearsal, chance_warning
+from kubeallot.questions.rehearsal.runs import DryRun, chance_warning
 from kubeallot.questions.rehearsal.unusable_nodes import despite_unusable_nodes
 from kubeallot.simulation.budgets import budget_assumptions
 from kubeallot.simulation.cluster import Cluster
@@ -62,7 +62,7 @@ def drain(
 def _drain(
     cluster: Cluster, nodes: Sequence[str], options: DrainOptions, upgrades: Mapping[str, NodeUpgrade] | None
 ) -> Drain:
-    rehearsal = Rehearsal(ClusterState(cluster))
+    rehearsal = DryRun(ClusterState(cluster))
 
     def play(state: ClusterState, options: DrainOptions) -> PlayedDrain:
         if upgrades is None:
@@ -136,7 +136,7 @@ def _check_size(cluster: Cluster, nodes: Sequence[str]) -> None:
         )
 
 
-def _answer(rehearsal: Rehearsal, played: PlayedDrain, results: list[DrainResult]) -> Drain:
+def _answer(rehearsal: DryRun, played: PlayedDrain, results: list[DrainResult]) -> Drain:
     start = rehearsal.start
     pods = [fate.pod for each in played.nodes for fate in each.fates if not is_ignored(fate.pod)]
     # Pods of one controller share their template and, as a rule, their budget.

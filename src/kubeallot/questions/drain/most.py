@@ -30,7 +30,7 @@ from kubeallot.questions.drain.play import (
 )
 from kubeallot.questions.drain.results import DrainedNode, DrainVerdict
 from kubeallot.questions.rehearsal.explain import Explainer
-from kubeallot.questions.rehearsal.runs import MOST_PODS_VARIED, Rehearsal
+from kubeallot.questions.rehearsal.runs import MOST_PODS_VARIED, DryRun
 from kubeallot.simulation.budgets import budgets_of
 from kubeallot.simulation.state import ClusterState
 
@@ -45,7 +45,7 @@ Progress = Callable[[int, int], None]
 
 @dataclass
 class Removal:
-    rehearsal: Rehearsal
+    rehearsal: DryRun
     # The drain of all the removable nodes. Its state still has them, cordoned.
     played: PlayedDrain
     # Each of the other candidates, with what keeps it.
@@ -65,11 +65,11 @@ def removable_nodes(
 ) -> Removal:
     """The state is not changed. By default every node is a candidate. The set need not be the largest."""
     names = sorted(state.objects.nodes) if candidates is None else candidates
-    return _Search(Rehearsal(state), options or DrainOptions(), progress).run(names)
+    return _Search(DryRun(state), options or DrainOptions(), progress).run(names)
 
 
 class _Search:
-    def __init__(self, rehearsal: Rehearsal, options: DrainOptions, progress: Progress | None) -> None:
+    def __init__(self, rehearsal: DryRun, options: DrainOptions, progress: Progress | None) -> None:
         self._rehearsal = rehearsal
         self._start = rehearsal.start
         self._options = options

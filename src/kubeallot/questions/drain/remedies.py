@@ -24,7 +24,7 @@ from kubeallot.questions.drain.play import (
 )
 from kubeallot.questions.drain.results import DrainVerdict
 from kubeallot.questions.rehearsal.remedies import Change, fewest, larger_quota, more_nodes, patch_action
-from kubeallot.questions.rehearsal.runs import Rehearsal
+from kubeallot.questions.rehearsal.runs import DryRun
 from kubeallot.remedies.moves import MoveSearch
 from kubeallot.remedies.neighbour_search import NewPodEstimate
 from kubeallot.simulation.apply_workloads import apply_workload
@@ -54,7 +54,7 @@ class DrainRemedies:
     """The remedies for one pod that blocks the drain or is stranded by it."""
 
     def __init__(
-        self, rehearsal: Rehearsal, play: Play, options: DrainOptions, played: PlayedDrain, fate: Fate
+        self, rehearsal: DryRun, play: Play, options: DrainOptions, played: PlayedDrain, fate: Fate
     ) -> None:
         self._rehearsal = rehearsal
         self._play = play

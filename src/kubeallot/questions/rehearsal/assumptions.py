@@ -6,7 +6,7 @@ from kubeallot.answers.words import listing
 from kubeallot.api.pod import Pod
 from kubeallot.questions.assumptions import node_assumptions, node_warnings
 from kubeallot.questions.fit.assumptions import unknown_text
-from kubeallot.questions.rehearsal.runs import MOST_PODS_VARIED, Rehearsal, RunResult
+from kubeallot.questions.rehearsal.runs import MOST_PODS_VARIED, DryRun, RunResult
 from kubeallot.simulation.placement_results import Placement
 
 _ALWAYS = (
@@ -17,7 +17,7 @@ _ALWAYS = (
 _MOST_LOOKED_AT = 20
 
 
-def shared_assumptions(rehearsal: Rehearsal, outcome: RunResult) -> list[str]:
+def shared_assumptions(rehearsal: DryRun, outcome: RunResult) -> list[str]:
     state = outcome.state
     found = list(_ALWAYS)
     if rehearsal.terminating:

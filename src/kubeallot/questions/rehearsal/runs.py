@@ -31,7 +31,7 @@ class RunResult(Protocol):
 P = TypeVar("P", bound=RunResult)
 
 
-class Rehearsal:
+class DryRun:
     def __init__(self, state: ClusterState) -> None:
         """Every play starts from a fork of `start`, in which the pods that were terminating are gone."""
         self.start = start = state.fork()

@@ -9,7 +9,7 @@ from kubeallot.api.errors import InputError
 from kubeallot.api.workload import JOB, Workload
 from kubeallot.questions.rehearsal.assumptions import shared_assumptions, shared_warnings
 from kubeallot.questions.rehearsal.explain import Explainer
-from kubeallot.questions.rehearsal.runs import Rehearsal, chance_warning
+from kubeallot.questions.rehearsal.runs import DryRun, chance_warning
 from kubeallot.questions.rehearsal.unusable_nodes import despite_unusable_nodes
 from kubeallot.questions.rollout.describe import result_of, why_of
 from kubeallot.questions.rollout.manifest import Manifest, probably_makes_pods
@@ -30,7 +30,7 @@ def rollout(cluster: Cluster, manifest: Manifest, *, with_remedies: bool = True)
 
 
 def _rollout(cluster: Cluster, manifest: Manifest, with_remedies: bool) -> Rollout:
-    rehearsal = Rehearsal(ClusterState(cluster))
+    rehearsal = DryRun(ClusterState(cluster))
     played, best = rehearsal.worst(lambda state: play(state, manifest))
     explainer, results = Explainer(), []
     searches = _MOST_WITH_REMEDIES if with_remedies else 0

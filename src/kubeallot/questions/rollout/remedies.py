@@ -14,7 +14,7 @@ from kubeallot.controllers import deployment
 from kubeallot.questions.fit.sizes import differences, smaller_sizes
 from kubeallot.questions.rehearsal.explain import Explanation
 from kubeallot.questions.rehearsal.remedies import Change, larger_quota, more_nodes
-from kubeallot.questions.rehearsal.runs import Rehearsal
+from kubeallot.questions.rehearsal.runs import DryRun
 from kubeallot.questions.rollout.manifest import Manifest
 from kubeallot.questions.rollout.play import PlayedRollout, Progress, play
 from kubeallot.remedies.size_search import Scale, largest_size
@@ -27,7 +27,7 @@ _LIMITS: tuple[tuple[int, int | str], ...] = ((1, 0), (0, 1), (0, "25%"), (0, "5
 
 class RolloutRemedies:
     def __init__(
-        self, rehearsal: Rehearsal, manifest: Manifest, played: PlayedRollout, progress: Progress
+        self, rehearsal: DryRun, manifest: Manifest, played: PlayedRollout, progress: Progress
     ) -> None:
         self._rehearsal = rehearsal
         self._manifest = manifest
