@@ -19,7 +19,7 @@ import msgspec
 from benchmarks.cluster_dump import FULL_SIZE, PODS_PER_NODE, Plain, objects, write_objects
 
 MOST_RATIO = 2.0
-RUNS = 3
+RUNS = 5
 # Each workload in trouble has this many pods in it.
 _PODS_PER_CAUSE = 20
 _READ = "import sys, kubeallot; kubeallot.load(sys.argv[1])"
