@@ -1,6 +1,7 @@
 """Restarts keep to disruption budgets."""
 
 import random
+import subprocess
 
 import pytest
 from msgspec.structs import replace
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from kubeallot import plan
 from kubeallot.api.meta import Condition
 from kubeallot.report.plan import plan_text
-from kubeallot.report.plan_script import script_warnings
+from kubeallot.report.plan_script import plan_script, script_warnings
 from tests.builders import dumped, node, pod, simulated
 from tests.plan.asking import member, sent, to, verdicts, with_budget
 
@@ -62,6 +63,8 @@ def test_what_a_budget_never_allows_is_held_back_unless_it_is_overridden():
     objection = "The PodDisruptionBudget default/db allows no disruption: it needs 3 healthy pods and has 3."
     assert {each.held_back for each in answer.results} == {objection}
     assert "3 held back" in plan_text(answer) and "--ignore-budgets" in plan_text(answer)
+    ran = subprocess.run(["sh"], input=plan_script(answer, seconds=1), capture_output=True, text=True)
+    assert (ran.returncode, ran.stderr) == (1, "Disruption budgets held back 3 resizes.\n")
     forced = plan(cluster, MORE_MEMORY, ignore_budgets=True)
     assert waits(forced) == [[], [1], [2]] and forced.goes_through
     assert f"{objection} The pod is restarted all the same." in forced.results[0].warnings

@@ -79,6 +79,8 @@ def plan_script(plan: Plan, *, seconds: int, kubectl_flags: Sequence[str] = ()) 
         blocks.append("\n".join(map(_escaped, commands)))
     if comments := list(_comments(plan)):
         blocks.append("\n".join(f"# {printable(line)}" for line in comments))
+    if held_back := plan.summary.held_back:
+        blocks.append(f"echo 'Disruption budgets held back {counted(held_back, 'resize')}.' >&2\nexit 1")
     return "\n\n".join(blocks) + "\n"
 
 
