@@ -53,7 +53,24 @@ def keys(tmp_path_factory):
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        """As an OpenID Connect issuer, it gives a token that lasts."""
+        self.rfile.read(int(self.headers["Content-Length"]))
+        token = id_token(4_000_000_000)["auth-provider"]["config"]["id-token"]
+        self._reply({"access_token": "a", "id_token": token, "refresh_token": "second"})
+
+    def _reply(self, answer):
+        body = json.dumps(answer).encode()
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
     def do_GET(self):
+        if self.path.endswith("/openid-configuration"):
+            self._reply({"token_endpoint": f"https://127.0.0.1:{self.server.server_port}/token"})
+            return
         certificate = self.connection.getpeercert()
         headers = [(name.lower(), value) for name, value in self.headers.items()]
         self.server.seen.append(
@@ -295,7 +312,7 @@ def test_a_server_that_the_authority_did_not_sign_gets_nothing(setup):
         ({"token": "a"}, {"new-option": True}, "cluster c: new-option: is not an option"),
         (plugin(newOption=True), {}, "newOption"),
         ({"token": "a"}, {"proxy-url": "socks5://127.0.0.1:1"}, "only http:// and https:// proxies"),
-        (id_token(1), {}, "renewing one is not supported"),
+        (id_token(1), {}, "has no valid id-token"),
     ],
 )
 def test_an_option_that_we_do_not_support_is_an_error(setup, user, cluster, error):
@@ -346,3 +363,15 @@ def test_credentials_never_cross_a_network_without_tls(setup):
 def test_no_proxy(host, exempt, is_direct):
     proxy = proxy_for(f"https://{host}", "", {"HTTPS_PROXY": "proxy:3128", "NO_PROXY": exempt})
     assert proxy == (None if is_direct else "http://proxy:3128")
+
+
+def test_an_expired_id_token_is_renewed_and_the_new_refresh_token_is_kept(setup):
+    user = id_token(1)
+    user["auth-provider"]["config"] |= {
+        "idp-issuer-url": f"https://127.0.0.1:{setup.port}",
+        "idp-certificate-authority-data": setup.encoded("server.crt"),
+        "refresh-token": "first",
+    }
+    setup.write(user)
+    assert uvloop.run(credentials.load_credentials(str(setup.path), None)).expires_at == 4_000_000_000
+    assert "refresh-token: second" in setup.path.read_text()

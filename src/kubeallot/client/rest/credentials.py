@@ -3,10 +3,12 @@
 The rules are kubectl's. tests/fleet/test_kubeconfig.py compares each with what kubectl sends.
 """
 
+import asyncio
 import base64
 import math
 import os
 import ssl
+import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
@@ -27,6 +29,7 @@ SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 # A token in a file is replaced before it expires, so the file is read again this often.
 _TOKEN_FILE_SECONDS = 60
+_RENEWAL_SECONDS = 60
 # The punctuation that a header's name may have. A percent sign is escaped too, since it starts an escape.
 _IN_HEADER_NAMES = "!#$&'*+^`|"
 
@@ -60,6 +63,9 @@ async def load_credentials(kubeconfig: str | None, context: str | None) -> Crede
             return await _credentials(*_of_service_account())
         if not existing:
             raise InputError("no such kubeconfig", hint="give --kubeconfig")
+        if _needs_renewal(merged.select(context)[1]):
+            await _renew_with_kubectl(existing, context)
+            merged = Kubeconfig(existing)
         return await _credentials(*merged.select(context))
     except InputError as error:
         raise error.within(file=paths) from None
@@ -141,20 +147,43 @@ async def _proof(cluster: ClusterEntry, user: UserEntry, authority: bytes) -> _P
 
 
 def _id_token(provider: AuthProvider) -> tuple[str, float]:
-    """Return the OpenID Connect token and when it expires. Renewing it would mean writing the kubeconfig."""
+    """Return the OpenID Connect token and when it expires."""
     if provider.name != "oidc":
         raise InputError(
             f'"{provider.name:.60}" is not supported', field="auth-provider", hint="use an exec plugin"
         )
-    token = provider.config.get("id-token", "")
+    if (expires_at := _expiry(provider)) <= time.time():
+        hint = "renewing it needs a refresh-token, and kubectl on PATH; or use an exec plugin"
+        raise InputError("has no valid id-token", field="auth-provider", hint=hint)
+    return provider.config["id-token"], expires_at
+
+
+def _expiry(provider: AuthProvider) -> float:
+    """Return 0 for an id-token that is missing or cannot be read."""
     with suppress(IndexError, KeyError, TypeError, ValueError, msgspec.DecodeError):
-        expires_at = float(msgspec.json.decode(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["exp"])
-        if expires_at > time.time():
-            return token, expires_at
-    hint = "run any kubectl command to renew it, or use an exec plugin"
-    raise InputError(
-        "has no valid id-token, and renewing one is not supported", field="auth-provider", hint=hint
-    )
+        claims = base64.urlsafe_b64decode(provider.config["id-token"].split(".")[1] + "==")
+        return float(msgspec.json.decode(claims)["exp"])
+    return 0.0
+
+
+def _needs_renewal(user: UserEntry) -> bool:
+    provider = user.auth_provider
+    if provider is None or provider.name != "oidc" or not provider.config.get("refresh-token"):
+        return False
+    return _expiry(provider) <= time.time()
+
+
+async def _renew_with_kubectl(paths: list[str], context: str | None) -> None:
+    """Any request makes kubectl renew the tokens, and save them in the kubeconfig under its own lock.
+
+    A failure shows afterwards, as an id-token that is still not valid.
+    """
+    command = ["kubectl", "get", "--raw=/version", *([f"--context={context}"] if context else [])]
+    environment = os.environ | {"KUBECONFIG": os.pathsep.join(paths)}
+    with suppress(OSError, subprocess.TimeoutExpired):
+        await asyncio.to_thread(
+            subprocess.run, command, env=environment, input=b"", capture_output=True, timeout=_RENEWAL_SECONDS
+        )
 
 
 def _impersonation(user: UserEntry) -> Iterator[tuple[str, str]]:
