@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from kubeallot.api.codec import Model
 from kubeallot.api.pod import (
+    POD_SCHEDULED,
     RESIZE_IN_PROGRESS,
     RESIZE_PENDING,
     Container,
@@ -188,7 +189,7 @@ class StatusBuilder:
             condition("Initialized", True, completed),
             condition("Ready", not gated, *gated),
             condition("ContainersReady", not unready, *unready),
-            condition("PodScheduled", True),
+            condition(POD_SCHEDULED, True),
         )
 
     def _resize_conditions(self, before: dict[str, ApiCondition]) -> list[ApiCondition]:

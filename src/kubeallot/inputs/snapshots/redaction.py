@@ -18,6 +18,7 @@ from kubeallot.api.node import Node
 from kubeallot.api.pod import (
     DO_NOT_EVICT_ANNOTATIONS,
     MIRROR_ANNOTATION,
+    POD_SCHEDULED,
     RESIZE_IN_PROGRESS,
     RESIZE_PENDING,
     SOURCE_ANNOTATION,
@@ -43,7 +44,7 @@ _ANNOTATIONS = {
     *STORAGE_ANNOTATIONS,
 }
 # Any controller may write other conditions, with any text.
-_CONDITIONS_WITH_MESSAGE = (RESIZE_PENDING, RESIZE_IN_PROGRESS, "PodScheduled")
+_CONDITIONS_WITH_MESSAGE = (RESIZE_PENDING, RESIZE_IN_PROGRESS, POD_SCHEDULED)
 
 _METADATA = "name namespace uid resourceVersion generation creationTimestamp deletionTimestamp labels"
 _COMMON = (

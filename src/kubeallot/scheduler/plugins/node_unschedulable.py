@@ -1,11 +1,10 @@
 """Keeps pods off a cordoned node, unless they tolerate the cordon's taint."""
 
-from kubeallot.api.selectors import Taint
+from kubeallot.api.node import CORDON_TAINT
 from kubeallot.scheduler.framework import SKIP, Plugin, PluginStatus, unresolvable
 from kubeallot.scheduler.node_info import NodeInfo
 from kubeallot.scheduler.node_sets import Groups, NodeSet
 
-_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _CORDONED = unresolvable("node(s) were unschedulable")
 
 
@@ -13,7 +12,7 @@ class NodeUnschedulable(Plugin):
     name = "NodeUnschedulable"
 
     def pre_filter(self) -> PluginStatus | None:
-        return SKIP if any(each.tolerates(_CORDON) for each in self.pod.spec.tolerations) else None
+        return SKIP if any(each.tolerates(CORDON_TAINT) for each in self.pod.spec.tolerations) else None
 
     def filter(self, info: NodeInfo) -> PluginStatus | None:
         return _CORDONED if info.node.spec.unschedulable else None
