@@ -7,7 +7,6 @@ DRA inventory are built only when a question needs them, once for a snapshot and
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -20,15 +19,14 @@ from kubeallot.api.meta import format_time
 from kubeallot.api.node import Node
 from kubeallot.api.pod import RESIZABLE, Pod, has_device_claims
 from kubeallot.api.release import Release
-from kubeallot.api.store import ObjectStore
 from kubeallot.apiserver.quota import QuotaUse
 from kubeallot.apiserver.rules import PodRules
 from kubeallot.simulation.known_state import known_config, without_records_of
 from kubeallot.simulation.node_defaults import STORAGE, with_defaults
-from kubeallot.simulation.pod_index import PodIndex
 from kubeallot.simulation.restore import NodeSetup
 from kubeallot.simulation.restored_node import RestoredNode
 from kubeallot.simulation.snapshot import NodeFiles, Snapshot
+from kubeallot.simulation.snapshot_indexes import SnapshotIndexes
 from kubeallot.simulation.unknowns import with_numactl_memory
 
 if TYPE_CHECKING:
@@ -44,53 +42,6 @@ _FEWEST_CHANGES_BEFORE_REBUILD = 2000
 _AFTER_ANY_SNAPSHOT = 4_102_444_800
 
 
-class _Origin:
-    """What is built from the snapshot itself, and shared by every fork."""
-
-    def __init__(self, snapshot: Snapshot, config: SchedulerConfig | None) -> None:
-        self.snapshot = snapshot
-        self.config = config
-        self.store = ObjectStore(snapshot.documents, snapshot.workloads)
-        self.index = PodIndex(snapshot.pods, self.store.workloads)
-        self.pods_by_node: dict[str, list[Pod]] = {}
-        for pod in snapshot.pods.values():
-            self.pods_by_node.setdefault(pod.spec.node_name, []).append(pod)
-        self._devices: dict[Release, ClusterDevices] = {}
-        self._schedulers: dict[Release, Scheduler] = {}
-
-    @cached_property
-    def _identities(self) -> set[str]:
-        return {pod.metadata.uid or pod.full_name for pod in self.snapshot.pods.values()}
-
-    def devices(self, release: Release) -> ClusterDevices:
-        from kubeallot.dra.cluster_devices import ClusterDevices
-
-        if release not in self._devices:
-            self._devices[release] = ClusterDevices(release, self.snapshot.documents)
-        return self._devices[release]
-
-    def scheduler(self, release: Release) -> Scheduler:
-        from kubeallot.scheduler.scheduler import Scheduler
-
-        if release not in self._schedulers:
-            self._schedulers[release] = Scheduler(
-                release,
-                {
-                    name: with_defaults(
-                        node, self.snapshot.node_files.get(name), self.pods_by_node.get(name, ())
-                    )
-                    for name, node in self.snapshot.nodes.items()
-                }
-                | self.snapshot.joining_nodes,
-                lambda node: self.pods_by_node.get(node, ()),
-                self.store,
-                lambda: self.devices(release),
-                self.config,
-                lambda identity: identity in self._identities,
-            )
-        return self._schedulers[release]
-
-
 class ClusterObjects:
     """`version` and `gates` stand above whatever the snapshot says."""
 
@@ -101,7 +52,7 @@ class ClusterObjects:
         gates: Mapping[str, bool],
         config: SchedulerConfig | None,
     ) -> None:
-        origin = self._origin = _Origin(snapshot, config)
+        origin = self._origin = SnapshotIndexes(snapshot, config)
         self.version = version
         self._gates = gates
         self._server_version = snapshot.server_version
@@ -315,7 +266,7 @@ class ClusterObjects:
         if self._built_for in (None, self.control_plane_release):
             return
         held = self._devices.claims.values() if self._devices else ()
-        self._origin = _Origin(self.as_snapshot(), self._origin.config)
+        self._origin = SnapshotIndexes(self.as_snapshot(), self._origin.config)
         self._devices = self._scheduler = self._built_for = None
         self._missed_pods, self._missed_nodes = {}, {}
         for claim in held:
@@ -331,7 +282,7 @@ class ClusterObjects:
         if self._stated_changes < max(_FEWEST_CHANGES_BEFORE_REBUILD, len(self.pods) // 4):
             return
         self._stated_changes = 0
-        self._origin = _Origin(self.as_snapshot(), self._origin.config)
+        self._origin = SnapshotIndexes(self.as_snapshot(), self._origin.config)
         self.index = self._origin.index.fork(self.pods, self.store.workloads)
         self._scheduler, self._missed_pods, self._missed_nodes = None, {}, {}
 
