@@ -52,7 +52,7 @@ try:
 except InputError as error:
     print(error)
 """
-    assert "pip install 'kubeallot[dra]'" in run(program, pytestconfig.rootpath)
+    assert "-m pip install cel-expr-python" in run(program, pytestconfig.rootpath)
 
 
 @pytest.mark.parametrize(

@@ -130,7 +130,7 @@ def test_without_the_extra_it_gives_the_install_command(monkeypatch, tmp_path):
         importlib.util, "find_spec", lambda name: None if name == "aiohttp" else find_spec(name)
     )
     run = kubeallot("fleet", "examples/fleet.yaml", "--kubeconfig", tmp_path / "none")
-    assert (run.status, "pip install 'kubeallot[fleet]'" in run.err) == (2, True)
+    assert (run.status, "-m pip install aiohttp httptools uvloop" in run.err) == (2, True)
 
 
 def test_durations():

@@ -65,7 +65,7 @@ def command(
         raise click.UsageError("--start-cluster excludes --kubeconfig, --context and --cleanup.")
     if cleanup and shard:
         raise click.UsageError("--cleanup removes every shard's nodes, so it excludes --shard.")
-    require_libraries("the fleet", "fleet")
+    require_libraries("fleet")
     fleet = read_fleet_file(file, version or "", gates)
     warn(
         *dict.fromkeys(

@@ -8,10 +8,10 @@ import sys
 import click
 
 from kubeallot.api.errors import InputError
+from kubeallot.api.extras import LIBRARIES, install_hint
 from kubeallot.cli.options import checked
 from kubeallot.report.text import printable
 
-_LIBRARIES = ("aiohttp", "httptools", "uvloop")
 _ADDRESS = re.compile(r"(?:(?:\[([^\]]+)\]|([^:]*)):)?([0-9]{1,5})")
 
 
@@ -31,9 +31,9 @@ listen_option = click.option(
 )
 
 
-def require_libraries(program: str, extra: str) -> None:
-    if not all(map(importlib.util.find_spec, _LIBRARIES)):
-        raise InputError(f"{program} needs more libraries", hint=f"pip install 'kubeallot[{extra}]'")
+def require_libraries(command: str) -> None:
+    if not all(map(importlib.util.find_spec, LIBRARIES["fleet"])):
+        raise InputError(f"{command} needs the extra kubeallot[{command}]", hint=install_hint("fleet"))
 
 
 class _Formatter(logging.Formatter):

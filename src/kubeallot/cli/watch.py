@@ -57,7 +57,7 @@ def command(
     Example:
       kubeallot watch --listen 9090 --save-differences differences/
     """
-    require_libraries("watch", "watch")
+    require_libraries("watch")
 
     from kubeallot.client.rest.failures import FleetError
     from kubeallot.inputs.nodes.node_files import add_node_files

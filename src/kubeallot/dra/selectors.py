@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+from kubeallot.api.extras import install_hint
 from kubeallot.api.release import Behaviour, Gate, Release
 from kubeallot.dra.cel.interface import Dialect, Program, SelectorError, SelectorUnavailable
 
@@ -15,7 +16,7 @@ def compile_selector(expression: str, release: Release, *, is_new: bool = False)
         if not (error.name or "").startswith("cel_expr_python"):
             raise
         raise SelectorUnavailable(
-            "device selectors need the dra extra", hint="install it with: pip install 'kubeallot[dra]'"
+            "device selectors need the extra kubeallot[dra]", hint=install_hint("dra")
         ) from None
     lists = not is_new or release.has(Behaviour.DRA_SELECTORS_HAVE_LISTS_EXTENSION)
     return program.compile_program(expression, Dialect(release.enabled(Gate.DRA_CONSUMABLE_CAPACITY), lists))
