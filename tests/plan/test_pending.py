@@ -27,7 +27,8 @@ def starts(answer):
 
 
 def test_growth_goes_first_and_the_pending_pod_gets_what_is_left():
-    cluster = with_pending(with_pending(full_node(), "large", "2", priority=9), "small", "1")
+    cluster = with_pending(full_node(), "large", "2", priority=9, preemptionPolicy="Never")
+    with_pending(cluster, "small", "1")
     answer = plan(cluster, [to("a", "1"), to("b", "2")])
     assert (sent(answer), answer.steps[0].deferred_until) == (["b", "a"], 2)
     assert starts(answer) == {"large": "", "small": "n1"}

@@ -138,7 +138,9 @@ def _hpas_text(effects: Sequence[HpaEffect], wide: bool) -> str:
 
 
 def _pending_table(pods: Sequence[PendingPod], wide: bool) -> str:
-    shown = sorted(pods, key=lambda each: not each.node)[: None if wide else _MOST_LISTED]
+    shown = sorted(pods, key=lambda each: (not each.preempts, not each.node))[
+        : None if wide else _MOST_LISTED
+    ]
     rows = ([f"{each.namespace}/{each.pod}", each.node or "<none>", each.explanation] for each in shown)
     text = _fitted(["PENDING POD", "STARTS ON", "WHY"], rows)
     return text + f"\n{_MORE}" * (len(shown) < len(pods))

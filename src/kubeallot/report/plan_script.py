@@ -94,6 +94,8 @@ def script_warnings(plan: Plan) -> Iterator[str]:
             f"The new requests change what {counted(len(hpas), 'HorizontalPodAutoscaler')} will do: "
             f"{listing(hpas, 3)}. The end of the script says how."
         )
+    if victims := [name for each in plan.pending_pods for name in each.preempts]:
+        yield f"Pending pods preempt {listing(victims, 3)}. The end of the script says why."
 
 
 def _comments(plan: Plan) -> Iterator[str]:
@@ -107,8 +109,12 @@ def _comments(plan: Plan) -> Iterator[str]:
     yield from (f"Skipped {each.origin}, {each.target}: {each.reason}" for each in plan.skipped)
     yield from (each.explanation for each in plan.hpas)
     for each in plan.pending_pods:
-        if each.node:
-            yield f"The Pending pod {each.namespace}/{each.pod} starts on {each.node}."
+        name = f"The Pending pod {each.namespace}/{each.pod}"
+        outcome = f"{name} starts on {each.node}." if each.node else f"{name} does not start."
+        if each.preempts:
+            yield f"{outcome} {each.explanation}"
+        elif each.node:
+            yield outcome
 
 
 def _commands(steps: Sequence[Step]) -> Iterator[str]:

@@ -101,6 +101,8 @@ def plan_figures(plan: Plan, spell: Callable[[str, int], str] = figure) -> dict[
         figures[Topic.PENDING_PODS] = (
             f"{sum(bool(each.node) for each in pending)} of {len(pending)} would start",
         )
+        if victims := sum(len(each.preempts) for each in pending):
+            figures[Topic.PENDING_PODS] += (f"and {counted(victims, 'running pod')} would be preempted",)
     if freed := summary.nodes_freed:
         figures[Topic.REMOVABLE_NODES] = f"{freed.before} before the plan", f"{freed.after} after it"
     return figures

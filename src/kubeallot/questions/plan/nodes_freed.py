@@ -23,12 +23,18 @@ def count_nodes_freed(
         if step.send:
             state.resize(f"{step.namespace}/{step.pod}", step.patch)
             state.recount_quotas()
+    victims = [pod for each in plan.pending_pods for name in each.preempts if (pod := state.get(name))]
+    for pod in victims:
+        state.delete(pod)
     for pod in started:
         state.put(pod)
     for change in templates.changes:
         if change.workload:
             for workload in (change.workload, *cluster.objects.index.replica_sets_of(change.key)):
                 state.put(change.applied_to(workload))
+    if victims:
+        # Their replacements need a node too.
+        state.settle()
     before, after = _removable(cluster), _removable(state.as_cluster())
     return NodesFreed(before=len(before), after=len(after), nodes=after)
 

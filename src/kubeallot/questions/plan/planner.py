@@ -98,7 +98,7 @@ class Planner:
         for result, earlier in self._remedies_after:
             _say_when_remedies_hold(result, earlier)
         hpas, pending = self._hpa_effects(), self._context.pending
-        self.started = pending.started if pending else []
+        self.started = pending.finish() if pending else []
         results = sorted(self._results.values(), key=lambda each: (each.namespace, each.pod))
         return Plan(
             summary=self._tally.summary(results),
@@ -134,6 +134,8 @@ class Planner:
         drafts = draft_steps(search, results, keep_pods=self._keeps_pods)
         self._results |= results
         self._drafts += drafts
+        if pending := self._context.pending:
+            pending.take_over(final.state, final.started, search.protected, results)
         self._nodes += (
             NodeRoom(name=name, before=before, after=resources_of(final.state.node(name)))
             for name, before in search.nodes_before.items()
@@ -153,8 +155,6 @@ class Planner:
                     if each.step.node == result.node or each.step.namespace == quota_of
                 )
                 self._remedies_after.append((result, [each for each in near if each.step.send]))
-        if pending := self._context.pending:
-            pending.take_over(final.state, final.started, search.protected)
 
     def _hpa_effects(self) -> list[HpaEffect]:
         found = []

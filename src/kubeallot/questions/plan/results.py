@@ -78,6 +78,8 @@ class PendingPod(Answer, kw_only=True):
     # The node that it starts on. It is empty if the pod stays Pending.
     node: str = ""
     explanation: str
+    # The running pods that the scheduler deletes for it, as `namespace/name`.
+    preempts: list[str] = []
 
 
 class HpaEffect(Answer, kw_only=True):
