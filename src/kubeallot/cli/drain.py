@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from kubeallot.cli.options import Source, output_option, source_options
 from kubeallot.cli.output import HTML, STRUCTURED, progress_bar, warn, write_structured, write_text
+from kubeallot.cli.printed_commands import with_cluster_flags
 from kubeallot.client.question import Question
 from kubeallot.inputs.nodes.upgrades import read_upgrades
 from kubeallot.questions.drain.answer import chosen_nodes, drain, drain_most
@@ -76,7 +77,7 @@ def command(
             "--delete-emptydir-data": delete_emptydir_data,
         }
         asked = {"Nodes": ", ".join(names), "Flags": " ".join(flag for flag in given if given[flag])}
-        write_page(drain_page(answer), source, cluster, asked)
+        write_page(drain_page(with_cluster_flags(answer, source)), source, cluster, asked)
     else:
-        write_text(drain_text(answer, wide=output == "wide"))
+        write_text(drain_text(with_cluster_flags(answer, source), wide=output == "wide"))
     return 0 if answer.verdict is DrainVerdict.DRAINED else 1

@@ -16,6 +16,7 @@ from kubeallot.cli.output import (
     write_structured,
     write_text,
 )
+from kubeallot.cli.printed_commands import with_cluster_flags
 from kubeallot.client.question import Question
 from kubeallot.inputs.formats.text import STANDARD_INPUT, display_name
 from kubeallot.inputs.snapshots.files import read_snapshot
@@ -83,9 +84,10 @@ def command(
         from kubeallot.report.html.fit import fit_page
 
         subject = "Target" if isinstance(asked, Target) else "Manifest"
-        write_page(fit_page(fit), source, cluster, {subject: display_name(written), "Node": node})
+        page = fit_page(with_cluster_flags(fit, source))
+        write_page(page, source, cluster, {subject: display_name(written), "Node": node})
     else:
-        write_text(fit_text(fit, wide=output == "wide"))
+        write_text(fit_text(with_cluster_flags(fit, source), wide=output == "wide"))
     return 0 if all(summary.is_yes for summary in fit.summaries) else 1
 
 

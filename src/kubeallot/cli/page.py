@@ -8,6 +8,7 @@ from pathlib import Path
 
 from kubeallot.cli.options import Source
 from kubeallot.cli.output import write_bytes
+from kubeallot.cli.printed_commands import gates_text
 from kubeallot.client.kubectl import Kubectl
 from kubeallot.inputs.formats.text import STANDARD_INPUT, display_name
 from kubeallot.inputs.snapshots.files import collector_paused
@@ -20,14 +21,13 @@ EVERY_NAMESPACE = "all"
 
 def write_page(page: Page, source: Source, cluster: Cluster, asked: Mapping[str, str | None]) -> None:
     """`asked` has the command's own arguments and filters by label. Those that are empty are left out."""
-    gates = ",".join(f"{name}={str(value).lower()}" for name, value in (source.gates or {}).items())
     facts = {
         **_origin(source),
         "Node files": ", ".join(source.node_files),
         **asked,
         "Selector": source.selector,
         "As release": source.version,
-        "Feature gates": gates,
+        "Feature gates": gates_text(source.gates),
         "Scheduler configuration": source.scheduler_config,
         "Page written": _time_text(_now()),
     }
@@ -35,21 +35,6 @@ def write_page(page: Page, source: Source, cluster: Cluster, asked: Mapping[str,
     page.warnings = [*page.warnings, *cluster.snapshot.warnings]
     with collector_paused():
         write_bytes(render(page))
-
-
-def input_flags(source: Source) -> list[str]:
-    """Return the flags with which another command reads the same cluster."""
-    gates = [f"{name}={str(value).lower()}" for name, value in (source.gates or {}).items()]
-    values = {
-        "filename": source.files,
-        "node-files": source.node_files,
-        "context": [source.context],
-        "kubeconfig": [source.kubeconfig],
-        "kube-version": [source.version],
-        "feature-gates": [",".join(gates)],
-        "scheduler-config": [source.scheduler_config],
-    }
-    return [f"--{flag}={value}" for flag in values for value in values[flag] if value]
 
 
 def _origin(source: Source) -> dict[str, str]:

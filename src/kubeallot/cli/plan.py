@@ -135,8 +135,7 @@ def command(
 
         return apply_plan(shown, planner, source, ApplyOptions(yes, seconds, parallel, stop_after, undo_file))
     if script:
-        given = {"context": source.context, "kubeconfig": source.kubeconfig}
-        shown.write_script(seconds, [f"--{flag}={value}" for flag, value in given.items() if value])
+        shown.write_script(seconds)
     else:
         shown.write()
     return 0 if shown.goes_through else 1

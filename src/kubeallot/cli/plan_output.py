@@ -8,6 +8,7 @@ import msgspec
 
 from kubeallot.cli.options import Source
 from kubeallot.cli.output import HTML, STRUCTURED, warn, write_text
+from kubeallot.cli.printed_commands import input_flags, kubectl_flags, with_cluster_flags
 from kubeallot.cli.streaming import in_batches, write_fields
 from kubeallot.inputs.snapshots.files import collector_paused
 from kubeallot.questions.plan.results import Applied, Emitted, Plan
@@ -32,7 +33,7 @@ class PlanOutput(msgspec.Struct):
 
     @property
     def text(self) -> str:
-        text = plan_text(self.plan, wide=self.form == "wide")
+        text = plan_text(self._plan_for_people(), wide=self.form == "wide")
         return f"{text}\n\n{emitted_text(self.emitted)}" if self.emitted else text
 
     def write(self) -> None:
@@ -44,8 +45,8 @@ class PlanOutput(msgspec.Struct):
         else:
             write_text(self.text)
 
-    def write_script(self, seconds: int, kubectl_flags: Sequence[str]) -> None:
-        script = plan_script(self.plan, seconds=seconds, kubectl_flags=kubectl_flags)
+    def write_script(self, seconds: int) -> None:
+        script = plan_script(self.plan, seconds=seconds, kubectl_flags=kubectl_flags(self.source))
         if self.form in STRUCTURED:
             self._write_fields(script=script)
         else:
@@ -62,11 +63,14 @@ class PlanOutput(msgspec.Struct):
             write_text(applied_text(applied))
 
     def undo_command(self, file: str) -> str:
-        given = {"context": self.source.context, "kubeconfig": self.source.kubeconfig}
-        flags = [f"--{flag}={value}" for flag, value in given.items() if value]
+        flags = kubectl_flags(self.source)
         return shlex.join(
             ["kubeallot", "plan", f"./{file}" if file.startswith("-") else file, "--apply", *flags]
         )
+
+    def _plan_for_people(self) -> Plan:
+        # A plan has only kubectl commands, and a large one is slow to copy.
+        return with_cluster_flags(self.plan, self.source) if kubectl_flags(self.source) else self.plan
 
     def _tell_of_component(self) -> None:
         if self.emitted:
@@ -80,14 +84,14 @@ class PlanOutput(msgspec.Struct):
         write_fields(((name, in_batches(value)) for name, value in fields.items()), self.form)
 
     def _write_page(self, applied: Sequence[Applied], undo_file: str | None) -> None:
-        from kubeallot.cli.page import input_flags, write_page
+        from kubeallot.cli.page import write_page
         from kubeallot.questions.plan.maps import mapped_nodes
         from kubeallot.report.html.plan import plan_page
 
         source, mapped = self.source, mapped_nodes(self.cluster, self.plan)
         with collector_paused():
             page = plan_page(
-                self.plan,
+                self._plan_for_people(),
                 mapped,
                 applied,
                 undo_command=self.undo_command(undo_file) if undo_file else "",

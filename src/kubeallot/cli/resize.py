@@ -10,6 +10,7 @@ from kubeallot.api.pod import CPU, MEMORY
 from kubeallot.api.quantity import Quantity
 from kubeallot.cli.options import Decorator, Source, checked, output_option, source_options
 from kubeallot.cli.output import STRUCTURED, write_structured, write_text
+from kubeallot.cli.printed_commands import with_cluster_flags
 from kubeallot.client.question import Question
 from kubeallot.questions.resize.answer import resize_pods
 from kubeallot.questions.resize.request import ResizeRequest, parse_amount, parse_patch
@@ -91,5 +92,6 @@ def command(
     if output in STRUCTURED:
         write_structured({"results": results}, output)
     else:
-        write_text(results_text(results, wide=output == "wide"))
+        shown = [with_cluster_flags(each, source) for each in results]
+        write_text(results_text(shown, wide=output == "wide"))
     return 0 if all(result.verdict.is_yes for result in results) else 1

@@ -4,6 +4,7 @@ import click
 
 from kubeallot.cli.options import Source, output_option, source_options
 from kubeallot.cli.output import HTML, STRUCTURED, write_structured, write_text
+from kubeallot.cli.printed_commands import with_cluster_flags
 from kubeallot.client.question import Question
 from kubeallot.inputs.formats.text import STANDARD_INPUT, display_name
 from kubeallot.inputs.manifests import read_manifest
@@ -44,7 +45,7 @@ def command(paths: tuple[str, ...], source: Source, output: str) -> int:
         from kubeallot.report.html.rollout import rollout_page
 
         asked = {"Manifests": ", ".join(map(display_name, paths)), "Namespace": source.namespace}
-        write_page(rollout_page(answer), source, cluster, asked)
+        write_page(rollout_page(with_cluster_flags(answer, source)), source, cluster, asked)
     else:
-        write_text(rollout_text(answer, wide=output == "wide"))
+        write_text(rollout_text(with_cluster_flags(answer, source), wide=output == "wide"))
     return 0 if answer.verdict is RolloutVerdict.COMPLETES else 1

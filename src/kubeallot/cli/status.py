@@ -7,6 +7,7 @@ import click
 from kubeallot.api.errors import InputError
 from kubeallot.cli.options import Source, output_option, source_options
 from kubeallot.cli.output import HTML, STRUCTURED, write_structured, write_text
+from kubeallot.cli.printed_commands import input_flags, with_cluster_flags
 from kubeallot.client.question import Question
 from kubeallot.questions.status.answer import status
 from kubeallot.report.status import status_text
@@ -47,13 +48,14 @@ def command(nodes: tuple[str, ...], source: Source, output: str) -> int:
     if output in STRUCTURED:
         write_structured(report, output)
     elif output == HTML:
-        from kubeallot.cli.page import EVERY_NAMESPACE, input_flags, write_page
+        from kubeallot.cli.page import EVERY_NAMESPACE, write_page
         from kubeallot.report.html.status import status_page
 
         asked = {"Nodes": ", ".join(names), "Namespace": namespace or EVERY_NAMESPACE}
-        write_page(status_page(report, namespace, input_flags(source)), source, cluster, asked)
+        page = status_page(with_cluster_flags(report, source), namespace, input_flags(source))
+        write_page(page, source, cluster, asked)
     else:
-        write_text(status_text(report, wide=output == "wide"))
+        write_text(status_text(with_cluster_flags(report, source), namespace, wide=output == "wide"))
     return 0
 
 

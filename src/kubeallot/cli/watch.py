@@ -9,6 +9,7 @@ import click
 from kubeallot.api.errors import InputError
 from kubeallot.cli.long_running import listen_option, log_to_standard_error, require_libraries
 from kubeallot.cli.options import kubectl_options, release_options
+from kubeallot.cli.printed_commands import gates_text
 
 
 @click.command()
@@ -95,10 +96,9 @@ def command(
 
 def _flags_to_repeat(version: str | None, gates: dict[str, bool] | None, scheduler: str | None) -> list[str]:
     """A saved snapshot has the kubelets' configuration, so --node-files is not among these."""
-    written = ",".join(f"{name}={str(is_on).lower()}" for name, is_on in (gates or {}).items())
     values = {
         "--kube-version": version,
-        "--feature-gates": written,
+        "--feature-gates": gates_text(gates),
         "--scheduler-config": scheduler and os.path.abspath(scheduler),
     }
     return [word for flag, value in values.items() if value for word in (flag, value)]

@@ -5,10 +5,11 @@ import click
 from kubeallot.api.errors import InputError
 from kubeallot.cli.options import Source, output_option, source_options
 from kubeallot.cli.output import HTML, STRUCTURED, progress_bar, write_structured, write_text
+from kubeallot.cli.printed_commands import input_flags, with_cluster_flags
 from kubeallot.client.question import Question
 from kubeallot.questions.targets import Target
 from kubeallot.questions.why.answer import answer
-from kubeallot.questions.why.scope import DEVICE_CLAIM, NODE, VOLUME_CLAIM, parse_target
+from kubeallot.questions.why.scope import DEVICE_CLAIM, NODE, VOLUME_CLAIM, names_node, parse_target
 from kubeallot.report.why import why_text
 
 
@@ -47,13 +48,18 @@ def command(words: tuple[str, ...], source: Source, output: str) -> int:
     if output in STRUCTURED:
         write_structured(why, output)
     elif output == HTML:
-        from kubeallot.cli.page import EVERY_NAMESPACE, input_flags, write_page
+        from kubeallot.cli.page import EVERY_NAMESPACE, write_page
         from kubeallot.report.html.why import why_page
 
-        asked = {"Target": "/".join(words), "Namespace": namespace or EVERY_NAMESPACE}
-        write_page(why_page(why, input_flags(source)), source, cluster, asked)
+        # A node's pods are looked at in every namespace.
+        is_node = target is not None and names_node(snapshot, target)
+        asked = {
+            "Target": "/".join(words),
+            "Namespace": namespace if namespace and not is_node else EVERY_NAMESPACE,
+        }
+        write_page(why_page(with_cluster_flags(why, source), input_flags(source)), source, cluster, asked)
     else:
-        write_text(why_text(why, wide=output == "wide"))
+        write_text(why_text(with_cluster_flags(why, source), wide=output == "wide"))
     return 1 if why.results else 0
 
 

@@ -22,13 +22,16 @@ _MOST_DEVICES = 100
 _MOST_WORKLOADS = 20
 
 
-def status_text(status: Status, *, wide: bool = False) -> str:
+def status_text(status: Status, namespace: str | None = None, *, wide: bool = False) -> str:
+    """`namespace` is the one that the pods were narrowed to."""
     header = ["NODE", "RELEASE", "CPU USED", "CPU FREE", "MEMORY USED", "MEMORY FREE", "PODS", "RESIZES"]
     rows = [_node_row(node, wide) for node in status.nodes]
     if not wide and any(extended := [_extended_cell(node) for node in status.nodes]):
         header.append("EXTENDED USED")
         rows = [[*row, cell or "-"] for row, cell in zip(rows, extended, strict=True)]
     parts = [table([*header, "OTHER"] if wide else header, rows)]
+    if namespace:
+        parts.append(paragraph(only_namespace(namespace)))
     if trouble := list(trouble_summary(status)):
         parts.append("\n".join(map(paragraph, trouble)))
     if resizes := [each for node in status.nodes for each in node.resizes]:
@@ -42,6 +45,13 @@ def status_text(status: Status, *, wide: bool = False) -> str:
     if notes := list(_notes(status)):
         parts.append("\n".join(notes))
     return "\n\n".join(parts)
+
+
+def only_namespace(namespace: str) -> str:
+    return (
+        f"The resizes and Pending pods of namespaces other than {namespace} are left out, and `-A` shows "
+        "them. What a node has free counts the pods of every namespace."
+    )
 
 
 def trouble_summary(status: Status) -> Iterator[str]:

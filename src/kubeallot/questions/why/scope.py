@@ -15,6 +15,7 @@ from kubeallot.questions.targets import POD, Target, find_pods
 from kubeallot.questions.why.evidence import Evidence
 from kubeallot.questions.why.results import RecordedEvent
 from kubeallot.scheduler.volumes.claims import claim_name
+from kubeallot.simulation.snapshot import Snapshot
 
 NODE = "Node"
 DEVICE_CLAIM = "ResourceClaim"
@@ -64,7 +65,7 @@ def find_scope(
     """A namespace of None is all of them. A node's pods are looked at in every namespace."""
     if target is None:
         scope = _everything(evidence, namespace)
-    elif target.kind == NODE or _is_bare_node_name(evidence, target):
+    elif names_node(evidence.snapshot, target):
         scope = _node(evidence, target.name)
     else:
         find = _claim if target.kind in (DEVICE_CLAIM, VOLUME_CLAIM) else _pod_or_workload
@@ -84,8 +85,10 @@ def find_scope(
     return scope
 
 
-def _is_bare_node_name(evidence: Evidence, target: Target) -> bool:
-    snapshot = evidence.snapshot
+def names_node(snapshot: Snapshot, target: Target) -> bool:
+    """A bare name stands for a node if no pod has that name."""
+    if target.kind == NODE:
+        return True
     if target.kind != POD or target.name not in snapshot.nodes:
         return False
     return all(pod.name != target.name for pod in snapshot.pods.values())

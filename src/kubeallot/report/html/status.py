@@ -37,14 +37,10 @@ from kubeallot.report.html.results import (
 )
 from kubeallot.report.html.wording import many, units
 from kubeallot.report.plan_summaries import full_name
-from kubeallot.report.status import DRIFT_SUMMARY, extended_resources, trouble_summary
+from kubeallot.report.status import DRIFT_SUMMARY, extended_resources, only_namespace, trouble_summary
 
 _NODES, _RESIZES = "nodes", "resizes"
 _PRESSED = "Under pressure"
-_OTHER_NAMESPACES = (
-    "The resizes and Pending pods of other namespaces are left out, and `-A` shows them. What a node has "
-    "free counts the pods of every namespace."
-)
 
 
 def status_page(status: Status, namespace: str | None = None, input_flags: Sequence[str] = ()) -> Page:
@@ -82,7 +78,7 @@ def _summary(status: Status, resizes: Sequence[OpenResize], namespace: str | Non
     )
     if namespace:
         summary.headline += f" in namespace {namespace}"
-        summary.remarks.insert(0, _OTHER_NAMESPACES)
+        summary.remarks.insert(0, only_namespace(namespace))
     return summary
 
 
@@ -132,7 +128,7 @@ def _resizes_table(resizes: Sequence[OpenResize], remedies: Remedies) -> Table:
         id=_RESIZES,
         title="Open resizes",
         noun="resize",
-        lead="The state is what the pod shows now, and the verdict how that ends if nothing else happens.",
+        lead="The state is what the pod shows now. The verdict says how that ends if nothing else happens.",
         columns=["Pod", "Node", "Queue", "State", "Verdict", "Change", "Missing"],
         rows=[_resize_row(each, remedies) for each in resizes],
     )
@@ -166,7 +162,7 @@ def _drift_table(drift: Sequence[TemplateDrift]) -> Table:
 
     return Table(
         id="drift",
-        title="Unlike their template",
+        title="Pods that differ from their template",
         noun="workload",
         lead=DRIFT_SUMMARY,
         columns=["Workload", "Pods", "For example", "From the template to the pod"],
