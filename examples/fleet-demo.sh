@@ -31,7 +31,7 @@ run kubectl run batch --image app --override-type strategic \
 run kubectl wait pod --all --for condition=Ready --timeout 180s
 show
 
-step "There is no room for web to grow to 3, so the resize is Deferred."
+step "The node has too little CPU free for web to grow to 3, so the resize is Deferred."
 run kubectl patch pod web --subresource resize \
   --patch '{"spec":{"containers":[{"name":"web","resources":{"requests":{"cpu":"3"}}}]}}'
 run kubectl wait pod web --for condition=PodResizePending --timeout 60s

@@ -198,7 +198,7 @@ def test_a_page_says_what_it_covers(show):
     assert facts.items() > {"Snapshot": str(SHOP[1]), "Namespace": "batch", "Selector": "!none"}.items()
     assert facts["Page written"].endswith(" UTC")
     assert reader.text("#summary h2").endswith("no open resize in namespace batch")
-    assert "other namespaces are left out" in reader.text("#summary")
+    assert "other than batch are left out" in reader.text("#summary")
 
 
 @in_both_browsers

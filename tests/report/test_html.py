@@ -104,7 +104,7 @@ def test_a_note_that_is_repeated_for_many_pods_is_said_once():
     page = Parsed(html_of_plan(plan))
     assert len(page.cells("notes")) == 3
     assert page.visible.count("The resize restarts") == 1
-    assert "This or one of 499 similar notes holds for 500 pods" in page.visible
+    assert "With other names or figures, this holds for 500 pods" in page.visible
     assert "The memory usage of app is not known. 1 pod" in page.visible
 
 
@@ -354,3 +354,33 @@ def test_other_forms_do_not_import_jinja():
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split()
     assert "kubeallot.cli.fit" in modules
     assert "jinja2" not in modules
+
+
+@pytest.mark.parametrize("target", ["node/gpu-a", "gpu-a"])
+def test_the_page_about_a_node_covers_every_namespace(target):
+    assert "Namespace all" in page_of("why", target, *INCIDENT).visible
+
+
+def test_a_node_that_is_kept_has_no_place_in_the_order_of_a_drain():
+    page = page_of(*QUESTIONS["drain-most"])
+    assert [(node, verdict["text"]) for node, verdict, _ in page.cells("nodes")] == [
+        (f"node-{each}", "Kept") for each in "abc"
+    ]
+    assert "Nodes to drain" not in page.visible
+
+
+def test_the_buttons_for_verdicts_come_first():
+    plan = made_up_plan(1, 2)
+    plan.results[-1].warnings.append("It restarts.")
+    buttons = [each["value"] for _, each in Parsed(html_of_plan(plan)).elements if each.get("class") == "tag"]
+    assert buttons[buttons.index("With warnings") - 2 :][:2] == ["Deferred", "Accepted"]
+
+
+def test_every_page_spells_a_workload_alike():
+    assert page_of(*QUESTIONS["drain"]).cells("pods")[0][1] == "deploy/api"
+    assert page_of(*QUESTIONS["rollout"]).cells("workloads")[0][0] == "shop/deploy/api"
+
+
+def test_the_text_of_status_says_that_other_namespaces_are_left_out():
+    assert "other than batch are left out" in squeezed(kubeallot("status", "-n", "batch", *SHOP).out)
+    assert "left out" not in kubeallot("status", *SHOP).out

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from kubeallot.answers.words import counted, listing
 from kubeallot.questions.drain.results import Drain, DrainResult, DrainVerdict
+from kubeallot.questions.targets import Target
 from kubeallot.report.rehearsal import cell, note_lines, reason_lines
 from kubeallot.report.results import labelled
 from kubeallot.report.text import paragraph, printable, table
@@ -42,6 +43,12 @@ def outcome_of(result: DrainResult) -> str:
     if result.verdict is DrainVerdict.DRAINED:
         return "<none>"
     return "-" if result.verdict is not DrainVerdict.STRANDED else f"<{result.reason or 'not created'}>"
+
+
+def workload_of(result: DrainResult) -> str:
+    """Spell the pod's owner as the other commands do, such as deploy/web."""
+    kind, _, name = result.owner.partition("/")
+    return str(Target(kind, name)) if result.owner else ""
 
 
 def pinned_cpus(result: DrainResult) -> str:
@@ -85,7 +92,7 @@ def _pod_table(results: Sequence[DrainResult], wide: bool) -> str:
     if any(map(pinned_cpus, results)):
         columns["CPUS"] = lambda each: pinned_cpus(each) or "-"
     if wide:
-        columns["OWNER"] = lambda each: each.owner or "-"
+        columns["WORKLOAD"] = lambda each: workload_of(each) or "-"
     rows = [[value(each) for value in columns.values()] for each in results]
     # The longest names are shortened until the table fits.
     for longest in range(_WIDEST, 0, -4):

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from kubeallot.answers.words import counted, listing
-from kubeallot.questions.rollout.results import Rollout, RolloutResult, RolloutVerdict
+from kubeallot.questions.rollout.results import Rollout, RolloutResult, RolloutVerdict, UncheckedObject
+from kubeallot.questions.targets import Target
 from kubeallot.report.rehearsal import cell, note_lines, reason_lines
 from kubeallot.report.results import labelled
 from kubeallot.report.text import paragraph, table
@@ -29,14 +30,14 @@ def rollout_warnings(rollout: Rollout) -> list[str]:
     return [f"The pods that {unchecked} probably create are not part of this answer.", *rollout.warnings]
 
 
-def name_of(result: RolloutResult) -> str:
-    return f"{result.kind.lower()}/{result.name}"
+def name_of(result: RolloutResult | UncheckedObject) -> str:
+    return str(Target(result.kind, result.name))
 
 
 def rollout_text(rollout: Rollout, *, wide: bool = False) -> str:
     parts = [paragraph(rollout_summary(rollout))]
     if rollout.results or rollout.unchecked:
-        header = ["NAMESPACE", "NAME", "CHANGE", "VERDICT", "UPDATED", *["OUTDATED", "NODES"] * wide]
+        header = ["NAMESPACE", "WORKLOAD", "CHANGE", "VERDICT", "UPDATED", *["OUTDATED", "NODES"] * wide]
         parts.append(table(header, _rows(rollout, wide)))
     for each in rollout.results:
         lines = [
@@ -66,7 +67,7 @@ def _rows(rollout: Rollout, wide: bool) -> Iterator[list[str]]:
     for other in rollout.unchecked:
         yield [
             cell(other.namespace),
-            f"{other.kind.lower()}/{other.name}",
+            name_of(other),
             "-",
             "Unchecked",
             "-",

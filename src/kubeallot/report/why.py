@@ -132,7 +132,8 @@ def _details(finding: Finding, shared: Sequence[str], wide: bool) -> Iterator[st
         yield labelled("Replay", text)
     if message := new_message(finding):
         yield _quoted("Now", message)
-    yield labelled("Why", finding.explanation)
+    if finding.explanation:
+        yield labelled("Why", finding.explanation)
     yield from (labelled(*each) for each in excluded_nodes(finding))
     for number, remedy in enumerate(finding.remedies, 1):
         yield labelled(f"Remedy {number}" if len(finding.remedies) > 1 else "Remedy", remedy.text)

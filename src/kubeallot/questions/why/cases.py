@@ -144,5 +144,5 @@ def _explain(evidence: Evidence, group: PodGroup, since: str | None, with_remedi
     except InputError as error:
         # One unusable object must not hide what is wrong elsewhere.
         finding.reproduced = None
-        finding.difference = f"The decision could not be replayed, because of a fault in the input: {error}"
+        finding.difference = f"The decision could not be replayed: {error}"
         return finding

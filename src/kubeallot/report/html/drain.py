@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from kubeallot.answers.words import listing
 from kubeallot.questions.drain.results import Drain, DrainedNode, DrainResult, DrainVerdict
-from kubeallot.report.drain import drain_summary, node_verdict, pinned_cpus
+from kubeallot.report.drain import drain_summary, node_verdict, pinned_cpus, workload_of
 from kubeallot.report.html.model import (
     Amount,
     Badge,
@@ -27,6 +27,7 @@ from kubeallot.report.html.wording import ARROW, many
 
 _PODS, _DESTINATIONS, _NODES = "pods", "destinations", "nodes"
 _PREEMPTED = "Preempted"
+_MOST_OPEN = 3
 # In the order of the table: what needs the reader's attention comes first.
 _TONES = {
     DrainVerdict.BLOCKED: Tone.BAD,
@@ -83,6 +84,7 @@ def _arriving(node: str) -> str:
 
 
 def _pods_table(results: Sequence[DrainResult]) -> Table:
+    rows = list(map(_pod_row, _in_order(results)))
     return Table(
         id=_PODS,
         title="Pods",
@@ -90,8 +92,9 @@ def _pods_table(results: Sequence[DrainResult]) -> Table:
         lead="A Blocked pod keeps the drain from ending. A Stranded pod is evicted, but its replacement does "
         "not run. DaemonSet pods and static pods are Ignored.",
         columns=["Pod", "Workload", "Verdict", "From", "To", "Pinned CPUs", "Side effects"],
-        rows=list(map(_pod_row, _in_order(results))),
+        rows=rows,
         page_size=25,
+        starts_open=sum(bool(row.details) for row in rows) <= _MOST_OPEN,
     )
 
 
@@ -103,7 +106,7 @@ def _pod_row(result: DrainResult) -> Row:
     }
     cells: list[Part] = [
         f"{result.namespace}/{result.pod}",
-        result.owner,
+        workload_of(result),
         _pod_badge(result),
         result.node,
         _destination(result),
@@ -154,7 +157,7 @@ def _destinations_table(results: Sequence[DrainResult]) -> Table:
             node,
             Link(many(len(pods), "pod"), _PODS, _arriving(node), value=len(pods)),
             listing((f"{count} from {origin}" for origin, count in origins.most_common()), 4),
-            listing(dict.fromkeys(each.owner or each.pod for each in pods), 4),
+            listing(dict.fromkeys(workload_of(each) or each.pod for each in pods), 4),
         ]
         return Row(cells)
 
@@ -173,21 +176,24 @@ def _nodes_table(drain: Drain) -> Table:
 
     def row(number: int, each: DrainedNode) -> Row:
         verdict, count = _node_badge(drain, each), pods[each.node]
+        is_kept = drain.removable is not None and each.verdict is not DrainVerdict.DRAINED
         cells: list[Part] = [
             each.node,
-            Amount(str(number), number) if len(drain.nodes) > 1 else "",
+            Amount(str(number), number) if len(drain.nodes) > 1 and not is_kept else "",
             verdict,
             Link(many(count, "pod"), _PODS, _leaving(each.node), value=count) if count else "",
-            Amount(many(each.evicted, "pod"), each.evicted),
+            "" if is_kept else Amount(many(each.evicted, "pod"), each.evicted),
             Prose(each.explanation) if each.explanation else "",
         ]
         return Row(cells, tags=[verdict.text])
 
     return Table(
         id=_NODES,
-        title="Nodes to drain",
+        title="Nodes to drain" if drain.removable is None else "Nodes",
         noun="node",
-        lead="They are in the order in which they are drained.",
+        lead="They are in the order in which they are drained."
+        if drain.removable is None
+        else "The Removable nodes come first, in the order in which to drain them. A Kept node has to stay.",
         columns=["Node", "Order", "Verdict", "Runs", "Evicted", "Why"],
         rows=[row(*each) for each in enumerate(drain.nodes, 1)],
     )

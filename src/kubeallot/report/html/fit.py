@@ -37,7 +37,7 @@ _CHOSEN, _NOMINATED = "Scheduler's choice", "Nominated"
 _UNUSABLE = "Unusable node files"
 _STAGES = {Stage.KUBELET: "kubelet", Stage.SCHEDULER: "scheduler", Stage.API_SERVER: "API server"}
 _DOUBTS = {Precision.APPROXIMATE: "approximate", Precision.UNCHECKED: "pinning unchecked"}
-_MAPS_LEAD = "A map includes the pod if it is admitted. Only the first nodes get one; `--node` picks a node."
+_MAPS_LEAD = "A map includes the new pod if the node admits it. For a node that has none, ask with `--node`."
 
 
 def fit_page(fit: Fit) -> Page:
@@ -56,8 +56,8 @@ def fit_page(fit: Fit) -> Page:
         id=_NODES,
         title="Nodes",
         noun="node",
-        lead="What each node has free before and after one pod. A bar shows the share of it that the pod "
-        "requests.",
+        lead="CPU and memory show what is free before and after one new pod. A bar shows how much of the "
+        "free amount the pod requests.",
         columns=["Node", "For", "Verdict", "Replicas", "CPU", "Memory", "Gets", "Reason"],
         rows=rows,
         page_size=25,

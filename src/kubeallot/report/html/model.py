@@ -149,7 +149,9 @@ class Table(msgspec.Struct, kw_only=True):
 
     @property
     def tags(self) -> list[str]:
-        return list(dict.fromkeys(tag for row in self.rows for tag in row.tags))
+        """A row's verdict is its first tag, so the verdicts come before the other tags."""
+        firsts = (row.tags[0] for row in self.rows if row.tags)
+        return list(dict.fromkeys((*firsts, *(tag for row in self.rows for tag in row.tags))))
 
     @property
     def namespaces(self) -> list[tuple[str, int]]:

@@ -39,7 +39,7 @@ class GatheredNote(msgspec.Struct):
 
     @property
     def similar(self) -> str:
-        return f"This or one of {len(self.others):,} similar notes holds for" if self.others else ""
+        return "With other names or figures, this holds for" if self.others else ""
 
     @property
     def link_to_all(self) -> Link:

@@ -166,8 +166,8 @@ def _workloads_table(workloads: Sequence[WorkloadRow], remedies: Remedies) -> Ta
         id="workloads",
         title="Workloads",
         noun="workload",
-        lead="Those with a resize that does not go through come first, and open to the reason for one such "
-        "pod.",
+        lead="Workloads with a resize that does not go through come first. Open one to see why, for one of "
+        "its pods.",
         columns=["Workload", "Pods", "Verdicts", "Restarts", "Change"],
         rows=sorted((_workload_row(each, remedies) for each in workloads), key=lambda row: not row.details),
     )

@@ -9,8 +9,8 @@ from kubeallot.report.html.model import Link, Note, Tone
 from kubeallot.report.plan_summaries import full_name
 
 _OWN_REMEDY = (
-    "Remedies are worked out once for each cause. This command changes nothing, and works out this pod's own "
-    "for the cluster as the input shows it."
+    "To save time, remedies were worked out only for the first pod with each cause. The command below works "
+    "them out for this pod alone, on the cluster as it was read. It changes nothing."
 )
 
 
@@ -33,11 +33,13 @@ class Remedies:
     def of(self, result: Result) -> Iterator[Note]:
         yield from remedy_notes(result.remedies)
         for first, command in filter(None, map(remedy_referral, result.warnings)):
-            yield Note("Own remedy", _OWN_REMEDY, tone=Tone.GOOD, commands=(command + self._flags,))
+            yield Note("Find a remedy", _OWN_REMEDY, tone=Tone.GOOD, commands=(command + self._flags,))
             link = Link(first, self._table, first)
             if other := self._with_remedies.get(first):
                 yield Note(
-                    "Same cause", "The remedies below act on another pod with the same cause:", link=link
+                    "Same cause",
+                    "The remedies below are not for this pod, but for the first with its cause:",
+                    link=link,
                 )
                 yield from remedy_notes(other.remedies, for_other=first)
             else:

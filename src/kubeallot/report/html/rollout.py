@@ -97,5 +97,5 @@ def _details(result: RolloutResult) -> Iterator[Detail]:
 
 
 def _unchecked_row(other: UncheckedObject) -> Row:
-    name = _qualified(other.namespace, f"{other.kind.lower()}/{other.name}")
+    name = _qualified(other.namespace, name_of(other))
     return Row([name, "", _UNCHECKED, "", "", "custom resource"], [], [_UNCHECKED.text], other.namespace)

@@ -71,7 +71,8 @@ def _details(finding: Finding, remedies: Remedies) -> Iterator[Detail]:
     if text := replay_summary(finding):
         yield Note("Replay", text)
     yield from message_notes("Now", new_message(finding))
-    yield Note("Why", finding.explanation)
+    if finding.explanation:
+        yield Note("Why", finding.explanation)
     yield from (Note(*each) for each in excluded_nodes(finding))
     if finding.claims and finding.claims.cause:
         yield from message_notes("Devices", device_answer_text(finding.claims))
