@@ -214,3 +214,13 @@ def test_a_kubelet_is_also_known_by_its_socket_but_not_by_a_dead_one(node, depth
         listener.listen()
         assert "it listens on" in node.run("repair", "--write").err
     assert node.repair() == []
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_the_output_of_kubectl_describe_is_named(tmp_path, encoding):
+    described = tmp_path / "node.txt"
+    described.write_text("$ kubectl describe node n1\nName:    n1\nRoles:   <none>\nLabels:  a=b\n", encoding)
+    as_state, as_snapshot = checkpoint("verify", described), checkpoint("verify", EXAMPLE, "-f", described)
+    for run in as_state, as_snapshot:
+        assert run.status == 2 and "node.txt: this is the output of kubectl describe" in run.err
+    assert "cpu_manager_state" in as_state.err and "kubectl get nodes,pods" in as_snapshot.err

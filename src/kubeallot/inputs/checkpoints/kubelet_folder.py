@@ -3,9 +3,9 @@
 import os
 
 from kubeallot.api.errors import InputError
-from kubeallot.checkpoint.recognition import OLDER_FILE_NAME, base_name, recognise
+from kubeallot.checkpoint.recognition import OLDER_FILE_NAME, base_name, recognise, text_of
 from kubeallot.checkpoint.states import KINDS, AllocatedState, State
-from kubeallot.inputs.formats.pastes import unpasted
+from kubeallot.inputs.formats.pastes import refuse_output_for_people, unpasted
 from kubeallot.inputs.formats.text import display_name, file_error, read_unchanged
 from kubeallot.questions.checkpoint.node_context import StateFile
 
@@ -20,6 +20,7 @@ def read_state_files(path: str) -> tuple[list[StateFile], list[str]]:
     data = _read(path)
     kinds = recognise(os.path.basename(path), unpasted(data))
     if not kinds:
+        _refuse_kubectl_output(path, data)
         hint = "if it is one, put the original name in its name, as in cpu_manager_state.copy"
         raise InputError("this is not a kubelet's state file", file=display_name(path), hint=hint)
     assumption = (
@@ -27,6 +28,15 @@ def read_state_files(path: str) -> tuple[list[StateFile], list[str]]:
         f'Put "actuated" in its name if it is {kinds[-1].file_name}, which looks alike.'
     )
     return [_state_file(path, kinds[0], data)], [assumption] * (len(kinds) > 1)
+
+
+def _refuse_kubectl_output(path: str, data: bytes) -> None:
+    """The usual hint is to run kubectl get, but no command of kubectl's prints a state file."""
+    try:
+        refuse_output_for_people(unpasted(text_of(data).encode()))
+    except InputError as error:
+        hint = "give a file from the node's /var/lib/kubelet, such as cpu_manager_state"
+        raise InputError(error.problem, file=display_name(path), hint=hint) from None
 
 
 def _folder(path: str) -> list[StateFile]:
