@@ -12,20 +12,19 @@ from kubeallot.checkpoint.inspection import Inspection
 from kubeallot.checkpoint.states import CpuState, pods_of
 from kubeallot.questions.checkpoint import entries
 from kubeallot.questions.checkpoint.deductions import deduced_cpus
-from kubeallot.questions.checkpoint.entries import ByContainer, Entitlements, Entry, Objection
+from kubeallot.questions.checkpoint.entries import Entitlements, Entry, Objection
 from kubeallot.questions.checkpoint.findings import (
     HAND_EDIT,
     NEEDS_CONFIG,
     NEEDS_HARDWARE,
     CheckpointFinding,
     FindingSeverity,
-    Loss,
     RepairedState,
     needs,
 )
+from kubeallot.questions.checkpoint.manager_entries import ManagerEntries
 from kubeallot.questions.checkpoint.node_context import NodeContext
 from kubeallot.questions.checkpoint.policies import (
-    POLICY_CHANGES,
     changed_policy,
     policy_change,
     policy_for_repair,
@@ -43,6 +42,13 @@ _KILLED = "a kubelet that was killed between two writes of the file"
 _RESERVATION = "a change of reservedSystemCPUs, kubeReserved, systemReserved or strict-cpu-reservation"
 
 
+def _named(cpus: _Cpus) -> str:
+    return f"CPU{'s' * (len(cpus) > 1)} {format_cpus(cpus)}" if cpus else "no CPUs"
+
+
+_ENTRIES = ManagerEntries(CpuState, _named)
+
+
 def findings(state: CpuState, known: NodeContext) -> Iterator[CheckpointFinding]:
     configured = _configured(known) or state.policy
     if configured not in (_NONE, _STATIC):
@@ -54,13 +60,15 @@ def findings(state: CpuState, known: NodeContext) -> Iterator[CheckpointFinding]
         yield changed_policy(fault, state.policy, configured, "cpuManagerPolicy")
     elif state.policy == _STATIC:
         setting = cpu_setting(state, known)
-        for fault in cpu_state_faults(_one_level(state), setting.machine, setting.config, setting.release):
+        for fault in cpu_state_faults(
+            _ENTRIES.one_level(state), setting.machine, setting.config, setting.release
+        ):
             yield _explained(fault, state, known)
         if known.reserves_unknown_cpus:
             yield from _strictness_doubts(state, known)
         entitled = _entitlements(setting, known)
         conflict = partial(_conflict, entitled=entitled, known=known)
-        for entry, objection in entries.partition(_ranked(state, known), conflict)[1]:
+        for entry, objection in entries.partition(_ENTRIES.ranked(state, known), conflict)[1]:
             yield entries.objection_finding(known, entry, _named(entry.held), objection)
         yield from entries.unassigned_notes(entitled, state.assignments, known)
 
@@ -68,16 +76,14 @@ def findings(state: CpuState, known: NodeContext) -> Iterator[CheckpointFinding]
 def repair(state: CpuState, inspection: Inspection, known: NodeContext) -> RepairedState:
     policy = policy_for_repair(state, _configured(known), _NONE, _STATIC)
     if policy == _NONE or (state.policy == _NONE and not pods_of(state)):
-        losses = [_loss(each, POLICY_CHANGES) for each in _ranked(state, known)]
-        losses += entries.missing_entries(inspection, {}, _one_level(state).assignments, known)
-        return RepairedState(CpuState(policy), policy_change(state.policy, policy), losses)
-    whole = state if inspection.is_whole else _filled_in(state, _listed(known))
+        return _ENTRIES.emptied(state, policy, inspection, known)
+    whole = state if inspection.is_whole else _ENTRIES.filled_in(state, _ENTRIES.listed(known))
     setting = cpu_setting(whole, known)
     entitled = _entitlements(setting, known)
     if known.machine and known.config and not inspection.is_vouched_for:
-        whole = _filled_in(whole, deduced_cpus(whole, setting.policy.idle_shared_cpus, entitled))
+        whole = _ENTRIES.filled_in(whole, deduced_cpus(whole, setting.policy.idle_shared_cpus, entitled))
     kept, dropped = entries.partition(
-        _ranked(whole, known),
+        _ENTRIES.ranked(whole, known),
         lambda each, kept: (
             entries.unloadable(each, inspection) or _objection(each, kept, setting, entitled, known)
         ),
@@ -97,7 +103,7 @@ def repair(state: CpuState, inspection: Inspection, known: NodeContext) -> Repai
             raise needs(*missing)
         # A kubelet fills in a blank state by itself.
         repaired = CpuState(policy)
-    losses = [_loss(entry, objection.reason) for entry, objection in dropped]
+    losses = _ENTRIES.losses(dropped)
     losses += entries.missing_entries(inspection, entitled, whole.assignments, known)
     return RepairedState(repaired, _changes(state, repaired, known), losses)
 
@@ -106,24 +112,8 @@ def _configured(known: NodeContext) -> str | None:
     return (known.config.cpu_manager_policy or _NONE) if known.config else None
 
 
-def _one_level(state: CpuState) -> CpuState:
-    return replace(state, assignments=entries.as_one_level(state.assignments, state.pod_assignments))
-
-
-def _ranked(state: CpuState, known: NodeContext) -> list[Entry[_Cpus]]:
-    return entries.ranked(_one_level(state).assignments, known)
-
-
 def _entitlements(setting: CpuSetting, known: NodeContext) -> Entitlements:
     return entries.entitlements_of(CpuManager(setting.policy, known.release, CpuState(_STATIC)), known)
-
-
-def _listed(known: NodeContext) -> ByContainer[_Cpus]:
-    return next((each.assignments for each in known.listed if isinstance(each, CpuState)), {})
-
-
-def _filled_in(state: CpuState, more: ByContainer[_Cpus]) -> CpuState:
-    return replace(state, assignments=entries.filled_in(state.assignments, more))
 
 
 def _has_higher_cpus(repaired: CpuState, stored: CpuState) -> bool:
@@ -233,15 +223,4 @@ def _changes(before: CpuState, after: CpuState, known: NodeContext) -> list[str]
     if after.shared_cpus and after.shared_cpus != before.shared_cpus:
         was = f" from {format_cpus(before.shared_cpus)}" * bool(before.shared_cpus)
         changes.append(f"set the shared pool{was} to {format_cpus(after.shared_cpus)}")
-    return changes + [
-        f"give {known.name(each.uid, each.container)} {_named(each.held)}, {how}"
-        for each, how in entries.restored(before.assignments, after.assignments, _listed(known))
-    ]
-
-
-def _loss(entry: Entry[_Cpus], reason: str) -> Loss:
-    return Loss(entry.uid, entry.container, _named(entry.held), reason)
-
-
-def _named(cpus: _Cpus) -> str:
-    return f"CPU{'s' * (len(cpus) > 1)} {format_cpus(cpus)}" if cpus else "no CPUs"
+    return changes + _ENTRIES.additions(before, after, known)

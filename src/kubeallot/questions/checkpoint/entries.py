@@ -1,6 +1,6 @@
 """The entries of the CPU, memory and device files, and which of them stay when not all of them can."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Generic, TypeVar
 
 import msgspec
@@ -41,11 +41,6 @@ class Objection(msgspec.Struct, frozen=True):
     # Completes "... holds CPUs 2-3, but".
     reason: str
     usual_cause: str = HAND_EDIT
-
-
-def as_one_level(containers: ByContainer[T], pods: Mapping[str, T]) -> ByContainer[T]:
-    """Let a pod-level assignment replace those of the pod's containers, which only divide it up."""
-    return containers | {uid: {WHOLE_POD: held} for uid, held in pods.items()}
 
 
 def ranked(assignments: ByContainer[T], known: NodeContext) -> list[Entry[T]]:
@@ -115,23 +110,6 @@ def entitlements_of(manager: Manager, known: NodeContext) -> Entitlements:
 
 def unassigned(entitled: Entitlements, assignments: ByContainer[T]) -> list[tuple[str, str]]:
     return [key for key, amounts in entitled.items() if amounts and key[1] not in assignments.get(key[0], {})]
-
-
-def filled_in(assignments: ByContainer[T], more: ByContainer[T]) -> ByContainer[T]:
-    return {uid: more.get(uid, {}) | assignments.get(uid, {}) for uid in assignments | more}
-
-
-def restored(
-    before: ByContainer[T], after: ByContainer[T], listed: ByContainer[T]
-) -> Iterator[tuple[Entry[T], str]]:
-    """Yield the entries that a repair adds, each with a phrase that says where it comes from."""
-    for uid, pod in after.items():
-        for name, held in pod.items():
-            if name not in before.get(uid, {}):
-                source = (
-                    "podresources lists" if name in listed.get(uid, {}) else "the rest of the file implies"
-                )
-                yield Entry(uid, name, held), f"as {source}"
 
 
 def objection_finding(

@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from msgspec.structs import replace
-
 from kubeallot.api.cpuset import format_cpus
 from kubeallot.api.errors import InputError
 from kubeallot.api.quantity import Quantity
@@ -13,20 +11,19 @@ from kubeallot.checkpoint.inspection import Inspection
 from kubeallot.checkpoint.states import MemoryBlock, MemoryState, pods_of
 from kubeallot.questions.checkpoint import entries
 from kubeallot.questions.checkpoint.deductions import deduced_memory
-from kubeallot.questions.checkpoint.entries import ByContainer, Entitlements, Entry, Objection
+from kubeallot.questions.checkpoint.entries import Entitlements, Entry, Objection
 from kubeallot.questions.checkpoint.findings import (
     HAND_EDIT,
     NEEDS_CONFIG,
     CheckpointFinding,
     FindingSeverity,
-    Loss,
     RepairedState,
     UnrepairableError,
     needs,
 )
+from kubeallot.questions.checkpoint.manager_entries import ManagerEntries
 from kubeallot.questions.checkpoint.node_context import NodeContext
 from kubeallot.questions.checkpoint.policies import (
-    POLICY_CHANGES,
     changed_policy,
     policy_change,
     policy_for_repair,
@@ -48,6 +45,17 @@ _HARDWARE = (
 _CHURN = f"pods that came and went, a kubelet that was killed between two writes, or {HAND_EDIT}"
 _FIGURES = {"total": "total", "system_reserved": "systemReserved", "allocatable": "allocatable"}
 _USAGE = {"reserved": "reserved", "free": "free"}
+
+
+def _named(blocks: _Blocks) -> str:
+    parts = (
+        f"{_bytes(each.size)} of {each.resource} on NUMA node {format_cpus(each.numa_nodes)}"
+        for each in blocks
+    )
+    return " and ".join(parts) or "no memory"
+
+
+_ENTRIES = ManagerEntries(MemoryState, _named)
 
 
 def findings(state: MemoryState, inspection: Inspection, known: NodeContext) -> Iterator[CheckpointFinding]:
@@ -72,18 +80,16 @@ def findings(state: MemoryState, inspection: Inspection, known: NodeContext) -> 
 def repair(state: MemoryState, inspection: Inspection, known: NodeContext) -> RepairedState:
     policy = policy_for_repair(state, _configured(known), _NONE, _STATIC)
     if policy == _NONE or (state.policy == _NONE and not pods_of(state)):
-        losses = [_loss(each, POLICY_CHANGES) for each in _ranked(state, known)]
-        losses += entries.missing_entries(inspection, {}, _one_level(state).assignments, known)
-        return RepairedState(MemoryState(policy), policy_change(state.policy, policy), losses)
-    whole = state if inspection.is_whole else _filled_in(state, _listed(known))
+        return _ENTRIES.emptied(state, policy, inspection, known)
+    whole = state if inspection.is_whole else _ENTRIES.filled_in(state, _ENTRIES.listed(known))
     empty = _idle_for_repair(whole, inspection, known)
     entitled = _entitlements(empty, known)
     objection_to = partial(_objection, empty, entitled, known)
     if not inspection.is_vouched_for:
-        held = _with_blocks(empty, entries.partition(_ranked(whole, known), objection_to)[0])
-        whole = _filled_in(whole, deduced_memory(whole, held, entitled))
+        held = _with_blocks(empty, entries.partition(_ENTRIES.ranked(whole, known), objection_to)[0])
+        whole = _ENTRIES.filled_in(whole, deduced_memory(whole, held, entitled))
     kept, dropped = entries.partition(
-        _ranked(whole, known),
+        _ENTRIES.ranked(whole, known),
         lambda each, kept: entries.unloadable(each, inspection) or objection_to(each, kept),
     )
     repaired = MemoryState(
@@ -92,7 +98,7 @@ def repair(state: MemoryState, inspection: Inspection, known: NodeContext) -> Re
         entries.kept_of(whole.assignments, kept),
         {each.uid: each.held for each in kept if each.uid in whole.pod_assignments},
     )
-    losses = [_loss(entry, objection.reason) for entry, objection in dropped]
+    losses = _ENTRIES.losses(dropped)
     losses += entries.missing_entries(inspection, entitled, whole.assignments, known)
     return RepairedState(repaired, _changes(state, repaired, known), losses)
 
@@ -101,24 +107,8 @@ def _configured(known: NodeContext) -> str | None:
     return (known.config.memory_manager_policy or _NONE) if known.config else None
 
 
-def _one_level(state: MemoryState) -> MemoryState:
-    return replace(state, assignments=entries.as_one_level(state.assignments, state.pod_assignments))
-
-
-def _ranked(state: MemoryState, known: NodeContext) -> list[Entry[_Blocks]]:
-    return entries.ranked(_one_level(state).assignments, known)
-
-
 def _entitlements(empty: Accounts, known: NodeContext) -> Entitlements:
     return entries.entitlements_of(MemoryManager(known.release, MemoryState(_STATIC, empty)), known)
-
-
-def _listed(known: NodeContext) -> ByContainer[_Blocks]:
-    return next((each.assignments for each in known.listed if isinstance(each, MemoryState)), {})
-
-
-def _filled_in(state: MemoryState, more: ByContainer[_Blocks]) -> MemoryState:
-    return replace(state, assignments=entries.filled_in(state.assignments, more))
 
 
 def _with_blocks(accounts: Accounts, held: Iterable[Entry[_Blocks]]) -> Accounts:
@@ -130,10 +120,10 @@ def _with_blocks(accounts: Accounts, held: Iterable[Entry[_Blocks]]) -> Accounts
 def _static_findings(state: MemoryState, machine: Machine, known: NodeContext) -> Iterator[CheckpointFinding]:
     config = memory_config(state, known)
     empty = empty_accounts(machine, config) if state.numa_nodes else {}
-    for fault in memory_state_faults(_one_level(state), machine, config):
+    for fault in memory_state_faults(_ENTRIES.one_level(state), machine, config):
         yield _explained(fault, state, empty, known)
     entitled = _entitlements(empty, known)
-    _, dropped = entries.partition(_ranked(state, known), partial(_objection, empty, entitled, known))
+    _, dropped = entries.partition(_ENTRIES.ranked(state, known), partial(_objection, empty, entitled, known))
     for entry, objection in dropped:
         # The kubelet's own check has reported that one.
         if objection.code != "UnknownMemory":
@@ -221,7 +211,7 @@ def _explained(
             message = _mismatch(state.numa_nodes, empty, _FIGURES)
         case _:
             code, cause = "MemoryUnbalanced", _CHURN
-            expected = _with_blocks(empty, _ranked(state, known))
+            expected = _with_blocks(empty, _ENTRIES.ranked(state, known))
             figures = _mismatch(state.numa_nodes, expected, _USAGE) or f"NUMA node {format_cpus(fault.ids)}"
             message = f"the figures do not add up to the assignments: {figures}"
     return CheckpointFinding(FindingSeverity.FATAL, code, message, cause, fault.message)
@@ -261,23 +251,8 @@ def _changes(before: MemoryState, after: MemoryState, known: NodeContext) -> lis
         ]
     if before.numa_nodes != after.numa_nodes:
         changes.append("work out each NUMA node's figures from the assignments")
-    return changes + [
-        f"give {known.name(each.uid, each.container)} {_named(each.held)}, {how}"
-        for each, how in entries.restored(before.assignments, after.assignments, _listed(known))
-    ]
+    return changes + _ENTRIES.additions(before, after, known)
 
 
 def _bytes(count: int | None) -> str:
     return "absent" if count is None else str(Quantity.of_bytes(count))
-
-
-def _loss(entry: Entry[_Blocks], reason: str) -> Loss:
-    return Loss(entry.uid, entry.container, _named(entry.held), reason)
-
-
-def _named(blocks: _Blocks) -> str:
-    parts = (
-        f"{_bytes(each.size)} of {each.resource} on NUMA node {format_cpus(each.numa_nodes)}"
-        for each in blocks
-    )
-    return " and ".join(parts) or "no memory"
