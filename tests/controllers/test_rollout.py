@@ -4,11 +4,9 @@ import copy
 import json
 
 import pytest
-from msgspec.structs import replace
 
 from kubeallot import InputError, load, rollout
 from kubeallot.inputs.snapshots.redaction import saved_node, saved_pod, saved_workload
-from kubeallot.questions.rollout.answer import stalled_rollouts
 from tests.command_line import kubeallot
 from tests.controllers.cases import HIGH, URGENT, probed
 from tests.controllers.manifests import cluster, deployment, node, placed, quota, workload
@@ -130,16 +128,6 @@ def test_remedies_count_the_nodes_and_the_replicas():
 def test_too_many_pods_stop_the_rehearsal():
     with pytest.raises(InputError, match="at most 50,000"):
         rollout(cluster(node("a")), deployment("web", 2_000_000_000))
-
-
-def test_edited_workloads_of_the_cluster_can_be_asked_about():
-    given = cluster(node("a"), placed(deployment("web", 1, "2"), "a"))
-    stored = next(each for each in given.snapshot.workloads if each.kind == "Deployment")
-    edited = {cpu: cluster(deployment("web", 1, cpu)).snapshot.workloads[0].template for cpu in "13"}
-    assert [len(stalled_rollouts(given, [replace(stored, template=each)])) for each in edited.values()] == [
-        0,
-        1,
-    ]
 
 
 def test_custom_resources_are_never_passed_over(tmp_path):

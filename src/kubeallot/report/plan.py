@@ -1,6 +1,5 @@
 """A plan as text: the summary, a row for each workload, its side effects, and each cause once."""
 
-import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
@@ -17,6 +16,7 @@ from kubeallot.questions.plan.results import (
     PlannedResize,
     Step,
 )
+from kubeallot.remedies.choose import remedy_referral
 from kubeallot.report.plan_summaries import (
     HELD_BACK_REMEDY,
     CauseSummary,
@@ -39,7 +39,6 @@ from kubeallot.report.text import paragraph, printable, table
 
 _WIDEST_LINE = 160
 _COLUMN_GAP = 3
-_OWN_COMMAND = re.compile(r"`(kubeallot (?:resize|why) pod/.*)`")
 _COMMAND_INDENT = " " * 16
 # Beyond these counts, the rest is left to the wide and structured forms.
 _MOST_LISTED = 30
@@ -194,7 +193,7 @@ def _commands(remedy: Remedy, wide: bool) -> list[str]:
 def _notes_blocks(notes: Sequence[SharedNote], total: int, wide: bool) -> Iterator[str]:
     by_title: dict[str, list[str]] = {}
     # The table tells each cause by one example, so it needs no command for the remedies of the other pods.
-    notes = notes if wide else [each for each in notes if not _OWN_COMMAND.search(each.text)]
+    notes = notes if wide else [each for each in notes if not remedy_referral(each.text)]
     for note in notes if wide else notes[:_MOST_LISTED]:
         if note.varies:
             others = counted(len(note.results) - 1, "more pod")
@@ -204,8 +203,12 @@ def _notes_blocks(notes: Sequence[SharedNote], total: int, wide: bool) -> Iterat
         else:
             title = f"For {listing(map(full_name, note.results), 3)}:"
         lines = by_title.setdefault(title, [])
-        lines.append(labelled(note.label, _OWN_COMMAND.sub("the command below", note.text)))
-        lines += (_COMMAND_INDENT + printable(each) for each in _OWN_COMMAND.findall(note.text))
+        if referral := remedy_referral(note.text):
+            command = referral[1]
+            text = note.text.replace(f"`{command}`", "the command below")
+            lines += labelled(note.label, text), _COMMAND_INDENT + printable(command)
+        else:
+            lines.append(labelled(note.label, note.text))
     yield from ("\n".join([paragraph(title), *lines]) for title, lines in by_title.items())
     if not wide and len(notes) > _MOST_LISTED:
         yield f"There are more notes. {_MORE}"

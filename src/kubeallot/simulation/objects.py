@@ -266,9 +266,8 @@ class ClusterObjects:
         if self._built_for in (None, self.control_plane_release):
             return
         held = self._devices.claims.values() if self._devices else ()
-        self._origin = SnapshotIndexes(self.as_snapshot(), self._origin.config)
-        self._devices = self._scheduler = self._built_for = None
-        self._missed_pods, self._missed_nodes = {}, {}
+        self._rebuild_indexes()
+        self._devices = self._built_for = None
         for claim in held:
             self.devices.put(claim)
 
@@ -279,8 +278,11 @@ class ClusterObjects:
         sake of its forks. A state that follows a live cluster would otherwise grow without end.
         """
         self._stated_changes += 1
-        if self._stated_changes < max(_FEWEST_CHANGES_BEFORE_REBUILD, len(self.pods) // 4):
-            return
+        if self._stated_changes >= max(_FEWEST_CHANGES_BEFORE_REBUILD, len(self.pods) // 4):
+            self._rebuild_indexes()
+
+    def _rebuild_indexes(self) -> None:
+        """Start from the present objects. The scheduler's cache is built again when it is next needed."""
         self._stated_changes = 0
         self._origin = SnapshotIndexes(self.as_snapshot(), self._origin.config)
         self.index = self._origin.index.fork(self.pods, self.store.workloads)

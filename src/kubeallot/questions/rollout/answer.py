@@ -2,11 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from msgspec.structs import replace
-
 from kubeallot.answers.words import listing
 from kubeallot.api.errors import InputError
-from kubeallot.api.workload import JOB, Workload
+from kubeallot.api.workload import JOB
 from kubeallot.questions.rehearsal.assumptions import shared_assumptions, shared_warnings
 from kubeallot.questions.rehearsal.explain import Explainer
 from kubeallot.questions.rehearsal.runs import DryRun, chance_warning
@@ -60,19 +58,6 @@ def _rollout(cluster: Cluster, manifest: Manifest, with_remedies: bool) -> Rollo
         ],
         assumptions=[*shared_assumptions(rehearsal, played), *_assumptions(played, manifest)],
     )
-
-
-def stalled_rollouts(
-    cluster: Cluster, workloads: Iterable[Workload], *, with_remedies: bool = False
-) -> list[RolloutResult]:
-    """Roll out these workloads together, and return the result of each that stalls.
-
-    A workload may be one of the cluster's own with its `template` replaced.
-    """
-    # Only the typed template has been edited, so the JSON that it was read from no longer describes it.
-    manifest = Manifest([replace(each, template_json=b"") for each in workloads])
-    results = rollout(cluster, manifest, with_remedies=with_remedies).results
-    return [each for each in results if each.verdict is RolloutVerdict.STALLS]
 
 
 def _refused_objects(played: PlayedRollout) -> Iterator[RolloutResult]:
