@@ -34,7 +34,7 @@ class RollingUpdate(Model, frozen=True):
     # Each is a number of pods, or a percentage such as "25%".
     max_surge: int | str | None = None
     max_unavailable: int | str | None = None
-    partition: int = 0
+    partition: int | None = None
 
 
 class Strategy(Model, frozen=True):

@@ -126,7 +126,7 @@ def _limit_faults(kind: str, written: RollingUpdate, path: str) -> Iterator[Faul
         yield invalid_value(
             f"{path}.maxSurge", limits["maxSurge"], "may not be set when maxUnavailable is non-zero"
         )
-    if written.partition < 0:
+    if written.partition and written.partition < 0:
         yield invalid_value(f"{path}.partition", written.partition, "must be greater than or equal to 0")
 
 

@@ -28,7 +28,7 @@ def updates_on_delete(workload: Workload) -> bool:
 
 def updated_ordinals(stateful_set: Workload) -> range:
     """Return the ordinals from the partition up. The lower ones stay at their revision."""
-    return ordinals(stateful_set)[max(0, rolling_update(stateful_set).partition) :]
+    return ordinals(stateful_set)[max(0, rolling_update(stateful_set).partition or 0) :]
 
 
 def is_ordered(stateful_set: Workload | None) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from enum import StrEnum
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -18,6 +19,7 @@ from kubeallot.api.workload import (
     DEPLOYMENT,
     REPLICA_SET,
     STATEFUL_SET,
+    Strategy,
     Workload,
     WorkloadKey,
     WorkloadStatus,
@@ -26,7 +28,9 @@ from kubeallot.apiserver.workloads import workload_refusal
 from kubeallot.controllers import deployment, pod_template, revisions
 from kubeallot.controllers.autoscaler import HorizontalPodAutoscaler
 from kubeallot.controllers.ownership import is_active
+from kubeallot.controllers.stateful_set import ON_DELETE
 from kubeallot.controllers.template_changes import is_same_template, last_applied_spec
+from kubeallot.simulation.apply_strategy import merged_strategy
 from kubeallot.simulation.claims import resource_of, take_quota, workload_usage
 from kubeallot.simulation.controller_queue import AppliedWorkload
 from kubeallot.simulation.objects import ClusterObjects
@@ -113,8 +117,7 @@ def _is_same(
     if is_same is None:
         notes.append(
             f"{lacking}. The images and sizes are the manifest's, so the template is taken to be unchanged. "
-            "A "
-            "change to the environment or the arguments would start a rollout; kubeallot collect saves "
+            "A change to the environment or the arguments would start a rollout; kubeallot collect saves "
             "what it takes to tell."
         )
     return is_same is not False
@@ -156,11 +159,26 @@ def _merged(
     # kubectl removes a field only if the manifest that it last applied had it.
     settings = replace(
         new,
-        strategy=new.strategy or (None if "strategy" in applied else old.strategy),
-        update_strategy=new.update_strategy or (None if "updateStrategy" in applied else old.update_strategy),
+        strategy=merged_strategy(old.strategy, new.strategy, applied, "strategy"),
+        update_strategy=_update_strategy(stored, manifest, applied, notes),
         paused=new.paused or (old.paused and "paused" not in applied),
     )
     return replace(workload, metadata=stored.metadata, settings=settings, status=stored.status)
+
+
+def _update_strategy(
+    stored: Workload, manifest: Workload, applied: dict[str, Any], notes: list[str]
+) -> Strategy | None:
+    new = manifest.settings.update_strategy
+    merged = merged_strategy(stored.settings.update_strategy, new, applied, "updateStrategy")
+    if manifest.kind != STATEFUL_SET or new != Strategy(ON_DELETE) or merged == new:
+        return merged
+    # A null is read as an absent field, so the manifest may well have one.
+    notes.append(
+        f"The manifest of {manifest.name} is taken to have `rollingUpdate: null` beside `type: OnDelete`. "
+        "Otherwise the stored rollingUpdate stays, and the API server refuses the two together."
+    )
+    return new
 
 
 def _within_autoscaler(
