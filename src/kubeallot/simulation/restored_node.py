@@ -48,6 +48,8 @@ class RestoredNode(SimulatedNode):
         # What the snapshot fails to tell, as far as it bears on the pods that were admitted here.
         self.gaps: tuple[Gap, ...] = ()
         self._report = report
+        # It has a warning once the report was needed and could not be read.
+        self.report_warnings: tuple[str, ...] = ()
         self._new_uids: frozenset[str] = frozenset()
         self._attached: SnapshotManagers | None = None
         # Managers that were built only to be read. They are dropped when anything changes.
@@ -137,10 +139,14 @@ class RestoredNode(SimulatedNode):
         return self.files.config or (zones.config if zones else self.setup.config)
 
     def zones(self) -> Zones | None:
-        """Return the node's NodeResourceTopology, as the snapshot has it."""
+        """Return the node's NodeResourceTopology, as the snapshot has it. A damaged one counts as absent."""
         from kubeallot.simulation.zones import Zones
 
-        return Zones(self._report, self.files.config, self.setup.release) if self._report else None
+        try:
+            return Zones(self._report, self.files.config, self.setup.release) if self._report else None
+        except InputError as error:
+            self.report_warnings = (f"An object is left out: {error}",)
+            return None
 
     def admit(self, pod: Pod) -> AdmitResult:
         """Hand the kubelet a pod that was just bound to it. A rejected pod stays, as Failed."""

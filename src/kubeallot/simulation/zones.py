@@ -15,7 +15,6 @@ from kubeallot.api.pod import CPU, Container, Pod
 from kubeallot.api.quantity import ZERO, Quantity
 from kubeallot.api.release import Release
 from kubeallot.api.requests import Amounts
-from kubeallot.simulation.unknowns import UnusableNode
 from kubeallot.topology.hints import Hints, TopologyHint, counted_hints, fewest_nodes, nodes_of
 from kubeallot.topology.machine import Machine, NumaNode
 from kubeallot.topology.managers import ResourceManagers
@@ -78,7 +77,7 @@ class Zones:
             self._managers = ResourceManagers(machine, _topology_settings(self.config), release)
         except InputError as error:
             subject = f"{document.kind} {document.plain['metadata']['name']}"
-            raise UnusableNode.of(error.within(file=document.file), subject) from None
+            raise error.within(file=document.file, subject=subject) from None
         self._managers.add_hint_provider(self)
         # By pod UID, then container: where the topology manager put it.
         self.chosen: dict[str, dict[str, tuple[int, ...]]] = {}

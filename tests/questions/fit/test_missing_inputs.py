@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.command_line import kubeallot
 from tests.questions.fit.snapshots import (
     FULL_CORES,
     SINGLE,
@@ -171,14 +172,6 @@ def test_checkpoints_stand_above_a_topology_report(folder):
     assert folder.node().add(topology_report([0, 0])).fit(pod("new")).result["precision"] == "exact"
 
 
-def test_a_damaged_topology_report_is_bad_input(folder):
-    report = topology_report([2])
-    report["zones"][0]["name"] = "first"
-    run = folder.node().forget(*HARDWARE).add(report).fit(pod("new"))
-    assert run.status == 2
-    assert 'NodeResourceTopology n1: zones: "first"' in run.err
-
-
 @pytest.mark.parametrize("missing", [("node.json",), HARDWARE])
 @pytest.mark.parametrize(
     ("config", "words"),
@@ -247,3 +240,23 @@ def test_pod_level_resources_are_mentioned_without_the_configuration(folder):
     asked = pod("new", resources={"limits": {"cpu": "2", "memory": "1Gi"}})
     result = folder.node().forget("node.json", "config.yaml", *CHECKPOINTS).fit(asked).result
     assert "cost the pod its pinning" in said(result, "assumptions")
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"zones": [{"name": "first"}]},
+        {"zones": 7},
+        {"zones": []},
+    ],
+)
+def test_a_damaged_topology_report_is_left_out_with_a_warning(folder, tmp_path_factory, damage):
+    folder.node().forget(*HARDWARE).add(topology_report([2]) | damage)
+    result = folder.fit(pod("new")).result
+    assert (result["verdict"], result["precision"]) == ("Admitted", "unchecked")
+    assert "NodeResourceTopology n1" in said(result, "warnings")
+    manifest = tmp_path_factory.mktemp("release") / "pod.json"
+    manifest.write_text(json.dumps(pod("new")))
+    for command in ("status", "n1"), ("rollout", manifest):
+        run = kubeallot(*command, "-f", folder.path, "-o", "json")
+        assert run.status == 0 and "NodeResourceTopology n1" in run.out

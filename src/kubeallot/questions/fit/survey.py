@@ -180,6 +180,7 @@ class Survey:
         if self._maps_left:
             result.numa_map = numa_map(kubelet, {answer.pod.uid})
             self._maps_left -= result.numa_map is not None
+        result.warnings += kubelet.report_warnings
 
     def _is_flagged(self, answer: NodeAnswer) -> bool:
         return not self._dry_run.is_bound and answer.admit_result is not None and answer.refusal is not None

@@ -62,9 +62,14 @@ def _unknown_on_nodes(outcome: RunResult, placements: Iterable[Placement]) -> It
 def shared_warnings(outcome: RunResult, nodes: Iterable[str] = ()) -> list[str]:
     """`nodes` are those that the question names. The ones that new pods land on count too."""
     state = outcome.state
-    landed = (each.pod.spec.node_name for each in state.controllers.placements.flattened().values())
+    placements = state.controllers.placements.flattened().values()
+    landed = (each.pod.spec.node_name for each in placements)
     names = [name for name in dict.fromkeys((*nodes, *landed)) if name in state.cluster.snapshot.nodes]
     found = dict.fromkeys(text for name in names for text in node_warnings(state.cluster, name))
+    # Only a kubelet that was given a pod has read its NodeResourceTopology.
+    admitting = (each.pod.spec.node_name for each in placements if each.admit_result)
+    for name in filter(state.has_kubelet, dict.fromkeys(admitting)):
+        found |= dict.fromkeys(state.node(name).report_warnings)
     more = len(found) - _MOST_LOOKED_AT
     return [*list(found)[:_MOST_LOOKED_AT], *[f"{more} more warnings about nodes are left out."] * (more > 0)]
 

@@ -143,6 +143,7 @@ def _add_map(state: ClusterState, shown: NodeState) -> None:
     except InputError as error:
         shown.warnings.append(f"There is no NUMA map. {error}")
         return
+    shown.warnings += kubelet.report_warnings
     shown.warnings += (f"{name}: {each}" for each in restart_faults(kubelet))
     if not (shown.numa_map and shown.numa_map.approximate):
         extent = "leaves something out" if shown.numa_map else "cannot be drawn"

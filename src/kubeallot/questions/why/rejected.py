@@ -92,7 +92,7 @@ def _replay(evidence: Evidence, pod: Pod, finding: Finding, with_remedies: bool)
     answer = placement.dry_run(dry_run.state, again, node, NodeFit())
     assert answer.kubelet is not None
     finding.release = str(evidence.cluster.release(node))
-    finding.warnings += node_warnings(evidence.cluster, node)
+    finding.warnings += [*node_warnings(evidence.cluster, node), *answer.kubelet.report_warnings]
     finding.assumptions += [*node_assumptions(evidence.cluster, node), *evidence.snapshot.assumptions]
     # What the input lacks matters only if the replay disagrees, and the finding then says so itself.
     if not answer.kubelet.gaps or answer.kubelet.resource_managers.zones:
