@@ -89,7 +89,7 @@ class Kubelet:
             "cgroupRoot": f"/{self._cgroup}",
             "containerRuntimeEndpoint": f"unix://{self.folder}/cri.sock",
         }
-        (self.folder / "config.json").write_text(json.dumps(BASE_CONFIG | own | node["kubelet"]))
+        (self.folder / "config.json").write_text(json.dumps(BASE_CONFIG | own | node.get("kubelet", {})))
 
     def _make_cgroups(self):
         for hierarchy in CGROUPS.iterdir():

@@ -166,6 +166,8 @@ def _busy(pod):
 
 def record(plane, path, out, dumps):
     scenario = yaml.safe_load(path.read_text())
+    if not {"lscpu", "numa"} <= scenario["node"]["machine"].keys():
+        raise ValueError("the lab needs node.machine as lscpu and numa, as in examples/scenarios/lab.yaml")
     name = f"n-{uuid.uuid4().hex[:8]}"
     with Kubelet(plane, name, scenario["node"]) as kubelet:
         recorder, status = Recorder(plane, kubelet), kubelet.status()

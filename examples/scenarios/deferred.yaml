@@ -1,4 +1,4 @@
-# A resize waits for room, loses some of it to a new pod, and goes through once a neighbour leaves.
+# A resize waits for CPU, loses some of it to a new pod, and goes through once a neighbour leaves.
 version: "1.35"
 node:
   machine: {cpus: 4, memory: 16Gi}

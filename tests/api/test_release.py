@@ -20,7 +20,7 @@ def test_versions(version, minor):
     assert (release.minor, release.warnings) == (minor, ())
 
 
-@pytest.mark.parametrize(("version", "nearest"), [("v1.29.4", "1.34"), ("1.40", "1.37")])
+@pytest.mark.parametrize(("version", "nearest"), [("v1.29.4", f"1.{OLDEST}"), ("1.99", f"1.{NEWEST}")])
 def test_a_release_out_of_range_is_answered_as_the_nearest(version, nearest):
     release = Release.of(version)
     assert str(release) == nearest
