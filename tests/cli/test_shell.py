@@ -96,3 +96,24 @@ def test_the_wheel_runs_outside_the_checkout_under_both_names(tmp_path):
         installed = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
         answer = run(tmp_path / "site/bin" / name, *case["arguments"], "-o", "json", env=installed)
         assert verdict_view(json.loads(answer.stdout)["results"][0]) == verdict_view(case["expected"])
+
+
+@pytest.mark.parametrize("arguments", [["resize"], ["status", "-o", "xml"], ["status", "-f", "missing"]])
+def test_every_error_starts_alike(arguments):
+    run = kubeallot(*arguments)
+    assert (run.status, run.err.splitlines()[-1][:7]) == (2, "error: ")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "warning"),
+    [
+        ("why -n shpo", 'Namespace "shpo" has no pods.'),
+        ("why -n shop -l app=wbe", 'Namespace "shop" has no pod that matches the selector.'),
+        ("status -l pool=none", "No node matches the selector."),
+        ("why -n batch", ""),
+        ("why node/node-a", ""),
+    ],
+)
+def test_an_answer_about_nothing_says_so(arguments, warning, pytestconfig):
+    run = kubeallot(*arguments.split(), "-f", pytestconfig.rootpath / "examples/shop")
+    assert (run.status, run.err.strip().removeprefix("warning: ")) == (0, warning)

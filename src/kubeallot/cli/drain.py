@@ -23,7 +23,11 @@ from kubeallot.report.drain import drain_text
     "--delete-emptydir-data", is_flag=True, help="As in kubectl: also evict pods with emptyDir volumes."
 )
 @click.option("--ignore-daemonsets", is_flag=True, hidden=True, expose_value=False)
-@source_options
+@source_options(
+    "nodes",
+    namespace="A namespace to read, if your role does not cover all of them.",
+    everywhere="It has no effect, since every namespace counts.",
+)
 @output_option(HTML)
 def command(
     names: tuple[str, ...],

@@ -36,7 +36,7 @@ _OBJECTS_BETWEEN_COLLECTIONS_WITH_REPLICAS = 1_000_000
 @click.argument("words", metavar="MANIFEST|TARGET", nargs=-1)
 @click.option("--node", metavar="NAME", help="Bind the pod to this node, as nodeName does.")
 @click.option("--replicas", metavar="N", type=click.IntRange(min=1), help="Say how many of N replicas run.")
-@source_options
+@source_options("nodes")
 @output_option(HTML)
 def command(
     words: tuple[str, ...], node: str | None, replicas: int | None, source: Source, output: str
@@ -44,8 +44,7 @@ def command(
     """Say where a new pod would run, and on which CPUs, NUMA nodes and devices, or why it would not.
 
     MANIFEST is a file, or - for standard input, with a Pod or any workload that has a pod template. TARGET
-    is a pod or workload in the cluster, such as NAME or deploy/NAME. Here -l selects nodes. Nothing is
-    changed.
+    is a pod or workload in the cluster, such as NAME or deploy/NAME. Nothing is changed.
 
     \b
     Example:

@@ -4,6 +4,7 @@ import gc
 import importlib
 import io
 import os
+import re
 import sys
 
 import click
@@ -85,7 +86,9 @@ def main(arguments: list[str] | None = None, program: str = "kubeallot") -> int:
     try:
         status = kubeallot.main(arguments, program, "_KUBEALLOT_COMPLETE", standalone_mode=False)
     except click.ClickException as error:
-        error.show()
+        # click writes "Error", and every other error of kubeallot starts with "error".
+        error.show(shown := io.StringIO())
+        click.echo(re.sub("^Error: ", "error: ", shown.getvalue(), flags=re.MULTILINE), err=True, nl=False)
         return BAD_INPUT
     except InputError as error:
         click.echo("error: " + "\n".join(map(printable, str(error).split("\n"))), err=True)

@@ -69,34 +69,36 @@ kubectl_options = _all_of(
     click.option("--kubeconfig", metavar="FILE", type=click.Path(), help="The kubeconfig file to use."),
 )
 
-_source_options = _all_of(
-    click.option(
-        "-f",
-        "--filename",
-        "files",
-        multiple=True,
-        type=click.Path(allow_dash=True, readable=False),
-        metavar="FILE|FOLDER|-",
-        help="Read this snapshot instead of the current cluster. Repeatable.",
-    ),
-    click.option(
-        "--node-files",
-        multiple=True,
-        metavar="[NODE|LABEL=VALUE:]FOLDER",
-        help="Add a node's or a pool's hardware, configuration and checkpoints. Repeatable.",
-    ),
-    click.option("-n", "--namespace", metavar="NAME", help="The namespace to look in."),
-    click.option("-A", "--all-namespaces", is_flag=True, help="Look in every namespace."),
-    click.option("-l", "--selector", metavar="LABELS", help="A label selector, such as app=web."),
-    kubectl_options,
-    release_options,
-    click.option(
-        "--scheduler-config",
-        metavar="FILE",
-        type=click.Path(readable=False),
-        help="Use this KubeSchedulerConfiguration instead of the default profile.",
-    ),
-)
+
+def _source_options(selects: str, namespace: str, everywhere: str) -> Decorator:
+    return _all_of(
+        click.option(
+            "-f",
+            "--filename",
+            "files",
+            multiple=True,
+            type=click.Path(allow_dash=True, readable=False),
+            metavar="FILE|FOLDER|-",
+            help="Read this snapshot instead of the current cluster. Repeatable.",
+        ),
+        click.option(
+            "--node-files",
+            multiple=True,
+            metavar="[NODE|LABEL=VALUE:]FOLDER",
+            help="Add a node's or a pool's hardware, configuration and checkpoints. Repeatable.",
+        ),
+        click.option("-n", "--namespace", metavar="NAME", help=namespace),
+        click.option("-A", "--all-namespaces", is_flag=True, help=everywhere),
+        click.option("-l", "--selector", metavar="LABELS", help=f"Select {selects} by label, as in kubectl."),
+        kubectl_options,
+        release_options,
+        click.option(
+            "--scheduler-config",
+            metavar="FILE",
+            type=click.Path(readable=False),
+            help="Use this KubeSchedulerConfiguration instead of the default profile.",
+        ),
+    )
 
 
 class Source(msgspec.Struct, frozen=True):
@@ -165,12 +167,23 @@ class Source(msgspec.Struct, frozen=True):
             )
 
 
-def source_options(command: Command) -> Command:
-    """Adds the flags that say where the cluster is, and passes them on as one `source` argument."""
+def source_options(
+    selects: str,
+    *,
+    namespace: str = "The namespace to look in. The default is as in kubectl.",
+    everywhere: str = "Look in every namespace.",
+) -> Decorator:
+    """Add the flags that say where the cluster is, and pass them on as one `source` argument.
 
-    @functools.wraps(command)
-    def with_source(**flags: Any) -> Any:
-        source = Source(*(flags.pop(name) for name in Source.__struct_fields__))
-        return command(source=source, **flags)
+    The arguments are for the help: what -l selects in this command, and what -n and -A mean there.
+    """
 
-    return _source_options(with_source)
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_source(**flags: Any) -> Any:
+            source = Source(*(flags.pop(name) for name in Source.__struct_fields__))
+            return command(source=source, **flags)
+
+        return _source_options(selects, namespace, everywhere)(with_source)
+
+    return decorate

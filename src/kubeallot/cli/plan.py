@@ -74,7 +74,11 @@ _OBJECTS_BETWEEN_COLLECTIONS = 20_000
     type=click.Path(dir_okay=False, path_type=Path),
     help="Where --apply saves the old sizes. The default is kubeallot-undo-DATE-TIME.json.",
 )
-@source_options
+@source_options(
+    "pods",
+    namespace="Plan only for this namespace.",
+    everywhere="Look in every namespace for a change that names none.",
+)
 @output_option(HTML)
 def command(
     paths: tuple[str, ...],

@@ -42,7 +42,7 @@ def _amount_option(flag: str, resource: str, text: str) -> Decorator:
     help="A strategic merge patch or a JSON patch, instead of the sizes above.",
 )
 @_amount_option("--memory-usage", MEMORY, "The container's current memory usage, including page cache.")
-@source_options
+@source_options("pods")
 @output_option()
 def command(
     words: tuple[str, ...],

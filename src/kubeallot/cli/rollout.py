@@ -15,14 +15,18 @@ from kubeallot.report.rollout import rollout_text
 
 @click.command()
 @click.argument("paths", metavar="MANIFEST...", nargs=-1, type=click.Path(allow_dash=True, readable=False))
-@source_options
+@source_options(
+    "the manifest's objects",
+    namespace="The namespace for objects that state none.",
+    everywhere="It has no effect, since every namespace counts.",
+)
 @output_option(HTML)
 def command(paths: tuple[str, ...], source: Source, output: str) -> int:
     """This changes nothing. It rehearses kubectl apply, and says whether each workload rolls out.
 
     A MANIFEST is a file, a folder, or - for standard input. All its workloads are rolled out together, each
     with its own replicas and strategy. Unlike in kubectl, -f gives a snapshot of the cluster and not the
-    manifest. -l selects among the manifest's objects.
+    manifest.
 
     \b
     Example:

@@ -6,7 +6,7 @@ import click
 
 from kubeallot.api.errors import InputError
 from kubeallot.cli.options import Source, output_option, source_options
-from kubeallot.cli.output import HTML, STRUCTURED, write_structured, write_text
+from kubeallot.cli.output import HTML, STRUCTURED, warn, write_structured, write_text
 from kubeallot.cli.printed_commands import input_flags, with_cluster_flags
 from kubeallot.client.question import Question
 from kubeallot.questions.status.answer import status
@@ -16,14 +16,18 @@ from kubeallot.simulation.cluster import Cluster
 
 @click.command()
 @click.argument("nodes", metavar="[NODE]...", nargs=-1)
-@source_options
+@source_options(
+    "nodes",
+    namespace="Report only the pods of this namespace.",
+    everywhere="Report the pods of every namespace, which is the default.",
+)
 @output_option(HTML)
 def command(nodes: tuple[str, ...], source: Source, output: str) -> int:
     """Show what is free on each node, which resizes are waiting there, and who holds its devices.
 
     It also counts Pending pods, rejected pods and unhealthy devices, and lists the workloads whose pods
     differ in size from their template. Name a NODE to see a map of its NUMA nodes, if its hardware is known.
-    Here -l selects nodes. -n narrows the pods that are reported, but free capacity counts every namespace.
+    Free capacity counts the pods of every namespace, even with -n.
 
     \b
     Example:
@@ -45,6 +49,8 @@ def command(nodes: tuple[str, ...], source: Source, output: str) -> int:
         raise InputError("the input holds no nodes", hint="dump them too: kubectl get nodes,pods -A -o json")
     namespace = None if source.all_namespaces else source.namespace
     report = status(cluster, names, namespace=namespace, selector=labels, with_maps=output == HTML)
+    if not report.nodes:
+        warn("No node matches the selector.")
     if output in STRUCTURED:
         write_structured(report, output)
     elif output == HTML:

@@ -1,21 +1,25 @@
 """`kubeallot why`."""
 
+from collections.abc import Iterator
+
 import click
 
 from kubeallot.api.errors import InputError
+from kubeallot.api.selectors import LabelSelector
 from kubeallot.cli.options import Source, output_option, source_options
-from kubeallot.cli.output import HTML, STRUCTURED, progress_bar, write_structured, write_text
+from kubeallot.cli.output import HTML, STRUCTURED, progress_bar, warn, write_structured, write_text
 from kubeallot.cli.printed_commands import input_flags, with_cluster_flags
 from kubeallot.client.question import Question
 from kubeallot.questions.targets import Target
 from kubeallot.questions.why.answer import answer
 from kubeallot.questions.why.scope import DEVICE_CLAIM, NODE, VOLUME_CLAIM, names_node, parse_target
 from kubeallot.report.why import why_text
+from kubeallot.simulation.snapshot import Snapshot
 
 
 @click.command()
 @click.argument("words", metavar="[TARGET]", nargs=-1)
-@source_options
+@source_options("pods and workloads")
 @output_option(HTML)
 def command(words: tuple[str, ...], source: Source, output: str) -> int:
     """Say why a pod is Pending, was rejected or preempted, or waits for a resize, and what would help.
@@ -45,6 +49,8 @@ def command(words: tuple[str, ...], source: Source, output: str) -> int:
         namespace = present.pop() if namespace and len(present) == 1 else namespace
     with progress_bar("Explaining") as progress:
         why = answer(cluster, target, namespace=namespace, selector=labels, progress=progress)
+    if not why.results:
+        warn(*_nothing_to_look_at(snapshot, target, namespace, labels))
     if output in STRUCTURED:
         write_structured(why, output)
     elif output == HTML:
@@ -61,6 +67,18 @@ def command(words: tuple[str, ...], source: Source, output: str) -> int:
     else:
         write_text(why_text(with_cluster_flags(why, source), wide=output == "wide"))
     return 1 if why.results else 0
+
+
+def _nothing_to_look_at(
+    snapshot: Snapshot, target: Target | None, namespace: str | None, labels: LabelSelector | None
+) -> Iterator[str]:
+    """A mistyped namespace or label would otherwise look like a clean bill of health."""
+    if target and names_node(snapshot, target):
+        namespace = None
+    pods = (pod for pod in snapshot.pods.values() if namespace in (None, pod.namespace))
+    if (labels or not target) and not any(not labels or labels.matches(pod.metadata.labels) for pod in pods):
+        place = f'Namespace "{namespace}"' if namespace else "The cluster"
+        yield f"{place} has no pod that matches the selector." if labels else f"{place} has no pods."
 
 
 def _question(target: Target | None, source: Source) -> Question:

@@ -141,7 +141,7 @@ def _pins(group: NodeGroup, pods: Sequence[Pod]) -> tuple[State, ...]:
         try:
             states_from_annotations([pod], group.block, group.release)
         except InputError as error:
-            log.warning("%s. The pod runs on without pins.", error)
+            log.warning("%s. The pod runs on without its CPU, memory and device assignments.", error)
             return False
         return True
 
