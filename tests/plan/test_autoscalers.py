@@ -3,6 +3,8 @@
 import pytest
 
 from kubeallot import plan
+from kubeallot.questions.plan.results import NodesFreed
+from kubeallot.report.plan import summary_text
 from tests.builders import container, dumped, node, pod, simulated
 from tests.plan.asking import new_values, owned_by, to, with_budget, with_object
 
@@ -132,3 +134,10 @@ def test_targets_are_scaled_to_a_limit_range_for_whole_pods(bound, target, expec
     result = plan(cluster, vpa({"cpu": target})).results[0]
     fields = ("requests.cpu", "limits.cpu", "proxy requests.cpu", "proxy limits.cpu")
     assert (result.verdict, new_values(result)) == ("Accepted", dict(zip(fields, expected, strict=True)))
+
+
+def test_removable_nodes_are_counted_on_condition_that_the_replicas_stay():
+    cluster = with_object(web(), "HorizontalPodAutoscaler", spec={"scaleTargetRef": WEB, "maxReplicas": 20})
+    answer = plan(cluster, [to("web", "100m", kind="StatefulSet")])
+    answer.summary.nodes_freed = NodesFreed(before=0, after=1)
+    assert "1 after it, if the autoscalers get new targets" in summary_text(answer)

@@ -2,15 +2,20 @@
 
 import random
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
 
 from kubeallot import plan
 from kubeallot.api.meta import Condition
+from kubeallot.apply.applier import Applier
+from kubeallot.apply.step_runner import StepRunner
+from kubeallot.questions.plan.results import Applied, Ending
 from kubeallot.report.plan import plan_text
 from kubeallot.report.plan_script import plan_script, script_warnings
-from tests.builders import dumped, node, pod, simulated
+from tests.builders import dumped, node, pod, simulated, write_dump
+from tests.command_line import kubeallot
 from tests.plan.asking import member, sent, to, verdicts, with_budget
 
 MORE_MEMORY = [to("db", "- 2Gi", kind="StatefulSet")]
@@ -131,3 +136,38 @@ def test_whoever_asks_for_a_script_is_told_what_it_holds_back():
     (warning,) = script_warnings(plan(with_budget(quorum(), minAvailable=3), MORE_MEMORY))
     assert "hold back default/db-0, default/db-1 and default/db-2" in warning
     assert not list(script_warnings(plan(with_budget(quorum(), minAvailable=2), MORE_MEMORY)))
+
+
+@pytest.mark.parametrize("is_ready_now", [False, True])
+def test_a_pod_that_was_down_is_not_restarted_once_it_has_recovered(is_ready_now):
+    cluster = with_budget(make_unready(quorum(), "db-1"), maxUnavailable=1)
+    answer, patched = plan(cluster, [to("db-1", "- 2Gi")]), []
+    live = (quorum() if is_ready_now else cluster).snapshot.pods["default/db-1"]
+    kubectl = SimpleNamespace(get_pod=lambda *_: live, resize_pod=lambda *call: patched.append(call))
+    applied = Applied(step=1, namespace="default", pod="db-1", ending=Ending.NOT_SENT)
+    StepRunner(kubectl, cluster, {}, seconds=1, on_news=print).send(answer.steps[0], applied)
+    assert (applied.ending, len(patched)) == (("Skipped", 0) if is_ready_now else ("Sent", 1))
+    fake = f'kubectl() {{ case "$*" in patch*) echo patched ;; *Ready*) echo {is_ready_now} ;; esac; }}\n'
+    ran = subprocess.run(["sh"], input=fake + plan_script(answer, seconds=1), capture_output=True, text=True)
+    assert (ran.returncode, ran.stdout) == ((1, "") if is_ready_now else (0, "patched\n"))
+
+
+def test_the_undo_command_keeps_the_flags_that_the_plan_needed(tmp_path, monkeypatch):
+    monkeypatch.setattr(Applier, "run", lambda _: None)
+    monkeypatch.setattr("kubeallot.cli.plan_apply.Kubectl", lambda *_: None)
+    dump = write_dump(tmp_path / "dump.json", simulated(member("db-0")))
+    (tmp_path / "sizes.csv").write_text("name,memory\nsts/db,2Gi\n")
+    kept = ["--kube-version=1.34", "--context=prod", "--ignore-budgets"]
+    undo = tmp_path / "undo.json"
+    run = kubeallot("plan", tmp_path / "sizes.csv", "-f", dump, "--apply", "-y", "--undo-file", undo, *kept)
+    assert f"To undo: kubeallot plan {undo} --apply {' '.join(kept)}\n" in run.err
+
+
+def test_a_restart_beside_a_member_that_is_down_is_told_where_no_budget_decides():
+    def told(cluster):
+        return [
+            "db-1 is not Ready" in " ".join(each.assumptions) for each in plan(cluster, MORE_MEMORY).results
+        ]
+
+    assert told(make_unready(quorum(), "db-1")) == [True, False, True]
+    assert not any(told(with_budget(make_unready(quorum(), "db-1"), maxUnavailable=2)))

@@ -40,14 +40,14 @@ def replica(name, of, *containers, kind="StatefulSet"):
 
 @pytest.fixture
 def emit(tmp_path):
-    def run(table, workloads, *pods):
+    def run(table, workloads, *pods, flags=()):
         simulation = simulated(*pods, on=node("8 16Gi"))
         items = [{"apiVersion": "v1", "kind": "Node", **to_plain(simulation.setup.node)}]
         items += [{"apiVersion": "v1", "kind": "Pod", **to_plain(each)} for each in simulation.pods.values()]
         items += [each | {"metadata": each["metadata"] | {"namespace": "shop"}} for each in workloads]
         (tmp_path / "dump.json").write_text(json.dumps({"apiVersion": "v1", "items": items, "kind": "List"}))
         (tmp_path / "sizes.csv").write_text("name,container,cpu\n" + table)
-        flags = "-n", "shop", "--emit", tmp_path / "repository/sizes", "-o", "json"
+        flags = "-n", "shop", "--emit", tmp_path / "repository/sizes", "-o", "json", *flags
         return kubeallot("plan", tmp_path / "sizes.csv", "-f", tmp_path / "dump.json", *flags)
 
     return run
@@ -145,3 +145,24 @@ def test_nodes_that_the_plan_frees_are_counted(tmp_path):
     (tmp_path / "sizes.csv").write_text("name,cpu\ndeploy/web,1\n")
     run = kubeallot("plan", tmp_path / "sizes.csv", "-f", dump, "--nodes-freed")
     assert "Removable nodes:  0 before the plan, 2 after it" in run.out
+
+
+def test_a_patch_names_the_autoscaler_also_where_no_pod_is_resized(emit):
+    spec = {"scaleTargetRef": {"kind": "StatefulSet", "name": "db"}, "maxReplicas": 9}
+    objects = [
+        workload("StatefulSet", "db", "1 1Gi", "1 2Gi"),
+        manifest("autoscaling/v2", "HorizontalPodAutoscaler", "hpa", spec),
+    ]
+    member = replica("db-0", "db", container("1 1Gi", "1 2Gi", image="app", restarts_for=["cpu"]))
+    budget = manifest("policy/v1", "PodDisruptionBudget", "db", {"selector": {}, "minAvailable": 1})
+    answer = emit("sts/db,app,200m", [*objects, budget], member).json
+    assert (answer["summary"]["heldBack"], answer["hpas"]) == (1, [])
+    assert "goes from 1 to about 5 replicas" in " ".join(answer["emitted"]["patches"][0]["warnings"])
+
+
+@pytest.mark.parametrize(("flags", "verdict"), [((), "Completes"), (("--script",), "Stalls")])
+def test_rollouts_are_played_after_the_resizes_if_those_are_sent(emit, flags, verdict):
+    # A second pod of 5 CPUs fits beside the old one only while that still has 1.
+    web = replica("web-1-a", "web-1", kind="ReplicaSet")
+    run = emit("deploy/web,app,5", [workload("Deployment", "web")], web, flags=flags)
+    assert [each["rollout"] for each in run.json["emitted"]["patches"]] == [verdict]

@@ -67,6 +67,10 @@ class StepRunner:
             if pod is None:
                 self.note(applied, Ending.SKIPPED, "the pod has changed or gone since it was read")
                 return
+            if step.restarts and step.ready_seconds is None and is_ready(pod):
+                detail = "the pod has become Ready since it was read, so its restart is now a disruption"
+                self.note(applied, Ending.SKIPPED, detail)
+                return
             self._before[step.number] = pod
             # With its version, the patch cannot land on a pod that changed after this look.
             patch = {"metadata": {"resourceVersion": pod.metadata.resource_version}, **(step.patch or {})}

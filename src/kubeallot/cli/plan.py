@@ -18,7 +18,7 @@ from kubeallot.inputs.changes.files import read_changes
 from kubeallot.inputs.formats.text import STANDARD_INPUT, display_name
 from kubeallot.questions.plan.changes import Change
 from kubeallot.questions.plan.planner import Planner
-from kubeallot.questions.plan.results import Emitted
+from kubeallot.questions.plan.results import Emitted, Plan
 from kubeallot.simulation.cluster import Cluster
 
 if TYPE_CHECKING:
@@ -131,9 +131,11 @@ def command(
         from kubeallot.questions.plan.nodes_freed import count_nodes_freed
 
         answer.summary.nodes_freed = count_nodes_freed(cluster, answer, templates, planner.started)
-    emitted = _emit(cluster, templates, emit) if templates and emit else None
+    emitted = (
+        _emit(planner, answer, templates, emit, after_steps=apply or script) if templates and emit else None
+    )
     origins = [*map(display_name, paths), *["the cluster's VerticalPodAutoscalers"] * vpa]
-    shown = PlanOutput(answer, cluster, output, emitted, source, origins)
+    shown = PlanOutput(answer, cluster, output, emitted, source, origins, ignore_budgets)
     if apply:
         from kubeallot.cli.plan_apply import ApplyOptions, apply_plan
 
@@ -170,12 +172,14 @@ def _templates(planner: Planner) -> Templates:
     return Templates(planner)
 
 
-def _emit(cluster: Cluster, templates: Templates, folder: Path) -> Emitted:
+def _emit(planner: Planner, plan: Plan, templates: Templates, folder: Path, *, after_steps: bool) -> Emitted:
     from kubeallot.apply.emit import write_component
     from kubeallot.questions.plan.rollouts import emitted
     from kubeallot.report.kustomize import component_files, file_names
 
-    answer = emitted(cluster, templates, str(folder), file_names(templates.changes))
+    answer = emitted(
+        planner, plan, templates, str(folder), file_names(templates.changes), after_steps=after_steps
+    )
     write_component(folder, component_files(templates.changes))
     return answer
 

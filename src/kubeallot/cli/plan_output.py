@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from kubeallot.cli.options import Source
 from kubeallot.cli.output import HTML, STRUCTURED, warn, write_text
@@ -25,6 +26,7 @@ class PlanOutput(msgspec.Struct):
     source: Source
     # Where the changes came from, for the page to say.
     origins: Sequence[str]
+    ignores_budgets: bool = False
 
     @property
     def goes_through(self) -> bool:
@@ -63,7 +65,8 @@ class PlanOutput(msgspec.Struct):
             write_text(applied_text(applied))
 
     def undo_command(self, file: str) -> str:
-        flags = kubectl_flags(self.source)
+        """The undo reads the live cluster, and must not be held back by a budget that the plan ignored."""
+        flags = [*input_flags(replace(self.source, files=())), *["--ignore-budgets"] * self.ignores_budgets]
         return shlex.join(
             ["kubeallot", "plan", f"./{file}" if file.startswith("-") else file, "--apply", *flags]
         )

@@ -55,6 +55,15 @@ retry() {
   for pause in 1 2 4 8; do "$@" && return; sleep "$pause"; done
   "$@"
 }"""
+_STILL_DOWN = """\
+# A pod that was not Ready is restarted without waiting for other pods, so it must not have recovered.
+still_down() {
+  ready='{{range .status.conditions}}{{if eq .type "Ready"}}{{.status}}{{end}}{{end}}'
+  if [ "$(kubectl get "$@" --output=go-template="$ready")" = True ]; then
+    printf '%s has become Ready, so its restart is now a disruption. Make a new plan.\\n' "$1" >&2
+    exit 1
+  fi
+}"""
 # Command substitution drops trailing newlines, so this one is made with a dot after it.
 _NEWLINE = "newline=$(printf '\\n.'); newline=${newline%.}"
 
@@ -76,6 +85,7 @@ def plan_script(plan: Plan, *, seconds: int, kubectl_flags: Sequence[str] = ()) 
             _WAIT % seconds,
         ]
         blocks += [_RETRY] * any(step.needs_freed_quota for step in sent)
+        blocks += [_STILL_DOWN] * any(step.restarts and step.ready_seconds is None for step in sent)
         blocks.append("\n".join(map(_escaped, commands)))
     if comments := list(_comments(plan)):
         blocks.append("\n".join(f"# {printable(line)}" for line in comments))
@@ -127,14 +137,20 @@ def _commands(steps: Sequence[Step]) -> Iterator[str]:
         for budget in step.budgets:
             place = ["pdb", f"--namespace={step.namespace}", f"--field-selector=metadata.name={budget}"]
             yield f'wait_until "$no_disruption" 0 {shlex.join(place)}'
+        if step.restarts and step.ready_seconds is None:
+            yield f"still_down {_place(step)}"
         yield f"retry {step.command}" if step.needs_freed_quota else step.command
         open_steps[step.number] = step
     for step in open_steps.values():
         yield from _waits(step)
 
 
+def _place(step: Step) -> str:
+    return shlex.join([f"pod/{step.pod}", f"--namespace={step.namespace}"])
+
+
 def _waits(step: Step) -> Iterator[str]:
-    place = shlex.join([f"pod/{step.pod}", f"--namespace={step.namespace}"])
+    place = _place(step)
     yield f"wait_for {place}"
     if step.ready_seconds is not None:
         # Until the restart shows, the Ready condition is still that of the old container.

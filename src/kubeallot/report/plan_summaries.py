@@ -105,6 +105,8 @@ def plan_figures(plan: Plan, spell: Callable[[str, int], str] = figure) -> dict[
             figures[Topic.PENDING_PODS] += (f"and {counted(victims, 'running pod')} would be preempted",)
     if freed := summary.nodes_freed:
         figures[Topic.REMOVABLE_NODES] = f"{freed.before} before the plan", f"{freed.after} after it"
+        if any(each.estimated_replicas != each.replicas for each in plan.hpas):
+            figures[Topic.REMOVABLE_NODES] += ("if the autoscalers get new targets and keep their replicas",)
     return figures
 
 

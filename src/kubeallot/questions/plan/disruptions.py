@@ -12,9 +12,10 @@ from kubeallot.answers.words import counted
 from kubeallot.api.disruption_budget import DisruptionBudgetStatus, PodDisruptionBudget
 from kubeallot.api.pod import Pod
 from kubeallot.api.readiness import is_ready
+from kubeallot.api.workload import WorkloadKey
 from kubeallot.apiserver.eviction import eviction_refusal
 from kubeallot.controllers.disruption import sync_failure
-from kubeallot.controllers.ownership import owners_of
+from kubeallot.controllers.ownership import is_active, owners_of
 from kubeallot.simulation.budgets import KIND, budget_assumptions, current_status, selecting
 from kubeallot.simulation.cluster import Cluster
 from kubeallot.simulation.state import ClusterState
@@ -54,14 +55,32 @@ class Disruptions:
         self._objects = self._state.objects
         self._ignores_budgets = ignore_budgets
         self._budgets: dict[tuple[str, str], PodDisruptionBudget] = {}
+        self._unready: dict[WorkloadKey, str] = {}
         # By namespace and labels, which are all that a budget selects by.
         self._selecting: dict[tuple[object, ...], list[PodDisruptionBudget]] = {}
 
     def assumptions(self, pod: Pod) -> list[str]:
         """Say what the input cannot settle about a restart of the pod."""
-        if not self._objects.store.is_listed(KIND):
-            return ["The input has no PodDisruptionBudgets, so none is taken to hold back a restart."]
-        return list(budget_assumptions(self._state, [pod]))
+        if self._objects.store.is_listed(KIND):
+            found = list(budget_assumptions(self._state, [pod]))
+        else:
+            found = ["The input has no PodDisruptionBudgets, so none is taken to hold back a restart."]
+        if not self.budgets_of(pod) and is_ready(pod) and (down := self._unready_beside(pod)):
+            found.append(
+                f"{down} is not Ready. Since its workload has no PodDisruptionBudget, it is taken to "
+                "tolerate the restart of another pod as well."
+            )
+        return found
+
+    def _unready_beside(self, pod: Pod) -> str:
+        """Return the name of a pod of the same workload that is not Ready, if there is one."""
+        owners = owners_of(pod, self._objects.store.workloads)
+        if not owners or pod.is_mirror:
+            return ""
+        if owners[-1] not in self._unready:
+            members = filter(is_active, self._objects.index.owned_by(owners[-1]))
+            self._unready[owners[-1]] = next((each.name for each in members if not is_ready(each)), "")
+        return self._unready[owners[-1]]
 
     def budgets_of(self, pod: Pod) -> list[PodDisruptionBudget]:
         """Return the pod's budgets, each with its status before the plan. Do not change the result."""

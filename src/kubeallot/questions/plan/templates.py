@@ -49,15 +49,18 @@ class TemplateChange(msgspec.Struct):
 
     def applied_to(self, workload: Workload) -> Workload:
         """Return the workload, or one of its ReplicaSets, with these sizes in its template."""
-        sizes, spec = sizes_of(self.values), workload.template.spec
+        # The JSON that the template was read from no longer describes it.
+        return replace(workload, template=self.sized(workload.template), template_json=b"")
+
+    def sized(self, pod: Pod) -> Pod:
+        sizes, spec = sizes_of(self.values), pod.spec
         own = {
             each.name: sizes.containers[each.name]
             for each in spec.all_containers
             if each.name in sizes.containers
         }
         spec = with_sizes(with_pod_size(spec, sizes.pod_level) if sizes.pod_level else spec, own)
-        # The JSON that the template was read from no longer describes it.
-        return replace(workload, template=replace(workload.template, spec=spec), template_json=b"")
+        return replace(pod, spec=spec)
 
 
 class Templates:
