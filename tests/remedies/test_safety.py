@@ -190,6 +190,14 @@ def test_no_move_is_offered_if_the_eviction_lets_a_pending_pod_take_the_replacem
     )
 
 
+def test_no_move_is_offered_during_which_a_pending_pod_preempts():
+    # Once pg-0 has left, the Pending pod finds a cheaper victim than batch: the pod that is to grow.
+    others = [node("b", 8), pod("batch", 6, nodeName="b", priority=1)]
+    result, remedies = resize(owned(database(priority=9)), pending("p", 3, priority=5), others=others)
+    assert "remove" not in remedies
+    assert any("a Pending pod would then preempt default/web" in each for each in result.warnings)
+
+
 def test_no_remedy_lets_a_pending_pod_preempt_the_resized_one():
     waiting = pending("p", 3, priority=5, nodeSelector={HOSTNAME: "a"})
     _, remedies = resize(owned(database(priority=9)), waiting)

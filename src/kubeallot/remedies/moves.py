@@ -24,6 +24,7 @@ _MOST_ROUNDS = 12
 _MOST_PRIORITY_STEPS = 3
 _UNUSABLE = "UnusableInput"
 _CONTESTED = "ContestedNode"
+_PREEMPTED = "PreemptedMeanwhile"
 
 
 class MovePlan(msgspec.Struct, frozen=True):
@@ -193,7 +194,10 @@ def _moved(state: ClusterState, pod: Pod) -> Move:
         node = move_pod(state.fork(), pod).node if pending else ""
         if node in ("", pod.spec.node_name):
             return move_pod(state, pod)
-        move = move_pod(state, pod, meanwhile=lambda: offer_node(state, node, pending))
+        victims: list[Pod] = []
+        move = move_pod(state, pod, meanwhile=lambda: victims.extend(offer_node(state, node, pending)))
+        if victims:
+            return Move(pod, Refusal(_PREEMPTED, listing(each.full_name for each in victims)))
         return move if move.node == node else Move(pod, Refusal(_CONTESTED, node))
     except InputError as error:
         # A faulty description of another node must not end the question about this one.
@@ -206,6 +210,8 @@ def _obstacle(state: ClusterState, move: Move) -> str:
         return f"its replacement cannot be checked ({move.refusal.message})"
     if move.refusal and move.refusal.reason == _CONTESTED:
         return f"a Pending pod could take the place of its replacement on {move.refusal.message}"
+    if move.refusal and move.refusal.reason == _PREEMPTED:
+        return f"a Pending pod would then preempt {move.refusal.message}"
     if move.refusal:
         budget = move.refusal.figures.get("budget")
         return (
