@@ -280,6 +280,23 @@ def test_growth_keeps_its_capacity_from_the_real_scheduler(pods, run):
     pods.delete("large")
 
 
+def test_the_real_scheduler_preempts_the_pod_that_the_plan_names(plane, pods, run):
+    node = next(_nodes)
+    for name, value in (("guarded", 9), ("urgent", 5)):
+        body = {"metadata": {"name": name}, "value": value}
+        plane.request("POST", "/apis/scheduling.k8s.io/v1/priorityclasses", body)
+    pods.run("high", node, container("3"), priorityClassName="guarded")
+    pods.run("low", node, container("1"), terminationGracePeriodSeconds=1)
+    place = {"nodeSelector": {"kubernetes.io/hostname": node}, "tolerations": [{"operator": "Exists"}]}
+    pods.create("urgent", "", container("2", "100Mi"), priorityClassName="urgent", **place)
+    pods.with_condition("urgent", "PodScheduled", "Unschedulable")
+    applied = run("pod,cpu\nhigh,2\n", "--apply", "--yes")
+    (told,) = (each for each in applied.json["pendingPods"] if each["pod"] == "urgent")
+    assert (applied.status, told["node"], told["preempts"]) == (0, node, [f"{pods.namespace}/low"])
+    pods.in_phase("urgent", "Running")
+    assert [each["metadata"]["name"] for each in pods.all()] == ["high", "urgent"]
+
+
 def start_quorum(plane, pods, budget, **spec):
     labels, policy = {"app": "db"}, [{"resourceName": "memory", "restartPolicy": "RestartContainer"}]
     template = {
