@@ -7,6 +7,7 @@ from kubeallot.api.pod import Pod, PodSpec
 from kubeallot.api.readiness import is_available, scaled
 from kubeallot.api.selectors import first_untolerated
 from kubeallot.api.workload import Workload
+from kubeallot.controllers.ownership import is_active
 from kubeallot.controllers.stateful_set import has_revision, rolling_update, updates_on_delete
 
 
@@ -52,7 +53,7 @@ def next_step(
     is_rolling = not updates_on_delete(daemon_set)
     for node, all_pods in pods_by_node.items():
         doomed += (pod for pod in all_pods if pod.has_ended)
-        pods = [pod for pod in all_pods if not (pod.has_ended or pod.metadata.deletion_timestamp)]
+        pods = [pod for pod in all_pods if is_active(pod)]
         old = next((pod for pod in pods if not has_revision(pod, revision)), None)
         new = next((pod for pod in pods if has_revision(pod, revision)), None)
         doomed += (pod for pod in pods if pod is not old and pod is not new)

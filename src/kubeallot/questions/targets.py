@@ -7,7 +7,7 @@ import msgspec
 from kubeallot.api.errors import InputError, not_found
 from kubeallot.api.pod import Pod
 from kubeallot.api.selectors import LabelSelector
-from kubeallot.controllers.ownership import owners_of
+from kubeallot.controllers.ownership import is_active, owners_of
 from kubeallot.simulation.snapshot import Snapshot
 
 POD = "Pod"
@@ -83,7 +83,7 @@ def find_pods(
         snapshot.check_not_skipped(target.kind, target.name, namespace)
         raise _missing(snapshot, target, namespace, in_scope)
     if target is None or target.kind != POD:
-        found = [pod for pod in found if not pod.has_ended and not pod.metadata.deletion_timestamp]
+        found = [pod for pod in found if is_active(pod)]
     found = [pod for pod in found if selector is None or selector.matches(pod.metadata.labels)]
     if not found:
         where = f' in namespace "{namespace}"' if namespace else ""

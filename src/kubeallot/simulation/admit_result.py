@@ -20,3 +20,8 @@ class AdmitResult(msgspec.Struct, frozen=True):
     was_judged_alone: bool = False
     # The pods that the kubelet killed to admit a critical one.
     victims: tuple[Pod, ...] = ()
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether the pod gets in beyond doubt, and at nobody's cost."""
+        return not (self.refusal or self.doubt or self.victims)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from kubeallot.api.errors import InputError
 from kubeallot.api.meta import Condition, parse_time
 from kubeallot.api.pod import POD_SCHEDULED, UNSCHEDULABLE, Pod
+from kubeallot.controllers.ownership import is_active
 from kubeallot.scheduler.results import Decision, NodeFit
 from kubeallot.simulation.admit_result import AdmitResult
 from kubeallot.simulation.budgets import store_statuses
@@ -55,7 +56,7 @@ def admitting_nodes(state: Components, pod: Pod, nodes: Collection[str]) -> Iter
         except InputError:
             # A node whose description cannot be used is never offered.
             continue
-        if result and not (result.refusal or result.doubt or result.victims):
+        if result and result.is_clear:
             yield node
 
 
@@ -129,7 +130,7 @@ def in_queue_order(pods: Iterable[Pod]) -> list[Pod]:
 
 
 def is_queued(pod: Pod) -> bool:
-    return not (pod.has_ended or pod.metadata.deletion_timestamp or pod.spec.scheduling_gates)
+    return is_active(pod) and not pod.spec.scheduling_gates
 
 
 def queue_order(pod: Pod) -> tuple[int, float, str]:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
 from kubeallot.client.rest.failures import warn
+from kubeallot.controllers.ownership import is_active
 from kubeallot.kubelet.recovery import awaits_admission
 from kubeallot.simulation.decoding import Typed
 from kubeallot.watch.changes import (
@@ -148,4 +149,4 @@ class Checker:
 
 def _is_active(pod: Pod) -> bool:
     """A mirror pod only shows what its kubelet has already decided."""
-    return not (pod.has_ended or pod.metadata.deletion_timestamp or pod.is_mirror)
+    return is_active(pod) and not pod.is_mirror

@@ -12,6 +12,7 @@ from kubeallot.api.pod import Pod, Resources, has_device_claims
 from kubeallot.api.requests import qos_class
 from kubeallot.api.workload import STATEFUL_SET
 from kubeallot.apiserver.devices.manifest import apply_manifest
+from kubeallot.controllers import stateful_set
 from kubeallot.controllers.pod_template import with_ordinal
 from kubeallot.dra.objects import ClaimStatus
 from kubeallot.dra.reading import KINDS as DRA_KINDS
@@ -122,7 +123,7 @@ class FitDryRun:
         owner, namespace = self.subject.owner, asked.namespace
         if owner is None or owner.kind != STATEFUL_SET:
             return asked
-        ordinals = count(owner.settings.ordinals.start if owner.settings.ordinals else 0)
+        ordinals = count(stateful_set.ordinals(owner).start)
         ordinal = next(each for each in ordinals if f"{namespace}/{owner.name}-{each}" not in objects.pods)
         return with_ordinal(
             asked,

@@ -111,7 +111,7 @@ class _Attempt:
             # The kubelet would not start with these settings together.
             return None
         result = answer.admit_result
-        return answer if result and not (result.refusal or result.doubt or result.victims) else None
+        return answer if result and result.is_clear else None
 
     def _gets_in(self, asked: Pod) -> bool:
         return self._place(asked) is not None

@@ -11,6 +11,7 @@ from kubeallot.api.pod import Pod
 from kubeallot.api.workload import DAEMON_SET as DAEMON_SET
 from kubeallot.api.workload import DEPLOYMENT, REPLICA_SET, STATEFUL_SET, Workload
 from kubeallot.controllers import pod_template, revisions
+from kubeallot.controllers.ownership import is_active
 from kubeallot.controllers.template_changes import is_same_template
 from kubeallot.questions.targets import POD, Ownership, Target, find_pods
 from kubeallot.simulation.snapshot import Snapshot
@@ -132,7 +133,7 @@ def _is_trying(owned: list[Pod], settled: tuple[Pod, ...]) -> bool:
 
 
 def _is_settled(pod: Pod) -> bool:
-    return bool(pod.spec.node_name) and not pod.has_ended and not pod.metadata.deletion_timestamp
+    return bool(pod.spec.node_name) and is_active(pod)
 
 
 def _from_template(

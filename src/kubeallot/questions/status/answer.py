@@ -10,6 +10,7 @@ from kubeallot.api.errors import InputError, check_type
 from kubeallot.api.pod import CPU, DEVICE_CLASS_PREFIX, MEMORY
 from kubeallot.api.selector_syntax import parse_label_selector
 from kubeallot.api.selectors import LabelSelector
+from kubeallot.controllers.ownership import is_active
 from kubeallot.kubelet.admission import pressures
 from kubeallot.questions.assumptions import node_assumptions, node_warnings
 from kubeallot.questions.device_assumptions import unknown_holdings
@@ -103,7 +104,7 @@ def _add_pods(cluster: Cluster, report: Status, namespace: str | None, *, is_who
     report.pending_pods = sum(
         namespace in (None, pod.namespace) and (is_whole or pod.status.nominated_node_name in names)
         for pod in cluster.pods_on("")
-        if not (pod.has_ended or pod.metadata.deletion_timestamp)
+        if is_active(pod)
     )
     pods = (
         pod for name in sorted(names) for pod in cluster.pods_on(name) if namespace in (None, pod.namespace)

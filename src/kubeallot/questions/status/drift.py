@@ -7,6 +7,7 @@ from kubeallot.answers.results import Answer, ValueChange
 from kubeallot.answers.sizes import LIMITS, POD_LEVEL, Values, value_changes, values_of
 from kubeallot.api.pod import RESIZABLE, Pod
 from kubeallot.api.workload import Workload
+from kubeallot.controllers.ownership import is_active
 from kubeallot.questions.targets import Ownership, Target
 from kubeallot.simulation.snapshot import Snapshot
 
@@ -30,7 +31,7 @@ def template_drift(snapshot: Snapshot, pods: Iterable[Pod]) -> list[TemplateDrif
     with_ranges = {each.namespace for each in snapshot.documents.get("LimitRange", ())}
     by_controller: dict[tuple[str, str, str], list[Pod]] = {}
     for pod in pods if workloads else ():
-        if (owner := pod.metadata.controller) and not (pod.has_ended or pod.metadata.deletion_timestamp):
+        if (owner := pod.metadata.controller) and is_active(pod):
             by_controller.setdefault((owner.kind, pod.namespace, owner.name), []).append(pod)
     totals: Counter[tuple[str, str, str]] = Counter()
     differing: dict[tuple[str, str, str], dict[str, list[ValueChange]]] = {}

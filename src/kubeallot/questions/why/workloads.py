@@ -10,6 +10,7 @@ from kubeallot.api.errors import Refusal
 from kubeallot.api.pod import Pod
 from kubeallot.api.workload import Workload
 from kubeallot.apiserver.refusals import Cause
+from kubeallot.controllers.ownership import is_active
 from kubeallot.questions.fit.dry_run import FitDryRun
 from kubeallot.questions.fit.explain import api_refusal
 from kubeallot.questions.fit.remedies import for_api_refusal
@@ -78,11 +79,7 @@ def _shortfall(evidence: Evidence, top: Workload, creator: Workload) -> _Shortfa
     if creator.kind in _KEEP_REPLICAS:
         wanted = 1 if creator.replicas is None else creator.replicas
         if len(pods) < wanted:
-            pods = [
-                pod
-                for pod in evidence.pods_of(creator)
-                if not (pod.has_ended or pod.metadata.deletion_timestamp)
-            ]
+            pods = [pod for pod in evidence.pods_of(creator) if is_active(pod)]
         if len(pods) >= wanted and not (creator.kind == "Deployment" and _failure_condition(creator)):
             return None
     # A saved snapshot keeps some of these without their message.
