@@ -178,13 +178,10 @@ def test_its_patches_end_as_it_says_with_the_waits_that_it_names(kind):
     for seed in SEEDS:
         cluster, changes = world(seed, **kind)
         answer, reference = plan(cluster, changes), Reference(cluster)
-        last_of = {}
         for step in (each for each in answer.steps if each.send):
             for earlier in (answer.steps[number - 1] for number in step.after):
-                is_superseded = last_of[earlier.pod] != earlier.number
-                assert is_superseded or reference.outcome(earlier.pod).verdict.is_yes, seed
+                assert reference.outcome(earlier.pod).verdict.is_yes, seed
             reference.send(step.pod, step.patch)
-            last_of[step.pod] = step.number
         unsent = {step.pod: step for step in answer.steps if not step.send}
         for result in answer.results:
             # A step that is not sent has the verdict that it would get by itself, after the others.
