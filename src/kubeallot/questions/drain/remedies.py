@@ -108,7 +108,7 @@ class DrainRemedies:
         if not played.failures:
             return "The drain then goes through."
         return (
-            f"That frees this pod, but the drain is still {played.verdict} by "
+            f"That solves this pod's problem, but the verdict is still {played.verdict} because of "
             f"{counted(len(played.failures), 'other pod')}."
         )
 

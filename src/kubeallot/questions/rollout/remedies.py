@@ -91,7 +91,7 @@ class RolloutRemedies:
             if said := self._after(
                 None, replace(written, settings=replace(written.settings, **{field: strategy}))
             ):
-                cost = " Fewer pods than its replicas then serve at times." if unavailable else ""
+                cost = " Some replicas are unavailable while it runs." if unavailable else ""
                 yield Remedy(
                     kind="strategy",
                     text=f"Set maxSurge: {surge} and maxUnavailable: {unavailable}. {said}{cost}",

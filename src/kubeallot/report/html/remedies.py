@@ -10,7 +10,8 @@ from kubeallot.report.plan_summaries import full_name
 
 _OWN_REMEDY = (
     "To save time, remedies were worked out only for the first pod with each cause. The command below works "
-    "them out for this pod alone, on the cluster as it was read. It changes nothing."
+    "them out for this pod, and changes nothing. It takes this resize to be the only new one, so its verdict "
+    "may differ from that of a plan."
 )
 
 
