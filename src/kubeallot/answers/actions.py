@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from kubeallot.answers.results import Action
-from kubeallot.api.codec import to_json, to_plain
-from kubeallot.api.pod import Pod
+from kubeallot.api.codec import to_json
+from kubeallot.api.pod import Pod, Resources
 from kubeallot.simulation.resizes import Sizes
 
 _TIMEOUT = "--timeout=10m"
@@ -19,12 +19,21 @@ def patch_of(pod: Pod, sizes: Sizes) -> dict[str, Any]:
         ("initContainers", pod.spec.init_containers),
         ("containers", pod.spec.containers),
     ):
-        named = [each.name for each in containers if each.name in sizes.containers]
-        if named:
-            spec[key] = [{"name": name, "resources": to_plain(sizes.containers[name])} for name in named]
+        for each in containers:
+            if each.name in sizes.containers:
+                resources = _plain(sizes.containers[each.name])
+                spec.setdefault(key, []).append({"name": each.name, "resources": resources})
     if sizes.pod_level:
-        spec["resources"] = to_plain(sizes.pod_level)
+        spec["resources"] = _plain(sizes.pod_level)
     return {"spec": spec}
+
+
+def _plain(resources: Resources) -> dict[str, dict[str, str]]:
+    plain: dict[str, dict[str, str]] = {}
+    for side, amounts in (("limits", resources.limits), ("requests", resources.requests)):
+        if amounts:
+            plain[side] = dict(zip(amounts, map(str, amounts.values()), strict=True))
+    return plain
 
 
 def patch_flags(patch: dict[str, Any]) -> str:

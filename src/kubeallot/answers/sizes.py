@@ -1,12 +1,12 @@
 """Arithmetic on a resize, seen as a flat list of the values that it sets."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
 from kubeallot.answers.results import ValueChange
 from kubeallot.answers.words import listing, resource_name
-from kubeallot.api.pod import Pod, ResourceList, Resources
+from kubeallot.api.pod import Pod, Resources
 from kubeallot.api.quantity import ZERO, Quantity
 from kubeallot.simulation.resizes import Sizes
 
@@ -23,11 +23,11 @@ class Field(NamedTuple):
 
     @property
     def limit(self) -> "Field":
-        return Field(self.container, LIMITS, self.resource)
+        return field_of(self.container, LIMITS, self.resource)
 
     @property
     def request(self) -> "Field":
-        return Field(self.container, REQUESTS, self.resource)
+        return field_of(self.container, REQUESTS, self.resource)
 
 
 Values = dict[Field, Quantity]
@@ -63,10 +63,11 @@ def _add_values(values: Values, container: str, resources: Resources) -> None:
 
 def sizes_of(values: Mapping[Field, Quantity]) -> Sizes:
     holders: dict[str, Resources] = {}
-    for field, amount in values.items():
-        resources = holders.get(field.container) or holders.setdefault(field.container, Resources({}, {}))
-        side: ResourceList = resources.requests if field.requirement == REQUESTS else resources.limits
-        side[field.resource] = amount
+    for (container, requirement, resource), amount in values.items():
+        if container not in holders:
+            holders[container] = Resources({}, {})
+        resources = holders[container]
+        (resources.requests if requirement == REQUESTS else resources.limits)[resource] = amount
     pod_level = holders.pop(POD_LEVEL, None)
     return Sizes(holders, pod_level)
 
@@ -86,17 +87,22 @@ def rises(field: Field, values: Mapping[Field, Quantity], base: Mapping[Field, Q
     return values.get(field, ZERO) > base.get(field, ZERO)
 
 
-def value_changes(before: Values, after: Values) -> Iterator[ValueChange]:
-    for field in before | after:
+def value_changes(before: Values, after: Values) -> list[ValueChange]:
+    changes = []
+    for field in before if after.keys() <= before.keys() else before | after:
         old, new = before.get(field), after.get(field)
-        if old is not new and old != new:
-            yield ValueChange(
-                container=field.container,
-                resource=field.resource,
-                requirement=field.requirement,
-                before=None if old is None else str(old),
-                after=None if new is None else str(new),
+        if old is None or new is None or old.nano != new.nano:
+            container, requirement, resource = field
+            changes.append(
+                ValueChange(
+                    container=container,
+                    resource=resource,
+                    requirement=requirement,
+                    before=None if old is None else str(old),
+                    after=None if new is None else str(new),
+                )
             )
+    return changes
 
 
 def described(values: Values) -> str:

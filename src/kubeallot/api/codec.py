@@ -28,7 +28,12 @@ def decode_quantity(kind: type, written: object) -> Quantity:
 def without_nulls(plain: Any) -> Any:
     """Kubernetes reads a null field as an absent one."""
     if isinstance(plain, dict):
-        return {key: without_nulls(value) for key, value in plain.items() if value is not None}
+        # Most values are strings, and looking at them here saves a call for each.
+        return {
+            key: value if type(value) is str else without_nulls(value)
+            for key, value in plain.items()
+            if value is not None
+        }
     if isinstance(plain, list):
         return [without_nulls(item) for item in plain if item is not None]
     return plain

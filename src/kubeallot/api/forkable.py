@@ -46,9 +46,9 @@ class ForkableDict(MutableMapping[K, V]):
         return merged
 
     def get(self, key: K, default: Any = None) -> Any:
-        value = self._changes.get(key, _UNCHANGED)
-        if value is _UNCHANGED:
+        if key not in self._changes:
             return self._base.get(key, default)
+        value = self._changes[key]
         return default if value is _REMOVED else value
 
     def __getitem__(self, key: K) -> V:

@@ -1,7 +1,6 @@
 """The Pod, cut down to the fields that bear on its resources."""
 
 from collections.abc import Collection
-from operator import attrgetter
 
 from kubeallot.api.affinity import Affinity, TopologySpreadConstraint
 from kubeallot.api.codec import Model
@@ -19,8 +18,7 @@ HUGE_PAGES_PREFIX = "hugepages-"
 
 RESIZE_PENDING = "PodResizePending"
 RESIZE_IN_PROGRESS = "PodResizeInProgress"
-_RESIZE_CONDITIONS = frozenset((RESIZE_PENDING, RESIZE_IN_PROGRESS))
-_type_of = attrgetter("type")
+_RESIZE_CONDITIONS = (RESIZE_PENDING, RESIZE_IN_PROGRESS)
 DEFERRED = "Deferred"
 INFEASIBLE = "Infeasible"
 POD_SCHEDULED = "PodScheduled"
@@ -238,7 +236,10 @@ class PodStatus(Model, frozen=True):
     @property
     def is_resizing(self) -> bool:
         """Whether it has either of the resize conditions."""
-        return not _RESIZE_CONDITIONS.isdisjoint(map(_type_of, self.conditions))
+        for condition in self.conditions:  # noqa: SIM110 (a generator would take twice as long)
+            if condition.type in _RESIZE_CONDITIONS:
+                return True
+        return False
 
     def condition(self, kind: str) -> Condition | None:
         for condition in self.conditions:

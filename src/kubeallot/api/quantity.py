@@ -2,7 +2,7 @@
 
 import re
 from enum import Enum
-from functools import lru_cache, total_ordering
+from functools import lru_cache
 
 from kubeallot.api.errors import InputError
 
@@ -35,15 +35,18 @@ class QuantityError(InputError, ValueError):
         self.api_message = api_message
 
 
-@total_ordering
 class Quantity:
     """An immutable amount. It compares by value; `str` gives the spelling that Kubernetes stores."""
 
-    __slots__ = ("_text", "milli", "nano", "notation")
+    __slots__ = ("_text", "milli", "nano", "notation", "value")
 
     def __init__(self, nano: int, notation: Notation = Notation.DECIMAL, text: str = "") -> None:
         self.nano = nano
-        self.milli = _divide_away_from_zero(nano, 10**6)
+        # Thousandths and whole units, both rounded away from zero.
+        if nano >= 0:
+            self.milli, self.value = -(-nano // 10**6), -(-nano // _NANO)
+        else:
+            self.milli, self.value = nano // 10**6, nano // _NANO
         self.notation = notation
         self._text = text
 
@@ -68,11 +71,6 @@ class Quantity:
     def of_bytes(count: int) -> "Quantity":
         return Quantity(count * _NANO, Notation.BINARY)
 
-    @property
-    def value(self) -> int:
-        """Whole units, rounded away from zero."""
-        return _divide_away_from_zero(self.nano, _NANO)
-
     def rounded_to_milli(self) -> "Quantity":
         """The amount as the API server stores it."""
         return self if self.nano % 10**6 == 0 else Quantity.of_milli(self.milli, self.notation)
@@ -82,6 +80,15 @@ class Quantity:
 
     def __lt__(self, other: "Quantity") -> bool:
         return self.nano < other.nano
+
+    def __le__(self, other: "Quantity") -> bool:
+        return self.nano <= other.nano
+
+    def __gt__(self, other: "Quantity") -> bool:
+        return self.nano > other.nano
+
+    def __ge__(self, other: "Quantity") -> bool:
+        return self.nano >= other.nano
 
     def __hash__(self) -> int:
         return hash(self.nano)

@@ -78,7 +78,11 @@ def default_resources(resources: Resources) -> Resources:
 
 
 def rounded(resources: ResourceList) -> ResourceList:
-    return {name: quantity.rounded_to_milli() for name, quantity in resources.items()}
+    """Return the list itself if every amount is a whole number of thousandths, as nearly all are."""
+    for quantity in resources.values():
+        if quantity.nano % 10**6:
+            return {name: quantity.rounded_to_milli() for name, quantity in resources.items()}
+    return resources
 
 
 def _default_port(port: Port, host_network: bool) -> Port:

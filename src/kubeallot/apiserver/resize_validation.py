@@ -23,7 +23,8 @@ class _Change(NamedTuple):
 
 def resize_faults(old: Pod, new: PodSpec, release: Release) -> list[Fault]:
     """Return the errors in the API server's order. Unchanged containers are valid, and are skipped."""
-    pod_level = _is_set(old.spec.resources) or _is_set(new.resources)
+    before, after = old.spec.resources, new.resources
+    pod_level = (before is not None and _is_set(before)) or (after is not None and _is_set(after))
     if alone := _unresizable(old, pod_level, release):
         return [alone]
     changes = _changes(old.spec, new)
@@ -35,7 +36,7 @@ def resize_faults(old: Pod, new: PodSpec, release: Release) -> list[Fault]:
         )
         return [*faults, forbidden_field(_WHOLE_POD, detail, Cause.POD_LEVEL)]
     if pod_level:
-        faults += _pod_level_change_faults(old.spec.resources or NO_RESOURCES, new.resources, release)
+        faults += _pod_level_change_faults(before or NO_RESOURCES, after, release)
     if changes is None:
         faults += _list_faults(old.spec, new)
     elif changes:
@@ -101,8 +102,8 @@ def _lists(
     )
 
 
-def _is_set(shared: Resources | None) -> bool:
-    return shared is not None and bool(shared.requests or shared.limits)
+def _is_set(shared: Resources) -> bool:
+    return bool(shared.requests or shared.limits)
 
 
 def _unresizable(old: Pod, pod_level: bool, release: Release) -> Fault | None:

@@ -132,7 +132,8 @@ class PodRules:
         return defaults.before_validation(merged, self.release)
 
     def _update(self, old: Pod, spec: PodSpec) -> Pod | Refusal:
-        spec = self._with_range_defaults(old, spec)
+        if ranges := self._ranges_for(old):
+            spec = self._with_range_defaults(old, spec)
         if old.spec.resources is not None or spec.resources is not None:
             spec = defaults.before_validation(spec, self.release, old.spec)
         if faults := resize_faults(old, spec, self.release):
@@ -141,7 +142,7 @@ class PodRules:
             new = Pod(replace(old.metadata, generation=old.metadata.generation + 1), spec, old.status)
         else:
             new = old
-        faults = self._range_faults(new)
+        faults = self._range_faults(new) if ranges else []
         if changes and not faults:
             faults = self._node_checks.faults(old, spec, self.assumptions)
         faults = faults or self.quotas.faults(old, new)

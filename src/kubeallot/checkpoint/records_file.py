@@ -1,5 +1,6 @@
 """`allocated_pods_state` and `actuated_pods_state`: JSON text inside JSON, with the text's checksum."""
 
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -43,9 +44,16 @@ class _Data(msgspec.Struct):
 def read_records(plain: dict[str, Any], kind: type[R]) -> Reading[R]:
     _refuse_older(plain)
     file = convert(plain, _File)
-    data = parse_object(file.data, "data")
+    records, file_format, checksum = _read_data(file.data)
+    return Reading(kind(dict(records)), file_format, file.checksum, checksum, print_text(file.data))
+
+
+# Where no resize is under way, a node's two files often hold the same text, and are read one after the other.
+@lru_cache(maxsize=1)
+def _read_data(text: str) -> tuple[dict[str, PodRecord], Format, int]:
+    data = parse_object(text, "data")
     _refuse_older(data)
-    return Reading.of(kind(records_in(data)), _format_of(data), file.checksum, print_text(file.data))
+    return records_in(data), _format_of(data), checksum_of_text(text)
 
 
 def records_in(data: dict[str, Any]) -> dict[str, PodRecord]:

@@ -59,10 +59,11 @@ AdmitHandler = Callable[[Candidate], Refusal | None]
 
 
 def pressures(node: Node) -> list[str]:
-    present = [
-        each.type for each in node.status.conditions if each.status == "True" and each.type in _PRESSURES
-    ]
-    return sorted(present, key=_PRESSURES.index)
+    present = []
+    for each in node.status.conditions:
+        if each.status == "True" and each.type in _PRESSURES:
+            present.append(each.type)
+    return sorted(present, key=_PRESSURES.index) if present else present
 
 
 def admit_under_pressure(candidate: Candidate) -> Refusal | None:

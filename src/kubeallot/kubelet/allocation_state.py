@@ -91,8 +91,24 @@ class AllocationState:
         for kept in (self.desired, self.rejections, self.records.by_uid):
             kept.pop(uid, None)
 
+    def resume_at_rest(self, desired: Pod) -> bool:
+        """Count a pod that has no record and no resize under way, and return whether it is such a pod.
+
+        This is the usual case, in which the spec is the allocation.
+        """
+        records, uid = self.records.by_uid, desired.metadata.uid
+        if uid in records or desired.status.is_resizing or is_ahead_of_kubelet(desired):
+            return False
+        if not (self._keeps_records and status_agrees(desired)):
+            return False
+        if not self._counts_unadmitted and awaits_admission(desired):
+            return False
+        records[uid] = record_of(desired, self.release)
+        self.node_info.put(desired, is_settled=True)
+        return True
+
     def resume(self, desired: Pod) -> Pod:
-        """Count a pod that was admitted earlier, and return it at its allocated size.
+        """Count any pod that was admitted earlier, and return it at its allocated size.
 
         If the pod has no record, one is worked out from its status.
         """
@@ -100,11 +116,6 @@ class AllocationState:
         if self._keeps_records and uid not in records:
             if not self._counts_unadmitted and awaits_admission(desired):
                 records[uid] = record_of(desired, self.release)
-                return desired
-            if not (desired.status.is_resizing or is_ahead_of_kubelet(desired)) and status_agrees(desired):
-                # This is the usual case: no resize is under way, so the spec is the allocation.
-                records[uid] = record_of(desired, self.release)
-                self.node_info.put(desired, is_settled=True)
                 return desired
             records[uid] = allocated_record(desired, self.release)
         elif self._keeps_records and desired.spec.resources and not records[uid].pod_level:

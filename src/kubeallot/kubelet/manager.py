@@ -130,6 +130,9 @@ class AllocationManager:
                 self._pods.desired[desired.metadata.uid] = desired
                 if desired.has_ended:
                     continue
+                if self._pods.resume_at_rest(desired):
+                    resumed.append(desired)
+                    continue
                 allocated = self._pods.resume(desired)
                 resumed.append(allocated)
                 if allocated is not desired or desired.status.is_resizing:
@@ -147,9 +150,13 @@ class AllocationManager:
         It is possible only if the kubelet would accept the resize now without affecting any other pod.
         """
         with self._guard:
-            if self._resizer.queue or self._managers or pod.is_critical or self.preview(pod):
-                return False
             pods, uid = self._pods, pod.metadata.uid
+            if self._resizer.queue or self._managers or pod.is_critical:
+                return False
+            # The node counts an active pod at its allocated size, which therefore need not be worked out.
+            allocated = pods.node_info.pod(uid) or pods.allocated(pod)
+            if self._objection(pod, allocated) and pods.allocated(pod) is not pod:
+                return False
             pods.desired[uid] = pod
             pods.records.by_uid[uid] = record_of(pod, self.release)
             # The pod's first sync takes its actuated record from the status again.
@@ -255,10 +262,11 @@ class AllocationManager:
         """Return what would hold this resize back if it were tried now, without allocating or preempting."""
         with self._guard:
             allocated = self._pods.allocated(desired)
-            if allocated is desired:
-                return None
-            objection = self._resizer.feasibility.objection(desired, allocated)
-            return objection or self._pods.ask_handlers(desired, is_resize=True)[0]
+            return None if allocated is desired else self._objection(desired, allocated)
+
+    def _objection(self, desired: Pod, allocated: Pod) -> Refusal | None:
+        objection = self._resizer.feasibility.objection(desired, allocated)
+        return objection or self._pods.ask_handlers(desired, is_resize=True)[0]
 
     def shortages(self, pod: Pod) -> list[Shortage]:
         """Return every resource of which the node has too little free for the pod's spec."""

@@ -31,6 +31,10 @@ def demand(pod: Pod) -> NodeUnits:
     if spec.init_containers or spec.resources or spec.overhead:
         return node_units(pod_requests(spec))
     total: Amounts = {}
+    if len(spec.containers) == 1:
+        for name, amount in spec.containers[0].resources.requests.items():
+            total[name] = amount.milli if name == CPU else amount.value
+        return total
     for container in spec.containers:
         for name, amount in container.resources.requests.items():
             total[name] = total.get(name, 0) + amount.milli
@@ -145,13 +149,14 @@ class KubeletNodeInfo:
 
         Pass `is_settled` if its status is known to agree with its spec, which saves the comparison.
         """
-        uid = allocated.metadata.uid
+        uid, totals = allocated.metadata.uid, self.totals
         if uid in self._entries:
             self._subtract(uid)
         requested = demand(allocated) if is_settled else counted_requests(allocated, self._release)
         requested[PODS] = 1
         self._entries[uid] = allocated, requested
-        add_to(self.totals, requested)
+        for name, amount in requested.items():
+            totals[name] = totals.get(name, 0) + amount
         return requested
 
     def refresh(self, allocated: Pod) -> bool:

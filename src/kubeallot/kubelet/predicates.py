@@ -6,7 +6,7 @@ from kubeallot.api.errors import Refusal
 from kubeallot.api.node import OS_LABEL, Node
 from kubeallot.api.pod import CPU, MEMORY, Pod
 from kubeallot.api.release import Gate, Release
-from kubeallot.api.requests import in_node_units, served_by_dra
+from kubeallot.api.requests import served_by_dra
 from kubeallot.api.selectors import first_untolerated
 from kubeallot.kubelet.admission import Candidate
 from kubeallot.kubelet.node_info import PODS, KubeletNodeInfo, NodeUnits, demand
@@ -54,15 +54,17 @@ def shortages(pod: Pod, node: Node, node_info: KubeletNodeInfo, release: Release
         node_info.totals,
         node_info.requested_by(pod.metadata.uid),
     )
-    found, left_to_dra = [], served_by_dra(pod, release)
+    found = []
     for resource, requested in {PODS: 1, **demand(pod)}.items():
         offered = allocatable.get(resource)
-        # An extended resource that the node does not list may be one of the cluster, which no node lists.
-        if resource in left_to_dra or (offered is None and _is_extended(resource)):
-            continue
-        capacity = 0 if offered is None else in_node_units(resource, offered.milli)
+        capacity = 0 if offered is None else offered.milli if resource == CPU else offered.value
         used = totals.get(resource, 0) - own.get(resource, 0)
-        if requested > 0 and requested > capacity - used:
+        if requested <= 0 or requested <= capacity - used:
+            continue
+        # An extended resource that the node does not list may be one of the cluster, which no node lists.
+        if resource not in served_by_dra(pod, release) and (
+            offered is not None or not _is_extended(resource)
+        ):
             found.append(Shortage(resource, requested, used, capacity))
     if len(found) > 1:
         found.sort(key=lambda each: (_REPORTED_FIRST.get(each.resource, len(_REPORTED_FIRST)), each.resource))
@@ -96,6 +98,8 @@ def _failed_predicate(candidate: Candidate) -> Refusal | None:
                 return _predicate(
                     "NodePorts", "node(s) didn't have free ports for the requested pod ports", figures
                 )
+    if not node.spec.taints:
+        return None
     compares = candidate.release.may_be_enabled(Gate.TOLERATION_COMPARISONS)
     taint = first_untolerated(node.spec.taints, pod.spec.tolerations, ("NoExecute",), compares=compares)
     if taint and not pod.is_static:

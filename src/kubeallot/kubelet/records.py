@@ -35,8 +35,10 @@ def resizable_containers(pod: Pod, release: Release) -> tuple[Container, ...]:
 
 def record_of(pod: Pod, release: Release) -> PodRecord:
     """Return the record that accepting the pod's spec would make."""
-    containers = {container.name: container.resources for container in resizable_containers(pod, release)}
-    pod_level = pod.spec.resources
+    spec, containers = pod.spec, {}
+    for container in resizable_containers(pod, release) if spec.init_containers else spec.containers:
+        containers[container.name] = container.resources
+    pod_level = spec.resources
     return PodRecord(containers, pod_level if pod_level and release.enabled(Gate.RESIZE_POD_LEVEL) else None)
 
 
@@ -49,7 +51,7 @@ def overlay(pod: Pod, record: PodRecord | None, *, records_pod_level: bool = Fal
         return pod
     spec = pod.spec
     containers = _overlay_containers(spec.containers, record.containers)
-    init_containers = _overlay_containers(spec.init_containers, record.containers)
+    init_containers = spec.init_containers and _overlay_containers(spec.init_containers, record.containers)
     pod_level = record.pod_level if records_pod_level else record.pod_level or spec.resources
     if (
         containers is spec.containers
@@ -67,7 +69,11 @@ def _overlay_containers(
 ) -> tuple[Container, ...]:
     for index, container in enumerate(containers):
         resources = recorded.get(container.name)
-        if resources is not None and resources != container.resources:
+        if (
+            resources is not None
+            and resources is not container.resources
+            and resources != container.resources
+        ):
             containers = (
                 *containers[:index],
                 replace(container, resources=resources),

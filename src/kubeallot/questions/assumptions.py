@@ -19,10 +19,13 @@ from kubeallot.kubelet.runtime import WHOLE_POD
 from kubeallot.simulation.cluster import Cluster
 from kubeallot.simulation.node_defaults import unstated_storage
 from kubeallot.simulation.resizes import ResizeOutcome, Verdict
+from kubeallot.simulation.restored_node import RestoredNode
+from kubeallot.simulation.snapshot import NodeFiles
 from kubeallot.simulation.state import ClusterState
 from kubeallot.topology.allocatable import daemon_reservation, node_allocatable
 
 _LIMIT_RANGER = "kubernetes.io/limit-ranger"
+_CHECKED_AGAINST_USAGE = (Verdict.ACCEPTED, Verdict.STUCK, Verdict.DEFERRED)
 _POLICIES = {
     CPU: (CpuState, "CPU manager policy", "static"),
     MEMORY: (MemoryState, "memory manager policy", "Static"),
@@ -117,19 +120,19 @@ def resize_assumptions(state: ClusterState, allocated: Pod, outcome: ResizeOutco
     """`allocated` is the pod at the size that it held before. Those of its node are not among these."""
     if outcome.verdict is Verdict.REFUSED or not allocated.spec.node_name or allocated.has_ended:
         return []
-    cluster = state.cluster
-    found = list(_usage(state, allocated, outcome))
+    cluster, node = state.cluster, state.node(allocated.spec.node_name)
+    found = list(_usage(state, node.files, allocated, outcome))
     if _LIMIT_RANGER in allocated.metadata.annotations and "LimitRange" not in cluster.snapshot.documents:
         found.append(
             "A LimitRange gave this pod defaults, but the input has none; it is taken not to object."
         )
     # A resize that a known setting rules out stays so, whatever the others are.
     ruled_out = outcome.verdict is Verdict.INFEASIBLE and not outcome.message.startswith("Node didn't")
-    if cluster.files(allocated.spec.node_name).config is None and not ruled_out:
-        found += _configuration(cluster, allocated, outcome)
+    if node.files.config is None and not ruled_out:
+        found += _configuration(node, allocated, outcome)
     if not ruled_out and qos_class(allocated) == GUARANTEED:
-        found += _unknown_assignments(state, allocated.spec.node_name)
-    if not ruled_out and (release := cluster.release(allocated.spec.node_name)).overrides:
+        found += _unknown_assignments(node)
+    if not ruled_out and (release := node.setup.release).overrides:
         found += unmodelled_gates(release, *_gates_that_matter(state, allocated, outcome))
     if outcome.verdict is Verdict.DEFERRED or outcome.victims:
         found += _unfinished_neighbours(state, outcome.pod)
@@ -167,9 +170,8 @@ def _changes_memory(before: Pod, after: Pod) -> bool:
     )
 
 
-def _unknown_assignments(state: ClusterState, name: str) -> Iterator[str]:
-    node = state.node(name)
-    config = node.setup.config
+def _unknown_assignments(node: RestoredNode) -> Iterator[str]:
+    name, config = node.setup.node.metadata.name, node.setup.config
     if not node.judges_resizes_by_assignments and (
         config.cpu_manager_policy == "static" or config.memory_manager_policy == "Static"
     ):
@@ -180,27 +182,26 @@ def _unknown_assignments(state: ClusterState, name: str) -> Iterator[str]:
 
 
 def _requests_move(before: Pod, after: Pod, resource: str) -> bool:
-    return any(
-        old.resources.requests.get(resource) != new.resources.requests.get(resource)
-        for old, new in zip(before.spec.all_containers, after.spec.all_containers, strict=False)
-    )
+    for old, new in zip(before.spec.all_containers, after.spec.all_containers, strict=False):
+        if old.resources.requests.get(resource) != new.resources.requests.get(resource):
+            return True
+    return False
 
 
-def _configuration(cluster: Cluster, allocated: Pod, outcome: ResizeOutcome) -> Iterator[str]:
-    pod, name = outcome.pod, outcome.pod.spec.node_name
-    node = cluster.node(name)
+def _configuration(node: RestoredNode, allocated: Pod, outcome: ResizeOutcome) -> Iterator[str]:
+    pod, name, status = outcome.pod, outcome.pod.spec.node_name, node.setup.node.status
     unknown = f"The kubelet configuration of {name} is not known"
     if qos_class(pod) == GUARANTEED:
-        kinds = {type(state) for state in cluster.files(name).states}
+        kinds = set(map(type, node.files.states))
         for resource, (kind, setting, pinning) in _POLICIES.items():
             if kind not in kinds and _requests_move(allocated, pod, resource):
                 yield f"{unknown}; its {setting} is taken to be none. Under {pinning} this is Infeasible."
-    swap = node.status.node_info.swap
+    swap = status.node_info.swap
     if swap and swap.capacity and qos_class(pod) == BURSTABLE and _requests_move(allocated, pod, MEMORY):
         yield f"{unknown}; pods are taken to get no swap. Under LimitedSwap this may be Infeasible."
-    if not outcome.verdict.is_yes and cluster.release(name).has(Behaviour.KUBELET_CHECKS_CAPACITY):
+    if not outcome.verdict.is_yes and node.setup.release.has(Behaviour.KUBELET_CHECKS_CAPACITY):
         asked = demand(pod).get(MEMORY, 0)
-        if asked > node.status.allocatable.get(MEMORY, ZERO).value > 0:
+        if asked > status.allocatable.get(MEMORY, ZERO).value > 0:
             yield (
                 f"{unknown}; its memory eviction threshold is taken to be the default. That sets the size "
                 "above which a resize is Infeasible rather than Deferred."
@@ -233,12 +234,12 @@ def _lowered_limit(before: Resources, after: Resources) -> int:
     return new.value if old is not new and limit_falls(old.value, new.value) else 0
 
 
-def _usage(state: ClusterState, allocated: Pod, outcome: ResizeOutcome) -> Iterator[str]:
-    if outcome.verdict not in (Verdict.ACCEPTED, Verdict.STUCK, Verdict.DEFERRED):
+def _usage(state: ClusterState, files: NodeFiles, allocated: Pod, outcome: ResizeOutcome) -> Iterator[str]:
+    if outcome.verdict not in _CHECKED_AGAINST_USAGE:
         return
-    pod, files = outcome.pod, state.cluster.files(allocated.spec.node_name)
-    given, measured = state.kubelets.usage.get(pod.uid, {}), files.memory_usage.get(pod.uid, {})
+    pod = outcome.pod
     for name, limit in _falling_limits(allocated, pod):
+        given, measured = state.kubelets.usage.get(pod.uid, {}), files.memory_usage.get(pod.uid, {})
         if name in given or name in outcome.restarts or (name in measured and not files.usage_is_lower_bound):
             continue
         subject = name or "the pod"

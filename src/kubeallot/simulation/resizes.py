@@ -20,7 +20,10 @@ class Verdict(StrEnum):
 
     @property
     def is_yes(self) -> bool:
-        return self in (Verdict.ACCEPTED, Verdict.UNCHANGED, Verdict.ADMITTED)
+        return self in _YES
+
+
+_YES = (Verdict.ACCEPTED, Verdict.UNCHANGED, Verdict.ADMITTED)
 
 
 class Sizes(msgspec.Struct, frozen=True):

@@ -148,7 +148,7 @@ def is_footer(cell: str) -> bool:
 
 
 def new_value(cell: str) -> str:
-    return _ARROW.split(cell)[-1]
+    return _ARROW.split(cell)[-1] if ">" in cell or not cell.isascii() else cell
 
 
 def is_amount(cell: str) -> bool:

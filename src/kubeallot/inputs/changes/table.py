@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
+from kubeallot.answers.sizes import REQUESTS
 from kubeallot.api.errors import InputError
 from kubeallot.inputs.changes import columns
 from kubeallot.inputs.changes.columns import CONTAINER, KIND, NAME, NAMESPACE, POD_NAME, Label, Size
@@ -138,10 +139,10 @@ def _rows(text: str, delimiter: str, *, strict: bool = True) -> Iterator[_Row]:
     text = re.sub(f'" +(?=[{delimiter}\r\n])', '"', text)
     stream = io.StringIO(text, newline="")
     reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True, strict=strict)
-    line = 1
+    line, is_plain = 1, text.isascii() and "=" not in text and "'" not in text
     try:
         for row in reader:
-            cells = [_cleaned(cell) for cell in row]
+            cells = list(map(str.strip if is_plain else _cleaned, row))
             if any(cells) and (not _COMMENT.match(cells[0]) or _is_header(cells)):
                 yield line, cells
             line = reader.line_num + 1
@@ -206,7 +207,7 @@ class _Header:
             if first != index and held.is_new == size.is_new:
                 raise self._twice(first, index)
         # In a fixed order, so that the answer does not depend on that of the columns.
-        return dict(found[key] for key in sorted(found))
+        return dict(found[key] for key in sorted(found, key=lambda key: (key[0] != REQUESTS, key)))
 
     def _twice(self, one: int, other: int) -> InputError:
         problem = f'the columns "{self.titles[one]}" and "{self.titles[other]}" mean the same'
@@ -222,7 +223,7 @@ class _Header:
     def change(self, cells: list[str], origin: str) -> Change | None:
         """Return None for a row of totals, or one that asks for nothing."""
         labels = {role: cells[index] for role, (index, _) in self._labels.items()}
-        wording = [text for text in labels.values() if text]
+        wording = list(filter(None, labels.values()))
         if len(wording) == 1 and columns.is_footer(wording[0]):
             return None
         if not (labels.get(POD_NAME) or labels.get(NAME)):
@@ -243,7 +244,7 @@ class _Header:
             written, kind = labels[POD_NAME], POD
         else:
             written, kind = labels[NAME], labels.get(KIND) or self._labels[NAME][1].kind
-        *before, name = (part.strip() for part in written.split("/"))
+        *before, name = map(str.strip, written.split("/"))
         if before and (len(before) > 1 or namespace or _known_kind(before[-1])):
             kind = before.pop() if before[-1] != namespace else kind
         namespace = before[0] if before else namespace
@@ -251,7 +252,7 @@ class _Header:
         return namespace.lower() or None, Target(_known_kind(kind) or kind, name.lower())
 
     def _request(self, container: str, cells: list[str]) -> Typed:
-        key = container, *[cells[index] for index in self._sizes]
+        key = container, *map(cells.__getitem__, self._sizes)
         if key not in self._requests:
             amounts = {}
             for index, size in self._sizes.items():

@@ -8,7 +8,7 @@ from operator import is_
 
 from msgspec.structs import force_setattr
 
-from kubeallot.api.pod import Pod, ResourceList, Resources
+from kubeallot.api.pod import Pod, Resources
 
 
 def share_parts(pod: Pod, previous: Pod | None) -> None:
@@ -40,14 +40,12 @@ def share_parts(pod: Pod, previous: Pod | None) -> None:
         if shown is not None and shown == sizes and _are_spelled_alike(shown, sizes):
             force_setattr(status, "resources", sizes)
         allocated = status.allocated_resources
-        if allocated == sizes.requests and _has_same_objects(allocated, sizes.requests):
+        if allocated == sizes.requests and all(map(is_, allocated.values(), sizes.requests.values())):
             force_setattr(status, "allocated_resources", sizes.requests)
 
 
 def _are_spelled_alike(one: Resources, other: Resources) -> bool:
-    return _has_same_objects(one.requests, other.requests) and _has_same_objects(one.limits, other.limits)
-
-
-def _has_same_objects(one: ResourceList, other: ResourceList) -> bool:
     """Equal quantities can differ in spelling, which shows in messages. One spelling is one object."""
-    return all(map(is_, one.values(), other.values()))
+    return all(map(is_, one.requests.values(), other.requests.values())) and all(
+        map(is_, one.limits.values(), other.limits.values())
+    )

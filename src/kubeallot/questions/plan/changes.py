@@ -5,7 +5,7 @@ from typing import Protocol
 
 import msgspec
 
-from kubeallot.answers.sizes import Field, Values, differing, flattened, values_of
+from kubeallot.answers.sizes import Field, Values, differing, values_of
 from kubeallot.answers.words import listing, resource_name
 from kubeallot.api.errors import InputError
 from kubeallot.api.pod import RESIZABLE, Pod
@@ -13,7 +13,6 @@ from kubeallot.api.quantity import Quantity
 from kubeallot.questions.plan.policies import Policies
 from kubeallot.questions.resize.request import ResizeRequest
 from kubeallot.questions.targets import Target
-from kubeallot.simulation.resizes import Sizes
 
 
 class AskedAmount(msgspec.Struct):
@@ -56,14 +55,13 @@ class Typed(msgspec.Struct, frozen=True):
 
     def ask(self, pod: Pod, policies: Policies) -> AskedAmount:
         try:
-            sizes, warnings, assumptions = self.request.change_for(pod)
+            values, warnings, assumptions = self.request.values_for(pod)
         except InputError as error:
             return AskedAmount(misses=[f"{error.problem} ({error.hint})" if error.hint else error.problem])
-        assert isinstance(sizes, Sizes), "a table holds no patches"
         if not (assumptions or self.warnings):
-            return AskedAmount(flattened(sizes), warnings, assumptions)
+            return AskedAmount(values, warnings, assumptions)
         named = [each.replace("-c names", "a container column names") for each in assumptions]
-        return AskedAmount(flattened(sizes), [*self.warnings, *warnings], named)
+        return AskedAmount(values, [*self.warnings, *warnings], named)
 
 
 class Recommended(msgspec.Struct, frozen=True):

@@ -81,11 +81,11 @@ class PlanDryRun:
         return None
 
     def _by_shortcut(self, step: PodStep) -> ResizeOutcome | None:
-        move = step.move
-        prepared = move.wanted.goal.prepared(self._replicas) if step.part == WHOLE else None
+        move, goal = step.move, step.move.wanted.goal
+        prepared = goal.prepared(self._replicas) if step.part == WHOLE else None
         if prepared is None or (move.route.may_restart and move.may_not_restart):
             return None
-        is_valid = move.wanted.goal.is_judged_alone and not move.quotas
+        is_valid = goal.start.is_judged_alone and not move.quotas
         return self._replicas.complete(self.state, move.pod, prepared, is_known_valid=is_valid)
 
     def _by_engine(self, step: PodStep) -> ResizeOutcome:

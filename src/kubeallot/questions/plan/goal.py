@@ -5,6 +5,7 @@ Replicas that are alike and at rest share one Goal, so most of this is worked ou
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 from msgspec.structs import replace
@@ -26,6 +27,7 @@ from kubeallot.simulation.repeated_resizes import PreparedResize, RepeatedResize
 
 # A workload has a few shapes at most, as during a rollout. More than that are not worth searching.
 _MOST_SHAPES = 8
+_recommendation_of = attrgetter("recommendation")
 
 
 class StepSize:
@@ -71,15 +73,15 @@ class Route:
 
     def __init__(self, goal: "Goal", allocated: Pod) -> None:
         self._goal = goal
-        self.held, self.changed, self.whole = goal.in_spec, goal.direct.values, goal.direct
+        self.held, self.whole = goal.start.in_spec, goal.direct
+        self.changed = self.whole.values
         if allocated is not goal.pod:
             self.held = values_of(allocated)
             self.changed = differing(goal.wanted, self.held)
             if (values := self.changed | goal.direct.values) != goal.direct.values:
-                self.whole = StepSize(goal.pod, values, goal.rules)
+                self.whole = StepSize(goal.pod, values, goal.start.rules)
         # Whether a resize policy names one of the values that change.
-        has_policy = any(each.resize_policy for each in goal.pod.spec.all_containers)
-        self.may_restart = has_policy and any(map(self._restarts, self.changed))
+        self.may_restart = bool(goal.start.restarting) and any(map(self._restarts, self.changed))
 
     @cached_property
     def halfway(self) -> StepSize | None:
@@ -92,7 +94,9 @@ class Route:
             if fields and len(fields) < len(self.changed):
                 size = self.held | {field: goal.wanted[field] for field in fields}
                 half = StepSize(
-                    goal.pod, differing(size, self.held) | differing(size, goal.in_spec), goal.rules
+                    goal.pod,
+                    differing(size, self.held) | differing(size, goal.start.in_spec),
+                    goal.start.rules,
                 )
                 if half.resized:
                     return half
@@ -102,7 +106,7 @@ class Route:
     def standstill(self) -> StepSize:
         """The size that the pod holds, which withdraws a pending resize."""
         goal = self._goal
-        return StepSize(goal.pod, differing(self.held, goal.in_spec), goal.rules)
+        return StepSize(goal.pod, differing(self.held, goal.start.in_spec), goal.start.rules)
 
     def _inseparable(self) -> Iterator[list[Field]]:
         """Yield the values that must change together: all those that restart the same container."""
@@ -115,10 +119,7 @@ class Route:
         yield from restarting.values()
 
     def _restarts(self, field: Field) -> bool:
-        containers = self._goal.pod.spec.all_containers
-        return any(
-            each.name == field.container and each.restarts_to_resize(field.resource) for each in containers
-        )
+        return (field.container, field.resource) in self._goal.start.restarting
 
     def _only_falls(self, fields: list[Field]) -> bool:
         """Requests decide where there are any, since a node does not count limits."""
@@ -126,41 +127,57 @@ class Route:
         return all(field in self.held and not rises(field, self.changed, self.held) for field in deciding)
 
 
-class Goal:
-    __slots__ = (
-        *("_prepared", "asked", "assumptions", "direct", "in_spec", "is_at_rest", "is_judged_alone", "pod"),
-        *("rules", "changes", "warnings"),
-    )
+class Start:
+    """What is known of a pod before any size is asked for. Replicas that are alike and at rest share one."""
 
-    def __init__(
-        self, pod: Pod, asks: Sequence[AskedAmount], policies: Policies, *, is_at_rest: bool
-    ) -> None:
+    __slots__ = ("in_spec", "is_at_rest", "is_judged_alone", "restarting", "rules")
+
+    def __init__(self, pod: Pod, policies: Policies, *, is_at_rest: bool) -> None:
+        self.rules = policies.rules(pod)
+        self.in_spec = values_of(pod)
+        self.is_at_rest = is_at_rest
+        self.is_judged_alone = is_at_rest and policies.judges_alone(pod)
+        # Each container and resource whose resize policy is RestartContainer.
+        self.restarting = [
+            (container.name, policy.resource_name)
+            for container in pod.spec.all_containers
+            for policy in container.resize_policy
+            if container.restarts_to_resize(policy.resource_name)
+        ]
+
+
+class Goal:
+    def __init__(self, pod: Pod, asks: Sequence[AskedAmount], start: Start) -> None:
         # The first of the pods that share it.
         self.pod = pod
-        self.rules = policies.rules(pod)
-        self.is_at_rest = is_at_rest
-        self.in_spec = values_of(pod)
+        self.start = start
         whole = asks[0] if len(asks) == 1 else _added_up(asks)
         self.asked, self.warnings, self.assumptions = whole.values, whole.warnings, whole.assumptions
-        # The whole resize in one step, from the spec as it stands.
-        self.direct = StepSize(pod, differing(self.asked, self.in_spec), self.rules)
-        self.is_judged_alone = is_at_rest and bool(
-            self.direct.resized and policies.judges_alone(self.direct.resized)
-        )
+        self._direct: StepSize | None = None
         self._prepared: PreparedResize | None = None
         # What changes in a replica that is accepted. The first such replica fills this in for the others.
         self.changes: list[ValueChange] | None = None
 
     @property
     def wanted(self) -> Values:
-        return self.in_spec | self.asked
+        return self.start.in_spec | self.asked
+
+    @property
+    def direct(self) -> StepSize:
+        """The whole resize in one step, from the spec as it stands.
+
+        It is worked out late, so that a large plan holds it only while the pod's group is planned.
+        """
+        if self._direct is None:
+            self._direct = StepSize(self.pod, differing(self.asked, self.start.in_spec), self.start.rules)
+        return self._direct
 
     def most_quota_growth(self) -> dict[str, int]:
         """Return by a quota's keys an upper bound on how much more the pod uses at any moment."""
         resized = self.direct.resized
         if resized is None:
             return {}
-        if not self.is_at_rest or self.pod.spec.overhead:
+        if not self.start.is_at_rest or self.pod.spec.overhead:
             return self.direct.quota_growth()[0]
         growth: dict[str, int] = {}
         for before, after in zip(self.pod.spec.all_containers, resized.spec.all_containers, strict=True):
@@ -174,8 +191,8 @@ class Goal:
 
     def prepared(self, replicas: RepeatedResizes) -> PreparedResize | None:
         """Return the whole resize in the form that the simulation's shortcut takes, if it may take it."""
-        if self._prepared is None and self.is_at_rest and (resized := self.direct.resized):
-            self._prepared = replicas.prepare(self.pod, self.direct.sizes, resized)
+        if self._prepared is None and self.start.is_at_rest and (direct := self.direct).resized:
+            self._prepared = replicas.prepare(self.pod, direct.sizes, direct.resized)
         return self._prepared
 
     def route(self, pod: Pod, allocated: Pod) -> Route:
@@ -197,27 +214,30 @@ def _added_up(asks: Sequence[AskedAmount]) -> AskedAmount:
 class Goals:
     def __init__(self, policies: Policies) -> None:
         self._policies = policies
+        # Both are by the API server's rules and the namespace. Replicas share the containers of a start.
+        self._starts: dict[tuple[PodRules, str, int], tuple[object, Start]] = {}
         self._known: dict[tuple[object, ...], list[tuple[object, list[AskedAmount], Goal]]] = {}
 
     def of(self, pod: Pod, changes: Sequence[Change]) -> tuple[list[AskedAmount], Goal]:
         """Return what each change asks of the pod, and the goal that these add up to."""
-        rules = self._policies.rules(pod)
+        policies = self._policies
         if not is_at_rest(pod):
-            asks = [each.recommendation.ask(pod, self._policies) for each in changes]
-            return asks, Goal(pod, asks, self._policies, is_at_rest=False)
-        key = (
-            rules,
-            pod.metadata.namespace,
-            pod.spec.containers[0].image,
-            *[id(each.recommendation) for each in changes],
-        )
+            asks = [each.recommendation.ask(pod, policies) for each in changes]
+            return asks, Goal(pod, asks, Start(pod, policies, is_at_rest=False))
+        rules, namespace, containers = policies.rules(pod), pod.metadata.namespace, pod.spec.containers
+        key = rules, namespace, containers[0].image, *map(id, map(_recommendation_of, changes))
         known, shape = self._known.setdefault(key, []), _shape(pod)
         for other, asks, goal in known:
             if other == shape:
                 return asks, goal
-        asks = [each.recommendation.ask(pod, self._policies) for each in changes]
-        goal = Goal(pod, asks, self._policies, is_at_rest=True)
-        known[:] = [(shape, asks, goal), *known[: _MOST_SHAPES - 1]]
+        other, start = self._starts.get((rules, namespace, id(containers)), (None, None))
+        if start is None or other != shape:
+            start = Start(pod, policies, is_at_rest=True)
+            self._starts[rules, namespace, id(containers)] = shape, start
+        asks = [each.recommendation.ask(pod, policies) for each in changes]
+        goal = Goal(pod, asks, start)
+        known.insert(0, (shape, asks, goal))
+        del known[_MOST_SHAPES:]
         return asks, goal
 
 

@@ -1,6 +1,6 @@
 """Divides the resizes into groups that cannot affect each other, and measures each against its pools."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property, lru_cache
 
 import msgspec
@@ -44,7 +44,7 @@ def groups_of(wanted: Sequence[Wanted], policies: Policies) -> list[ResizeGroup]
         return key
 
     for each in wanted:
-        for pool in quotas_of.get(each.pod.uid, ()):
+        for pool in quotas_of.get(each.pod.metadata.uid, ()):
             leaders[leader(each.pod.spec.node_name)] = leader(pool)
     groups: dict[str | SharedCapacity, ResizeGroup] = {}
     for each in wanted:
@@ -92,7 +92,7 @@ class PodMove(OrderedResize):
         is_pending = self.allocated is not pod
         # A resize under way counts too: there is nothing to change, but something to wait for.
         self.has_work = bool(self.route.whole.values) or (
-            not wanted.goal.is_at_rest and pod.status.is_resizing
+            not wanted.goal.start.is_at_rest and pod.status.is_resizing
         )
         self._node = node
         self._held = node.manager.requested_by(pod.metadata.uid) if node else {}
@@ -120,6 +120,11 @@ class PodMove(OrderedResize):
         """The step that takes a pending resize out of the queue, so that an unwanted size takes nothing."""
         return ResizeStep(self, SHRINK, *self._measure(self.route.standstill))
 
+    def may_free(self, pools: Collection[SharedCapacity]) -> bool:
+        """One container's shrink can hide behind the growth of another."""
+        frees = any(amount < 0 and pool in pools for pool, amount in self.whole.takes.items())
+        return frees or len({field.container for field in self.route.changed}) > 1
+
     def first_half(self) -> tuple[Amounts, Amounts] | None:
         """A resize that can never be done is not begun."""
         halfway, resized = self.route.halfway, self.route.whole.resized
@@ -133,7 +138,9 @@ class PodMove(OrderedResize):
 
     def _measure(self, size: StepSize) -> tuple[Amounts, Amounts]:
         node, held = self.pod.spec.node_name, self._held
-        takes = {pool: size.demand.get(name, 0) - held.get(name, 0) for name, pool in _pools_of(node)}
+        takes = {}
+        for name, pool in _pools_of(node):
+            takes[pool] = size.demand.get(name, 0) - held.get(name, 0)
         if not self.quotas:
             return takes, takes
         during, after = (

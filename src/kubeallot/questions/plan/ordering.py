@@ -49,6 +49,10 @@ class OrderedResize:
         self.may_split = True
         self.whole: ResizeStep[Any] = ResizeStep(self, WHOLE, takes, needs)
 
+    def may_free(self, pools: Collection[SharedCapacity]) -> bool:
+        """Say whether the shrinking part could free any of these. Working that part out costs far more."""
+        return True
+
     def first_half(self) -> tuple[Amounts, Amounts] | None:
         """Return what the shrinking part takes and needs, if the resize may be split."""
         return None
@@ -76,14 +80,17 @@ def find_order(
     moves: Sequence[M], free: Amounts, preferred: Collection[OrderedResize] = ()
 ) -> list[ResizeStep[M]]:
     """Return the steps that fit, in order. Within a priority, `preferred` go first and then the smallest."""
-    rank = _ranking(moves, free, preferred)
+    growth, supply = _growth_and_supply(moves, free)
+    rank = _ranking(growth, supply, free, preferred)
     unsplit = _sweep(sorted((move.whole for move in moves), key=rank), free)
     if len(unsplit) == len(moves):
         return unsplit
-    tight = {
-        pool for pool, amounts in _growth_and_supply(moves, free)[0].items() if sum(amounts) > free[pool]
-    }
-    split = _sweep(sorted((step for move in moves for step in _parts(move, tight)), key=rank), free)
+    tight = {pool for pool, amounts in growth.items() if sum(amounts) > free[pool]}
+    tight |= {pool for pool, amount in free.items() if amount < 0}
+    parts = [step for move in moves for step in _parts(move, tight)]
+    if len(parts) == len(moves):
+        return unsplit
+    split = _sweep(sorted(parts, key=rank), free)
     completed = [step.move for step in split if step.part != SHRINK]
     if worth(move.priority for move in completed) <= worth(step.move.priority for step in unsplit):
         return unsplit
@@ -114,9 +121,9 @@ def order_as_given(moves: Sequence[M], free: Amounts) -> list[ResizeStep[M]]:
     return order
 
 
-def _parts(move: M, tight: Collection[SharedCapacity]) -> tuple[ResizeStep[M], ...]:
-    """A split can help only where the resize has a part in a pool that cannot take all growth."""
-    may_help = move.may_split and any(pool in tight for pool in move.whole.takes)
+def _parts(move: M, tight: set[SharedCapacity]) -> tuple[ResizeStep[M], ...]:
+    """A split can help only where the shrinking part frees a pool that cannot take all growth."""
+    may_help = move.may_split and not tight.isdisjoint(move.whole.takes) and move.may_free(tight)
     return move.halves if may_help and move.halves else (move.whole,)
 
 
@@ -151,13 +158,15 @@ def _growth_and_supply(
 
 
 def _ranking(
-    moves: Sequence[M], free: Amounts, preferred: Collection[OrderedResize]
-) -> Callable[[ResizeStep[M]], tuple[float, ...]]:
-    growth, supply = _growth_and_supply(moves, free)
+    growth: dict[SharedCapacity, list[int]],
+    supply: Amounts,
+    free: Amounts,
+    preferred: Collection[OrderedResize],
+) -> Callable[[ResizeStep[Any]], tuple[float, ...]]:
     tight = {pool: sum(amounts) for pool, amounts in growth.items() if sum(amounts) > free[pool]}
     scarce = {pool: max(supply[pool], 1) for pool, total in tight.items() if total > supply[pool]}
 
-    def rank(step: ResizeStep[M]) -> tuple[float, ...]:
+    def rank(step: ResizeStep[Any]) -> tuple[float, ...]:
         move, helps, share = step.move, False, 0.0
         for pool, amount in step.takes.items() if tight else ():
             if amount < 0:

@@ -38,18 +38,19 @@ class Policies:
             self._by_node[node] = self._by_release[release]
         return self._by_node[node]
 
-    def judges_alone(self, resized: Pod) -> bool:
-        """Say whether the API server accepts what `rules` accepted, unless a quota runs out.
+    def judges_alone(self, pod: Pod) -> bool:
+        """Say whether the API server accepts each resize that `rules` accept, unless a quota runs out.
 
         That is so where it looks at no node, has nothing to assume, and no quota objects to the pod's form.
+        A resize removes no value, so it cannot give a quota such a cause.
         """
-        release = self.rules(resized).release
+        release = self.rules(pod).release
         if release.has(Behaviour.API_CHECKS_NODE_ON_RESIZE) or release.enabled(Gate.NODE_DECLARED_FEATURES):
             return False
-        quotas = self._objects.of(ResourceQuota, resized.namespace)
-        if quotas and (self._have_scopes(resized.namespace) or self._quotas.faults(resized, resized)):
+        quotas = self._objects.of(ResourceQuota, pod.namespace)
+        if quotas and (self._have_scopes(pod.namespace) or self._quotas.faults(pod, pod)):
             return False
-        return all(each.status.hard for each in quotas) and len(self.ranges(resized)) < 2
+        return all(each.status.hard for each in quotas) and len(self.ranges(pod)) < 2
 
     def ranges(self, pod: Pod) -> Sequence[LimitRange]:
         return self._objects.of(LimitRange, pod.namespace)

@@ -81,12 +81,12 @@ class Verdicts:
     def _plain_result(self, state: ClusterState, move: PodMove, outcome: ResizeOutcome) -> PlannedResize:
         goal, origins, workload = move.wanted.goal, move.wanted.origins, self._workload_of(move.pod)
         # A checkpoint may hold another size than the status shows.
-        is_at_rest = goal.is_at_rest and move.allocated is move.pod
+        is_at_rest = goal.start.is_at_rest and move.allocated is move.pod
         is_typical = is_at_rest and outcome.verdict is Verdict.ACCEPTED and not outcome.victims
         node = state.node(move.pod.spec.node_name) if is_typical else None
         if node and not node.managers:
             if goal.changes is None:
-                goal.changes = list(value_changes(goal.in_spec, values_of(outcome.pod)))
+                goal.changes = value_changes(goal.start.in_spec, values_of(outcome.pod))
             names = tuple([each.name for each in move.pod.spec.lasting_containers])
             return PlannedResize(
                 namespace=move.pod.namespace,

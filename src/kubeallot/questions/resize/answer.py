@@ -109,7 +109,7 @@ def result_of(state: ClusterState, allocated: Pod, asked: Values, outcome: Resiz
         message=outcome.message,
         explanation=explain(state, outcome),
         release=str(cluster.release(node) if node else cluster.api_release(node)),
-        changes=list(value_changes(values_of(allocated), values_of(pod) | asked)),
+        changes=value_changes(values_of(allocated), values_of(pod) | asked),
         restarts=list(outcome.restarts),
         preempts=[victim.full_name for victim in outcome.victims],
         containers={

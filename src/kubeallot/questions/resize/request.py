@@ -60,12 +60,21 @@ class ResizeRequest(msgspec.Struct, frozen=True, kw_only=True):
         """Return the change for this pod, with its warnings and its assumptions."""
         if self.patch:
             return self.patch, _tiny_memory_warnings(patch_values(self.patch)), []
+        values, warnings, assumptions = self.values_for(pod)
+        return sizes_of(values), warnings, assumptions
+
+    def values_for(self, pod: Pod) -> tuple[Values, list[str], list[str]]:
+        """Return the values that the amounts set in this pod, with the warnings and the assumptions."""
         container, assumptions = self._container(pod)
-        values = {field_of(container.name, *key): amount for key, amount in self.amounts.items()}
-        along = _limits_that_follow(pod, container, values)
-        moved = listing(resource_name(field.resource) for field in along) if along else ""
-        warnings = [f"The pod is Guaranteed, so the {moved} limit moves with the request."] if along else []
-        return sizes_of(values | along), warnings + _tiny_memory_warnings(values), assumptions
+        values: Values = {}
+        for (requirement, resource), amount in self.amounts.items():
+            values[field_of(container.name, requirement, resource)] = amount
+        warnings = _tiny_memory_warnings(values)
+        if qos_class(pod) == GUARANTEED and (along := _limits_that_follow(container, values)):
+            moved = listing([resource_name(field.resource) for field in along])
+            warnings.insert(0, f"The pod is Guaranteed, so the {moved} limit moves with the request.")
+            values |= along
+        return values, warnings, assumptions
 
     def usage_for(self, pod: Pod) -> dict[str, int]:
         """The figure is for the container meant, or for each one that a patch names, or else the pod."""
@@ -83,7 +92,9 @@ class ResizeRequest(msgspec.Struct, frozen=True, kw_only=True):
 
     def _container(self, pod: Pod) -> tuple[Container, list[str]]:
         """Without a name it is the one that kubectl would pick."""
-        by_name = {each.name: each for each in pod.spec.all_containers}
+        by_name = {}
+        for each in pod.spec.all_containers:
+            by_name[each.name] = each
         if self.container is not None:
             if self.container not in by_name:
                 raise not_found("container", self.container, by_name).within(subject=f"Pod {pod.full_name}")
@@ -141,17 +152,17 @@ def patch_values(patch: Patch) -> Values:
 
 
 def _tiny_memory_warnings(values: Values) -> list[str]:
-    sizes = dict.fromkeys(amount for field, amount in values.items() if field.resource == MEMORY)
-    return [
-        f"{size} of memory is {size.milli / 1000:g} bytes; did you mean {str(size).removesuffix('m')}Mi?"
-        for size in sizes
-        if 0 < size.value < MEBIBYTE and str(size).removesuffix("m").isdigit()
-    ]
+    warnings = []
+    for field, size in values.items():
+        if field.resource == MEMORY and 0 < size.value < MEBIBYTE:
+            number = str(size).removesuffix("m")
+            warning = f"{size} of memory is {size.milli / 1000:g} bytes; did you mean {number}Mi?"
+            if number.isdigit() and warning not in warnings:
+                warnings.append(warning)
+    return warnings
 
 
-def _limits_that_follow(pod: Pod, container: Container, values: Values) -> Values:
-    if qos_class(pod) != GUARANTEED:
-        return {}
+def _limits_that_follow(container: Container, values: Values) -> Values:
     had = container.resources
     return {
         field.limit: amount
