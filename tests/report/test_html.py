@@ -14,6 +14,7 @@ from hatchling.build import build_wheel
 from kubeallot.questions.plan.results import Applied, Emitted, EmittedPatch, Ending, HpaEffect, PendingPod
 from kubeallot.report.html.resources import free_meter
 from kubeallot.report.html.wording import percent, rounded
+from kubeallot.report.plan import summary_text
 from kubeallot.simulation.resizes import Verdict
 from tests.command_line import kubeallot
 from tests.report.pages import (
@@ -384,3 +385,10 @@ def test_every_page_spells_a_workload_alike():
 def test_the_text_of_status_says_that_other_namespaces_are_left_out():
     assert "other than batch are left out" in squeezed(kubeallot("status", "-n", "batch", *SHOP).out)
     assert "left out" not in kubeallot("status", *SHOP).out
+
+
+def test_text_and_page_both_count_a_pod_that_is_held_back_apart():
+    plan = made_up_plan(1, 3)
+    plan.results[0].held_back = "The budget allows no disruption."
+    assert "3: 1 Accepted, 1 Deferred, 1 held back" in summary_text(plan)
+    assert "1 Accepted 1 Deferred 1 Held back" in Parsed(html_of_plan(plan)).visible

@@ -30,6 +30,7 @@ from kubeallot.report.plan_summaries import (
     plan_figures,
     shared_notes,
     step_end,
+    verdict_counts,
     what_differs,
     workload_names,
     workload_rows,
@@ -70,7 +71,7 @@ def plan_text(plan: Plan, *, wide: bool = False) -> str:
 
 
 def summary_text(plan: Plan) -> str:
-    verdicts = ", ".join(f"{count} {verdict}" for verdict, count in plan.summary.verdicts.items())
+    verdicts = ", ".join(f"{count} {verdict}" for verdict, count in verdict_counts(plan.results).items())
     lines = {"Pods": f"{plan.summary.pods}: {verdicts}" if verdicts else "0"}
     lines |= {topic.value: ", ".join(parts) for topic, parts in plan_figures(plan).items()}
     return "\n".join(f"{title + ':':<18}{text}" for title, text in lines.items())

@@ -39,6 +39,12 @@ class Topic(StrEnum):
     REMOVABLE_NODES = "Removable nodes"
 
 
+def verdict_counts(results: Iterable[PlannedResize]) -> dict[str, int]:
+    """Count the pods by verdict, in the usual order. Those that a budget holds back are counted apart."""
+    counts = Counter(HELD_BACK if each.held_back else each.verdict.value for each in results)
+    return {name: counts[name] for name in (*map(str, Verdict), HELD_BACK) if counts[name]}
+
+
 class WorkloadRow(msgspec.Struct):
     namespace: str
     workload: str
@@ -46,9 +52,7 @@ class WorkloadRow(msgspec.Struct):
 
     @property
     def counts(self) -> dict[str, int]:
-        """The pods by verdict, in the usual order. Those that a budget holds back are counted apart."""
-        counts = Counter(HELD_BACK if each.held_back else each.verdict.value for each in self.results)
-        return {name: counts[name] for name in (*map(str, Verdict), HELD_BACK) if counts[name]}
+        return verdict_counts(self.results)
 
     @property
     def restarts(self) -> int:
