@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import select
 import subprocess
 import time
 import uuid
@@ -26,13 +27,45 @@ class ApiError(Exception):
 class RealCluster(ControlPlane):
     """A control plane with two ways to talk to it. `kubeconfig(user)` is the path to give a client."""
 
+    def __init__(self, *flags, **options):
+        super().__init__(*flags, **options)
+        self._idle_connections = []
+
+    def stop(self, program):
+        while self._idle_connections:
+            self._idle_connections.pop().close()
+        super().stop(program)
+
+    @contextlib.contextmanager
+    def exchange(self, method, path, body, headers):
+        """Yield the response. Its connection is used again, since a handshake costs more than a request."""
+        connection = self._idle_connection() or self.connect()
+        try:
+            connection.request(method, path, body, headers)
+            response = connection.getresponse()
+            yield response
+            if response.isclosed() and connection.sock:
+                self._idle_connections.append(connection)
+                connection = None
+        finally:
+            if connection:
+                connection.close()
+
+    def _idle_connection(self):
+        with contextlib.suppress(IndexError):
+            while True:
+                connection = self._idle_connections.pop()
+                # An idle connection is readable only if the server has closed it.
+                if not select.select([connection.sock], [], [], 0)[0]:
+                    return connection
+                connection.close()
+        return None
+
     def request(self, method, path, body=None, content_type=None, user=ADMIN):
         """The decoded answer, or an ApiError. A PATCH is strategic unless told otherwise."""
         content_type = content_type or (STRATEGIC_PATCH if method == "PATCH" else "application/json")
         headers = {"Authorization": f"Bearer {self.tokens[user]}", "Content-Type": content_type}
-        with contextlib.closing(self.connect()) as connection:
-            connection.request(method, path, None if body is None else json.dumps(body), headers)
-            response = connection.getresponse()
+        with self.exchange(method, path, None if body is None else json.dumps(body), headers) as response:
             text = response.read().decode()
         is_json = response.getheader("Content-Type", "").startswith("application/json")
         answer = json.loads(text) if is_json else text
@@ -55,12 +88,13 @@ class RealCluster(ControlPlane):
 
 def eventually(check, seconds=60):
     """Calls `check` until it gives a true value without a failed assertion, and returns that value."""
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
+    began = time.monotonic()
+    while time.monotonic() < began + seconds:
         with contextlib.suppress(AssertionError, ApiError, LookupError):
             if value := check():
                 return value
-        time.sleep(0.05)
+        # The pauses grow, so that a long wait takes little CPU time from what it waits for.
+        time.sleep(min(0.02 + (time.monotonic() - began) / 5, 0.25))
     value = check()
     assert value, f"still {value!r} after {seconds} s"
     return value
@@ -84,6 +118,15 @@ def _no_users_cluster(tmp_path_factory):
         patch.setenv("KUBECACHEDIR", str(folder / "cache"))
         for name in ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "KUBERNETES_MASTER"):
             patch.delenv(name, raising=False)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _frugal_go_programs():
+    """By default Kubernetes' programs spend much of their time collecting garbage and waking threads."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GOGC", "400")
+        patch.setenv("GOMAXPROCS", "1")
         yield
 
 

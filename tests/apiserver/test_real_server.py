@@ -33,10 +33,6 @@ def server(start_cluster):
 
 
 def prepared(cluster):
-    # A handshake for each of thousands of requests would take most of the time.
-    connection = cluster.connect()
-    connection.close = lambda: None
-    cluster.connect = lambda: connection
     for path, body in CLASSES:
         cluster.request("POST", f"/apis/{path}", body)
     return cluster

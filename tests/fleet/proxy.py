@@ -99,9 +99,7 @@ class _Handler(BaseHTTPRequestHandler):
         if "watch=1" in self.path:
             self.server.watches.add(self.connection)
         headers = {name: self.headers[name] for name in ("Authorization", "Content-Type")}
-        with contextlib.closing(self.server.cluster.connect()) as upstream:
-            upstream.request(self.command, self.path, body, headers)
-            response = upstream.getresponse()
+        with self.server.cluster.exchange(self.command, self.path, body, headers) as response:
             if is_lost:
                 return
             self.send_response(response.status)

@@ -1,9 +1,9 @@
 """A real API server with a small cluster in it."""
 
-import contextlib
 import json
 import re
 import ssl
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -45,6 +45,11 @@ class Front(ThreadingHTTPServer):
         self.socket = context.wrap_socket(self.socket, server_side=True)
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
+    def handle_error(self, *request):
+        """kubectl ends without closing its connections."""
+        if not isinstance(sys.exception(), OSError):
+            super().handle_error(*request)
+
     def kubeconfig(self, user=ADMIN):
         """Its context has the namespace shop."""
         config = json.loads(self.cluster.kubeconfig(user).read_text())
@@ -54,18 +59,21 @@ class Front(ThreadingHTTPServer):
 
 
 class Forwarder(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
     def do_GET(self):
         path = self.path.removeprefix(PREFIX) if self.path.startswith(PREFIX) else "/outside-the-prefix"
         self.server.asked.append(unquote(path))
-        with contextlib.closing(self.server.cluster.connect()) as connection:
-            connection.request("GET", path, headers={"Authorization": self.headers["Authorization"]})
-            response = connection.getresponse()
+        headers = {"Authorization": self.headers["Authorization"]}
+        with self.server.cluster.exchange("GET", path, None, headers) as response:
             status, body = response.status, response.read()
         reply = self.server.replaced.get(path.partition("?")[0])
         if reply and status not in (401, 403):
             status, body = reply.get("code", 200), json.dumps(reply).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
 
