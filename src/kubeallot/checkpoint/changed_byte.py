@@ -14,7 +14,7 @@ import msgspec
 
 from kubeallot.api.release import Release
 from kubeallot.checkpoint.checksum import one_byte_corrections
-from kubeallot.checkpoint.inspection import Inspection, inspect
+from kubeallot.checkpoint.inspection import Inspection, inspect_if_sound
 
 # Checking a guess means reading the whole file, so the number of guesses from each source is limited.
 _MOST_GUESSES = 100
@@ -52,8 +52,7 @@ def undo_changed_byte(
     )
     for position, byte in chain.from_iterable(islice(source, _MOST_GUESSES) for source in sources):
         corrected = data[:position] + bytes([byte]) + data[position + 1 :]
-        found = inspect(corrected, type(inspection.state), release)
-        if found.is_vouched_for and not found.flaws:
+        if found := inspect_if_sound(corrected, type(inspection.state), release):
             return Correction(position, corrected, found)
     return None
 

@@ -80,6 +80,17 @@ def inspect(data: bytes, kind: type[State], release: Release | None = None) -> I
     return Inspection(salvage(text, kind), flaws, pods_named=frozenset(pods_named(text)))
 
 
+def inspect_if_sound(data: bytes, kind: type[State], release: Release | None) -> Inspection | None:
+    """Return None for a file with a flaw or a wrong checksum, without the work of salvaging it."""
+    try:
+        if not _read(parse_object(text_of(data)), kind, release).is_intact:
+            return None
+    except InputError:
+        return None
+    found = inspect(data, kind, release)
+    return None if found.flaws else found
+
+
 def without_trailing_bytes(data: bytes) -> bytes:
     text = text_of(data).lstrip(_JSON_SPACE)
     first = value_at(text, 0)
