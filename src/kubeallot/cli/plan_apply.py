@@ -40,8 +40,9 @@ class _Terminated(BaseException):
 
 def apply_plan(output: PlanOutput, planner: Planner, source: Source, options: ApplyOptions) -> int:
     plan, total = output.plan, sum(step.send for step in output.plan.steps)
+    kubectl = Kubectl(source.context, source.kubeconfig)
     runner = StepRunner(
-        Kubectl(source.context, source.kubeconfig),
+        kubectl,
         planner.cluster,
         planner.predicted,
         seconds=options.seconds,
@@ -56,7 +57,7 @@ def apply_plan(output: PlanOutput, planner: Planner, source: Source, options: Ap
     if output.emitted or options.undo_file:
         carry_on += " Give --emit and --undo-file new names, since neither overwrites anything."
     try:
-        with _ending_on_sigterm():
+        with _ending_on_sigterm(), kubectl:
             if total and (options.yes or _confirmed(total, source)):
                 pods = pods_to_change(plan, planner.cluster.snapshot.pods)
                 undo_file = str(save_old_sizes(pods, options.undo_file))

@@ -1,12 +1,13 @@
-"""The one module that runs kubectl, which brings the user's contexts, credentials and login plugins."""
+"""Reaches a cluster through kubectl, which brings the user's contexts, credentials and login plugins."""
 
 import os
 import re
 import subprocess
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal, Self, TypeVar
 from urllib.parse import quote, urlencode, urlsplit
 
 import msgspec
@@ -14,6 +15,7 @@ import msgspec
 from kubeallot.api.codec import from_plain, to_json
 from kubeallot.api.errors import InputError
 from kubeallot.api.pod import Pod
+from kubeallot.client.kubectl_proxy import KubectlProxy, ProxyClosed
 
 T = TypeVar("T")
 
@@ -27,6 +29,9 @@ _LOG_LINE = re.compile(r"^(?:[IWE][0-9]{4} |Warning: ).*\n?", re.MULTILINE)
 _CLIENT_MINOR = re.compile(rb'"gitVersion":\s*"v1\.([0-9]+)')
 _FIRST_TO_KEEP_PREFIX = 34
 _UNREACHABLE = ("Unable to connect", "The connection to the server")
+# For these statuses kubectl only repeats the API server's reason and message.
+_PLAIN_REFUSALS = (403, 404, 500, 503)
+_LONGEST_ERROR = 4000
 
 
 class KubectlError(InputError):
@@ -63,8 +68,18 @@ class _Page(msgspec.Struct):
     metadata: dict[str, str | int] = {}
 
 
+class _Status(msgspec.Struct):
+    kind: Literal["Status"]
+    message: str
+    reason: str = ""
+
+
 class Kubectl:
     """A cluster as kubectl reaches it. Several threads may share one.
+
+    Each request is one process, except in a `with` block. There, once the cluster has answered, all GET
+    requests share one `kubectl proxy`. The first goes without it, so that a login plugin can use the terminal
+    and kubectl itself says why a cluster cannot be reached.
 
     Every value is passed as `--flag=value` or after `--`, so no name can act as a flag.
     """
@@ -73,6 +88,16 @@ class Kubectl:
         self._kubeconfig = kubeconfig and os.path.expanduser(kubeconfig)
         given = {"context": context, "kubeconfig": self._kubeconfig}
         self._flags = [f"--{flag}={value}" for flag, value in given.items() if value]
+        self._proxy: KubectlProxy | None = None
+        self._has_answered = False
+
+    def __enter__(self) -> Self:
+        self._proxy = KubectlProxy(["kubectl", *self._flags])
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._proxy:
+            self._proxy.close()
 
     @property
     def namespace(self) -> str:
@@ -89,8 +114,12 @@ class Kubectl:
 
     def get(self, path: str, *, seconds: float = _SECONDS, **query: str) -> bytes:
         """Return the reply to a GET. Names in `path` must have gone through `path_segment`."""
-        address = self._dropped_prefix + path + (f"?{urlencode(query)}" if query else "")
-        return self._run("get", f"--raw={address}", seconds=seconds)
+        address = path + (f"?{urlencode(query)}" if query else "")
+        reply = self._get_through_proxy(address, seconds)
+        if reply is None:
+            reply = self._run("get", f"--raw={self._dropped_prefix}{address}", seconds=seconds)
+            self._has_answered = True
+        return reply
 
     def pages(self, path: str, **query: str) -> Iterator[bytes]:
         """Yield a collection page by page."""
@@ -124,6 +153,20 @@ class Kubectl:
         # Without a context, kubectl would try localhost:8080.
         _ = self._context
         return _pod(self._run("patch", "pods", *flags, *place))
+
+    def _get_through_proxy(self, address: str, seconds: float) -> bytes | None:
+        """Return None to leave the request to `kubectl get`, which retries and explains other failures."""
+        try:
+            reply = self._proxy.get(address, seconds) if self._proxy and self._has_answered else None
+        except TimeoutError:
+            raise _no_answer(seconds) from None
+        except ProxyClosed:
+            raise KubectlError("the request was cancelled") from None
+        if reply and reply.status in _PLAIN_REFUSALS and not reply.asks_for_retry:
+            with suppress(KubectlError):
+                status = decode_reply(reply.body, _Status)
+                raise ServerError(status.reason or "Unknown", status.message.strip()[:_LONGEST_ERROR])
+        return reply.body if reply and reply.status == 200 else None
 
     @cached_property
     def _dropped_prefix(self) -> str:
@@ -163,9 +206,7 @@ class Kubectl:
         except OSError as error:
             raise KubectlError(f"kubectl cannot be run: {error.strerror}") from None
         except subprocess.TimeoutExpired as error:
-            raise KubectlError(
-                f"kubectl got no answer in {seconds:g} s", hint=_error_text(error.stderr)
-            ) from None
+            raise _no_answer(seconds, _error_text(error.stderr)) from None
         if done.returncode:
             raise _failure(_error_text(done.stderr) or f"exit status {done.returncode}")
         return done.stdout
@@ -191,7 +232,11 @@ def _pod(reply: bytes) -> Pod:
 
 
 def _error_text(stderr: bytes | None) -> str:
-    return _LOG_LINE.sub("", (stderr or b"").decode(errors="replace")).strip()[:4000]
+    return _LOG_LINE.sub("", (stderr or b"").decode(errors="replace")).strip()[:_LONGEST_ERROR]
+
+
+def _no_answer(seconds: float, hint: str = "") -> KubectlError:
+    return KubectlError(f"kubectl got no answer in {seconds:g} s", hint=hint)
 
 
 def _failure(text: str) -> InputError:

@@ -18,9 +18,9 @@ from kubeallot.inputs.objects.dump import add_text
 A = TypeVar("A")
 B = TypeVar("B")
 
-# How many kubectl processes run at once.
+# How many requests are under way at once.
 AT_ONCE = 8
-# Where a list over all namespaces is forbidden, each is tried, at the cost of one kubectl process.
+# Where a list over all namespaces is forbidden, each is tried, at the cost of one request.
 MOST_NAMESPACES_TRIED = 100
 
 _CONSEQUENCES = {
@@ -87,7 +87,8 @@ def in_parallel(work: Callable[[A], B], items: Sequence[A]) -> Iterator[B]:
     try:
         yield from pool.map(work, items)
     finally:
-        pool.shutdown(cancel_futures=True)
+        # Ctrl-C does not reach kubectl's proxy, so its requests end only when the caller closes it.
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 class Lister:

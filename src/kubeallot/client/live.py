@@ -67,13 +67,13 @@ def read_cluster(
 
     `progress` is called with the number of kubelets that have been asked, and their total.
     """
-    kubectl = Kubectl(context, kubeconfig)
-    reading = _Reading(kubectl, question)
-    with collector_paused():
-        snapshot = reading.objects()
-    ask_kubelets(kubectl, snapshot, reading.asked_nodes, usage=question.usage, progress=progress)
-    if question.usage:
-        reading.fill_in_usage(snapshot)
+    with Kubectl(context, kubeconfig) as kubectl:
+        reading = _Reading(kubectl, question)
+        with collector_paused():
+            snapshot = reading.objects()
+        ask_kubelets(kubectl, snapshot, reading.asked_nodes, usage=question.usage, progress=progress)
+        if question.usage:
+            reading.fill_in_usage(snapshot)
     reading.report_gaps(snapshot)
     add_node_files(snapshot, node_files, has_all_nodes=reading.has_all_nodes)
     compare_with_checkpoints(snapshot)
