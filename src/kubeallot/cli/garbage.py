@@ -10,7 +10,10 @@ _NEVER = 1 << 30
 @contextmanager
 def seldom_collecting(objects_between_collections: int = _NEVER) -> Iterator[None]:
     """Only the collector frees a simulated kubelet, so it must run, but only over young objects."""
-    thresholds = gc.get_threshold()
+    thresholds, was_enabled = gc.get_threshold(), gc.isenabled()
+    if objects_between_collections == _NEVER:
+        # This also spares `collector_paused` from counting the frozen objects, one by one.
+        gc.disable()
     gc.freeze()
     gc.set_threshold(objects_between_collections, _NEVER, _NEVER)
     try:
@@ -20,3 +23,5 @@ def seldom_collecting(objects_between_collections: int = _NEVER) -> Iterator[Non
         gc.freeze()
         gc.set_threshold(*thresholds)
         gc.unfreeze()
+        if was_enabled:
+            gc.enable()
