@@ -25,6 +25,8 @@ POD_SCHEDULED = "PodScheduled"
 # The reason of a PodScheduled condition that is false.
 UNSCHEDULABLE = "Unschedulable"
 
+ENDED_PHASES = ("Succeeded", "Failed")
+
 CRITICAL_PRIORITY = 2_000_000_000
 DEFAULT_SCHEDULER = "default-scheduler"
 MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
@@ -178,11 +180,18 @@ class PodSpec(Model, frozen=True):
 
     @property
     def host_ports(self) -> list[Port]:
-        return [port for each in self.lasting_containers for port in each.ports if port.host_port > 0]
+        found = []
+        for container in self.lasting_containers:
+            for port in container.ports:
+                if port.host_port > 0:
+                    found.append(port)
+        return found
 
     def selects_node(self, name: str, labels: dict[str, str]) -> bool:
         """Whether `nodeSelector` and the required node affinity allow the node."""
         affinity = self.affinity.node_affinity if self.affinity else None
+        if affinity is None and not self.node_selector:
+            return True
         required = affinity.required_during_scheduling_ignored_during_execution if affinity else None
         return has_labels(labels, self.node_selector) and (required is None or required.matches(name, labels))
 
@@ -267,11 +276,11 @@ class Pod(Model, frozen=True):
 
     @property
     def full_name(self) -> str:
-        return f"{self.namespace}/{self.metadata.name}"
+        return f"{self.metadata.namespace or 'default'}/{self.metadata.name}"
 
     @property
     def has_ended(self) -> bool:
-        return self.status.phase in ("Succeeded", "Failed")
+        return self.status.phase in ENDED_PHASES
 
     @property
     def is_mirror(self) -> bool:

@@ -1,6 +1,7 @@
 """Pod arithmetic: what a pod asks of its node, and its quality of service."""
 
 from collections.abc import Callable, Collection
+from operator import attrgetter
 
 from kubeallot.api.pod import (
     CPU,
@@ -10,7 +11,6 @@ from kubeallot.api.pod import (
     Pod,
     PodSpec,
     ResourceList,
-    Resources,
 )
 from kubeallot.api.quantity import ZERO
 from kubeallot.api.release import Gate, Release
@@ -21,6 +21,8 @@ Amounts = dict[str, int]
 GUARANTEED = "Guaranteed"
 BURSTABLE = "Burstable"
 BEST_EFFORT = "BestEffort"
+
+_resources_of = attrgetter("resources")
 
 
 def amounts(resources: ResourceList) -> Amounts:
@@ -102,10 +104,7 @@ def pod_limits(spec: PodSpec) -> Amounts:
 
 def compute_qos(spec: PodSpec) -> str:
     """The class that this spec earns. Only amounts above zero count; requests and limits compare as sums."""
-    if spec.resources is not None:
-        judged: list[Resources] = [spec.resources]
-    else:
-        judged = [container.resources for container in spec.all_containers]
+    judged = [spec.resources] if spec.resources is not None else list(map(_resources_of, spec.all_containers))
     asks_for_something = False
     guaranteed = True
     for name in RESIZABLE:

@@ -58,9 +58,13 @@ def _read_data(text: str) -> tuple[dict[str, PodRecord], Format, int]:
 
 def records_in(data: dict[str, Any]) -> dict[str, PodRecord]:
     try:
-        entries = convert(without_nulls(data), _Data).entries
-    except RecursionError:
-        raise InputError("it is nested too deeply", field="data") from None
+        entries = convert(data, _Data).entries
+    except InputError:
+        # The kubelet writes a null only where a field may be None, but it reads one anywhere.
+        try:
+            entries = convert(without_nulls(data), _Data).entries
+        except RecursionError:
+            raise InputError("it is nested too deeply", field="data") from None
     return {
         uid: PodRecord(entry.container_resources, entry.pod_level_resources, entry.empty_dir_volume_limits)
         for uid, entry in entries.items()

@@ -81,7 +81,8 @@ def convert(plain: object, kind: type[T]) -> T:
 def _quantity_as_written(_: type, written: object) -> Quantity:
     """The kubelet writes a gigabyte that it computed as 1000000000; it must go back as that, not as 1G."""
     amount = Quantity.parse(written)
-    return Quantity(amount.nano, amount.notation, written) if isinstance(written, str) else amount
+    is_respelled = isinstance(written, str) and str(amount) != written
+    return Quantity(amount.nano, amount.notation, str(written)) if is_respelled else amount
 
 
 def go_json(value: object) -> str:

@@ -2,6 +2,8 @@
 
 import re
 
+import msgspec
+
 from kubeallot.api.errors import InputError
 
 # A paste is small, so a larger file is searched only for prompts near its start and its end.
@@ -85,6 +87,8 @@ def unpasted(data: bytes, between: bytes = b"") -> bytes:
     """
     if len(data) > _LARGEST_PASTE:
         return _without_prompts_at_the_ends(data, between)
+    if _JSON_START.match(data) and _is_json(data):
+        return data
     if b"\x1b[" in data:
         data = _COLOUR.sub(b"", data)
     if _NO_BREAK_SPACE in data:
@@ -97,6 +101,14 @@ def unpasted(data: bytes, between: bytes = b"") -> bytes:
     if prompts := _ROOT_PROMPTS_BEFORE_JSON.match(data):
         data = _newlines(prompts[0]) + data[prompts.end() :].rstrip().removesuffix(b"#")
     return re.sub(_AFTER_JSON, rb"\1", data) if _JSON_START.match(data) else data
+
+
+def _is_json(data: bytes) -> bool:
+    try:
+        msgspec.json.decode(data, type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError):
+        return False
+    return True
 
 
 def without_container_logs(data: bytes, file: str) -> bytes:

@@ -15,10 +15,11 @@ def note_hidden_pods(snapshot: Snapshot) -> None:
     settled = compare_with_checkpoints(snapshot)
     if snapshot.nodes.keys() <= settled:
         return
-    namespaces = {pod.metadata.namespace for pod in snapshot.pods.values() if pod.status.phase}
-    if len(namespaces) == 1:
+    namespaces = (pod.metadata.namespace for pod in snapshot.pods.values() if pod.status.phase)
+    first = next(namespaces, None)
+    if first is not None and all(each == first for each in namespaces):
         snapshot.assumptions.append(
-            f"The input has pods of namespace {namespaces.pop()} only, so no other namespace is taken to "
+            f"The input has pods of namespace {first} only, so no other namespace is taken to "
             "have pods on the nodes. `kubectl get nodes,pods -A -o json` lists them all."
         )
     elif not snapshot.pods and any(node.metadata.resource_version for node in snapshot.nodes.values()):
@@ -33,7 +34,8 @@ def compare_with_checkpoints(snapshot: Snapshot) -> set[str]:
         for state in files.states
         if isinstance(state, AllocatedState)
     }
-    known = {kubelet_uid(pod) for pod in snapshot.pods.values()} if recorded else set()
+    pods = snapshot.pods.values() if recorded else ()
+    known = {kubelet_uid(pod) for pod in pods if pod.spec.node_name in recorded or not pod.spec.node_name}
     for name, uids in recorded.items():
         if missing := sum(uid not in known for uid in uids):
             assumption = (

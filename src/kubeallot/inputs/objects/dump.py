@@ -1,13 +1,15 @@
 """Reads API objects from text, decoding JSON straight into the typed objects.
 
-A list is first cut into its items without decoding them. An item that does not decode as it stands,
-such as one with a null, is read through plain values instead, which is slower and gives the error
-messages. So is a manifest, since its spelling is checked there.
+A list is first cut into its items without decoding them, except for the pods of a large indented one. An item
+that does not decode as it stands, such as one with a null, is read through plain values instead, which is
+slower and gives the error messages. So is a manifest, since its spelling is checked there.
 """
 
 import mmap
 import re
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from typing import Literal, TypeVar
 
 import msgspec
 
@@ -15,10 +17,12 @@ from kubeallot.api import kinds
 from kubeallot.api.codec import decode_quantity
 from kubeallot.api.errors import InputError
 from kubeallot.api.kinds import Kind
+from kubeallot.api.meta import Metadata
 from kubeallot.api.node import Node
-from kubeallot.api.pod import Pod
+from kubeallot.api.pod import Pod, PodSpec, PodStatus
 from kubeallot.api.workload import Controller
 from kubeallot.inputs.formats.documents import (
+    MOST_DEPTH,
     check_depth,
     looks_like_json,
     parse_documents,
@@ -27,6 +31,7 @@ from kubeallot.inputs.formats.documents import (
 from kubeallot.inputs.formats.pastes import unpasted, without_container_logs
 from kubeallot.inputs.formats.text import Buffer, Progress, as_utf8, display_name, map_json, read_unchanged
 from kubeallot.inputs.objects.builder import SnapshotBuilder
+from kubeallot.inputs.objects.indented_list import PLACEHOLDER, IndentedList
 from kubeallot.inputs.objects.plain import add_controller, add_plain, is_manifest
 from kubeallot.inputs.objects.sharing import share_parts
 
@@ -38,6 +43,8 @@ _HEAD = re.compile(
     rb'\{\s*"(apiVersion|kind)":\s*"([\w./-]*)",\s*"(?!\1)(?:apiVersion|kind)":\s*"([\w./-]*)"'
 )
 _WITH_LABEL_SELECTOR = frozenset(kind.name for kind in kinds.WORKLOADS if kind.group)
+
+_Piece = TypeVar("_Piece", bytes, msgspec.Raw)
 
 
 class _Head(msgspec.Struct, rename="camel"):
@@ -62,12 +69,22 @@ class _List(_Head):
     metadata: _Page | None = None
 
 
+class _StatedPod(msgspec.Struct, rename="camel", gc=False):
+    kind: Literal["Pod"]
+    api_version: Literal["v1"]
+    metadata: Metadata
+    spec: PodSpec
+    status: PodStatus
+
+
 # A dump has a million quantities in a few hundred spellings, and a hit in this cache runs no Python.
 _quantity = lru_cache(maxsize=1 << 14, typed=True)(decode_quantity)
 _HEADS = msgspec.json.Decoder(_Head)
 _LISTS = msgspec.json.Decoder(_List | list[msgspec.Raw])
 _VALUES = msgspec.json.Decoder(msgspec.Raw)
 _PODS = msgspec.json.Decoder(Pod, dec_hook=_quantity)
+_RUNS = msgspec.json.Decoder(list[msgspec.Raw])
+_RUNS_OF_PODS = msgspec.json.Decoder(list[_StatedPod], dec_hook=_quantity)
 _NODES = msgspec.json.Decoder(Node, dec_hook=_quantity)
 _TEMPLATES = msgspec.json.Decoder(_WithTemplate)
 _CONTROLLERS = msgspec.json.Decoder(Controller, dec_hook=_quantity)
@@ -118,40 +135,102 @@ def _add_json(
     builder: SnapshotBuilder, data: Buffer, file: str, progress: Progress | None, implied: Kind | None
 ) -> bool:
     """Return False and add nothing, unless the data is clean JSON objects or lists, one after another."""
+    if indented := _indented_list(data, progress):
+        _add_items(builder, *indented, file, False, implied)
+        return True
     try:
         lists = [_List("List", items=v) if isinstance(v, list) else v for v in _LISTS.decode_lines(data)]
         if not all(each.kind.endswith("List") and each.items for each in lists):
             lists = list(map(_as_list, lists, _VALUES.decode_lines(data)))
     except _UNREADABLE:
         return False
-    done = next_report = 0
-    is_small = len(data) <= _LARGEST_TYPED
+    reporter = _Reporter(data, progress)
     for each in lists:
-        within = (
-            each if each.kind not in ("", "List") or not implied else _List(implied.name, implied.api_version)
-        )
-        for item in each.items or ():
-            if done >= next_report:
-                next_report = done + _REPORT_EVERY
-                _release(data)
-                if progress:
-                    progress(done, len(data))
-            _add_item(builder, item, within, file, is_small)
-            done += len(item)
-        builder.count += bool(each.kind)
-        if each.metadata and each.metadata.token:
-            builder.paged_files.append(file)
+        _add_items(builder, each, reporter.over(each.items or ()), file, len(data) <= _LARGEST_TYPED, implied)
     return True
+
+
+class _Reporter:
+    """Reports how much of the data is read, and hands back the mapped pages read so far.
+
+    The file and its objects are then not both in memory.
+    """
+
+    def __init__(self, data: Buffer, progress: Progress | None) -> None:
+        self._data = data
+        self._progress = progress
+        self._done = self._next_report = 0
+
+    def over(self, pieces: Iterable[_Piece]) -> Iterator[_Piece]:
+        for piece in pieces:
+            if self._done >= self._next_report:
+                self._next_report = self._done + _REPORT_EVERY
+                if isinstance(self._data, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+                    self._data.madvise(mmap.MADV_DONTNEED)
+                if self._progress:
+                    self._progress(self._done, len(self._data))
+            yield piece
+            self._done += len(piece)
+
+
+def _indented_list(data: Buffer, progress: Progress | None) -> tuple[_List, list[Pod | msgspec.Raw]] | None:
+    """Return the list and its items, with the pods decoded. None means that it has to be cut the long way."""
+    found = IndentedList.find(data) if len(data) > _LARGEST_TYPED else None
+    if found is None:
+        return None
+    items: list[Pod | msgspec.Raw] = []
+    previous = None
+    try:
+        whole = _LISTS.decode(found.without_items())
+        if not (isinstance(whole, _List) and whole.kind.endswith("List")):
+            return None
+        if whole.items != [msgspec.Raw(PLACEHOLDER)]:
+            return None
+        for run in _Reporter(data, progress).over(found.runs()):
+            pods = _dumped_pods(run)
+            for pod in pods:
+                share_parts(pod, previous)
+                previous = pod
+            items += pods or found.in_place(_RUNS.decode(run))
+    except _UNREADABLE:
+        return None
+    return whole, items
+
+
+def _dumped_pods(run: bytes) -> list[Pod]:
+    """Return nothing unless every item is a pod that can be added as it stands."""
+    try:
+        pods = [Pod(each.metadata, each.spec, each.status) for each in _RUNS_OF_PODS.decode(run)]
+    except (*_UNREADABLE, InputError):
+        return []
+    for pod in pods:
+        if is_manifest(pod) or not (pod.metadata.name and pod.spec.containers):
+            return []
+    return pods
+
+
+def _add_items(
+    builder: SnapshotBuilder,
+    whole: _List,
+    items: Iterable[Pod | msgspec.Raw],
+    file: str,
+    is_small: bool,
+    implied: Kind | None,
+) -> None:
+    within = _List(implied.name, implied.api_version) if implied and whole.kind in ("", "List") else whole
+    for item in items:
+        if isinstance(item, Pod):
+            builder.add_pod(item)
+            builder.count += 1
+        else:
+            _add_item(builder, item, within, file, is_small)
+    builder.count += bool(whole.kind)
+    if whole.metadata and whole.metadata.token:
+        builder.paged_files.append(file)
 
 
 def _as_list(decoded: _List, whole: msgspec.Raw) -> _List:
     return decoded if decoded.kind.endswith("List") and decoded.items else _List(items=[whole])
-
-
-def _release(data: Buffer) -> None:
-    """Hand back the mapped pages read so far, so that the file and its objects are not both in memory."""
-    if isinstance(data, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-        data.madvise(mmap.MADV_DONTNEED)
 
 
 def _add_item(builder: SnapshotBuilder, item: msgspec.Raw, within: _List, file: str, is_small: bool) -> None:
@@ -164,8 +243,10 @@ def _add_item(builder: SnapshotBuilder, item: msgspec.Raw, within: _List, file: 
     except (*_UNREADABLE, InputError):
         pass
     try:
-        plain = msgspec.json.decode(as_utf8(bytes(item), file))
-        check_depth(plain)
+        text = as_utf8(bytes(item), file)
+        plain = msgspec.json.decode(text)
+        if text.count(b"{") + text.count(b"[") >= MOST_DEPTH:
+            check_depth(plain)
     except _UNREADABLE as error:
         raise InputError(f"not valid JSON: {error}", file=file) from None
     except InputError as error:

@@ -8,7 +8,7 @@ from kubeallot.api.documents import Document
 from kubeallot.api.errors import InputError
 from kubeallot.api.meta import Metadata
 from kubeallot.api.node import Node
-from kubeallot.api.pod import MEMORY, RESIZABLE, Pod
+from kubeallot.api.pod import ENDED_PHASES, MEMORY, RESIZABLE, Pod
 from kubeallot.api.spelling import check_if_hand_written, check_spelling, nearest, simplified
 from kubeallot.api.workload import Controller, as_custom_controller, template_json, with_label_selector
 from kubeallot.inputs.formats.lenient import from_typed
@@ -18,7 +18,6 @@ from kubeallot.inputs.objects.events import as_core_event
 from kubeallot.inputs.objects.readable import check_readable
 
 _TINY_BYTES = 100_000
-_ENDED = ("Succeeded", "Failed")
 _SIGNS_OF_A_KNOWN_KIND = (
     *("spec.containers", "spec.template.spec.containers", "spec.jobTemplate", "spec.targetRef"),
     *("status.allocatable", "status.capacity.cpu"),
@@ -79,7 +78,7 @@ def _evident_kind(plain: dict[str, Any]) -> str:
 def _may_be_skipped(kind: str, plain: dict[str, Any]) -> bool:
     """A fault in what a person wrote stays an error, unless it is in a pod that runs nowhere."""
     phase = value_at(plain, "status.phase")
-    is_idle = kind == "Pod" and phase and (phase in _ENDED or not value_at(plain, "spec.nodeName"))
+    is_idle = kind == "Pod" and phase and (phase in ENDED_PHASES or not value_at(plain, "spec.nodeName"))
     return bool(is_idle) or (kind != "Status" and _was_dumped(plain))
 
 
@@ -87,7 +86,12 @@ def _skip(builder: SnapshotBuilder, kind: str, plain: dict[str, Any], fault: Inp
     namespace, name = (str(value_at(plain, f"metadata.{key}") or "") for key in ("namespace", "name"))
     builder.skip(kind, namespace, name, fault)
     node = value_at(plain, "spec.nodeName")
-    if kind == "Pod" and node and isinstance(node, str) and value_at(plain, "status.phase") not in _ENDED:
+    if (
+        kind == "Pod"
+        and node
+        and isinstance(node, str)
+        and value_at(plain, "status.phase") not in ENDED_PHASES
+    ):
         builder.assume(
             f"{_subject(kind, plain)} could not be read and is taken to request nothing, so node {node} may "
             "have less free than is shown."
@@ -143,7 +147,7 @@ def _add_object(builder: SnapshotBuilder, plain: dict[str, Any], file: str, name
             builder, controller, name, template_json(plain) if controller.needs_template_json(name) else b""
         )
     elif kind:
-        metadata = from_typed(plain, _Named).metadata
+        metadata = from_typed({"metadata": plain.get("metadata")}, _Named).metadata
         if _was_dumped(plain):
             check_readable(name, plain)
         is_event = kind is kinds.EVENT and "metadata" in plain

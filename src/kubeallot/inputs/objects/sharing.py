@@ -8,7 +8,7 @@ from operator import is_
 
 from msgspec.structs import force_setattr
 
-from kubeallot.api.pod import Pod, Resources
+from kubeallot.api.pod import Container, Pod, Resources
 
 
 def share_parts(pod: Pod, previous: Pod | None) -> None:
@@ -24,24 +24,29 @@ def share_parts(pod: Pod, previous: Pod | None) -> None:
             force_setattr(metadata, "labels", previous.metadata.labels)
         if spec.affinity and spec.affinity == previous.spec.affinity:
             force_setattr(spec, "affinity", previous.spec.affinity)
-        containers = previous.spec.containers
-        if spec.containers == containers:
-            for own, other in zip(spec.containers, containers, strict=True):
-                if not _are_spelled_alike(own.resources, other.resources):
-                    break
-            else:
-                force_setattr(spec, "containers", containers)
+        if _are_alike(spec.containers, previous.spec.containers):
+            force_setattr(spec, "containers", previous.spec.containers)
+        if spec.init_containers and _are_alike(spec.init_containers, previous.spec.init_containers):
+            force_setattr(spec, "init_containers", previous.spec.init_containers)
     if previous and spec.tolerations == previous.spec.tolerations:
         force_setattr(spec, "tolerations", previous.spec.tolerations)
     for status, container in zip(pod.status.container_statuses, spec.containers, strict=False):
         if status.name == container.name:
             force_setattr(status, "name", container.name)
-        sizes, shown = container.resources, status.resources
+        sizes, shown, allocated = container.resources, status.resources, status.allocated_resources
         if shown is not None and shown == sizes and _are_spelled_alike(shown, sizes):
             force_setattr(status, "resources", sizes)
-        allocated = status.allocated_resources
         if allocated == sizes.requests and all(map(is_, allocated.values(), sizes.requests.values())):
             force_setattr(status, "allocated_resources", sizes.requests)
+
+
+def _are_alike(containers: tuple[Container, ...], others: tuple[Container, ...]) -> bool:
+    if containers != others:
+        return False
+    for own, other in zip(containers, others, strict=True):
+        if not _are_spelled_alike(own.resources, other.resources):
+            return False
+    return True
 
 
 def _are_spelled_alike(one: Resources, other: Resources) -> bool:
