@@ -2,7 +2,7 @@
 
 from kubeallot import plan, to_plain
 from tests.builders import container, dumped, node, pod, resized, simulated
-from tests.plan.asking import sent, to, verdicts, with_object, with_quota
+from tests.plan.asking import owned_by, sent, to, verdicts, with_object, with_quota
 
 SWAP = to("a", "1 3Gi"), to("b", "3 1Gi")
 BOTH = ("cpu", "memory")
@@ -226,3 +226,12 @@ def test_the_summary_and_the_capacity_add_up():
         "1500m",
         "3584Mi",
     )
+
+
+def test_a_remedy_on_another_node_says_if_the_plan_changes_other_nodes_too():
+    full = simulated(*(pod(name, "2 1Gi", metadata=owned_by(name)) for name in "ab"))
+    cluster = dumped(full, simulated(pod("c", "1 1Gi", nodeName="n2"), on=node(name="n2")))
+    for others, is_said in (([], False), ([to("c", "4")], True)):
+        result = plan(cluster, [to("a", "3"), *others]).results[0]
+        assert "recreate" in [each.kind for each in result.remedies]
+        assert any("other nodes as they are now" in each for each in result.assumptions) == is_said

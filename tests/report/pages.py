@@ -7,8 +7,8 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 from kubeallot.answers.results import ValueChange
+from kubeallot.questions.node_resources import Room
 from kubeallot.questions.plan.results import NodeRoom, Plan, PlannedResize, Step, Summary
-from kubeallot.questions.status.answer import Room
 from kubeallot.report.html.plan import plan_page
 from kubeallot.report.html.render import render
 from kubeallot.simulation.resizes import Verdict

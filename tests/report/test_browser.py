@@ -10,8 +10,8 @@ from benchmarks.mixed_cluster import MixedCluster
 from benchmarks.plan import sizes_for_workloads
 from kubeallot.answers.results import Action, Remedy
 from kubeallot.api.codec import to_plain
+from kubeallot.questions.node_resources import Room
 from kubeallot.questions.plan.results import Skipped
-from kubeallot.questions.status.answer import Room
 from kubeallot.report.html.plan import plan_page
 from tests.browser import PHONE
 from tests.command_line import kubeallot

@@ -7,11 +7,15 @@ from msgspec.structs import replace
 
 from kubeallot import plan
 from kubeallot.api.pod import PodStatus
+from kubeallot.api.release import Release
 from kubeallot.checkpoint.states import ActuatedState, AllocatedState
 from kubeallot.kubelet.records import record_of
 from kubeallot.questions.plan import goal, planner
 from kubeallot.simulation.cluster import Cluster
-from tests.builders import container, dumped, node, pod, resized, sidecar, simulated
+from kubeallot.simulation.node import SimulatedNode
+from kubeallot.simulation.restore import NodeSetup
+from kubeallot.topology.node_block import parse_node_block
+from tests.builders import NODE, container, dumped, node, pod, resized, sidecar, simulated
 from tests.plan.asking import owned_by, to, verdicts, with_object, with_quota
 from tests.simulation.timelines import VERSIONS
 
@@ -150,3 +154,22 @@ def test_a_replica_changes_from_the_size_that_its_checkpoint_holds(plan_both_way
     cluster = dumped(simulation, states=[AllocatedState(records)])
     answer = plan_both_ways(cluster, [to("web", "2", kind="StatefulSet")])
     assert [each.changes[0].before for each in answer.results] == ["1", "500m"]
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_so_do_pods_beside_others_that_have_cpus_of_their_own(plan_both_ways, version):
+    kubelet = {"cpuManagerPolicy": "static", "reservedSystemCPUs": "0"}
+    block = parse_node_block({"machine": {"cpus": 16, "memory": "64Gi"}, "kubelet": kubelet})
+    simulation = SimulatedNode(
+        NodeSetup(node("15 60Gi", version=version), block.config, Release.of(version), block.machine)
+    )
+    for index in range(3):
+        simulation.create(pod(f"shared-{index}", "1 1Gi", metadata=owned_by("shared")))
+        simulation.create(pod(f"own-{index}", "2 1Gi", "2 1Gi", metadata=owned_by("own")))
+    cluster = dumped(simulation, states=simulation.managers.states())
+    cluster.snapshot.node_files[NODE] = replace(cluster.snapshot.node_files[NODE], machine=block.machine)
+    assert cluster.restore(NODE).managers
+    changes = [to("shared", "4", kind="StatefulSet"), to("own", "- 2Gi", "- 2Gi", kind="StatefulSet")]
+    answer = plan_both_ways(cluster, changes)
+    assert answer.summary.verdicts == {"Accepted": 5, "Deferred": 1}
+    assert [bool(each.containers["app"]) for each in answer.results] == [True] * 3 + [False] * 3

@@ -32,7 +32,9 @@ def _plain(resources: Resources) -> dict[str, dict[str, str]]:
     plain: dict[str, dict[str, str]] = {}
     for side, amounts in (("limits", resources.limits), ("requests", resources.requests)):
         if amounts:
-            plain[side] = dict(zip(amounts, map(str, amounts.values()), strict=True))
+            written = plain[side] = {}
+            for resource, amount in amounts.items():
+                written[resource] = str(amount)
     return plain
 
 

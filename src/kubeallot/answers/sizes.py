@@ -73,11 +73,11 @@ def sizes_of(values: Mapping[Field, Quantity]) -> Sizes:
 
 
 def differing(values: Mapping[Field, Quantity], base: Mapping[Field, Quantity]) -> Values:
-    return {
-        field: amount
-        for field, amount in values.items()
-        if (known := base.get(field)) is None or known.nano != amount.nano
-    }
+    found = {}
+    for field, amount in values.items():
+        if field not in base or base[field].nano != amount.nano:
+            found[field] = amount
+    return found
 
 
 def rises(field: Field, values: Mapping[Field, Quantity], base: Mapping[Field, Quantity]) -> bool:
@@ -91,7 +91,7 @@ def value_changes(before: Values, after: Values) -> list[ValueChange]:
     changes = []
     for field in before if after.keys() <= before.keys() else before | after:
         old, new = before.get(field), after.get(field)
-        if old is None or new is None or old.nano != new.nano:
+        if old is not new and (old is None or new is None or old.nano != new.nano):
             container, requirement, resource = field
             changes.append(
                 ValueChange(

@@ -96,12 +96,8 @@ def unfreed_memory_warnings(node: SimulatedNode, before: Pod, pod: Pod) -> Itera
         for old_container, container in zip(
             before.spec.lasting_containers, pod.spec.lasting_containers, strict=False
         ):
-            was = old_container.resources.requests.get(MEMORY)
-            if (
-                was
-                and container.resources.requests.get(MEMORY) == ZERO
-                and not container.restarts_to_resize(MEMORY)
-            ):
+            was, now = old_container.resources.requests.get(MEMORY), container.resources.requests.get(MEMORY)
+            if now is not None and now.nano == 0 and was and not container.restarts_to_resize(MEMORY):
                 yield (
                     f"A {release} kubelet does not report a memory request of 0. {container.name} goes on "
                     f"counting for {was} until it restarts. A small request, such as 1Mi, frees the memory."

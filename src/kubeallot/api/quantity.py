@@ -38,15 +38,15 @@ class QuantityError(InputError, ValueError):
 class Quantity:
     """An immutable amount. It compares by value; `str` gives the spelling that Kubernetes stores."""
 
-    __slots__ = ("_text", "milli", "nano", "notation", "value")
+    __slots__ = ("_text", "_value", "milli", "nano", "notation")
 
     def __init__(self, nano: int, notation: Notation = Notation.DECIMAL, text: str = "") -> None:
         self.nano = nano
         # Thousandths and whole units, both rounded away from zero.
         if nano >= 0:
-            self.milli, self.value = -(-nano // 10**6), -(-nano // _NANO)
+            self.milli, self._value = -(-nano // 10**6), -(-nano // _NANO)
         else:
-            self.milli, self.value = nano // 10**6, nano // _NANO
+            self.milli, self._value = nano // 10**6, nano // _NANO
         self.notation = notation
         self._text = text
 
@@ -70,6 +70,11 @@ class Quantity:
     @staticmethod
     def of_bytes(count: int) -> "Quantity":
         return Quantity(count * _NANO, Notation.BINARY)
+
+    @property
+    def value(self) -> int:
+        """Whole units, rounded away from zero."""
+        return self._value
 
     def rounded_to_milli(self) -> "Quantity":
         """The amount as the API server stores it."""

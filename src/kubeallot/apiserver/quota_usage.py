@@ -87,18 +87,19 @@ def _total(pod: Pod, release: Release, desired: _Part, reported: _Reported) -> R
     spec_counts = pending is None or pending.reason != INFEASIBLE
     if release.has(Behaviour.NEIGHBOUR_IS_MAXIMUM_OF_SUMS):
         return _most_of_sums(pod, desired, reported, spec_counts)
-    passing = [each.name for each in pod.spec.init_containers if not each.is_sidecar]
-    statuses = {
-        each.name: each
-        for each in pod.status.all_container_statuses
-        if each.resources is not None and each.name not in passing
-    }
+    statuses = {each.name: each for each in pod.status.all_container_statuses if each.resources is not None}
+    for container in pod.spec.init_containers:
+        if not container.is_sidecar:
+            statuses.pop(container.name, None)
 
     def most(container: Container) -> ResourceList:
+        asked = desired(container)
         if container.name not in statuses:
-            return desired(container)
+            return asked
         allocated, actual = reported(statuses[container.name])
-        return _most(desired(container) if spec_counts else {}, actual, allocated)
+        if actual is asked and (allocated is asked or not allocated):
+            return asked
+        return _most(asked if spec_counts else {}, actual, allocated)
 
     return containers_total(pod.spec, most)
 

@@ -28,7 +28,9 @@ def resize_faults(old: Pod, new: PodSpec, release: Release) -> list[Fault]:
     if alone := _unresizable(old, pod_level, release):
         return [alone]
     changes = _changes(old.spec, new)
-    faults = [*_validity_faults(old.spec, new, changes, release), *_pod_faults(old, new, release)]
+    is_routine = changes == [] and after is None
+    faults = [] if is_routine else _validity_faults(old.spec, new, changes, release)
+    faults += _pod_faults(old, new, release)
     if pod_level and not release.enabled(Gate.RESIZE_POD_LEVEL):
         detail = (
             "resize of pods with pod-level resources is forbidden when "

@@ -31,7 +31,7 @@ def _stable_uid(metadata: Metadata) -> str:
 
 def _lacks_requests(pod: Pod) -> bool:
     """Only a pod written by hand has a limit without a request: the API server fills that in."""
-    for each in pod.spec.all_containers:
+    for each in pod.spec.containers + pod.spec.init_containers:
         if not each.resources.limits.keys() <= each.resources.requests.keys():
             return True
     return False

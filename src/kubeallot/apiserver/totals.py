@@ -12,7 +12,7 @@ def add_into(total: ResourceList, more: ResourceList) -> None:
 
 def raise_into(total: ResourceList, floor: ResourceList) -> None:
     for name, quantity in floor.items():
-        if name not in total or quantity > total[name]:
+        if name not in total or quantity.nano > total[name].nano:
             total[name] = quantity
 
 
@@ -29,6 +29,8 @@ def containers_total(spec: PodSpec, part: Callable[[Container], ResourceList]) -
     total: ResourceList = {}
     for container in spec.containers:
         add_into(total, part(container))
+    if not spec.init_containers:
+        return total
     sidecars: ResourceList = {}
     during_init: ResourceList = {}
     for container in spec.init_containers:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 from msgspec.structs import replace
 
-from kubeallot.cli.garbage import seldom_collecting
+from kubeallot.cli.garbage import collecting_at_each_report, leave_to_collector, seldom_collecting
 from kubeallot.cli.options import Source, output_option, source_options
 from kubeallot.cli.output import HTML, progress_bar
 from kubeallot.cli.plan_output import PlanOutput
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 # What a name without a kind is looked for as, in a live cluster.
 _USUAL_KINDS = ("Pod", "Deployment", "StatefulSet", "DaemonSet")
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
 @click.command()
@@ -126,7 +126,7 @@ def command(
         del changes
         templates = _templates(planner) if emit or nodes_freed else None
     with progress_bar("Planning") as progress, seldom_collecting(_OBJECTS_BETWEEN_COLLECTIONS):
-        answer = planner.plan(progress)
+        answer = planner.plan(collecting_at_each_report(progress))
     if templates and nodes_freed:
         from kubeallot.questions.plan.nodes_freed import count_nodes_freed
 
@@ -136,6 +136,7 @@ def command(
     )
     origins = [*map(display_name, paths), *["the cluster's VerticalPodAutoscalers"] * vpa]
     shown = PlanOutput(answer, cluster, output, emitted, source, origins, ignore_budgets)
+    leave_to_collector(shown, planner)
     if apply:
         from kubeallot.cli.plan_apply import ApplyOptions, apply_plan
 

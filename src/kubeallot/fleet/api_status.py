@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from kubeallot.api.codec import Model
 from kubeallot.api.pod import (
+    ENDED_PHASES,
     POD_SCHEDULED,
     RESIZE_IN_PROGRESS,
     RESIZE_PENDING,
@@ -210,7 +211,7 @@ class StatusBuilder:
 
     def _why_unready(self, containers: tuple[ApiContainer, ...]) -> tuple[str, ...]:
         """Return the reason and message of the ContainersReady condition, or nothing if it is true."""
-        if self._status.phase in ("Succeeded", "Failed"):
+        if self._status.phase in ENDED_PHASES:
             return ("PodCompleted" if self._status.phase == "Succeeded" else "PodFailed",)
         if names := [each.name for each in containers if not each.ready]:
             return "ContainersNotReady", f"containers with unready status: [{' '.join(names)}]"

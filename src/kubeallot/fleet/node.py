@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from kubeallot.api.node import Node
-from kubeallot.api.pod import RESIZE_IN_PROGRESS, Pod, PodStatus
+from kubeallot.api.pod import ENDED_PHASES, RESIZE_IN_PROGRESS, Pod, PodStatus
 from kubeallot.client.rest.failures import warn
 from kubeallot.fleet.events import EventHistory
 from kubeallot.fleet.fleet_file import NodeGroup
@@ -27,8 +27,6 @@ from kubeallot.kubelet.queue import Trigger
 from kubeallot.kubelet.recovery import has_containers
 from kubeallot.kubelet.simulated_runtime import SimulatedRuntime
 from kubeallot.simulation.restore import NodeSetup, restore_kubelet
-
-ENDED = ("Succeeded", "Failed")
 
 _UNREADABLE = "UnreadablePod"
 # There is no CrashLoopBackOff, so this keeps a container with no run time from restarting without pause.
@@ -156,7 +154,7 @@ class FleetNode:
 
     def state_annotations(self, uid: str, status: PodStatus) -> StateAnnotations:
         """Return the annotations that are written together with this status."""
-        if status.phase in ENDED:
+        if status.phase in ENDED_PHASES:
             return None, None
         manager = self._kubelet.manager
         pins = (
@@ -233,7 +231,7 @@ class FleetNode:
     def _publish(self, uid: str, status: PodStatus) -> None:
         tracked = self.pods[uid]
         is_first, tracked.status = tracked.status is None, status
-        if status.phase in ENDED:
+        if status.phase in ENDED_PHASES:
             self._unwritten_terminations.add(tracked)
             self._release_assignments(uid)
             refusal = self._kubelet.manager.rejection(uid)

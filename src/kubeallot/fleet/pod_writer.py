@@ -6,13 +6,13 @@ from contextlib import suppress
 from ipaddress import IPv4Address, IPv4Network
 
 from kubeallot.api.meta import format_time
-from kubeallot.api.pod import PodStatus
+from kubeallot.api.pod import ENDED_PHASES, PodStatus
 from kubeallot.client.rest.client import STRATEGIC_PATCH, Client
 from kubeallot.client.rest.failures import TOO_MANY_REQUESTS, UNREACHABLE, ApiError
 from kubeallot.client.rest.watch import version_of
 from kubeallot.fleet.api_status import ApiStatus, StatusBuilder, status_patch
 from kubeallot.fleet.fleet_file import Shard
-from kubeallot.fleet.node import ENDED, FleetNode, node_of
+from kubeallot.fleet.node import FleetNode, node_of
 from kubeallot.fleet.tracked_pod import STATE_ANNOTATION_KEYS, StateAnnotations, TrackedPod
 from kubeallot.fleet.work_queue import WorkQueue
 
@@ -64,7 +64,7 @@ class PodWriter:
             return
         try:
             # The API server lets nobody take a pod out of a final phase.
-            if status and tracked.api_status.phase not in ENDED:
+            if status and tracked.api_status.phase not in ENDED_PHASES:
                 await self._write_status(tracked, node, status)
         except ApiError as error:
             tracked.refusals += error.status not in (UNREACHABLE, TOO_MANY_REQUESTS)
@@ -73,7 +73,7 @@ class PodWriter:
             if not error.means_object_is_gone:
                 raise
             return
-        if tracked.api_status.phase in ENDED or tracked.pod.is_mirror:
+        if tracked.api_status.phase in ENDED_PHASES or tracked.pod.is_mirror:
             node.termination_is_written(tracked)
             if tracked.pod.metadata.deletion_timestamp and not tracked.is_deleted:
                 await self._client.delete(_path(tracked), tracked.pod.uid, gracePeriodSeconds=0)

@@ -12,7 +12,7 @@ from kubeallot.api.errors import Refusal
 from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
 from kubeallot.api.release import Behaviour, Gate, Release
-from kubeallot.api.requests import BEST_EFFORT, has_pod_level_resources, qos_class
+from kubeallot.api.requests import BEST_EFFORT, GUARANTEED, has_pod_level_resources, qos_class
 from kubeallot.api.selectors import Taint, first_untolerated
 from kubeallot.kubelet import events
 from kubeallot.kubelet.events import Event
@@ -77,6 +77,11 @@ def admit_under_pressure(candidate: Candidate) -> Refusal | None:
         return None
     listed = " ".join(present)
     return Refusal("Evicted", f"The node had condition: [{listed}]. ", {"conditions": listed})
+
+
+def may_get_assignments(pod: Pod) -> bool:
+    """Say whether any policy could give the pod CPUs, memory or devices of its own."""
+    return qos_class(pod) == GUARANTEED or bool(pod.spec.extended_resources)
 
 
 class ManagersHandler:

@@ -1,6 +1,7 @@
 """Which pods a node holds and at what size: the state that the allocation manager's lock guards."""
 
 from collections.abc import Container as Collection
+from operator import itemgetter
 
 from msgspec.structs import replace
 
@@ -15,6 +16,7 @@ from kubeallot.kubelet.admission import AdmitHandler, Candidate
 from kubeallot.kubelet.guard import Guard
 from kubeallot.kubelet.hooks import Hooks
 from kubeallot.kubelet.node_info import KubeletNodeInfo, status_agrees
+from kubeallot.kubelet.pods_at_rest import NodePods
 from kubeallot.kubelet.preemption import PREEMPTED
 from kubeallot.kubelet.records import Records, overlay, record_of
 from kubeallot.kubelet.recovery import allocated_record, awaits_admission, is_ahead_of_kubelet
@@ -54,8 +56,11 @@ class AllocationState:
         self._guard = guard
 
     def allocated(self, desired: Pod) -> Pod:
-        record = self.records.by_uid.get(desired.metadata.uid)
-        return overlay(desired, record, records_pod_level=self._records_pod_level)
+        uid = desired.metadata.uid
+        # The node counts an active pod at its allocated size.
+        if self.node_info.pod(uid) is desired:
+            return desired
+        return overlay(desired, self.records.by_uid.get(uid), records_pod_level=self._records_pod_level)
 
     def admit(self, desired: Pod) -> Refusal | None:
         """Admit a pod, at its recorded size if it has one. Mirror, ended and terminating pods skip this."""
@@ -91,24 +96,21 @@ class AllocationState:
         for kept in (self.desired, self.rejections, self.records.by_uid):
             kept.pop(uid, None)
 
-    def resume_at_rest(self, desired: Pod) -> bool:
-        """Count a pod that has no record and no resize under way, and return whether it is such a pod.
+    def resume_all(self, pods: NodePods) -> list[Pod] | None:
+        """Count a whole node's pods at once, and return the active ones.
 
-        This is the usual case, in which the spec is the allocation.
+        Unless all are at rest and this kubelet has no pod or record yet, it does nothing and returns None.
         """
-        records, uid = self.records.by_uid, desired.metadata.uid
-        if uid in records or desired.status.is_resizing or is_ahead_of_kubelet(desired):
-            return False
-        if not (self._keeps_records and status_agrees(desired)):
-            return False
-        if not self._counts_unadmitted and awaits_admission(desired):
-            return False
-        records[uid] = record_of(desired, self.release)
-        self.node_info.put(desired, is_settled=True)
-        return True
+        if self.desired or self.records.by_uid or not self._keeps_records or pods.at_rest.others:
+            return None
+        at_rest = pods.at_rest
+        self.desired.update(at_rest.by_uid)
+        self.records.by_uid.update(at_rest.records(self.release))
+        self.node_info.fill(at_rest.counted, at_rest.totals)
+        return list(map(itemgetter(0), at_rest.counted.values()))
 
     def resume(self, desired: Pod) -> Pod:
-        """Count any pod that was admitted earlier, and return it at its allocated size.
+        """Count a pod that was admitted earlier, and return it at its allocated size.
 
         If the pod has no record, one is worked out from its status.
         """
@@ -116,6 +118,11 @@ class AllocationState:
         if self._keeps_records and uid not in records:
             if not self._counts_unadmitted and awaits_admission(desired):
                 records[uid] = record_of(desired, self.release)
+                return desired
+            if not (desired.status.is_resizing or is_ahead_of_kubelet(desired)) and status_agrees(desired):
+                # This is the usual case: no resize is under way, so the spec is the allocation.
+                records[uid] = record_of(desired, self.release)
+                self.node_info.put(desired, is_settled=True)
                 return desired
             records[uid] = allocated_record(desired, self.release)
         elif self._keeps_records and desired.spec.resources and not records[uid].pod_level:
@@ -137,7 +144,7 @@ class AllocationState:
 
     def ask_handlers(self, pod: Pod, *, is_resize: bool) -> tuple[Refusal | None, Candidate]:
         active: Collection[str] = (
-            _ActivePodsAndCandidate(self.node_info, pod.uid) if self.sources_ready else _EveryPod()
+            _ActivePodsAndCandidate(self.node_info, pod.metadata.uid) if self.sources_ready else _EveryPod()
         )
         candidate = Candidate(pod, self.node, self.release, is_resize, self.node_info, active)
         for handler in self.handlers:

@@ -53,6 +53,11 @@ _SETTING_BEHIND: dict[str, dict[str, object]] = {
 }
 
 
+def is_about_amounts(message: str) -> bool:
+    """Say whether a resize condition's message compares requests with the node, and names no setting."""
+    return message.startswith("Node didn't")
+
+
 def with_setting_behind(config: KubeletConfig, message: str) -> KubeletConfig:
     """Some Infeasible messages give away how the kubelet that wrote them is configured."""
     return replace(config, **_SETTING_BEHIND[message]) if message in _SETTING_BEHIND else config
@@ -73,13 +78,14 @@ class Feasibility:
 
     def objection(self, desired: Pod, allocated: Pod) -> Refusal | None:
         """Return why this resize is Infeasible, if it is. The `cause` figure is an InfeasibleCause."""
-        if cause := self._unsupported(desired, allocated):
+        if cause := self.unsupported(desired, allocated):
             return Refusal(INFEASIBLE, _MESSAGES[cause], {"cause": cause})
         if self._release.has(Behaviour.KUBELET_CHECKS_CAPACITY):
             return self._oversize(desired)
         return None
 
-    def _unsupported(self, desired: Pod, allocated: Pod) -> InfeasibleCause | None:
+    def unsupported(self, desired: Pod, allocated: Pod) -> InfeasibleCause | None:
+        """Return the cause that makes this resize Infeasible whatever its amounts are, if there is one."""
         if self._node.operating_system == "windows":
             return InfeasibleCause.WINDOWS
         if desired.is_static and self._release.has(Behaviour.KUBELET_REFUSES_STATIC_POD_RESIZE):

@@ -22,6 +22,7 @@ from kubeallot.kubelet.admission import (
     ManagersHandler,
     admit_pod_features,
     admit_under_pressure,
+    may_get_assignments,
 )
 from kubeallot.kubelet.allocation_state import AllocationState
 from kubeallot.kubelet.conditions import ResizeConditions
@@ -30,6 +31,7 @@ from kubeallot.kubelet.guard import Guard
 from kubeallot.kubelet.hooks import Hooks
 from kubeallot.kubelet.metrics import Metrics
 from kubeallot.kubelet.node_info import NodeUnits
+from kubeallot.kubelet.pods_at_rest import NodePods
 from kubeallot.kubelet.predicates import Shortage, admit_by_predicates, shortages
 from kubeallot.kubelet.queue import Trigger
 from kubeallot.kubelet.records import Records, record_of
@@ -125,24 +127,27 @@ class AllocationManager:
         mirror pod stands for its static pod.
         """
         with self._guard:
-            resumed, waiting = [], []
-            for desired in pods:
-                self._pods.desired[desired.metadata.uid] = desired
-                if desired.has_ended:
-                    continue
-                if self._pods.resume_at_rest(desired):
-                    resumed.append(desired)
-                    continue
-                allocated = self._pods.resume(desired)
-                resumed.append(allocated)
-                if allocated is not desired or desired.status.is_resizing:
-                    self._conditions.restore(desired, keep_time=True)
-                    if self._conditions.is_queued(desired, differs=allocated is not desired):
-                        waiting.append(desired.uid)
-            self._resizer.push(*waiting)
+            resumed = self._pods.resume_all(pods) if isinstance(pods, NodePods) else None
+            if resumed is None:
+                resumed = self._resume_each(pods)
             if self._managers:
                 self._managers.resume(resumed)
             return resumed
+
+    def _resume_each(self, pods: Iterable[Pod]) -> list[Pod]:
+        resumed, waiting = [], []
+        for desired in pods:
+            self._pods.desired[desired.metadata.uid] = desired
+            if desired.has_ended:
+                continue
+            allocated = self._pods.resume(desired)
+            resumed.append(allocated)
+            if allocated is not desired or desired.status.is_resizing:
+                self._conditions.restore(desired, keep_time=True)
+                if self._conditions.is_queued(desired, differs=allocated is not desired):
+                    waiting.append(desired.uid)
+        self._resizer.push(*waiting)
+        return resumed
 
     def resume_resized(self, pod: Pod) -> bool:
         """Record a resize that the pod's status shows as complete, and return whether that was possible.
@@ -151,11 +156,15 @@ class AllocationManager:
         """
         with self._guard:
             pods, uid = self._pods, pod.metadata.uid
-            if self._resizer.queue or self._managers or pod.is_critical:
+            if self._resizer.queue or pod.is_critical or (self._managers and may_get_assignments(pod)):
                 return False
             # The node counts an active pod at its allocated size, which therefore need not be worked out.
             allocated = pods.node_info.pod(uid) or pods.allocated(pod)
-            if self._objection(pod, allocated) and pods.allocated(pod) is not pod:
+            # A size that is too large for the node needs no check of its own, since admission refuses it too.
+            is_unsupported = self._resizer.feasibility.unsupported(pod, allocated)
+            if (is_unsupported or pods.ask_handlers(pod, is_resize=True)[0]) and pods.allocated(
+                pod
+            ) is not pod:
                 return False
             pods.desired[uid] = pod
             pods.records.by_uid[uid] = record_of(pod, self.release)
@@ -230,6 +239,8 @@ class AllocationManager:
     @property
     def pending(self) -> list[str]:
         """The UIDs of the pending resizes, in the order in which they will be tried."""
+        if not self._resizer.queue:
+            return []
         with self._guard:
             return list(self._resizer.queue)
 
@@ -262,11 +273,10 @@ class AllocationManager:
         """Return what would hold this resize back if it were tried now, without allocating or preempting."""
         with self._guard:
             allocated = self._pods.allocated(desired)
-            return None if allocated is desired else self._objection(desired, allocated)
-
-    def _objection(self, desired: Pod, allocated: Pod) -> Refusal | None:
-        objection = self._resizer.feasibility.objection(desired, allocated)
-        return objection or self._pods.ask_handlers(desired, is_resize=True)[0]
+            if allocated is desired:
+                return None
+            objection = self._resizer.feasibility.objection(desired, allocated)
+            return objection or self._pods.ask_handlers(desired, is_resize=True)[0]
 
     def shortages(self, pod: Pod) -> list[Shortage]:
         """Return every resource of which the node has too little free for the pod's spec."""

@@ -159,6 +159,10 @@ class KubeletNodeInfo:
             totals[name] = totals.get(name, 0) + amount
         return requested
 
+    def fill(self, counted: dict[str, tuple[Pod, NodeUnits]], totals: NodeUnits) -> None:
+        """Start from these pods, given by UID with what each counts for."""
+        self._entries, self.totals = counted.copy(), totals.copy()
+
     def refresh(self, allocated: Pod) -> bool:
         """Swap in a newer copy of a pod whose allocation is unchanged, and return True.
 
@@ -185,9 +189,6 @@ class KubeletNodeInfo:
 
     def requested_by(self, uid: str) -> NodeUnits:
         return self._entries[uid][1] if uid in self._entries else {}
-
-    def used_by_others(self, uid: str, resource: str) -> int:
-        return self.totals.get(resource, 0) - self.requested_by(uid).get(resource, 0)
 
     def others(self, uid: str = "") -> Iterator[Pod]:
         return (pod for other, (pod, _) in self._entries.items() if other != uid)

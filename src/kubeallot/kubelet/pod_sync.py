@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from functools import partial
 
-from kubeallot.api.pod import NO_RESOURCES, Container, Pod, PodStatus
+from kubeallot.api.pod import ENDED_PHASES, NO_RESOURCES, Container, Pod, PodStatus
 from kubeallot.api.release import Behaviour, Gate
 from kubeallot.kubelet import events, metrics, recovery
 from kubeallot.kubelet.actuation import Actuator
@@ -54,7 +54,8 @@ class PodSync:
         self._not_yet_adopted: dict[str, Pod] = {}
 
     def resume(self, allocated: Iterable[Pod]) -> None:
-        self._not_yet_adopted.update({pod.metadata.uid: pod for pod in allocated})
+        for pod in allocated:
+            self._not_yet_adopted[pod.metadata.uid] = pod
 
     @property
     def uids(self) -> list[str]:
@@ -76,11 +77,7 @@ class PodSync:
             self._adopt(self._not_yet_adopted.pop(uid))
         reports = self._runtime.containers(uid)
         phase = self._phase(pod, reports)
-        if (
-            pod.metadata.deletion_timestamp
-            or self._manager.rejection(uid)
-            or phase in ("Succeeded", "Failed")
-        ):
+        if pod.metadata.deletion_timestamp or self._manager.rejection(uid) or phase in ENDED_PHASES:
             self._stop(pod, reports)
             return None
         actuated = self._manager.actuated(uid)
@@ -95,7 +92,7 @@ class PodSync:
     def _phase(self, pod: Pod, reports: Mapping[str, ContainerReport]) -> str:
         phase = phase_of(pod, reports)
         # A container that was stopped for a resize, and has yet to start again, does not end its pod.
-        has_ended = phase in ("Succeeded", "Failed")
+        has_ended = phase in ENDED_PHASES
         return "Running" if has_ended and self._backoff.unfinished(pod.metadata.uid, reports) else phase
 
     def _adopt(self, pod: Pod) -> None:

@@ -1,6 +1,6 @@
 """What an answer about a resize had to assume, where that could change it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -12,7 +12,9 @@ from kubeallot.api.requests import BURSTABLE, GUARANTEED, in_node_units, qos_cla
 from kubeallot.checkpoint.states import ActuatedState, AllocatedState, CpuState, MemoryState
 from kubeallot.kubelet.actuation import BELOW_USAGE, limit_falls
 from kubeallot.kubelet.cgroups import effective_limits
+from kubeallot.kubelet.feasibility import is_about_amounts
 from kubeallot.kubelet.node_info import demand, status_agrees
+from kubeallot.kubelet.pods_at_rest import NodePods
 from kubeallot.kubelet.recovery import awaits_admission, is_ahead_of_kubelet, refused_limits
 from kubeallot.kubelet.resize_plan import size_of
 from kubeallot.kubelet.runtime import WHOLE_POD
@@ -63,7 +65,9 @@ def node_warnings(cluster: Cluster, name: str) -> list[str]:
     found += reservation_warnings(cluster, name)
     for state in cluster.files(name).states:
         if isinstance(state, AllocatedState | ActuatedState):
-            stale = [pod.full_name for pod in cluster.pods_on(name) if _contradicts(state, pod)]
+            stale = [
+                pod.full_name for pod in _differing_from(state, cluster, name) if _contradicts(state, pod)
+            ]
             text = (
                 f"{state.file_name} and the status of {listing(stale)} disagree; the checkpoint is followed."
             )
@@ -94,6 +98,13 @@ def reservation_warnings(cluster: Cluster, name: str) -> Iterator[str]:
                 f"allocatable, but the node reports {shown}, and this answer goes by that. To rehearse a "
                 "change of reservations, use drain --each --node-files."
             )
+
+
+def _differing_from(state: AllocatedState | ActuatedState, cluster: Cluster, name: str) -> Sequence[Pod]:
+    """Leave out the pods at rest whose record is just what their spec makes, as nearly all are."""
+    pods = cluster.objects.pods_on(name)
+    expected = dict(pods.at_rest.records(cluster.release(name))) if isinstance(pods, NodePods) else {}
+    return [pod for pod in pods if state.pods.get(pod.metadata.uid) != expected.get(pod.metadata.uid)]
 
 
 def _contradicts(state: AllocatedState | ActuatedState, pod: Pod) -> bool:
@@ -127,7 +138,7 @@ def resize_assumptions(state: ClusterState, allocated: Pod, outcome: ResizeOutco
             "A LimitRange gave this pod defaults, but the input has none; it is taken not to object."
         )
     # A resize that a known setting rules out stays so, whatever the others are.
-    ruled_out = outcome.verdict is Verdict.INFEASIBLE and not outcome.message.startswith("Node didn't")
+    ruled_out = outcome.verdict is Verdict.INFEASIBLE and not is_about_amounts(outcome.message)
     if node.files.config is None and not ruled_out:
         found += _configuration(node, allocated, outcome)
     if not ruled_out and qos_class(allocated) == GUARANTEED:
@@ -262,14 +273,15 @@ def _usage(state: ClusterState, files: NodeFiles, allocated: Pod, outcome: Resiz
 def _unfinished_neighbours(state: ClusterState, pod: Pod) -> Iterator[str]:
     node = state.node(pod.spec.node_name)
     neighbours = [each for each in node.pods.values() if not each.has_ended]
-    if unseen := [each.full_name for each in neighbours if each.uid in node.unseen and each.uid != pod.uid]:
+    waiting = [each for each in neighbours if each.uid in node.unseen] if node.unseen else []
+    if unseen := [each.full_name for each in waiting if each.uid != pod.uid]:
         yield f"Resizes that the kubelet has yet to judge are taken to go first: {listing(unseen)}."
     if leaving := [each.full_name for each in neighbours if each.metadata.deletion_timestamp]:
         yield f"Terminating pods are taken to hold their requests until they are gone: {listing(leaving)}."
     resizing = [
         each.full_name
         for each in neighbours
-        if each.uid != pod.uid and each.status.condition(RESIZE_IN_PROGRESS)
+        if each.status.condition(RESIZE_IN_PROGRESS) and each.uid != pod.uid
     ]
     if resizing:
         yield f"Pods in mid-resize are taken to hold the larger of their sizes: {listing(resizing)}."

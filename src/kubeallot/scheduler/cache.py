@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 from kubeallot.api.forkable import ForkableDict
 from kubeallot.api.meta import Metadata
 from kubeallot.api.node import Node
-from kubeallot.api.pod import Pod
+from kubeallot.api.pod import ENDED_PHASES, Pod
 from kubeallot.api.release import Release
 from kubeallot.scheduler.memo import History, Memo
 from kubeallot.scheduler.node_info import NodeInfo, RequestCounter, identity
@@ -105,8 +105,9 @@ class _Shared:
         if info is None:
             name = self.names[position]
             node = self.nodes.get(name) or Node(Metadata(name=name))
-            pods = tuple([pod for pod in self.pods_on(name) if not pod.has_ended])
-            info = self.infos[position] = NodeInfo(node, pods, position, self.counter)
+            listed = self.pods_on(name)
+            pods = tuple([pod for pod in listed if pod.status.phase not in ENDED_PHASES])
+            info = self.infos[position] = NodeInfo(node, pods, position, self.counter, listed)
         return info
 
 
@@ -277,6 +278,20 @@ class Cache:
         self._shared.added_pods.append((info.position, pod))
         self._shared.nodes_of_added.add(1 << info.position, (pod,))
         self._replace(info.with_pods(added=(pod,), removed=replaced))
+
+    def put_pods(self, node: str, pods: Sequence[Pod]) -> None:
+        """Put several pods that are bound to one node, as one change if the node has them all already."""
+        shared = self._shared
+        info = self._info(shared.position(node))
+        latest = {identity(pod): pod for pod in pods}
+        kept = tuple([pod for pod in info.pods if (pod.metadata.uid or pod.full_name) not in latest])
+        if len(kept) + len(pods) != len(info.pods) or any(pod.has_ended for pod in pods):
+            for pod in pods:
+                self.put_pod(pod)
+            return
+        shared.added_pods += [(info.position, pod) for pod in pods]
+        shared.nodes_of_added.add(1 << info.position, pods)
+        self._replace(NodeInfo(info.node, (*kept, *pods), info.position, shared.counter))
 
     def remove_pod(self, pod: Pod) -> None:
         key = identity(pod)

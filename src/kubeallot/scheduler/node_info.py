@@ -1,16 +1,20 @@
 """One node and the pods that are bound to it, as the scheduler counts them."""
 
 from array import array
+from collections.abc import Sequence
+from operator import attrgetter
 
 from kubeallot.api.node import Node
 from kubeallot.api.pod import CPU, MEMORY, Container, Pod, PodSpec
 from kubeallot.api.release import Release
 from kubeallot.api.requests import add_to, amounts, container_requests, in_node_units, peak, pod_level
 from kubeallot.kubelet.node_info import PODS, NodeUnits, counted_requests, demand, node_units, status_agrees
+from kubeallot.kubelet.pods_at_rest import NodePods
 
 # What a container that requests no CPU or memory counts for in a score: 100 millicores and 200 MiB.
 _DEFAULT_REQUESTS = {CPU: 100, MEMORY: 200 * 2**20}
 _MOST_REMEMBERED = 20_000
+_omits_requests = attrgetter("omits_requests")
 
 
 def identity(pod: Pod) -> str:
@@ -84,6 +88,7 @@ class NodeInfo:
 
     __slots__ = (
         "_counter",
+        "_listed",
         "added",
         "allocatable",
         "labels",
@@ -101,7 +106,16 @@ class NodeInfo:
     requested: NodeUnits
     non_zero_requested: NodeUnits
 
-    def __init__(self, node: Node, pods: tuple[Pod, ...], position: int, counter: RequestCounter) -> None:
+    def __init__(
+        self,
+        node: Node,
+        pods: tuple[Pod, ...],
+        position: int,
+        counter: RequestCounter,
+        listed: Sequence[Pod] = (),
+    ) -> None:
+        """`listed` is the list of the snapshot that `pods` come from. It only saves time."""
+        self._listed = listed
         self.node = node
         self.name = node.metadata.name
         self.labels = node.metadata.labels
@@ -120,11 +134,25 @@ class NodeInfo:
             return self.allocatable
         if name in ("requested", "non_zero_requested"):
             self.requested, self.non_zero_requested = {PODS: 0}, {CPU: 0, MEMORY: 0}
-            self._count(self.pods, 1)
+            self._count(
+                self._count_at_rest(self._listed) if isinstance(self._listed, NodePods) else self.pods, 1
+            )
             return self.requested if name == "requested" else self.non_zero_requested
         raise AttributeError(name)
 
-    def _count(self, pods: tuple[Pod, ...], sign: int) -> None:
+    def _count_at_rest(self, listed: NodePods) -> Sequence[Pod]:
+        """Take over the totals of the pods at rest, and return the pods that are left to count."""
+        at_rest = listed.at_rest
+        self.requested |= at_rest.totals
+        cpu, memory = at_rest.totals.get(CPU, 0), at_rest.totals.get(MEMORY, 0)
+        for spec in filter(_omits_requests, at_rest.specs):
+            requests, scored_cpu, scored_memory = self._counter.count(spec.pod)
+            cpu += scored_cpu - requests.get(CPU, 0)
+            memory += scored_memory - requests.get(MEMORY, 0)
+        self.non_zero_requested = {CPU: cpu, MEMORY: memory}
+        return at_rest.others
+
+    def _count(self, pods: Sequence[Pod], sign: int) -> None:
         requested = self.requested
         cpu = memory = 0
         for requests, more_cpu, more_memory in map(self._counter.count, pods):

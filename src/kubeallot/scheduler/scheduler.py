@@ -83,6 +83,10 @@ class Scheduler:
         """Add a pod in any state, in place of the one with the same UID."""
         self._cache.put_pod(pod)
 
+    def put_pods(self, node: str, pods: Sequence[Pod]) -> None:
+        """Do the same for several pods that are bound to this node."""
+        self._cache.put_pods(node, pods)
+
     def remove_pod(self, pod: Pod) -> None:
         self._cache.remove_pod(pod)
 

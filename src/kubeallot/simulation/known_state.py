@@ -16,6 +16,7 @@ from kubeallot.checkpoint.states import (
     State,
 )
 from kubeallot.kubelet.feasibility import with_setting_behind
+from kubeallot.kubelet.pods_at_rest import perhaps_resizing
 from kubeallot.simulation.snapshot import NodeFiles
 
 T = TypeVar("T")
@@ -28,7 +29,7 @@ def known_config(files: NodeFiles, pods: Sequence[Pod] = ()) -> KubeletConfig:
     if files.config:
         return files.config
     config = _DEFAULT_CONFIG
-    for pod in pods:
+    for pod in perhaps_resizing(pods):
         if pending := pod.status.condition(RESIZE_PENDING):
             config = with_setting_behind(config, pending.message)
     for state in files.states:

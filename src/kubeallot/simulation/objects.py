@@ -7,6 +7,8 @@ DRA inventory are built only when a question needs them, once for a snapshot and
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby
+from operator import indexOf
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -242,8 +244,14 @@ class ClusterObjects:
                 scheduler.put_node(with_defaults(node, self.files(name), self.pods_on(name)))
             else:
                 scheduler.remove_node(name)
-        for pod, exists in self._missed_pods.values():
-            (scheduler.put_pod if exists else scheduler.remove_pod)(pod)
+        # A kubelet reports all its changed pods at once, and the cache takes those as one change.
+        for (name, exists), changes in groupby(self._missed_pods.values(), _node_and_existence):
+            pods = [pod for pod, _ in changes]
+            if name and exists and len(pods) > 1:
+                scheduler.put_pods(name, pods)
+                continue
+            for pod in pods:
+                (scheduler.put_pod if exists else scheduler.remove_pod)(pod)
         self._missed_pods, self._missed_nodes = {}, {}
         return scheduler
 
@@ -297,10 +305,11 @@ class ClusterObjects:
             self._tell_scheduler(old, exists=False)
             old = None
         self.pods[key] = pod
-        others = self.pods_on(node)
-        self._pods_by_node[node] = (
-            [pod if each is old else each for each in others] if old else [*others, pod]
-        )
+        neighbours = self._pods_by_node[node] = list(self.pods_on(node))
+        if old:
+            neighbours[indexOf(map(id, neighbours), id(old))] = pod
+        else:
+            neighbours.append(pod)
         self._tell_scheduler(pod, exists=True)
 
     def remove_pod(self, full_name: str) -> None:
@@ -351,6 +360,10 @@ class ClusterObjects:
             documents={kind: list(store.documents(kind)) for kind in store.kinds()},
             node_files=dict(self.node_files.flattened()),
         )
+
+
+def _node_and_existence(change: tuple[Pod, bool]) -> tuple[str, bool]:
+    return change[0].spec.node_name, change[1]
 
 
 def _is_dra(kind: str) -> bool:

@@ -11,9 +11,10 @@ import msgspec
 
 from kubeallot.api.errors import Refusal
 from kubeallot.api.kubelet_config import KubeletConfig
-from kubeallot.api.pod import CPU, MEMORY, ContainerStatus, Pod, PodStatus, ResourceList
+from kubeallot.api.pod import CPU, MEMORY, Container, ContainerStatus, Pod, PodStatus, ResourceList
 from kubeallot.api.quantity import ZERO
 from kubeallot.kubelet.actuation import limit_falls
+from kubeallot.kubelet.admission import may_get_assignments
 from kubeallot.simulation.resizes import ResizeOutcome, Sizes, Verdict
 from kubeallot.simulation.restore import NodeSetup
 from kubeallot.simulation.restored_node import RestoredNode
@@ -51,11 +52,10 @@ class RepeatedResizes:
         pattern: list[Hashable] = [spec.restart_policy, len(spec.containers)]
         for container, after in zip(spec.all_containers, resized.spec.all_containers, strict=True):
             old, new = container.resources, after.resources
-            pattern += container.name, container.restart_policy, container.resize_policy
-            is_ordinary = is_ordinary and _is_ordinary(old.requests) and _is_ordinary(old.limits)
+            changes = _changes(old.requests, new.requests), _changes(old.limits, new.limits)
+            pattern += container.name, container.restart_policy, container.resize_policy, changes
+            is_ordinary = is_ordinary and None not in changes
             if new is not old:
-                pattern += _changed(old.requests, new.requests), _changed(old.limits, new.limits)
-                is_ordinary = is_ordinary and _is_ordinary(new.requests) and _is_ordinary(new.limits)
                 lowers |= limit_falls(old.limits.get(MEMORY, ZERO).value, new.limits.get(MEMORY, ZERO).value)
         # A resize with an odd amount is like no other.
         precedents = self._precedents.setdefault(tuple(pattern), []) if is_ordinary else []
@@ -99,7 +99,9 @@ def is_at_rest(pod: Pod) -> bool:
     spec, status = pod.spec, pod.status
     if status.phase != "Running" or not spec.node_name or spec.resources or pod.is_mirror:
         return False
-    shown = {each.name: each for each in status.all_container_statuses}
+    shown = {}
+    for each in status.all_container_statuses:
+        shown[each.name] = each
     # A pod that was written by hand may have no container statuses at all.
     for container in spec.lasting_containers if shown else ():
         own, size = shown.get(container.name), container.resources
@@ -118,7 +120,9 @@ def _has_facts_of_its_own(pod: Pod, resize: PreparedResize, node: RestoredNode) 
     files = node.files
     if resize.zeroes_memory_request:
         return True
-    if node.managers or files.devices or (files.states and not _agrees_with_checkpoints(pod, node)):
+    if (node.managers or files.devices) and may_get_assignments(pod):
+        return True
+    if files.states and not _agrees_with_checkpoints(pod, node):
         return True
     # Under other CFS settings, a status may show another CPU limit than the spec's.
     config = files.config
@@ -134,37 +138,38 @@ def _agrees_with_checkpoints(pod: Pod, node: RestoredNode) -> bool:
     )
 
 
-def _changed(old: ResourceList, new: ResourceList) -> tuple[bool, bool]:
-    return old.get(CPU, ZERO).nano != new.get(CPU, ZERO).nano, (
-        old.get(MEMORY, ZERO).nano != new.get(MEMORY, ZERO).nano
-    )
+def _changes(old: ResourceList, new: ResourceList) -> tuple[bool, bool] | None:
+    """Return whether CPU and memory change, or None if an amount is not an ordinary one.
 
-
-def _is_ordinary(amounts: ResourceList) -> bool:
-    """To a runtime, zero is no value at all, and a fraction of a millicore or of a byte cannot be set."""
-    for resource, amount in amounts.items():
-        if amount.nano <= 0 or amount.nano % (10**6 if resource == CPU else 10**9):
-            return False
-    return True
+    To a runtime, zero is no value at all, and a fraction of a millicore or of a byte cannot be set.
+    """
+    for amounts in (old,) if new is old else (old, new):
+        for resource, amount in amounts.items():
+            if amount.nano <= 0 or amount.nano % (10**6 if resource == CPU else 10**9):
+                return None
+    cpu, memory = old.get(CPU, ZERO).nano, old.get(MEMORY, ZERO).nano
+    return cpu != new.get(CPU, ZERO).nano, memory != new.get(MEMORY, ZERO).nano
 
 
 def _with_sizes_in_status(pod: Pod) -> Pod:
-    sizes, status = {each.name: each.resources for each in pod.spec.all_containers}, pod.status
-
-    def showing(statuses: tuple[ContainerStatus, ...]) -> tuple[ContainerStatus, ...]:
-        return tuple(
-            [
-                ContainerStatus(each.name, each.state, each.restart_count, size.requests, size)
-                for each in statuses
-                if (size := sizes.get(each.name)) is not None
-            ]
-        )
-
+    spec, status = pod.spec, pod.status
     shown = PodStatus(
         status.phase,
         qos_class=status.qos_class,
         conditions=status.conditions,
-        init_container_statuses=showing(status.init_container_statuses),
-        container_statuses=showing(status.container_statuses),
+        init_container_statuses=_showing(status.init_container_statuses, spec.init_containers),
+        container_statuses=_showing(status.container_statuses, spec.containers),
     )
     return Pod(pod.metadata, pod.spec, shown)
+
+
+def _showing(
+    statuses: tuple[ContainerStatus, ...], containers: tuple[Container, ...]
+) -> tuple[ContainerStatus, ...]:
+    shown = []
+    for each in statuses:
+        for container in containers:
+            if container.name == each.name:
+                size = container.resources
+                shown.append(ContainerStatus(each.name, each.state, each.restart_count, size.requests, size))
+    return tuple(shown)

@@ -88,11 +88,13 @@ class ResizeLog:
         `charges`, quotas count the resize only when they are next recounted.
         """
         metadata, node, sized = pod.metadata, self._kubelets.write(pod.spec.node_name), replica.spec
-        spec = replace(pod.spec, containers=sized.containers, init_containers=sized.init_containers)
-        done = Pod(replace(metadata, generation=metadata.generation + 1), spec, replica.status)
+        done = replica
+        if replica.metadata.uid != metadata.uid or replica.metadata.generation == metadata.generation:
+            spec = replace(pod.spec, containers=sized.containers, init_containers=sized.init_containers)
+            done = Pod(replace(metadata, generation=metadata.generation + 1), spec, replica.status)
         if node.pods[metadata.uid] is not pod or not node.skip_to(done):
             return None
-        stored = Pod(done.metadata, spec, pod.status)
+        stored = Pod(done.metadata, done.spec, pod.status)
         if charges:
             self._charge(pod, stored)
         else:

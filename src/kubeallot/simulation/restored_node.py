@@ -17,6 +17,7 @@ from kubeallot.checkpoint.states import ActuatedState, AllocatedState, State
 from kubeallot.checkpoint.store import MemoryStore
 from kubeallot.kubelet.actuation import BELOW_USAGE
 from kubeallot.kubelet.forking import attach_managers
+from kubeallot.kubelet.pods_at_rest import perhaps_resizing
 from kubeallot.kubelet.preemption import victims_in
 from kubeallot.kubelet.recovery import least_usage
 from kubeallot.simulation.known_state import knows_assignments, under_api_uids
@@ -54,7 +55,7 @@ class RestoredNode(SimulatedNode):
         self._attached: SnapshotManagers | None = None
         # Managers that were built only to be read. They are dropped when anything changes.
         self._detached: SnapshotManagers | None = None
-        resizing = [pod for pod in pods if pod.status.is_resizing]
+        resizing = [pod for pod in perhaps_resizing(pods) if pod.status.is_resizing]
         # The clock starts after every wait began, so that a new resize is the youngest in the queue.
         waits = [each for pod in resizing if (each := pod.status.condition(RESIZE_PENDING))]
         now = max((parse_time(each.last_transition_time) for each in waits), default=0.0) + 1

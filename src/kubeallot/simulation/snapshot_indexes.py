@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from collections import defaultdict
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
-from kubeallot.api.pod import Pod
 from kubeallot.api.release import Release
 from kubeallot.api.store import ObjectStore
+from kubeallot.kubelet.pods_at_rest import NodePods
 from kubeallot.simulation.node_defaults import with_defaults
 from kubeallot.simulation.pod_index import PodIndex
 from kubeallot.simulation.snapshot import Snapshot
@@ -26,9 +27,10 @@ class SnapshotIndexes:
         self.config = config
         self.store = ObjectStore(snapshot.documents, snapshot.workloads)
         self.index = PodIndex(snapshot.pods, self.store.workloads)
-        self.pods_by_node: dict[str, list[Pod]] = {}
+        by_node: defaultdict[str, NodePods] = defaultdict(partial(NodePods, {}))
         for pod in snapshot.pods.values():
-            self.pods_by_node.setdefault(pod.spec.node_name, []).append(pod)
+            by_node[pod.spec.node_name].append(pod)
+        self.pods_by_node = dict(by_node)
         self._devices: dict[Release, ClusterDevices] = {}
         self._schedulers: dict[Release, Scheduler] = {}
 

@@ -9,6 +9,7 @@ from kubeallot.api.codec import to_json, to_plain
 from kubeallot.api.errors import InputError
 from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod
+from kubeallot.kubelet.feasibility import is_about_amounts
 from kubeallot.kubelet.recovery import awaits_admission, is_ahead_of_kubelet
 from kubeallot.questions.assumptions import node_assumptions, resize_assumptions
 from kubeallot.questions.resize.answer import held_by
@@ -195,9 +196,7 @@ class ResizeCheck(KubeletCheck):
         files = cluster.files(name)
         # Without a configuration, the engine reads the node's policies from its earlier Infeasible resizes.
         is_learnt = known_config(files, cluster.objects.pods_on(name)) != known_config(files)
-        rests_on_policy = outcome.verdict is Verdict.INFEASIBLE and not outcome.message.startswith(
-            "Node didn't"
-        )
+        rests_on_policy = outcome.verdict is Verdict.INFEASIBLE and not is_about_amounts(outcome.message)
         if (
             (is_learnt and rests_on_policy)
             or resize_assumptions(state, allocated, outcome)

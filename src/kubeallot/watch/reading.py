@@ -11,7 +11,7 @@ from kubeallot.api.errors import InputError
 from kubeallot.api.kinds import NODE, POD, Kind
 from kubeallot.api.meta import Metadata
 from kubeallot.api.node import Node
-from kubeallot.api.pod import Pod
+from kubeallot.api.pod import ENDED_PHASES, Pod
 from kubeallot.inputs.objects.odd_objects import settle_odd_objects
 from kubeallot.simulation.decoding import Typed, decoded
 from kubeallot.simulation.snapshot import Snapshot
@@ -68,7 +68,7 @@ def occupied_node(kind: Kind, data: msgspec.Raw) -> str:
     if kind is not POD:
         return ""
     pod = msgspec.json.decode(data, type=_Placed)
-    return "" if pod.status.phase in ("Succeeded", "Failed") else pod.spec.node_name
+    return "" if pod.status.phase in ENDED_PHASES else pod.spec.node_name
 
 
 class Reader:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
-from functools import lru_cache
 
 import msgspec
 
@@ -163,7 +162,6 @@ def numbers_in(cells: Iterable[str]) -> Iterator[str]:
             yield match[1]
 
 
-@lru_cache(maxsize=1 << 14)
 def amount_in(cell: str, column: Size, convention: Convention) -> Quantity | None:
     """Return None for a cell that asks for nothing."""
     cell = new_value(cell)

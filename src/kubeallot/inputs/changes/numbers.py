@@ -22,7 +22,7 @@ class Convention(msgspec.Struct, frozen=True):
 
     @staticmethod
     def of(numbers: Iterable[str], delimiter: str) -> "Convention":
-        marks = (_decimal_mark(_SPACING.sub("", each)) for each in numbers)
+        marks = (_decimal_mark(_SPACING.sub("", each)) for each in numbers if not each.isdecimal())
         return Convention(frozenset(filter(None, marks)), delimiter == ";")
 
     def plain(self, written: str, *, is_small_unit: bool) -> str:
@@ -31,6 +31,8 @@ class Convention(msgspec.Struct, frozen=True):
         Nobody asks for thousands of a large unit, such as cores, and few for thousandths of a small one.
         A reading that is so unlikely is an error, unless other numbers show that it is a fraction.
         """
+        if written.isdecimal():
+            return written
         text = _SPACING.sub("", written)
         if "." in text and "," in text:
             whole, fraction = re.split(r"[.,](?=[0-9]*$)", text)

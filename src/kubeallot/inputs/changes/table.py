@@ -5,7 +5,7 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 
 from kubeallot.answers.sizes import REQUESTS
 from kubeallot.api.errors import InputError
@@ -53,9 +53,8 @@ def table_changes(text: str, file: str) -> Iterator[Change]:
     sized = [index for index, title in enumerate(titles) if isinstance(columns.meaning(title), Size)]
     skipped += (line for line, cells in rows[:start] if _may_be_data(cells, sized))
     warnings = [f"Line {line} of {file} is taken for a note, and is not read." for line in sorted(skipped)]
-    convention = Convention.of(
-        columns.numbers_in(cells[index] for _, cells in body for index in sized), delimiter
-    )
+    amounts = {cells[index] for index in sized for _, cells in body}
+    convention = Convention.of(columns.numbers_in(amounts), delimiter)
     header = None
     for line, cells in [rows[start], *body]:
         try:
@@ -170,13 +169,18 @@ class _Header:
         self, titles: list[str], convention: Convention, warnings: list[str], units: Sequence[str] = ()
     ) -> None:
         self.titles = titles
-        self._convention = convention
         meanings = dict(enumerate(map(columns.meaning, titles)))
         for index, unit in enumerate(units):
             if isinstance(meanings.get(index), Size):
                 meanings[index] = columns.meaning(f"{titles[index]} {unit}") or meanings[index]
         self._labels = self._label_columns(meanings)
+        self._label_places = [index for index, _ in self._labels.values()]
         self._sizes = self._size_columns(meanings)
+        # A column has far fewer distinct cells than rows.
+        self._readers = {
+            index: cache(partial(columns.amount_in, column=size, convention=convention))
+            for index, size in self._sizes.items()
+        }
         self._warnings = tuple(warnings) + tuple(
             f'The column "{titles[index]}" is not read; a title such as "cpu" or "memory limit" would be.'
             for index, meaning in meanings.items()
@@ -215,14 +219,14 @@ class _Header:
 
     def has_units_in(self, cells: list[str]) -> bool:
         """Whether the row only says in which units the sizes below it are."""
-        if any(cells[index] for index, _ in self._labels.values() if index < len(cells)):
+        if any(map(cells.__getitem__, self._label_places)):
             return False
-        given = [(cells[index], size) for index, size in self._sizes.items() if index < len(cells)]
+        given = [(cells[index], size) for index, size in self._sizes.items()]
         return any(cell for cell, _ in given) and all(columns.may_be_unit(*each) for each in given)
 
     def change(self, cells: list[str], origin: str) -> Change | None:
         """Return None for a row of totals, or one that asks for nothing."""
-        labels = {role: cells[index] for role, (index, _) in self._labels.items()}
+        labels = dict(zip(self._labels, map(cells.__getitem__, self._label_places), strict=True))
         wording = list(filter(None, labels.values()))
         if len(wording) == 1 and columns.is_footer(wording[0]):
             return None
@@ -257,7 +261,7 @@ class _Header:
             amounts = {}
             for index, size in self._sizes.items():
                 try:
-                    amount = columns.amount_in(cells[index], size, self._convention)
+                    amount = self._readers[index](cells[index])
                 except InputError as error:
                     raise error.within(field=self.titles[index]) from None
                 if amount is not None:

@@ -16,6 +16,7 @@ from kubeallot.api.workload import WorkloadKey
 from kubeallot.apiserver.eviction import eviction_refusal
 from kubeallot.controllers.disruption import sync_failure
 from kubeallot.controllers.ownership import is_active, owners_of
+from kubeallot.questions.plan.matching import PodsByTarget
 from kubeallot.simulation.budgets import KIND, budget_assumptions, current_status, selecting
 from kubeallot.simulation.cluster import Cluster
 from kubeallot.simulation.state import ClusterState
@@ -50,9 +51,10 @@ class RestartRules(msgspec.Struct, frozen=True, gc=False):
 
 
 class Disruptions:
-    def __init__(self, cluster: Cluster, *, ignore_budgets: bool = False) -> None:
+    def __init__(self, cluster: Cluster, pods: PodsByTarget, *, ignore_budgets: bool = False) -> None:
         self._state = ClusterState(cluster)
         self._objects = self._state.objects
+        self._pods = pods
         self._ignores_budgets = ignore_budgets
         self._budgets: dict[tuple[str, str], PodDisruptionBudget] = {}
         self._unready: dict[WorkloadKey, str] = {}
@@ -61,11 +63,12 @@ class Disruptions:
 
     def assumptions(self, pod: Pod) -> list[str]:
         """Say what the input cannot settle about a restart of the pod."""
+        budgets = self.budgets_of(pod)
         if self._objects.store.is_listed(KIND):
-            found = list(budget_assumptions(self._state, [pod]))
+            found = list(budget_assumptions(self._state, [pod])) if budgets else []
         else:
             found = ["The input has no PodDisruptionBudgets, so none is taken to hold back a restart."]
-        if not self.budgets_of(pod) and is_ready(pod) and (down := self._unready_beside(pod)):
+        if not budgets and is_ready(pod) and (down := self._unready_beside(pod)):
             found.append(
                 f"{down} is not Ready. Since its workload has no PodDisruptionBudget, it is taken to "
                 "tolerate the restart of another pod as well."
@@ -78,7 +81,8 @@ class Disruptions:
         if not owners or pod.is_mirror:
             return ""
         if owners[-1] not in self._unready:
-            members = filter(is_active, self._objects.index.owned_by(owners[-1]))
+            kind, namespace, name = owners[-1]
+            members = filter(is_active, self._pods.named(namespace, name).get(kind, ()))
             self._unready[owners[-1]] = next((each.name for each in members if not is_ready(each)), "")
         return self._unready[owners[-1]]
 

@@ -69,15 +69,15 @@ class PlanDryRun:
     def send(self, step: PodStep) -> None:
         self._record(step, self._by_shortcut(step) or self._by_engine(step))
 
-    def send_if_it_completes(self, step: PodStep) -> ResizeOutcome | None:
+    def send_if_it_completes(self, step: PodStep, *, is_likely: bool = True) -> ResizeOutcome | None:
         """Return None if the step was sent. Otherwise nothing has changed, and this is how it would end."""
-        outcome = self._by_shortcut(step)
-        if outcome is None:
-            outcome = self.state.resizes.dry_run(step.move.pod, step.move.size_at(step).sizes)
-            if not completes(step.move, outcome):
-                return outcome
-            outcome = self._by_engine(step)
-        self._record(step, outcome)
+        if is_likely and (outcome := self._by_shortcut(step)):
+            self._record(step, outcome)
+            return None
+        outcome = self.state.resizes.dry_run(step.move.pod, step.move.size_at(step).sizes)
+        if not completes(step.move, outcome):
+            return outcome
+        self._record(step, self._by_engine(step))
         return None
 
     def _by_shortcut(self, step: PodStep) -> ResizeOutcome | None:

@@ -1,6 +1,7 @@
 """Finds the pods that changes mean, and what all of a pod's changes come to."""
 
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 
 import msgspec
 
@@ -8,16 +9,18 @@ from kubeallot.answers.words import listing
 from kubeallot.api.errors import not_found
 from kubeallot.api.pod import Pod
 from kubeallot.api.selectors import LabelSelector
-from kubeallot.questions.plan.changes import AskedAmount, Change
+from kubeallot.controllers.ownership import owners_of
+from kubeallot.questions.plan.changes import Change
 from kubeallot.questions.plan.goal import Goal, Goals
 from kubeallot.questions.plan.results import Skipped
-from kubeallot.questions.targets import POD, Ownership, Target
+from kubeallot.questions.targets import POD, Target
 from kubeallot.simulation.cluster import Cluster
 
 # Each suggestion compares a name with all the others, so only the first few misses get one.
 _MOST_SUGGESTIONS = 10
 # These take their name from the workload above them, or share it with their only pod.
 _LESSER_KINDS = (POD, "ReplicaSet")
+_name_of = attrgetter("metadata.name")
 
 
 class Wanted(msgspec.Struct, frozen=True, gc=False):
@@ -49,20 +52,19 @@ class PodsByTarget:
         self._namespaces = dict.fromkeys(each.metadata.namespace for each in snapshot.workloads)
         # By namespace and name, then kind.
         self._owned: dict[tuple[str, str], dict[str, list[Pod]]] = {}
-        ownership, families = Ownership(snapshot), _families(snapshot.pods.values())
-        for (namespace, *_), family in families.items():
+        workloads, families = cluster.objects.store.workloads.flattened(), _families(snapshot.pods.values())
+        for (namespace, _, _), family in families.items():
             self._namespaces[namespace] = None
-            for target in ownership.targets_of(family[0]):
-                self._list(namespace, target).extend(family)
+            for kind, _, name in owners_of(family[0], workloads):
+                self._list(namespace, kind, name).extend(family)
         for each in snapshot.workloads:
             namespace, selector = each.metadata.namespace, each.selector
-            strays = families.get((namespace, "", ""), ()) if selector else ()
-            self._list(namespace, Target(each.kind, each.metadata.name)).extend(
-                pod for pod in strays if selector and selector.matches(pod.metadata.labels)
-            )
+            owned = self._list(namespace, each.kind, each.metadata.name)
+            if selector and (strays := families.get((namespace, "", ""))):
+                owned += (pod for pod in strays if selector.matches(pod.metadata.labels))
 
-    def _list(self, namespace: str, target: Target) -> list[Pod]:
-        return self._owned.setdefault((namespace, target.name), {}).setdefault(target.kind, [])
+    def _list(self, namespace: str, kind: str, name: str) -> list[Pod]:
+        return self._owned.setdefault((namespace, name), {}).setdefault(kind, [])
 
     def named(self, namespace: str | None, name: str) -> dict[str, list[Pod]]:
         """Return by kind the pods of everything that has this name."""
@@ -86,13 +88,16 @@ class PodsByTarget:
 def _families(pods: Iterable[Pod]) -> dict[tuple[str, str, str], list[Pod]]:
     """Group pods by namespace, and the kind and name of their controller."""
     families: dict[tuple[str, str, str], list[Pod]] = {}
+    namespace, owners, family = None, None, list[Pod]()
     for pod in pods:
         metadata = pod.metadata
-        key = metadata.namespace, "", ""
-        for owner in metadata.owner_references:
-            if owner.controller:
-                key = metadata.namespace, owner.kind, owner.name
-        families.setdefault(key, []).append(pod)
+        # Replicas follow each other in a dump, and share their owners.
+        if metadata.owner_references is not owners or metadata.namespace != namespace:
+            namespace, owners, owner = metadata.namespace, metadata.owner_references, metadata.controller
+            family = families.setdefault(
+                (namespace, owner.kind, owner.name) if owner else (namespace, "", ""), []
+            )
+        family.append(pod)
     return families
 
 
@@ -119,11 +124,14 @@ class Matcher:
         missed: dict[tuple[int, str], tuple[Change, list[str]]] = {}
         for pod, own in by_pod.values():
             asks, goal = goals.of(pod, own)
+            origins, asks_for_something = [], False
             for change, ask in zip(own, asks, strict=True):
+                origins.append(change.origin)
+                asks_for_something |= bool(ask.values or not ask.misses)
                 for miss in ask.misses:
                     missed.setdefault((id(change), miss), (change, []))[1].append(pod.name)
-            if not all(map(_is_all_missed, asks)):
-                wanted.append(Wanted(pod, goal, [each.origin for each in own]))
+            if asks_for_something:
+                wanted.append(Wanted(pod, goal, origins))
         for (_, miss), (change, names) in missed.items():
             self._skip(change, f"in {listing(names, 3)}: {miss}", not_found=True)
         return wanted
@@ -152,12 +160,14 @@ class Matcher:
             pods = [pod for pod in pods if scope.selector.matches(pod.metadata.labels)]
             if not pods:
                 raise _NoPods("none of its pods matches the selector")
-        return self._on_known_nodes(change, sorted(pods, key=lambda pod: pod.metadata.name))
+        return self._on_known_nodes(change, sorted(pods, key=_name_of))
 
     def _found(self, change: Change, namespace: str | None) -> list[Pod]:
         target = change.target
         by_kind = self.index.named(namespace, target.name)
-        listed = [pod for name in change.pods or () for pod in self.index.named(namespace, name).get(POD, ())]
+        listed: list[Pod] = []
+        for name in change.pods or ():
+            listed += self.index.named(namespace, name).get(POD, ())
         for kind, pods in by_kind.items():
             if kind.lower() == target.kind.lower():
                 return list({pod.metadata.uid: pod for pod in (*pods, *listed)}.values()) if listed else pods
@@ -193,7 +203,3 @@ class Matcher:
         names = listing((pod.name for pod in lost), 3)
         self._skip(change, f"the input lacks the node of {names}", not_found=True)
         return [pod for pod in pods if pod.spec.node_name in nodes or not pod.spec.node_name]
-
-
-def _is_all_missed(ask: AskedAmount) -> bool:
-    return bool(ask.misses) and not ask.values

@@ -82,12 +82,16 @@ def find_order(
     """Return the steps that fit, in order. Within a priority, `preferred` go first and then the smallest."""
     growth, supply = _growth_and_supply(moves, free)
     rank = _ranking(growth, supply, free, preferred)
-    unsplit = _sweep(sorted((move.whole for move in moves), key=rank), free)
-    if len(unsplit) == len(moves):
-        return unsplit
     tight = {pool for pool, amounts in growth.items() if sum(amounts) > free[pool]}
     tight |= {pool for pool, amount in free.items() if amount < 0}
-    parts = [step for move in moves for step in _parts(move, tight)]
+    ranked = sorted([move.whole for move in moves], key=rank)
+    # Only a quota makes a step need more than it takes in the end.
+    if not tight and not any(pool.is_quota for pool in free):
+        return ranked
+    unsplit = _sweep(ranked, free)
+    if len(unsplit) == len(moves):
+        return unsplit
+    parts = [step for move in moves for step in _parts(move, tight, free)]
     if len(parts) == len(moves):
         return unsplit
     split = _sweep(sorted(parts, key=rank), free)
@@ -121,10 +125,15 @@ def order_as_given(moves: Sequence[M], free: Amounts) -> list[ResizeStep[M]]:
     return order
 
 
-def _parts(move: M, tight: set[SharedCapacity]) -> tuple[ResizeStep[M], ...]:
-    """A split can help only where the shrinking part frees a pool that cannot take all growth."""
-    may_help = move.may_split and not tight.isdisjoint(move.whole.takes) and move.may_free(tight)
-    return move.halves if may_help and move.halves else (move.whole,)
+def _parts(move: M, tight: set[SharedCapacity], free: Amounts) -> tuple[ResizeStep[M], ...]:
+    """A split can help only if the whole may have to wait, while its shrinking part frees a tight pool."""
+    whole = move.whole
+    may_wait = any(
+        amount > whole.takes[pool] or (pool in tight and (amount > 0 or free[pool] < 0))
+        for pool, amount in whole.needs.items()
+    )
+    may_help = move.may_split and may_wait and move.may_free(tight)
+    return move.halves if may_help and move.halves else (whole,)
 
 
 def most_that_fit(moves: Sequence[OrderedResize], free: Amounts) -> int:

@@ -14,6 +14,7 @@ from kubeallot.answers.words import listing
 from kubeallot.api.errors import InputError
 from kubeallot.api.pod import Pod
 from kubeallot.api.selector_syntax import parse_label_selector
+from kubeallot.questions.node_resources import resources_of
 from kubeallot.questions.plan.autoscaler import autoscalers_in
 from kubeallot.questions.plan.changes import Change
 from kubeallot.questions.plan.disruptions import Disruptions
@@ -28,13 +29,18 @@ from kubeallot.questions.plan.steps import DraftStep, draft_steps, numbered
 from kubeallot.questions.plan.summary import Tally
 from kubeallot.questions.plan.verdicts import Verdicts
 from kubeallot.questions.plan.vpa_evictions import VpaEvictions
-from kubeallot.questions.status.answer import resources_of
 from kubeallot.remedies.choose import RemedyBudget
 from kubeallot.simulation.cluster import Cluster
 from kubeallot.simulation.repeated_resizes import RepeatedResizes
 
 # In a larger plan, only the first pod with each cause gets remedies.
 MOST_PODS_FOR_REMEDIES = 50
+# The kinds of remedy that put a pod on another node.
+_ELSEWHERE = ("remove", "recreate")
+_OTHER_NODES_UNCHANGED = (
+    "The remedies that put a pod on another node take the other nodes as they are now, although the plan "
+    "resizes pods there too. Ask again once it is done, before you evict or recreate a pod."
+)
 
 
 class Planner:
@@ -68,7 +74,7 @@ class Planner:
         # The Pending pods that start during the plan.
         self.started: list[Pod] = []
         self._keeps_pods = keep_pods
-        disruptions = Disruptions(cluster, ignore_budgets=ignore_budgets)
+        disruptions = Disruptions(cluster, self.matcher.index, ignore_budgets=ignore_budgets)
         self._context = SearchContext(cluster, RepeatedResizes(), disruptions)
         evictions = VpaEvictions([*own, *changes], self.matcher.index, home, self.policies, disruptions)
         remedies = RemedyBudget() if len(self.wanted) <= MOST_PODS_FOR_REMEDIES else RemedyBudget(0)
@@ -82,8 +88,8 @@ class Planner:
         self._resized: dict[str, Pod] = {}
         self._drafts: list[DraftStep] = []
         self._nodes: list[NodeRoom] = []
-        # For each result with remedies, the steps that they count on.
-        self._remedies_after: list[tuple[PlannedResize, list[DraftStep]]] = []
+        # For each result with remedies, the steps that they count on and the nodes of its group.
+        self._remedies_after: list[tuple[PlannedResize, list[DraftStep], list[str]]] = []
 
     def plan(self, progress: Callable[[int, int], None] | None = None) -> Plan:
         total, groups = len(self.wanted), deque(groups_of(self.wanted, self.policies))
@@ -95,8 +101,11 @@ class Planner:
                 progress(len(self._results), total)
         steps = numbered(self._drafts)
         self.predicted = {each.step.number: each.predicted for each in self._drafts if each.predicted}
-        for result, earlier in self._remedies_after:
+        resized_nodes = {step.node for step in steps if step.send and step.node}
+        for result, earlier, nodes in self._remedies_after:
             _say_when_remedies_hold(result, earlier)
+            if not resized_nodes.issubset(nodes) and any(each.kind in _ELSEWHERE for each in result.remedies):
+                result.assumptions.append(_OTHER_NODES_UNCHANGED)
         hpas, pending = self._hpa_effects(), self._context.pending
         self.started = pending.finish() if pending else []
         results = sorted(self._results.values(), key=lambda each: (each.namespace, each.pod))
@@ -154,7 +163,8 @@ class Planner:
                     for each in drafts
                     if each.step.node == result.node or each.step.namespace == quota_of
                 )
-                self._remedies_after.append((result, [each for each in near if each.step.send]))
+                sent = [each for each in near if each.step.send]
+                self._remedies_after.append((result, sent, search.node_names))
 
     def _hpa_effects(self) -> list[HpaEffect]:
         found = []

@@ -3,7 +3,7 @@
 from enum import StrEnum
 
 from kubeallot.answers.results import Action, Answer, Result
-from kubeallot.questions.status.answer import Room
+from kubeallot.questions.node_resources import Room
 from kubeallot.simulation.resizes import Verdict
 
 ROLLOUT_NOTE = "This changes pods, not their templates: the next rollout undoes it. --emit patches templates."

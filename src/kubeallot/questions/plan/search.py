@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from kubeallot.api.pod import RESIZABLE
+from kubeallot.questions.node_resources import resources_of
 from kubeallot.questions.plan.disruptions import Disruptions
 from kubeallot.questions.plan.dry_run import PlanDryRun, PodStep, lacks_capacity
 from kubeallot.questions.plan.groups import PodMove, ResizeGroup, free_capacity
@@ -21,7 +22,6 @@ from kubeallot.questions.plan.ordering import (
     order_as_given,
     worth,
 )
-from kubeallot.questions.status.answer import resources_of
 from kubeallot.simulation.cluster import Cluster
 from kubeallot.simulation.repeated_resizes import RepeatedResizes
 from kubeallot.simulation.resizes import ResizeOutcome, Verdict
@@ -251,12 +251,13 @@ class OrderSearch:
         final, completed = self.final, set(self.final.completed)
         left = [move for move in self._work if move not in completed]
         left.sort(key=lambda move: (move in self._hopeless, -move.priority))
-        steps = [_remainder(move, final) for move in left]
+        halved = {step.move for step in final.outcomes if step.part == SHRINK}
+        steps = [_remainder(move, final) if move in halved else move.whole for move in left]
         unsent: dict[PodStep, ResizeOutcome] = {}
         while steps:
             changed: set[object] = set()
             for step in steps:
-                if outcome := final.send_if_it_completes(step):
+                if outcome := final.send_if_it_completes(step, is_likely=False):
                     unsent[step] = outcome
                 else:
                     unsent.pop(step, None)

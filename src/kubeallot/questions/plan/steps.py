@@ -70,6 +70,9 @@ def _waits(search: OrderSearch) -> Iterator[tuple[PodStep, list[PodStep], bool]]
         if final.done_at[step] != position:
             serial.add(step.move.pod.spec.node_name)
     pools = {pool: _FreedCapacity(search.free[pool]) for pool in _short_pools(final.steps, search.free)}
+    if not (pools or serial or any(step.part == REST for step in final.steps)):
+        yield from ((step, [], False) for step in final.steps)
+        return
     last_done: dict[str, list[PodStep]] = {}
     for position, step in enumerate(final.steps):
         node = step.move.pod.spec.node_name
@@ -109,11 +112,13 @@ def draft_steps(
     # The position of the step that ends the wait of all Deferred steps so far.
     open_until = -1
     for position, (step, after, takes_quota) in enumerate(_waits(search)):
-        earlier = [drafts[each] for each in after]
+        earlier = list(map(drafts.__getitem__, after))
         # Steps stay together while one of them is Deferred. A step of another group between them could
         # wait for that one's restart, and be waited for by the step that lets it complete.
         if position > open_until:
-            latest = max(latest, int(step.grows), *[each.round + 1 for each in earlier])
+            latest = max(latest, int(step.grows))
+            for each in earlier:
+                latest = max(latest, each.round + 1)
         open_until = max(open_until, final.done_at[step])
         result = results[step.move.pod.metadata.uid]
         draft = drafts[step] = DraftStep(_step(search, step, send=True), result, latest)

@@ -84,7 +84,7 @@ class Verdicts:
         is_at_rest = goal.start.is_at_rest and move.allocated is move.pod
         is_typical = is_at_rest and outcome.verdict is Verdict.ACCEPTED and not outcome.victims
         node = state.node(move.pod.spec.node_name) if is_typical else None
-        if node and not node.managers:
+        if node and not (node.managers and node.manager.assignments(move.pod.uid)):
             if goal.changes is None:
                 goal.changes = value_changes(goal.start.in_spec, values_of(outcome.pod))
             names = tuple([each.name for each in move.pod.spec.lasting_containers])

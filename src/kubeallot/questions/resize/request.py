@@ -10,7 +10,7 @@ from kubeallot.answers.words import MEBIBYTE, listing, resource_name
 from kubeallot.api.codec import from_plain
 from kubeallot.api.errors import InputError, not_found
 from kubeallot.api.pod import CPU, MEMORY, Container, Pod
-from kubeallot.api.quantity import ZERO, Quantity
+from kubeallot.api.quantity import Quantity
 from kubeallot.api.requests import GUARANTEED, qos_class
 from kubeallot.api.spelling import check_spelling
 from kubeallot.kubelet.runtime import WHOLE_POD
@@ -112,7 +112,7 @@ class ResizeRequest(msgspec.Struct, frozen=True, kw_only=True):
 def parse_amount(resource: str, written: Amount) -> Quantity:
     amount = Quantity.parse(written)
     text = str(written).strip()
-    if amount < ZERO:
+    if amount.nano < 0:
         raise InputError(f'"{text}" is negative')
     if resource == MEMORY and text.endswith("m") and 0 < amount.value < MEBIBYTE:
         hint = f"m is a thousandth; did you mean {text[:-1]}Mi or {text[:-1]}M?"

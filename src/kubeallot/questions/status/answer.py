@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from itertools import product
 
 from kubeallot.answers.results import Answer
-from kubeallot.answers.words import quantity
 from kubeallot.api.errors import InputError, check_type
 from kubeallot.api.pod import CPU, DEVICE_CLASS_PREFIX, MEMORY
 from kubeallot.api.selector_syntax import parse_label_selector
@@ -17,6 +16,7 @@ from kubeallot.questions.device_assumptions import unknown_holdings
 from kubeallot.questions.devices import PoolStatus, pool_statuses
 from kubeallot.questions.fit.assumptions import unknown_text
 from kubeallot.questions.fit.warnings import restart_faults
+from kubeallot.questions.node_resources import Room, resources_of
 from kubeallot.questions.numa_map import NumaMap, numa_map
 from kubeallot.questions.records import Symptom, record_of
 from kubeallot.questions.status.drift import TemplateDrift, template_drift
@@ -24,17 +24,8 @@ from kubeallot.questions.status.resizes import OpenResize, open_resizes
 from kubeallot.remedies.choose import RemedyBudget
 from kubeallot.simulation.cluster import Cluster
 from kubeallot.simulation.known_state import known_config
-from kubeallot.simulation.node import SimulatedNode
 from kubeallot.simulation.state import ClusterState, cluster_of
 from kubeallot.simulation.unhealthy_devices import unhealthy_devices
-
-
-class Room(Answer, kw_only=True):
-    """Quantities by resource. `used` is as the kubelet counts it when it judges a resize."""
-
-    allocatable: dict[str, str]
-    used: dict[str, str]
-    free: dict[str, str]
 
 
 class NodeState(Room, kw_only=True):
@@ -151,16 +142,6 @@ def _add_map(state: ClusterState, shown: NodeState) -> None:
         gaps = kubelet.unknowns.of(CPU, MEMORY, *(files.devices or ()))
         for text in dict.fromkeys(map(unknown_text, gaps)):
             shown.assumptions.append(f"The NUMA map of {name} {extent}. {text}")
-
-
-def resources_of(node: SimulatedNode) -> Room:
-    allocatable = {name: size for name, size in node.allocatable().items() if size}
-    free = node.free()
-    return Room(
-        allocatable={name: str(quantity(name, size)) for name, size in allocatable.items()},
-        used={name: str(quantity(name, size - free[name])) for name, size in allocatable.items()},
-        free={name: str(quantity(name, free[name])) for name in allocatable},
-    )
 
 
 def _node_state(state: ClusterState, name: str, namespace: str | None, budget: RemedyBudget) -> NodeState:

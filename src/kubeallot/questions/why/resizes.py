@@ -2,6 +2,7 @@
 
 from kubeallot.api.pod import DEFERRED, INFEASIBLE, Pod
 from kubeallot.kubelet.actuation import BELOW_USAGE
+from kubeallot.kubelet.feasibility import is_about_amounts
 from kubeallot.kubelet.queue import RETRY_SECONDS
 from kubeallot.questions.resize.answer import node_notes
 from kubeallot.questions.status.resizes import UNSEEN, open_resize
@@ -73,7 +74,7 @@ def _cause(finding: Finding) -> str:
 
 def _explain_difference(evidence: Evidence, finding: Finding) -> None:
     finding.explanation = _MEANINGS[finding.verdict]
-    is_about_totals = finding.message.startswith("Node didn't") or finding.verdict is Verdict.STUCK
+    is_about_totals = is_about_amounts(finding.message) or finding.verdict is Verdict.STUCK
     if not is_about_totals and evidence.cluster.files(finding.node).config is None:
         finding.difference = (
             "The replay gives another answer, but the kubelet's configuration is not in the input."

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from kubeallot.answers.words import figure, resource_name
 from kubeallot.api.pod import CPU, MEMORY
-from kubeallot.questions.status.answer import Room
+from kubeallot.questions.node_resources import Room
 from kubeallot.report.html.model import Figure, Grid, Meter
 from kubeallot.report.html.wording import ARROW, millionths, percent, rounded, units
 
