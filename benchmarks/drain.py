@@ -17,6 +17,7 @@ from pathlib import Path
 
 import kubeallot
 from benchmarks.cluster_dump import FULL_SIZE, Plain, apps, objects, placement, write_objects
+from benchmarks.timing import RUNS
 from kubeallot.simulation.snapshot import Snapshot
 
 ONE_DRAIN_SECONDS = 2.0
@@ -80,7 +81,7 @@ def _timed(
     return time.process_time() - began, answer
 
 
-def main(nodes: int = FULL_SIZE, pools: int = 3) -> int:
+def main(nodes: int = FULL_SIZE, pools: int = RUNS) -> int:
     # The command runs with this setting.
     gc.set_threshold(50_000)
     with tempfile.TemporaryDirectory() as folder:

@@ -11,7 +11,6 @@ and etcd, and above 100 nodes it looks at only some of them for each replica.
 import asyncio
 import json
 import resource
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -22,13 +21,13 @@ from pathlib import Path
 
 from benchmarks.cluster_dump import Plain, objects, write_dump
 from benchmarks.fleet import cpu_seconds
+from benchmarks.timing import median_of
 from kubeallot.client.rest.client import Client
 from kubeallot.client.rest.failures import persist, together
 from kubeallot.fleet.control_plane import ControlPlane, ControlPlaneError
 
 FULL_SIZE = 1000
 REPLICAS_PER_NODE = 2
-RUNS = 5
 LEAST_RATIO = 5
 REQUESTS_AT_ONCE = 16
 PATIENCE_SECONDS = 900
@@ -107,17 +106,21 @@ async def scheduler_seconds(plane: ControlPlane, nodes: int, replicas: int) -> f
         return cpu_seconds(pid) - start
 
 
+def on_new_control_plane(nodes: int, replicas: int) -> float:
+    with ControlPlane(scheduler=True) as plane:
+        return asyncio.run(scheduler_seconds(plane, nodes, replicas))
+
+
 def main(nodes: int) -> int:
     replicas = nodes * REPLICAS_PER_NODE
     with tempfile.TemporaryDirectory() as folder:
         write_dump(Path(folder, "cluster.json"), nodes)
         Path(folder, "pod.json").write_text(json.dumps(replica("checkout")))
-        ours = statistics.median(fit_seconds(Path(folder), replicas) for _ in range(RUNS))
+        ours = median_of(fit_seconds, Path(folder), replicas)
     print(f"{replicas:,} replicas with a zone spread and a preferred anti-affinity, on {nodes:,} nodes")
     print(f"kubeallot fit: {ours:.2f} s, {replicas / ours:,.0f} replicas a CPU-second", flush=True)
     try:
-        with ControlPlane(scheduler=True) as plane:
-            theirs = asyncio.run(scheduler_seconds(plane, nodes, replicas))
+        theirs = median_of(on_new_control_plane, nodes, replicas)
     except ControlPlaneError as error:
         sys.exit(f"kube-scheduler was not measured: {error}")
     print(f"kube-scheduler: {theirs:.2f} s, {replicas / theirs:,.0f} replicas a CPU-second")

@@ -49,6 +49,11 @@ def median_of(run: Callable[..., float], *arguments: object) -> float:
     return statistics.median(run(*arguments) for _ in range(RUNS))
 
 
+def medians_of(run: Callable[..., Sequence[float]], *arguments: object) -> list[float]:
+    """Return the median of each figure that a run gives."""
+    return list(map(statistics.median, zip(*(run(*arguments) for _ in range(RUNS)), strict=True)))
+
+
 def cost_of(program: Program, path: Path) -> Cost:
     """Run it once, in a process of its own."""
     output = subprocess.check_output([sys.executable, "-c", _PROGRAM.format(*program), path])

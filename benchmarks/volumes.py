@@ -9,6 +9,7 @@ import argparse
 import statistics
 import time
 
+from benchmarks.timing import medians_of
 from kubeallot.api.codec import from_plain
 from kubeallot.api.documents import Document
 from kubeallot.api.node import Node
@@ -95,7 +96,8 @@ def main():
     release = Release.of()
     devices = ClusterDevices(release)
     print(f"{len(nodes)} nodes, {len(documents['PersistentVolume'])} volumes")
-    for title, source in SOURCES.items():
+
+    def first_and_median(source):
         objects = ObjectStore(documents)
         scheduler = Scheduler(release, nodes, lambda node: pods.get(node, ()), objects, lambda: devices)
         seconds = []
@@ -104,7 +106,11 @@ def main():
             start = time.process_time()
             scheduler.reserve(new, scheduler.schedule(new))
             seconds.append(time.process_time() - start)
-        print(f"{title:22} first {seconds[0]:6.2f} s, median {statistics.median(seconds) * 1000:7.2f} ms")
+        return seconds[0], statistics.median(seconds)
+
+    for title, source in SOURCES.items():
+        first, median = medians_of(first_and_median, source)
+        print(f"{title:22} first {first:6.2f} s, median {median * 1000:7.2f} ms")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 Run `python -m benchmarks.watch [NODES [CYCLES]]`, on Linux. The targets are for 1,000 nodes with 30,000 pods,
 and 50,000 cycles. A cycle deletes a pod and takes its replacement through scheduling and admission, in seven
 events, and every tenth also resizes it. The CPU time is the whole process's, so it includes the predictions,
-the scans for findings and the scrapes. It is the median over ten equal parts of the run.
+the scans for findings and the scrapes. In one run it is the median over ten equal parts.
 """
 
 import asyncio
@@ -20,6 +20,7 @@ import msgspec
 from aiohttp import web
 
 from benchmarks.cluster_dump import Plain, objects
+from benchmarks.timing import medians_of
 from kubeallot.api.kinds import KINDS
 
 MOST_MEGABYTES = 300
@@ -151,7 +152,8 @@ async def _churn(server: Server, metrics: Metrics, cycles: int) -> tuple[list[fl
     return costs, sizes
 
 
-async def measure(nodes: int, cycles: int, kubeconfig: Path) -> bool:
+async def measure(nodes: int, cycles: int, kubeconfig: Path) -> tuple[float, ...]:
+    """Return the first list's seconds and MB, the milliseconds for an event, the peak MB and the growth."""
     server = Server(nodes)
     runner = web.ServerRunner(web.Server(server.answer, access_log=None), shutdown_timeout=0.1)
     await runner.setup()
@@ -170,9 +172,6 @@ async def measure(nodes: int, cycles: int, kubeconfig: Path) -> bool:
         async with aiohttp.ClientSession() as session:
             metrics = await Metrics(session, serving[1]).read()
             size, seconds = (metrics.total(f"process_{each}") for each in ("resident_memory", "cpu_seconds"))
-            print(
-                f"{nodes:,} nodes and {len(server.pods):,} pods: {size / 1e6:.0f} MB, {seconds:.1f} s of CPU"
-            )
             costs, sizes = await _churn(server, metrics, cycles)
         peak = (
             int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[0])
@@ -185,20 +184,24 @@ async def measure(nodes: int, cycles: int, kubeconfig: Path) -> bool:
         await runner.cleanup()
     cost, growth = statistics.median(costs), max(sizes[PARTS // 2 :]) - max(sizes[: PARTS // 2])
     print(
-        f"{cycles:,} cycles, {server.sent:,} events: {cost:.2f} ms of CPU each (target {MOST_MILLISECONDS})"
+        f"{server.sent:,} events. MB after each tenth: {' '.join(f'{each:.0f}' for each in sizes)}",
+        flush=True,
     )
-    print(f"MB after each tenth: {' '.join(f'{each:.0f}' for each in sizes)}")
-    print(f"Peak: {peak:.0f} MB (target {MOST_MEGABYTES}). The second half added {growth:.0f} MB.")
     print(*re.findall(r"^kubeallot_\w*predictions_total\S+ [1-9].*", metrics.text, re.MULTILINE), sep="\n")
     print(*[line for line in log.read_text().splitlines() if line.startswith("warning")][:5], sep="\n")
-    return cost < MOST_MILLISECONDS and peak < MOST_MEGABYTES and growth < MOST_GROWTH_MEGABYTES
+    return seconds, size / 1e6, cost, peak, growth
 
 
 def main() -> int:
     given = [int(each) for each in sys.argv[1:]]
     nodes, cycles = given + [1000, 50_000][len(given) :]
     with tempfile.TemporaryDirectory() as folder:
-        return 0 if asyncio.run(measure(nodes, cycles, Path(folder, "kubeconfig"))) else 1
+        figures = medians_of(lambda: asyncio.run(measure(nodes, cycles, Path(folder, "kubeconfig"))))
+    seconds, size, cost, peak, growth = figures
+    print(f"The first list of {nodes:,} nodes and their pods: {seconds:.1f} s of CPU, {size:.0f} MB")
+    print(f"{cycles:,} cycles: {cost:.2f} ms of CPU for each event (target {MOST_MILLISECONDS})")
+    print(f"Peak: {peak:.0f} MB (target {MOST_MEGABYTES}). The second half added {growth:.0f} MB.")
+    return int(cost >= MOST_MILLISECONDS or peak >= MOST_MEGABYTES or growth >= MOST_GROWTH_MEGABYTES)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """`why -A` on a large dump in which some pods are in trouble, against the time that reading the dump takes.
 
 Run `python -m benchmarks.why [NODES]`. The target is for the full 5,000 nodes, with 150,000 pods of which
-1,000 are in trouble. Both figures are the CPU time of a whole process, and the median of three runs.
+1,000 are in trouble. Both figures are the CPU time of a whole process, and the median of five runs.
 """
 
 import json
@@ -17,9 +17,9 @@ from pathlib import Path
 import msgspec
 
 from benchmarks.cluster_dump import FULL_SIZE, PODS_PER_NODE, Plain, objects, write_objects
+from benchmarks.timing import RUNS
 
 MOST_RATIO = 2.0
-RUNS = 5
 # Each workload in trouble has this many pods in it.
 _PODS_PER_CAUSE = 20
 _READ = "import sys, kubeallot; kubeallot.load(sys.argv[1])"
