@@ -2,6 +2,7 @@
 
 import random
 import subprocess
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -154,7 +155,7 @@ def test_a_pod_that_was_down_is_not_restarted_once_it_has_recovered(is_ready_now
 
 def test_the_undo_command_keeps_the_flags_that_the_plan_needed(tmp_path, monkeypatch):
     monkeypatch.setattr(Applier, "run", lambda _: None)
-    monkeypatch.setattr("kubeallot.cli.plan_apply.Kubectl", lambda *_: None)
+    monkeypatch.setattr("kubeallot.cli.plan_apply.Kubectl", lambda *_: nullcontext())
     dump = write_dump(tmp_path / "dump.json", simulated(member("db-0")))
     (tmp_path / "sizes.csv").write_text("name,memory\nsts/db,2Gi\n")
     kept = ["--kube-version=1.34", "--context=prod", "--ignore-budgets"]
