@@ -12,11 +12,11 @@ demo: $(VENV)/.package
 fleet-demo: $(VENV)/.fleet
 	PATH="$(abspath $(BIN)):$$PATH" bash examples/fleet-demo.sh
 
-# The tests of one file stay in one process, since many files share a cluster or a browser.
+# tests/parallel.py says which tests share a process, and in what order they start.
 JOBS ?= auto
 test: $(VENV)/.dev
 	@$(BIN)/python -m compileall -q src
-	$(BIN)/pytest --numprocesses=$(JOBS) --maxprocesses=8 --dist=loadfile $(TESTS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses=$(JOBS) --maxprocesses=8 --dist=loadfile $(TESTS)
 
 # Needs root: see docs/lab.md.
 test-lab: $(VENV)/.dev

@@ -1,3 +1,4 @@
+import gc
 from collections import Counter
 
 from hypothesis import settings
@@ -5,7 +6,16 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
 
-pytest_plugins = ["tests.real_cluster"]
+pytest_plugins = ["tests.real_cluster", "tests.parallel"]
+
+# The recordings are millions of objects that stay. By default the collector would visit them again and again.
+gc.set_threshold(50_000, 10, 1000)
+
+
+def pytest_unconfigure():
+    """pytest and Python would each go over all those objects several more times on their way out."""
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_terminal_summary(terminalreporter):
