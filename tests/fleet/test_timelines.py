@@ -33,11 +33,34 @@ def plane(start_cluster):
     return start_cluster("--disable-admission-plugins=Priority,RuntimeClass,DefaultTolerationSeconds")
 
 
+def has_restart(case):
+    return any("restart" in step for step in case["scenario"]["steps"])
+
+
 @pytest.fixture(scope="module")
-def fleet(plane, tmp_path_factory):
+def steady_fleet(plane, tmp_path_factory):
+    yield from running_fleet(plane, tmp_path_factory, restarts=False)
+
+
+@pytest.fixture(scope="module")
+def restarted_fleet(plane, tmp_path_factory):
+    """A restart registers each of a fleet's nodes again, so the few that need one are kept apart."""
+    yield from running_fleet(plane, tmp_path_factory, restarts=True)
+
+
+@pytest.fixture
+def fleet(request, case):
+    return request.getfixturevalue("restarted_fleet" if has_restart(case) else "steady_fleet")
+
+
+def running_fleet(plane, tmp_path_factory, restarts):
     # The recordings leave out ephemeral storage, which depends on the disk of the machine that made them.
     shared_fields = {"version": "1.34", "capacity": {"ephemeral-storage": 0}}
-    groups = [{"name": node, **shared_fields, **case["scenario"]["node"]} for node, case in BY_NODE.items()]
+    groups = [
+        {"name": node, **shared_fields, **case["scenario"]["node"]}
+        for node, case in BY_NODE.items()
+        if has_restart(case) == restarts
+    ]
     with FleetProcess(tmp_path_factory.mktemp("fleet"), groups, "--kubeconfig", plane.kubeconfig()) as shared:
         yield shared.start()
 
