@@ -175,5 +175,7 @@ def firefox():
     options = webdriver.FirefoxOptions()
     options.binary_location, options.enable_bidi = program, True
     options.add_argument("-headless")
+    # Otherwise Firefox starts spare processes for pages that never come.
+    options.set_preference("dom.ipc.processPrelaunch.enabled", False)
     with webdriver.Firefox(options, webdriver.FirefoxService(shutil.which("geckodriver"))) as driver:
         yield driver

@@ -1,6 +1,7 @@
 import gc
 from collections import Counter
 
+import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
@@ -12,8 +13,16 @@ pytest_plugins = ["tests.real_cluster", "tests.parallel"]
 gc.set_threshold(50_000, 10, 1000)
 
 
+@pytest.fixture
+def frozen_heap():
+    """For a test that calls `gc.collect`, which then visits only the objects that the test has made."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
 def pytest_unconfigure():
-    """pytest and Python would each go over all those objects several more times on their way out."""
+    """pytest and Python would each go over the recordings several more times on their way out."""
     gc.collect()
     gc.freeze()
 

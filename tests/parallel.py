@@ -29,7 +29,13 @@ SLOW = (
     ("fleet/test_pods.py",),
     ("plan/test_properties.py",),
     (
+        # Hypothesis takes seconds to start in a process. One of its files needs the shared cluster too.
         "api/test_quantity.py",
+        "api/test_cpuset.py",
+        "api/test_forkable.py",
+        "apiserver/test_rules.py",
+        "dra/test_tracker.py",
+        "topology/test_merge.py",
         "controllers/test_strategy.py",
         "questions/fit/test_questions.py",
         "fleet/test_control_plane.py",
@@ -41,8 +47,11 @@ SLOW = (
     ("checkpoint/test_writers.py",),
     ("cli/test_shell.py",),
     ("dra/test_real_cluster.py",),
-    ("topology/test_merge.py",),
     ("topology/test_properties.py",),
+    ("dra/test_allocator_properties.py",),
+    ("plan/test_disruptions.py",),
+    ("remedies/test_properties.py",),
+    ("apiserver/test_device_limits.py",),
 )
 _RANKS = {f"tests/{file}": rank for rank, files in enumerate(SLOW) for file in files}
 

@@ -122,9 +122,11 @@ def _no_users_cluster(tmp_path_factory):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _frugal_go_programs():
-    """By default Kubernetes' programs spend much of their time collecting garbage and waking threads."""
+def _frugal_programs():
     with pytest.MonkeyPatch.context() as patch:
+        # No test needs a public authority, and aiohttp would load them all twice whenever a fleet starts.
+        patch.setenv("SSL_CERT_FILE", os.devnull)
+        # By default Kubernetes' programs spend much of their time collecting garbage and waking threads.
         patch.setenv("GOGC", "400")
         patch.setenv("GOMAXPROCS", "1")
         yield

@@ -140,6 +140,7 @@ def test_durations():
             parse_duration(text)
 
 
+@pytest.mark.usefixtures("frozen_heap")
 def test_nothing_is_kept_of_a_pod_that_is_gone():
     # The topology manager's bounded caches fill up in the first run.
     uvloop.run(churn(750, int))

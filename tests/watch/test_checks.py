@@ -256,6 +256,7 @@ def test_saved_differences_are_bounded_over_restarts(tmp_path):
     assert len(list(tmp_path.iterdir())) == MOST_SAVED
 
 
+@pytest.mark.usefixtures("frozen_heap")
 def test_nothing_is_kept_of_pods_that_are_gone(monkeypatch):
     monkeypatch.setattr(objects, "_FEWEST_CHANGES_BEFORE_REBUILD", 100)
     script, readings = Script(node(), A), []

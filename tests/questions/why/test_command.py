@@ -56,7 +56,8 @@ def test_an_unknown_target_is_bad_input(target, said):
 def test_thirty_failed_pods_take_a_few_lines(tmp_path):
     failed = [without_gpu(f"infer-abc-{number:05}", NO_HEALTHY, of="infer") for number in range(30)]
     objects = [node(gpus=(1, 0)), *failed]
-    lines = run(tmp_path, objects, "why").out.splitlines()
+    # The length of the folder's name varies from run to run.
+    lines = run(tmp_path, objects, "why").out.replace(str(tmp_path), "x" * 64).splitlines()
     assert lines[0].startswith("30 pods of deploy/infer in default were rejected by the kubelet on n1")
     assert len(lines) <= 16
     assert all(len(line) <= 160 for line in lines if NO_HEALTHY not in line)
