@@ -112,6 +112,20 @@ def test_priority_outweighs_numbers_and_otherwise_the_small_go_first():
     assert (order(0), order(10)) == (["b", "c"], ["a"])
 
 
+def test_a_mixed_resize_that_never_waits_frees_its_cpu_for_the_highest_priority():
+    pods = pod("high", "1 1Gi", priority=10), pod("rival", "1 1Gi", priority=5), pod("giver", "1500m 512Mi")
+    changes = [to("high", "2"), to("rival", "1500m 512Mi"), to("giver", "1 1Gi")]
+    answer = plan(on_one_node(*pods), changes)
+    assert verdicts(answer) == {"high": "Accepted", "giver": "Accepted", "rival": "Deferred"}
+
+
+def test_freeing_what_is_plentiful_takes_no_resize_past_a_higher_priority():
+    pods = pod("top", "1 1Gi", priority=20), pod("high", "1 1Gi", priority=10), pod("low", "1 1Gi")
+    changes = [to("top", "2500m"), to("high", "1500m"), to("low", "2 512Mi")]
+    answer = plan(on_one_node(*pods), changes)
+    assert verdicts(answer) == {"top": "Deferred", "high": "Accepted", "low": "Deferred"}
+
+
 def test_low_priority_growth_does_not_take_capacity_that_a_mixed_resize_completes_for_a_higher_one():
     mixed = pod("mixed", containers=[container("1500m 1Gi", restarts_for=BOTH)])
     cluster = on_one_node(pod("high", "1", priority=10), pod("low", "1"), mixed)

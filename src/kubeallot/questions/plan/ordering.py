@@ -39,6 +39,9 @@ class ResizeStep(Generic[M]):
         self.grows = max(needs.values(), default=0) > 0
 
 
+_Rank = Callable[[ResizeStep[Any]], tuple[float, ...]]
+
+
 class OrderedResize:
     """One pod's resize."""
 
@@ -82,19 +85,20 @@ def find_order(
     """Return the steps that fit, in order. Within a priority, `preferred` go first and then the smallest."""
     growth, supply = _growth_and_supply(moves, free)
     rank = _ranking(growth, supply, free, preferred)
+    # A pool is tight if it cannot take all growth at once, or is overdrawn already.
     tight = {pool for pool, amounts in growth.items() if sum(amounts) > free[pool]}
     tight |= {pool for pool, amount in free.items() if amount < 0}
     ranked = sorted([move.whole for move in moves], key=rank)
     # Only a quota makes a step need more than it takes in the end.
     if not tight and not any(pool.is_quota for pool in free):
         return ranked
-    unsplit = _sweep(ranked, free)
+    unsplit = _sweep(ranked, free, tight)
     if len(unsplit) == len(moves):
         return unsplit
-    parts = [step for move in moves for step in _parts(move, tight, free)]
-    if len(parts) == len(moves):
+    parts = _freeing_first(moves, tight, free, rank)
+    if parts is None:
         return unsplit
-    split = _sweep(sorted(parts, key=rank), free)
+    split = _sweep(parts, free, tight)
     completed = [step.move for step in split if step.part != SHRINK]
     if worth(move.priority for move in completed) <= worth(step.move.priority for step in unsplit):
         return unsplit
@@ -125,15 +129,34 @@ def order_as_given(moves: Sequence[M], free: Amounts) -> list[ResizeStep[M]]:
     return order
 
 
-def _parts(move: M, tight: set[SharedCapacity], free: Amounts) -> tuple[ResizeStep[M], ...]:
-    """A split can help only if the whole may have to wait, while its shrinking part frees a tight pool."""
-    whole = move.whole
-    may_wait = any(
-        amount > whole.takes[pool] or (pool in tight and (amount > 0 or free[pool] < 0))
-        for pool, amount in whole.needs.items()
+def _freeing_first(
+    moves: Sequence[M], tight: set[SharedCapacity], free: Amounts, rank: _Rank
+) -> list[ResizeStep[M]] | None:
+    """Return the steps with all that frees a tight pool ahead of other growth, or None if nothing does.
+
+    A resize that may have to wait is split for that. One that never waits takes nothing that another could
+    lack, so it goes ahead whole, whatever its priority.
+    """
+    steps: list[ResizeStep[M]] = []
+    ahead: set[ResizeStep[M]] = set()
+    for move in moves:
+        whole, halves = move.whole, None
+        if whole.grows and move.may_free(tight):
+            if not _may_wait(whole, tight, free):
+                ahead.add(whole)
+            elif move.may_split:
+                halves = move.halves
+        steps += halves or (whole,)
+    if len(steps) == len(moves) and not ahead:
+        return None
+    return sorted(steps, key=lambda step: (step.grows, step not in ahead, rank(step)))
+
+
+def _may_wait(step: ResizeStep[M], tight: set[SharedCapacity], free: Amounts) -> bool:
+    return any(
+        amount > step.takes[pool] or (pool in tight and (amount > 0 or free[pool] < 0))
+        for pool, amount in step.needs.items()
     )
-    may_help = move.may_split and may_wait and move.may_free(tight)
-    return move.halves if may_help and move.halves else (whole,)
 
 
 def most_that_fit(moves: Sequence[OrderedResize], free: Amounts) -> int:
@@ -171,7 +194,7 @@ def _ranking(
     supply: Amounts,
     free: Amounts,
     preferred: Collection[OrderedResize],
-) -> Callable[[ResizeStep[Any]], tuple[float, ...]]:
+) -> _Rank:
     tight = {pool: sum(amounts) for pool, amounts in growth.items() if sum(amounts) > free[pool]}
     scarce = {pool: max(supply[pool], 1) for pool, total in tight.items() if total > supply[pool]}
 
@@ -199,11 +222,19 @@ def _take(step: ResizeStep[M], unused: Amounts) -> None:
         unused[pool] -= amount
 
 
-def _sweep(waiting: list[ResizeStep[M]], free: Amounts) -> list[ResizeStep[M]]:
+def _frees(step: ResizeStep[M], tight: set[SharedCapacity]) -> bool:
+    """Any quota counts, since a step may need more of one than it takes in the end."""
+    for pool, amount in step.takes.items():  # noqa: SIM110 (a generator would take twice as long)
+        if amount < 0 and (pool in tight or pool.is_quota):
+            return True
+    return False
+
+
+def _sweep(waiting: list[ResizeStep[M]], free: Amounts, tight: set[SharedCapacity]) -> list[ResizeStep[M]]:
     """Take every step that fits, and repeat until none does.
 
-    At first, growth that frees nothing is held back behind a higher priority that does not fit, since a
-    mixed resize may yet free enough for that one.
+    At first, growth that frees no tight pool is held back behind a higher priority that does not fit, since
+    a mixed resize may yet free enough for that one.
     """
     unused, order = dict(free), []
     halved: set[OrderedResize] = set()
@@ -212,7 +243,7 @@ def _sweep(waiting: list[ResizeStep[M]], free: Amounts) -> list[ResizeStep[M]]:
             left: list[ResizeStep[M]] = []
             for step in waiting:
                 outranked = holds_back and left and left[0].move.priority > step.move.priority
-                held = outranked and step.grows and min(step.takes.values()) >= 0
+                held = outranked and step.grows and not _frees(step, tight)
                 if held or (step.part == REST and step.move not in halved) or _short_pool(step, unused):
                     left.append(step)
                     continue
