@@ -8,6 +8,7 @@ import pytest
 from benchmarks import cluster_dump
 from kubeallot import InputError
 from kubeallot.inputs.objects import dump, indented_list
+from kubeallot.inputs.objects.builder import SnapshotBuilder
 from kubeallot.inputs.snapshots.files import read_snapshot
 
 
@@ -42,7 +43,7 @@ def pods_in(items):
 @pytest.mark.parametrize("indent", [2, 4, "\t"], ids=repr)
 def test_any_indentation_is_cut_at_its_line_breaks(read, items, indent, line_end):
     text = json.dumps(listed(items), indent=indent).replace("\n", line_end)
-    _, found = dump._indented_list(text.encode(), None)
+    _, found = dump._indented_list(text.encode(), dump._Reporter(b"", None))
     assert len(found) == len(items)
     assert sum(not isinstance(each, msgspec.Raw) for each in found) > len(pods_in(items)) / 2
     assert read(text) == read(json.dumps(listed(items)))
@@ -83,3 +84,18 @@ def test_a_fault_in_the_middle_is_named_by_its_line(read, items):
     lines[place] = lines[place].replace(":", "")
     with pytest.raises(InputError, match=f"line {place + 1}"):
         read("\n".join(lines))
+
+
+def test_progress_goes_on_while_items_other_than_pods_are_decoded(tmp_path, items, monkeypatch):
+    monkeypatch.setattr(dump, "_REPORT_EVERY", 20_000)
+    node = next(each for each in items if each["kind"] == "Node")
+    nodes = [node | {"metadata": node["metadata"] | {"name": f"n{number}"}} for number in range(60)]
+    (tmp_path / "dump.json").write_text(json.dumps(listed(nodes), indent=4))
+    builder, reports = SnapshotBuilder(), []
+
+    def progress(done, total):
+        reports.append((done / total, len(builder.snapshot.nodes) / len(nodes)))
+
+    dump.add_file(builder, str(tmp_path / "dump.json"), progress)
+    assert reports[-1][0] > 0.5
+    assert all(abs(reported - added) < 0.1 for reported, added in reports)

@@ -7,9 +7,9 @@ slower and gives the error messages. So is a manifest, since its spelling is che
 
 import mmap
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import lru_cache
-from typing import Literal, TypeVar
+from typing import Literal
 
 import msgspec
 
@@ -44,8 +44,6 @@ _HEAD = re.compile(
 )
 _WITH_LABEL_SELECTOR = frozenset(kind.name for kind in kinds.WORKLOADS if kind.group)
 
-_Piece = TypeVar("_Piece", bytes, msgspec.Raw)
-
 
 class _Head(msgspec.Struct, rename="camel"):
     kind: str = ""
@@ -70,6 +68,8 @@ class _List(_Head):
 
 
 class _StatedPod(msgspec.Struct, rename="camel", gc=False):
+    """An item that says that it is a pod. Decoding any other item as this fails at its first keys."""
+
     kind: Literal["Pod"]
     api_version: Literal["v1"]
     metadata: Metadata
@@ -135,8 +135,9 @@ def _add_json(
     builder: SnapshotBuilder, data: Buffer, file: str, progress: Progress | None, implied: Kind | None
 ) -> bool:
     """Return False and add nothing, unless the data is clean JSON objects or lists, one after another."""
-    if indented := _indented_list(data, progress):
-        _add_items(builder, *indented, file, False, implied)
+    reporter = _Reporter(data, progress)
+    if indented := _indented_list(data, reporter):
+        _add_items(builder, *indented, reporter, file, implied, is_small=False)
         return True
     try:
         lists = [_List("List", items=v) if isinstance(v, list) else v for v in _LISTS.decode_lines(data)]
@@ -144,9 +145,9 @@ def _add_json(
             lists = list(map(_as_list, lists, _VALUES.decode_lines(data)))
     except _UNREADABLE:
         return False
-    reporter = _Reporter(data, progress)
+    reporter, is_small = _Reporter(data, progress), len(data) <= _LARGEST_TYPED
     for each in lists:
-        _add_items(builder, each, reporter.over(each.items or ()), file, len(data) <= _LARGEST_TYPED, implied)
+        _add_items(builder, each, each.items or (), reporter, file, implied, is_small=is_small)
     return True
 
 
@@ -159,21 +160,21 @@ class _Reporter:
     def __init__(self, data: Buffer, progress: Progress | None) -> None:
         self._data = data
         self._progress = progress
-        self._done = self._next_report = 0
+        self._read = self._done = self._next_report = 0
 
-    def over(self, pieces: Iterable[_Piece]) -> Iterator[_Piece]:
-        for piece in pieces:
-            if self._done >= self._next_report:
-                self._next_report = self._done + _REPORT_EVERY
-                if isinstance(self._data, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-                    self._data.madvise(mmap.MADV_DONTNEED)
-                if self._progress:
-                    self._progress(self._done, len(self._data))
-            yield piece
-            self._done += len(piece)
+    def advance(self, size: int, *, is_done: bool = True) -> None:
+        """Note that this many more bytes were read. Unless they are done with, they are no progress."""
+        if self._read >= self._next_report:
+            self._next_report = self._read + _REPORT_EVERY
+            if isinstance(self._data, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+                self._data.madvise(mmap.MADV_DONTNEED)
+            if self._progress:
+                self._progress(self._done, len(self._data))
+        self._read += size
+        self._done += size * is_done
 
 
-def _indented_list(data: Buffer, progress: Progress | None) -> tuple[_List, list[Pod | msgspec.Raw]] | None:
+def _indented_list(data: Buffer, reporter: _Reporter) -> tuple[_List, list[Pod | msgspec.Raw]] | None:
     """Return the list and its items, with the pods decoded. None means that it has to be cut the long way."""
     found = IndentedList.find(data) if len(data) > _LARGEST_TYPED else None
     if found is None:
@@ -186,8 +187,10 @@ def _indented_list(data: Buffer, progress: Progress | None) -> tuple[_List, list
             return None
         if whole.items != [msgspec.Raw(PLACEHOLDER)]:
             return None
-        for run in _Reporter(data, progress).over(found.runs()):
+        for run in found.runs():
             pods = _dumped_pods(run)
+            # Other items count as progress later, when they are decoded.
+            reporter.advance(len(run), is_done=bool(pods))
             for pod in pods:
                 share_parts(pod, previous)
                 previous = pod
@@ -213,9 +216,11 @@ def _add_items(
     builder: SnapshotBuilder,
     whole: _List,
     items: Iterable[Pod | msgspec.Raw],
+    reporter: _Reporter,
     file: str,
-    is_small: bool,
     implied: Kind | None,
+    *,
+    is_small: bool,
 ) -> None:
     within = _List(implied.name, implied.api_version) if implied and whole.kind in ("", "List") else whole
     for item in items:
@@ -223,6 +228,7 @@ def _add_items(
             builder.add_pod(item)
             builder.count += 1
         else:
+            reporter.advance(len(item))
             _add_item(builder, item, within, file, is_small)
     builder.count += bool(whole.kind)
     if whole.metadata and whole.metadata.token:
