@@ -5,6 +5,7 @@ import pytest
 from kubeallot import ClusterState, drain, rollout
 from kubeallot.report.drain import drain_text
 from kubeallot.report.rollout import rollout_text
+from kubeallot.report.text import printable
 from tests.controllers.cases import CASES, HIGH
 from tests.controllers.manifests import cluster, node, rolled_out
 
@@ -28,7 +29,8 @@ def test_the_verdict_and_its_text(name):
     text = (drain_text if CASES[name].drain else rollout_text)(answer)
     assert answer.verdict == CASES[name].verdict, text
     assert text.startswith(answer.verdict)
-    assert all(len(line) <= 160 for line in text.splitlines())
+    assert all(len(line) <= 160 for line in text.splitlines() if not line.startswith("  Message:"))
+    assert all(printable(each.message) in text for each in answer.results)
     failed = [each for each in answer.results if each.verdict in ("Blocked", "Stranded", "Stalls")]
     assert all(each.explanation for each in failed)
     assert bool(failed) == (answer.verdict not in ("Drained", "Completes"))

@@ -11,12 +11,15 @@ from datetime import UTC, datetime
 import pytest
 from hatchling.build import build_wheel
 
+from kubeallot import plan as kubeallot_plan
 from kubeallot.questions.plan.results import Applied, Emitted, EmittedPatch, Ending, HpaEffect, PendingPod
 from kubeallot.report.html.resources import free_meter
 from kubeallot.report.html.wording import percent, rounded
 from kubeallot.report.plan import summary_text
 from kubeallot.simulation.resizes import Verdict
+from tests.builders import dumped, pod, simulated
 from tests.command_line import kubeallot
+from tests.plan.asking import to
 from tests.report.pages import (
     GPU,
     INCIDENT,
@@ -128,6 +131,15 @@ def test_a_resize_that_a_budget_holds_back_does_not_go_through():
     assert tags == ["Held back"]
     assert [each["label"] for each in details[:2]] == ["Held back", "Remedy"]
     assert "The budget db allows none." in page.text("causes")
+
+
+def test_causes_with_one_message_say_what_each_lacks():
+    sizes = {"a": "3 1Gi", "b": "3 3Gi"}
+    cluster = dumped(simulated(pod("a", "1 1Gi"), pod("b", "1 1Gi"), pod("other", "2 2Gi")))
+    answer = kubeallot_plan(cluster, [to(name, size) for name, size in sizes.items()])
+    assert [each.short_of for each in answer.results] == [("cpu",), ("cpu", "memory")]
+    causes = [cells[0].partition(".")[0] for cells in Parsed(html_of_plan(answer)).cells("causes")]
+    assert causes == ["Short of CPU", "Short of CPU and memory"]
 
 
 def test_a_plan_leads_with_its_workloads():

@@ -71,10 +71,14 @@ def cause_of(state: ClusterState, outcome: ResizeOutcome) -> Hashable:
         figures = outcome.refusal.figures
         return outcome.verdict, figures.get("cause"), figures.get("resource")
     if outcome.verdict is Verdict.DEFERRED:
-        short = state.node(outcome.pod.spec.node_name).manager.shortages(outcome.pod)
-        return outcome.verdict, *(each.resource for each in short)
+        return outcome.verdict, short_of(state, outcome.pod)
     # The kubelet's messages name the rule first, and give their figures after a comma or a colon.
     return outcome.verdict, outcome.message.partition(",")[0][:45], bool(outcome.victims)
+
+
+def short_of(state: ClusterState, pod: Pod) -> tuple[str, ...]:
+    """Return the resources of which the pod's node has too little free for its spec."""
+    return tuple([each.resource for each in state.node(pod.spec.node_name).manager.shortages(pod)])
 
 
 def _own_command(pod: Pod, asked: Values) -> str:

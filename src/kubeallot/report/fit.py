@@ -9,7 +9,7 @@ from kubeallot.api.cpuset import format_cpus
 from kubeallot.questions.fit.results import Fit, FitResult, FitSummary, Precision, Scheduling, Stage, Stop
 from kubeallot.report.devices import device_answer_text
 from kubeallot.report.numa_map import numa_map_text
-from kubeallot.report.results import labelled
+from kubeallot.report.results import labelled, quoted
 from kubeallot.report.text import paragraph, printable, table
 from kubeallot.simulation.resizes import Verdict
 
@@ -175,8 +175,7 @@ def _block(result: FitResult, shared: set[_Note]) -> str:
 
 def _reasons(result: FitResult) -> Iterator[str]:
     if result.message:
-        # On one line, so that it can be searched for.
-        yield f"  Message:    {printable(result.message)}"
+        yield quoted("Message", result.message)
     claims = result.claims
     if result.explanation and not (claims and claims.cause):
         yield labelled("Why", result.explanation)

@@ -35,7 +35,7 @@ from kubeallot.report.plan_summaries import (
     workload_names,
     workload_rows,
 )
-from kubeallot.report.results import changes_text, labelled
+from kubeallot.report.results import changes_text, labelled, quoted
 from kubeallot.report.text import paragraph, printable, table
 
 _WIDEST_LINE = 160
@@ -172,8 +172,7 @@ def _pods_of_workloads(results: Sequence[PlannedResize]) -> str:
 
 def _reasons(result: PlannedResize, wide: bool) -> Iterator[str]:
     if result.message:
-        # It stays on one line where it can, so that it can be searched for.
-        line = f"  Message:    {printable(result.message)}"
+        line = quoted("Message", result.message)
         yield line if len(line) <= _WIDEST_LINE else labelled("Message", result.message)
     if result.explanation:
         yield labelled("Why", result.explanation)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from kubeallot.answers.results import Remedy
-from kubeallot.report.results import labelled
+from kubeallot.report.results import labelled, quoted
 from kubeallot.report.text import printable
 
 _COMMAND_INDENT = " " * 16
@@ -17,7 +17,7 @@ def cell(text: str, longest: int = 40) -> str:
 
 def reason_lines(message: str, explanation: str, remedies: Sequence[Remedy]) -> Iterator[str]:
     if message:
-        yield labelled("Message", message)
+        yield quoted("Message", message)
     if explanation:
         yield labelled("Why", explanation)
     for number, remedy in enumerate(remedies, 1):

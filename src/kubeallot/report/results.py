@@ -63,6 +63,11 @@ def labelled(label: str, text: str) -> str:
     return paragraph(text, f"  {label + ':' if label else '':<{_LABEL_WIDTH - 2}}")
 
 
+def quoted(label: str, message: str) -> str:
+    """Kubernetes' messages stay on one line, so that they can be searched for."""
+    return f"  {label + ':':<{_LABEL_WIDTH - 2}}{printable(message)}"
+
+
 def _notes(result: Result) -> list[tuple[str, str]]:
     return [
         *(("Warning", each) for each in result.warnings),
@@ -72,8 +77,7 @@ def _notes(result: Result) -> list[tuple[str, str]]:
 
 def _reasons(result: Result) -> Iterator[str]:
     if result.message:
-        # On one line, so that it can be searched for.
-        yield f"  {'Message:':<{_LABEL_WIDTH - 2}}{printable(result.message)}"
+        yield quoted("Message", result.message)
     if result.explanation:
         yield labelled("Why", result.explanation)
     for number, remedy in enumerate(result.remedies, 1):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from kubeallot.answers.words import counted, listing
 from kubeallot.questions.records import REJECTION_PREFIX, Symptom
 from kubeallot.questions.why.results import Finding, Why
-from kubeallot.report.results import changes_text, labelled
+from kubeallot.report.results import changes_text, labelled, quoted
 from kubeallot.report.text import paragraph, printable
 
 _LABEL_WIDTH = 14
@@ -116,22 +116,17 @@ def why_text(why: Why, *, wide: bool = False) -> str:
     return "\n\n".join(parts)
 
 
-def _quoted(label: str, text: str) -> str:
-    """Kubernetes' messages stay on one line, so that they can be searched for."""
-    return f"  {label + ':':<{_LABEL_WIDTH - 2}}{printable(text)}"
-
-
 def _command(command: str) -> str:
     return " " * (_LABEL_WIDTH + 2) + printable(command)
 
 
 def _details(finding: Finding, shared: Sequence[str], wide: bool) -> Iterator[str]:
     yield from (labelled(*each) for each in subjects(finding, most=None if wide else _MOST_NAMES))
-    yield from (_quoted(*each) for each in recorded(finding))
+    yield from (quoted(*each) for each in recorded(finding))
     if text := replay_summary(finding):
         yield labelled("Replay", text)
     if message := new_message(finding):
-        yield _quoted("Now", message)
+        yield quoted("Now", message)
     if finding.explanation:
         yield labelled("Why", finding.explanation)
     yield from (labelled(*each) for each in excluded_nodes(finding))

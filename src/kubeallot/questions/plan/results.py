@@ -22,6 +22,8 @@ class PlannedResize(Result, kw_only=True):
     held_back: str = ""
     # If it does not go through: the first pod that fails for the same cause, as `namespace/name`.
     same_cause_as: str = ""
+    # If it is Deferred: each resource of which the node has too little free. The message names only one.
+    short_of: tuple[str, ...] = ()
 
 
 class Step(Action, kw_only=True):

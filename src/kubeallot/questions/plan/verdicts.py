@@ -18,7 +18,7 @@ from kubeallot.questions.plan.search import OrderSearch, SearchContext
 from kubeallot.questions.plan.vpa_evictions import VpaEvictions
 from kubeallot.questions.resize.answer import node_notes, resize_warnings, result_of
 from kubeallot.questions.targets import POD, Target
-from kubeallot.remedies.choose import RemedyBudget, cause_of
+from kubeallot.remedies.choose import RemedyBudget, cause_of, short_of
 from kubeallot.simulation.resizes import ResizeOutcome, Verdict
 from kubeallot.simulation.state import ClusterState
 
@@ -71,6 +71,8 @@ class Verdicts:
         else:
             self._remedies.add_to(result, state, move.pod, move.wanted.goal.direct.values, outcome)
             cause = cause_of(state, outcome)
+            if outcome.verdict is Verdict.DEFERRED:
+                result.short_of = short_of(state, outcome.pod)
         result.same_cause_as = self._first_with_cause.setdefault(cause, move.pod.full_name)
 
     def _explain_restart(self, result: PlannedResize, move: PodMove, *, is_sent: bool) -> None:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from kubeallot.answers.words import listing
+from kubeallot.answers.words import listing, resource_name
 from kubeallot.questions.plan.results import Applied, Emitted, Ending, Plan, PlannedResize
 from kubeallot.questions.status.answer import NodeState
 from kubeallot.report.html.model import (
@@ -198,11 +198,18 @@ def _example(result: PlannedResize, remedies: Remedies) -> Iterator[Detail]:
     yield from what_helps(result, remedies)
 
 
+def _cause_text(result: PlannedResize) -> str:
+    text = result.held_back or result.message.partition("\n")[0] or result.explanation
+    # The kubelet's message names one resource, so it does not tell all causes apart.
+    lacking = listing(map(resource_name, result.short_of))
+    return f"Short of {lacking}. {text}" if lacking else text
+
+
 def _causes_table(found: Sequence[CauseSummary], remedies: Remedies) -> Table:
     def row(cause: CauseSummary) -> Row:
         first, count = cause.first, len(cause.results)
         cells: list[Part] = [
-            first.held_back or first.message.partition("\n")[0] or first.explanation,
+            _cause_text(first),
             outcome_badge(first),
             Link(many(count, "pod"), PODS, _pods_with(cause), value=count),
             listing(workload_names(cause.results), 4),
