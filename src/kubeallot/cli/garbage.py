@@ -9,9 +9,11 @@ _MOST_WORTH_VISITING = 100_000
 
 
 def collecting_at_each_report(progress: Callable[[int, int], None] | None) -> Callable[[int, int], None]:
-    """Collect young objects whenever a piece of work ends, while they are still in the processor's cache.
+    """Return a progress callback that also collects the young objects. Use it within `seldom_collecting`.
 
-    A large piece leaves mostly results, which are not worth a visit. It waits for `seldom_collecting` to end.
+    Progress is reported when a group of resizes is planned. The group's simulated kubelets are garbage then,
+    and still in the processor's cache. A very large group leaves mostly results, which cannot be freed, so
+    its objects are frozen until `seldom_collecting` ends.
     """
 
     def report(done: int, total: int) -> None:
@@ -26,7 +28,10 @@ def collecting_at_each_report(progress: Callable[[int, int], None] | None) -> Ca
 
 
 def leave_to_collector(*objects: object) -> None:
-    """Keep objects from being freed one by one when a command returns, since the process ends then anyway."""
+    """Put objects in a reference cycle, so that they are not freed one by one when a command returns.
+
+    That would take long for a large cluster, and the process is about to end anyway.
+    """
     cycle: list[object] = [objects]
     cycle.append(cycle)
 

@@ -57,7 +57,7 @@ class AllocationState:
 
     def allocated(self, desired: Pod) -> Pod:
         uid = desired.metadata.uid
-        # The node counts an active pod at its allocated size.
+        # `node_info` holds each active pod at its allocated size, so its own copy needs no comparison.
         if self.node_info.pod(uid) is desired:
             return desired
         return overlay(desired, self.records.by_uid.get(uid), records_pod_level=self._records_pod_level)
@@ -99,7 +99,8 @@ class AllocationState:
     def resume_all(self, pods: NodePods) -> list[Pod] | None:
         """Count a whole node's pods at once, and return the active ones.
 
-        Unless all are at rest and this kubelet has no pod or record yet, it does nothing and returns None.
+        This works only if every active pod is at rest, and this kubelet has no pod or record yet. Otherwise
+        it does nothing and returns None, and the caller must `resume` each pod.
         """
         if self.desired or self.records.by_uid or not self._keeps_records or pods.at_rest.others:
             return None

@@ -161,10 +161,10 @@ class AllocationManager:
             # The node counts an active pod at its allocated size, which therefore need not be worked out.
             allocated = pods.node_info.pod(uid) or pods.allocated(pod)
             # A size that is too large for the node needs no check of its own, since admission refuses it too.
-            is_unsupported = self._resizer.feasibility.unsupported(pod, allocated)
-            if (is_unsupported or pods.ask_handlers(pod, is_resize=True)[0]) and pods.allocated(
-                pod
-            ) is not pod:
+            unsupported = self._resizer.feasibility.unsupported(pod, allocated)
+            objection = unsupported or pods.ask_handlers(pod, is_resize=True)[0]
+            # An objection does not count against a size that the pod holds already.
+            if objection and pods.allocated(pod) is not pod:
                 return False
             pods.desired[uid] = pod
             pods.records.by_uid[uid] = record_of(pod, self.release)

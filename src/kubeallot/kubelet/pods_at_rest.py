@@ -1,7 +1,8 @@
-"""Which of a node's pods run at the size of their spec, and what those request.
+"""Which of a node's pods are at rest, and what those request.
 
-That is nearly every pod of a snapshot. It is worked out once for each node, and then serves every simulated
-kubelet of that node and the scheduler's cache.
+A pod is at rest if it runs at the size of its spec and no resize of it is under way, as is true of nearly
+every pod of a snapshot. These pods are counted once for each node. Every simulated kubelet of that node and
+the scheduler's cache then start from that count, and share its dicts and records.
 """
 
 from collections.abc import Iterable, Sequence
@@ -28,6 +29,7 @@ class SharedSpec:
         self.pod = pod
         self.requested = demand(pod) | {PODS: 1}
         self.records: dict[Release, PodRecord] = {}
+        # Whether a container lacks a CPU or memory request, for which the scheduler's scores use a default.
         self.omits_requests = False
         for container in pod.spec.all_containers:
             requests = container.resources.requests
@@ -42,15 +44,17 @@ SharedSpecs = dict[int, SharedSpec]
 
 
 class PodsAtRest(msgspec.Struct, frozen=True):
-    """Nothing in it may be changed."""
+    """The count of one node. Many kubelets share it, so nothing in it may be changed."""
 
     # Every pod of the node.
     by_uid: dict[str, Pod]
-    # By UID, each pod at rest with what it counts for; and in the same order, its spec.
+    # By UID, each pod at rest with what it counts for.
     counted: dict[str, tuple[Pod, NodeUnits]]
+    # The spec of each pod in `counted`, in the same order.
     specs: list[SharedSpec]
     totals: NodeUnits
-    # The pods that have not ended, and that are not running yet or may be in a resize.
+    # The active pods that must be counted one by one. They do not run yet, may be in a resize, or have
+    # overhead or pod-level resources.
     others: list[Pod]
 
     def records(self, release: Release) -> Iterable[tuple[str, PodRecord]]:

@@ -114,7 +114,7 @@ class NodeInfo:
         counter: RequestCounter,
         listed: Sequence[Pod] = (),
     ) -> None:
-        """`listed` is the list of the snapshot that `pods` come from. It only saves time."""
+        """If `pods` are the active pods of a snapshot's NodePods, pass that as `listed` to use its count."""
         self._listed = listed
         self.node = node
         self.name = node.metadata.name

@@ -88,6 +88,7 @@ class ResizeLog:
         `charges`, quotas count the resize only when they are next recounted.
         """
         metadata, node, sized = pod.metadata, self._kubelets.write(pod.spec.node_name), replica.spec
+        # `replica` was made from one of the pods, and can stand for that one as it is.
         done = replica
         if replica.metadata.uid != metadata.uid or replica.metadata.generation == metadata.generation:
             spec = replace(pod.spec, containers=sized.containers, init_containers=sized.init_containers)

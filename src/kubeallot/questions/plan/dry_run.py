@@ -70,7 +70,10 @@ class PlanDryRun:
         self._record(step, self._by_shortcut(step) or self._by_engine(step))
 
     def send_if_it_completes(self, step: PodStep, *, is_likely: bool = True) -> ResizeOutcome | None:
-        """Return None if the step was sent. Otherwise nothing has changed, and this is how it would end."""
+        """Return None if the step was sent. Otherwise nothing has changed, and this is how it would end.
+
+        The shortcut for repeated resizes is tried only if the step `is_likely` to complete.
+        """
         if is_likely and (outcome := self._by_shortcut(step)):
             self._record(step, outcome)
             return None

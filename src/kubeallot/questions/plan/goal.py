@@ -136,6 +136,7 @@ class Start:
         self.rules = policies.rules(pod)
         self.in_spec = values_of(pod)
         self.is_at_rest = is_at_rest
+        # Whether `rules` alone decide a resize of it, so that no node or quota needs to be asked.
         self.is_judged_alone = is_at_rest and policies.judges_alone(pod)
         # Each container and resource whose resize policy is RestartContainer.
         self.restarting = [
@@ -214,8 +215,10 @@ def _added_up(asks: Sequence[AskedAmount]) -> AskedAmount:
 class Goals:
     def __init__(self, policies: Policies) -> None:
         self._policies = policies
-        # Both are by the API server's rules and the namespace. Replicas share the containers of a start.
+        # By the API server's rules, the namespace and the id of a pod's containers: that pod's shape and its
+        # Start. The shape keeps the containers alive, so that their id is not reused.
         self._starts: dict[tuple[PodRules, str, int], tuple[object, Start]] = {}
+        # By the rules, the namespace, the first image and the recommendations: the goals of recent shapes.
         self._known: dict[tuple[object, ...], list[tuple[object, list[AskedAmount], Goal]]] = {}
 
     def of(self, pod: Pod, changes: Sequence[Change]) -> tuple[list[AskedAmount], Goal]:

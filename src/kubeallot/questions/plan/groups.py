@@ -121,7 +121,7 @@ class PodMove(OrderedResize):
         return ResizeStep(self, SHRINK, *self._measure(self.route.standstill))
 
     def may_free(self, pools: Collection[SharedCapacity]) -> bool:
-        """One container's shrink can hide behind the growth of another."""
+        """With several containers, one may free what the pod as a whole takes more of."""
         frees = any(amount < 0 and pool in pools for pool, amount in self.whole.takes.items())
         return frees or len({field.container for field in self.route.changed}) > 1
 

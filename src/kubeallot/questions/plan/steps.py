@@ -70,6 +70,7 @@ def _waits(search: OrderSearch) -> Iterator[tuple[PodStep, list[PodStep], bool]]
         if final.done_at[step] != position:
             serial.add(step.move.pod.spec.node_name)
     pools = {pool: _FreedCapacity(search.free[pool]) for pool in _short_pools(final.steps, search.free)}
+    # In most groups no step waits for another.
     if not (pools or serial or any(step.part == REST for step in final.steps)):
         yield from ((step, [], False) for step in final.steps)
         return
