@@ -2,7 +2,7 @@
 
 Run `python -m benchmarks.drain [NODES [POOLS]]`. The targets are for the full 5,000 nodes and 150,000 pods.
 Each pool for `--most` has a tenth of the nodes. Figures are medians of CPU time after reading, over five
-nodes and three pools, and each run starts without any index.
+nodes and five pools, and each run starts without any index.
 """
 
 import gc

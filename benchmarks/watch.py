@@ -183,10 +183,7 @@ async def measure(nodes: int, cycles: int, kubeconfig: Path) -> tuple[float, ...
         await process.wait()
         await runner.cleanup()
     cost, growth = statistics.median(costs), max(sizes[PARTS // 2 :]) - max(sizes[: PARTS // 2])
-    print(
-        f"{server.sent:,} events. MB after each tenth: {' '.join(f'{each:.0f}' for each in sizes)}",
-        flush=True,
-    )
+    print(f"{server.sent:,} events. MB after each tenth:", *(f"{each:.0f}" for each in sizes), flush=True)
     print(*re.findall(r"^kubeallot_\w*predictions_total\S+ [1-9].*", metrics.text, re.MULTILINE), sep="\n")
     print(*[line for line in log.read_text().splitlines() if line.startswith("warning")][:5], sep="\n")
     return seconds, size / 1e6, cost, peak, growth
