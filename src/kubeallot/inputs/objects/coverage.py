@@ -34,8 +34,7 @@ def compare_with_checkpoints(snapshot: Snapshot) -> set[str]:
         for state in files.states
         if isinstance(state, AllocatedState)
     }
-    pods = snapshot.pods.values() if recorded else ()
-    known = {kubelet_uid(pod) for pod in pods if pod.spec.node_name in recorded or not pod.spec.node_name}
+    known = {kubelet_uid(pod) for pod in snapshot.pods.values()} if recorded else set()
     for name, uids in recorded.items():
         if missing := sum(uid not in known for uid in uids):
             assumption = (
