@@ -132,7 +132,8 @@ def shrink(case):
 def wait(case):
     case.pod("web", "1")
     case.pod("other", "3")
-    case.annotate("other", {"resize-delay": "15s"})
+    # The resize must still be in progress when the cluster is read, even on a busy machine.
+    case.annotate("other", {"resize-delay": "25s"})
     case.resize("other", requests={"cpu": "1"})
     case.with_condition("other", "PodResizeInProgress")
     case.carry_out(case.resize_remedies(cpu=3), "wait", ["resize"])
