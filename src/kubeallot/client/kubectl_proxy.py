@@ -93,7 +93,8 @@ class KubectlProxy:
                 start_new_session=True,
             )
             # kubectl writes one line once it listens. If it fails instead, its output just ends.
-            select.select([self._process.stdout], [], [], _START_SECONDS)
+            if output := self._process.stdout:
+                select.select([output], [], [], _START_SECONDS)
         except (OSError, ValueError):
             return False
         return os.path.exists(self._socket)
