@@ -42,7 +42,7 @@ def random_cluster(seed):
 @pytest.fixture(scope="module")
 def clusters():
     found = [random_cluster(seed) for seed in range(60)]
-    assert {bool(each.objects.pods_on(NODE).at_rest.others) for each in found} == {True, False}
+    assert {bool(each.objects.pods_on(NODE).at_rest) for each in found} == {True, False}
     return found
 
 

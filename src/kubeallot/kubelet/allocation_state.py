@@ -1,7 +1,6 @@
 """Which pods a node holds and at what size: the state that the allocation manager's lock guards."""
 
 from collections.abc import Container as Collection
-from operator import itemgetter
 
 from msgspec.structs import replace
 
@@ -102,13 +101,14 @@ class AllocationState:
         This works only if every active pod is at rest, and this kubelet has no pod or record yet. Otherwise
         it does nothing and returns None, and the caller must `resume` each pod.
         """
-        if self.desired or self.records.by_uid or not self._keeps_records or pods.at_rest.others:
-            return None
         at_rest = pods.at_rest
-        self.desired.update(at_rest.by_uid)
+        if at_rest is None or self.desired or self.records.by_uid or not self._keeps_records:
+            return None
+        for pod in pods:
+            self.desired[pod.metadata.uid] = pod
         self.records.by_uid.update(at_rest.records(self.release))
-        self.node_info.fill(at_rest.counted, at_rest.totals)
-        return list(map(itemgetter(0), at_rest.counted.values()))
+        self.node_info.fill(at_rest.counted, at_rest.requests.totals)
+        return at_rest.requests.pods.copy()
 
     def resume(self, desired: Pod) -> Pod:
         """Count a pod that was admitted earlier, and return it at its allocated size.

@@ -7,12 +7,10 @@ the scheduler's cache then start from that count, and share its dicts and record
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import chain
-from operator import methodcaller
 
 import msgspec
 
-from kubeallot.api.pod import CPU, MEMORY, Pod
+from kubeallot.api.pod import CPU, ENDED_PHASES, MEMORY, Pod
 from kubeallot.api.release import Release
 from kubeallot.checkpoint.states import PodRecord
 from kubeallot.kubelet.node_info import PODS, NodeUnits, demand, status_agrees
@@ -43,22 +41,27 @@ class SharedSpec:
 SharedSpecs = dict[int, SharedSpec]
 
 
-class PodsAtRest(msgspec.Struct, frozen=True):
-    """The count of one node. Many kubelets share it, so nothing in it may be changed."""
+class Requests(msgspec.Struct, frozen=True):
+    """The sum over a node's active pods whose status shows the requests of their spec."""
 
-    # Every pod of the node.
-    by_uid: dict[str, Pod]
-    # By UID, each pod at rest with what it counts for.
-    counted: dict[str, tuple[Pod, NodeUnits]]
-    # The spec of each pod in `counted`, in the same order.
+    pods: list[Pod]
+    # The spec of each of those pods, in the same order.
     specs: list[SharedSpec]
     totals: NodeUnits
-    # The active pods that must be counted one by one. They do not run yet, may be in a resize, or have
-    # overhead or pod-level resources.
+    # The active pods that must be counted one by one: their status differs, or they have overhead or
+    # pod-level resources.
     others: list[Pod]
 
+
+class PodsAtRest(msgspec.Struct, frozen=True):
+    """A node whose active pods are all at rest. Many kubelets share this, so nothing in it may be changed."""
+
+    # By UID, each active pod with what it counts for.
+    counted: dict[str, tuple[Pod, NodeUnits]]
+    requests: Requests
+
     def records(self, release: Release) -> Iterable[tuple[str, PodRecord]]:
-        found = [each.records.get(release) or each.new_record(release) for each in self.specs]
+        found = [each.records.get(release) or each.new_record(release) for each in self.requests.specs]
         return zip(self.counted, found, strict=True)
 
 
@@ -69,35 +72,40 @@ class NodePods(list[Pod]):
         self._specs = specs
 
     @cached_property
-    def at_rest(self) -> PodsAtRest:
-        counted: dict[str, tuple[Pod, NodeUnits]] = {}
-        every, specs, others, known = {}, [], list[Pod](), self._specs
+    def requests(self) -> Requests:
+        """The scheduler needs this for every node, so it reads as little of each pod as it can."""
+        pods, specs, others, known = [], [], [], self._specs
         for pod in self:
-            status, spec, uid = pod.status, pod.spec, pod.metadata.uid
-            every[uid] = pod
-            is_steady = status.phase == "Running" and not (status.is_resizing or is_ahead_of_kubelet(pod))
-            if not (is_steady and status_agrees(pod)) or spec.overhead or uid in counted:
-                others += () if pod.has_ended else (pod,)
+            spec = pod.spec
+            if pod.status.phase in ENDED_PHASES:
+                continue
+            if spec.overhead or not status_agrees(pod):
+                others.append(pod)
                 continue
             shared = known.get(id(spec.containers))
             if shared is None or shared.pod.spec.init_containers is not spec.init_containers:
                 shared = known[id(spec.containers)] = SharedSpec(pod)
-            counted[uid] = pod, shared.requested
+            pods.append(pod)
             specs.append(shared)
-        requested = [each.requested for each in specs]
-        names = dict.fromkeys(chain.from_iterable(requested))
-        totals = {name: sum(map(methodcaller("get", name, 0), requested)) for name in names}
-        return PodsAtRest(every, counted, specs, totals, others)
+        totals: NodeUnits = {}
+        for each in specs:
+            for name, amount in each.requested.items():
+                totals[name] = totals.get(name, 0) + amount
+        return Requests(pods, specs, totals, others)
+
+    @cached_property
+    def at_rest(self) -> PodsAtRest | None:
+        """It is None unless every active pod is at rest."""
+        requests, counted = self.requests, {}
+        for pod, shared in zip(requests.pods, requests.specs, strict=True):
+            if pod.status.phase != "Running" or pod.status.is_resizing or is_ahead_of_kubelet(pod):
+                return None
+            counted[pod.metadata.uid] = pod, shared.requested
+        has_all = len(counted) == len(requests.pods) and not requests.others
+        return PodsAtRest(counted, requests) if has_all else None
 
 
 def perhaps_resizing(pods: Sequence[Pod]) -> Sequence[Pod]:
-    """Leave out pods that are known to be at rest."""
-    if not isinstance(pods, NodePods):
-        return pods
-    counted = pods.at_rest.counted
-    return [pod for pod in pods if pod.metadata.uid not in counted] if len(counted) < len(pods) else ()
-
-
-def by_uid(pods: Sequence[Pod]) -> dict[str, Pod]:
-    """Return a dict that is the caller's to change."""
-    return pods.at_rest.by_uid.copy() if isinstance(pods, NodePods) else {pod.uid: pod for pod in pods}
+    """Return the pods, or none if all of them are known to be at rest."""
+    is_quiet = isinstance(pods, NodePods) and pods.at_rest and len(pods.at_rest.counted) == len(pods)
+    return () if is_quiet else pods

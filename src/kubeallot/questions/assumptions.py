@@ -103,7 +103,8 @@ def reservation_warnings(cluster: Cluster, name: str) -> Iterator[str]:
 def _differing_from(state: AllocatedState | ActuatedState, cluster: Cluster, name: str) -> Sequence[Pod]:
     """Leave out the pods at rest whose record is just what their spec makes, as nearly all are."""
     pods = cluster.objects.pods_on(name)
-    expected = dict(pods.at_rest.records(cluster.release(name))) if isinstance(pods, NodePods) else {}
+    at_rest = pods.at_rest if isinstance(pods, NodePods) else None
+    expected = dict(at_rest.records(cluster.release(name))) if at_rest else {}
     return [pod for pod in pods if state.pods.get(pod.metadata.uid) != expected.get(pod.metadata.uid)]
 
 

@@ -134,23 +134,21 @@ class NodeInfo:
             return self.allocatable
         if name in ("requested", "non_zero_requested"):
             self.requested, self.non_zero_requested = {PODS: 0}, {CPU: 0, MEMORY: 0}
-            self._count(
-                self._count_at_rest(self._listed) if isinstance(self._listed, NodePods) else self.pods, 1
-            )
+            self._count(self._take_over(self._listed) if isinstance(self._listed, NodePods) else self.pods, 1)
             return self.requested if name == "requested" else self.non_zero_requested
         raise AttributeError(name)
 
-    def _count_at_rest(self, listed: NodePods) -> Sequence[Pod]:
-        """Take over the totals of the pods at rest, and return the pods that are left to count."""
-        at_rest = listed.at_rest
-        self.requested |= at_rest.totals
-        cpu, memory = at_rest.totals.get(CPU, 0), at_rest.totals.get(MEMORY, 0)
-        for spec in filter(_omits_requests, at_rest.specs):
+    def _take_over(self, listed: NodePods) -> Sequence[Pod]:
+        """Take over the totals that the snapshot has, and return the pods that are left to count."""
+        summed = listed.requests
+        self.requested |= summed.totals
+        cpu, memory = summed.totals.get(CPU, 0), summed.totals.get(MEMORY, 0)
+        for spec in filter(_omits_requests, summed.specs):
             requests, scored_cpu, scored_memory = self._counter.count(spec.pod)
             cpu += scored_cpu - requests.get(CPU, 0)
             memory += scored_memory - requests.get(MEMORY, 0)
         self.non_zero_requested = {CPU: cpu, MEMORY: memory}
-        return at_rest.others
+        return summed.others
 
     def _count(self, pods: Sequence[Pod], sign: int) -> None:
         requested = self.requested

@@ -17,7 +17,6 @@ from kubeallot.kubelet.forking import fork_kubelet, fork_runtime, fork_store
 from kubeallot.kubelet.hooks import Hooks
 from kubeallot.kubelet.manager import AllocationManager
 from kubeallot.kubelet.node_info import NodeUnits, node_units
-from kubeallot.kubelet.pods_at_rest import by_uid
 from kubeallot.kubelet.queue import Trigger
 from kubeallot.kubelet.simulated_runtime import SimulatedRuntime
 from kubeallot.simulation.restore import NodeSetup, restore_kubelet
@@ -36,7 +35,7 @@ class SimulatedNode:
         self.setup = setup
         self.now = now
         # By UID.
-        self.pods = by_uid(running)
+        self.pods = {pod.metadata.uid: pod for pod in running}
         # The UIDs of the pods that were added, changed or deleted since the owner last cleared this.
         self.changed: dict[str, None] = {}
         self.events: list[Event] = []
