@@ -38,7 +38,7 @@ class QuantityError(InputError, ValueError):
 class Quantity:
     """An immutable amount. It compares by value; `str` gives the spelling that Kubernetes stores."""
 
-    __slots__ = ("_text", "_value", "milli", "nano", "notation")
+    __slots__ = ("_text", "_value", "decimals", "milli", "nano", "notation")
 
     def __init__(self, nano: int, notation: Notation = Notation.DECIMAL, text: str = "") -> None:
         self.nano = nano
@@ -47,6 +47,8 @@ class Quantity:
             self.milli, self._value = -(-nano // 10**6), -(-nano // _NANO)
         else:
             self.milli, self._value = nano // 10**6, nano // _NANO
+        # How many decimal places it needs: 0, 3 or 9.
+        self.decimals = 9 if nano % 10**6 else 3 if self.milli % 1000 else 0
         self.notation = notation
         self._text = text
 
@@ -78,7 +80,7 @@ class Quantity:
 
     def rounded_to_milli(self) -> "Quantity":
         """The amount as the API server stores it."""
-        return self if self.nano % 10**6 == 0 else Quantity.of_milli(self.milli, self.notation)
+        return self if self.decimals <= 3 else Quantity.of_milli(self.milli, self.notation)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Quantity) and self.nano == other.nano

@@ -80,7 +80,7 @@ def default_resources(resources: Resources) -> Resources:
 def rounded(resources: ResourceList) -> ResourceList:
     """Return the list itself if every amount is a whole number of thousandths, as nearly all are."""
     for quantity in resources.values():
-        if quantity.nano % 10**6:
+        if quantity.decimals > 3:
             return {name: quantity.rounded_to_milli() for name, quantity in resources.items()}
     return resources
 

@@ -12,9 +12,9 @@ _OFFSET, _PRIME, _MASK = 2166136261, 16777619, 0xFFFFFFFF
 
 
 def checksum_of(printout: str) -> int:
-    digest = _OFFSET
+    digest, prime, mask = _OFFSET, _PRIME, _MASK
     for byte in printout.encode():
-        digest = (digest ^ byte) * _PRIME & _MASK
+        digest = (digest ^ byte) * prime & mask
     return digest
 
 

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from kubeallot.topology.managers import ResourceManagers
 
 T = TypeVar("T")
+_MUTABLE = frozenset((dict, list, set))
 
 
 def fork_kubelet(
@@ -132,5 +133,5 @@ def _copy(original: T) -> T:
     """Copy an object and the dicts, lists and sets that are its attributes, but not what those hold."""
     twin = object.__new__(type(original))
     for name, value in vars(original).items():
-        setattr(twin, name, value.copy() if type(value) in (dict, list, set) else value)
+        setattr(twin, name, value.copy() if type(value) in _MUTABLE else value)
     return twin

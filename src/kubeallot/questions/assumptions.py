@@ -5,7 +5,16 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from kubeallot.answers.words import figure, listing, resource_name
-from kubeallot.api.pod import CPU, MEMORY, NO_RESOURCES, RESIZABLE, RESIZE_IN_PROGRESS, Pod, Resources
+from kubeallot.api.pod import (
+    CPU,
+    ENDED_PHASES,
+    MEMORY,
+    NO_RESOURCES,
+    RESIZABLE,
+    RESIZE_IN_PROGRESS,
+    Pod,
+    Resources,
+)
 from kubeallot.api.quantity import ZERO
 from kubeallot.api.release import Behaviour, Gate, unknown_gates, unmodelled_gates
 from kubeallot.api.requests import BURSTABLE, GUARANTEED, in_node_units, qos_class
@@ -273,7 +282,7 @@ def _usage(state: ClusterState, files: NodeFiles, allocated: Pod, outcome: Resiz
 
 def _unfinished_neighbours(state: ClusterState, pod: Pod) -> Iterator[str]:
     node = state.node(pod.spec.node_name)
-    neighbours = [each for each in node.pods.values() if not each.has_ended]
+    neighbours = [each for each in node.pods.values() if each.status.phase not in ENDED_PHASES]
     waiting = [each for each in neighbours if each.uid in node.unseen] if node.unseen else []
     if unseen := [each.full_name for each in waiting if each.uid != pod.uid]:
         yield f"Resizes that the kubelet has yet to judge are taken to go first: {listing(unseen)}."

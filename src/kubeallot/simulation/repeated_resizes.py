@@ -145,7 +145,7 @@ def _changes(old: ResourceList, new: ResourceList) -> tuple[bool, bool] | None:
     """
     for amounts in (old,) if new is old else (old, new):
         for resource, amount in amounts.items():
-            if amount.nano <= 0 or amount.nano % (10**6 if resource == CPU else 10**9):
+            if amount.milli <= 0 or amount.decimals > (3 if resource == CPU else 0):
                 return None
     cpu, memory = old.get(CPU, ZERO).nano, old.get(MEMORY, ZERO).nano
     return cpu != new.get(CPU, ZERO).nano, memory != new.get(MEMORY, ZERO).nano

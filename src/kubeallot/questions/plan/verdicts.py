@@ -108,7 +108,8 @@ class Verdicts:
         return PlannedResize(**asdict(plain), origins=origins, workload=workload)
 
     def _workload_of(self, pod: Pod) -> str:
-        key = pod.metadata.namespace, pod.metadata.owner_references
+        # Replicas share their owners, and the snapshot keeps those alive.
+        key = pod.metadata.namespace, id(pod.metadata.owner_references)
         if key not in self._workload_names:
             owners = owners_of(pod, self._workloads)
             # A static pod's owner is its node, which is no workload.
