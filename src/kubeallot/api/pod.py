@@ -217,6 +217,15 @@ class ContainerStatus(Model, frozen=True):
     resources: Resources | None = None
 
 
+class OrdinaryConditions(tuple[Condition, ...]):
+    """Conditions among which there is no resize condition.
+
+    A large dump's conditions are far apart in memory, so saying this once saves fetching each of them again.
+    """
+
+    __slots__ = ()
+
+
 class PodStatus(Model, frozen=True):
     phase: str = ""
     reason: str = ""
@@ -245,12 +254,16 @@ class PodStatus(Model, frozen=True):
     @property
     def is_resizing(self) -> bool:
         """Whether it has either of the resize conditions."""
+        if type(self.conditions) is OrdinaryConditions:
+            return False
         for condition in self.conditions:  # noqa: SIM110 (a generator would take twice as long)
             if condition.type in _RESIZE_CONDITIONS:
                 return True
         return False
 
     def condition(self, kind: str) -> Condition | None:
+        if type(self.conditions) is OrdinaryConditions and kind in _RESIZE_CONDITIONS:
+            return None
         for condition in self.conditions:
             if condition.type == kind:
                 return condition

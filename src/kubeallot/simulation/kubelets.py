@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from kubeallot.api.forkable import ForkableDict
 from kubeallot.api.meta import Condition
-from kubeallot.api.pod import RESIZE_IN_PROGRESS, RESIZE_PENDING, Pod
+from kubeallot.api.pod import RESIZE_IN_PROGRESS, RESIZE_PENDING, Pod, PodStatus
 from kubeallot.kubelet.runtime import WHOLE_POD
 from kubeallot.simulation.objects import ClusterObjects
 from kubeallot.simulation.restored_node import RestoredNode
@@ -118,16 +118,23 @@ def _with_other_status_of(old: Pod, new: Pod) -> Pod:
     before, status = old.status, new.status
     if status is before:
         return new
-    own = [each for each in status.conditions if each.type in (RESIZE_PENDING, RESIZE_IN_PROGRESS)]
-    others = [each for each in before.conditions if each.type not in (RESIZE_PENDING, RESIZE_IN_PROGRESS)]
-    if status.phase != (before.phase or "Running"):
-        others = [each for each in others if each.type != _READY.type]
-        others += [_READY] if status.phase == "Running" else []
     status = replace(
         status,
-        conditions=(*own, *others),
+        conditions=_merged_conditions(before, status),
         start_time=before.start_time,
         resource_claim_statuses=before.resource_claim_statuses,
         extended_resource_claim_status=before.extended_resource_claim_status,
     )
     return Pod(new.metadata, new.spec, status)
+
+
+def _merged_conditions(before: PodStatus, status: PodStatus) -> tuple[Condition, ...]:
+    has_new_phase = status.phase != (before.phase or "Running")
+    if not (has_new_phase or before.is_resizing or status.is_resizing):
+        return before.conditions
+    own = [each for each in status.conditions if each.type in (RESIZE_PENDING, RESIZE_IN_PROGRESS)]
+    others = [each for each in before.conditions if each.type not in (RESIZE_PENDING, RESIZE_IN_PROGRESS)]
+    if has_new_phase:
+        others = [each for each in others if each.type != _READY.type]
+        others += [_READY] if status.phase == "Running" else []
+    return (*own, *others)

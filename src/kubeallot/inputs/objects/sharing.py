@@ -8,7 +8,7 @@ from operator import is_
 
 from msgspec.structs import force_setattr
 
-from kubeallot.api.pod import Container, Pod, Resources
+from kubeallot.api.pod import Container, OrdinaryConditions, Pod, Resources
 
 
 def share_parts(pod: Pod, previous: Pod | None) -> None:
@@ -30,6 +30,8 @@ def share_parts(pod: Pod, previous: Pod | None) -> None:
             force_setattr(spec, "init_containers", previous.spec.init_containers)
     if previous and spec.tolerations == previous.spec.tolerations:
         force_setattr(spec, "tolerations", previous.spec.tolerations)
+    if not pod.status.is_resizing:
+        force_setattr(pod.status, "conditions", OrdinaryConditions(pod.status.conditions))
     for status, container in zip(pod.status.container_statuses, spec.containers, strict=False):
         if status.name == container.name:
             force_setattr(status, "name", container.name)
