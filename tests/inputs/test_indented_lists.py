@@ -1,5 +1,6 @@
 """A large indented list is cut at its line breaks. That gives what the same JSON gives on one line."""
 
+import copy
 import json
 
 import msgspec
@@ -64,6 +65,28 @@ ODD_PODS = {
 def test_an_odd_pod_among_the_others_is_read_as_it_is_alone(read, items, spoil):
     spoil(pods_in(items)[30])
     assert read(json.dumps(listed(items), indent=4)) == read(json.dumps(listed(items)))
+
+
+ODD_WORKLOADS = {
+    "none": lambda workload: None,
+    "a null": lambda workload: workload["spec"]["template"]["spec"].update(nodeSelector=None),
+    "no template": lambda workload: workload["spec"].pop("template"),
+    "no name": lambda workload: workload["metadata"].pop("name"),
+    "a manifest": lambda workload: workload["metadata"].pop("resourceVersion"),
+    "another group": lambda workload: workload.update(apiVersion="example.com/v1"),
+}
+
+
+@pytest.mark.parametrize("spoil", ODD_WORKLOADS.values(), ids=ODD_WORKLOADS)
+def test_so_is_an_odd_workload(read, items, spoil):
+    first = next(each for each in items if each["kind"] == "Deployment")
+    copies = [copy.deepcopy(first) for _ in range(40)]
+    for number, each in enumerate(copies):
+        each["metadata"]["name"] = f"copy-{number}"
+    spoil(copies[20])
+    snapshot = read(json.dumps(listed(copies + items), indent=4))
+    assert snapshot == read(json.dumps(listed(copies + items)))
+    assert sum(each.metadata.name.startswith("copy-") for each in snapshot.workloads) >= 39
 
 
 def test_lists_that_follow_each_other_are_all_read(read, items):

@@ -1,6 +1,6 @@
 """Reads API objects from text, decoding JSON straight into the typed objects.
 
-A list is first cut into its items without decoding them, except for the pods of a large indented one. An item
+A list is first cut into its items without decoding them, except for most of a large indented one. An item
 that does not decode as it stands, such as one with a null, is read through plain values instead, which is
 slower and gives the error messages. So is a manifest, since its spelling is checked there.
 """
@@ -20,7 +20,7 @@ from kubeallot.api.kinds import Kind
 from kubeallot.api.meta import Metadata
 from kubeallot.api.node import Node
 from kubeallot.api.pod import Pod, PodSpec, PodStatus
-from kubeallot.api.workload import Controller
+from kubeallot.api.workload import Controller, Workload
 from kubeallot.inputs.formats.documents import (
     MOST_DEPTH,
     check_depth,
@@ -77,6 +77,13 @@ class _StatedPod(msgspec.Struct, rename="camel", gc=False):
     status: PodStatus
 
 
+class _StatedWorkload(_WithTemplate, rename="camel", kw_only=True):
+    kind: Literal["Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"]
+    api_version: Literal["apps/v1"]
+
+
+_Item = Pod | Workload | msgspec.Raw
+
 # A dump has a million quantities in a few hundred spellings, and a hit in this cache runs no Python.
 _quantity = lru_cache(maxsize=1 << 14, typed=True)(decode_quantity)
 _HEADS = msgspec.json.Decoder(_Head)
@@ -85,6 +92,8 @@ _VALUES = msgspec.json.Decoder(msgspec.Raw)
 _PODS = msgspec.json.Decoder(Pod, dec_hook=_quantity)
 _RUNS = msgspec.json.Decoder(list[msgspec.Raw])
 _RUNS_OF_PODS = msgspec.json.Decoder(list[_StatedPod], dec_hook=_quantity)
+_RUNS_OF_TEMPLATES = msgspec.json.Decoder(list[_StatedWorkload])
+_RUNS_OF_CONTROLLERS = msgspec.json.Decoder(list[Controller], dec_hook=_quantity)
 _NODES = msgspec.json.Decoder(Node, dec_hook=_quantity)
 _TEMPLATES = msgspec.json.Decoder(_WithTemplate)
 _CONTROLLERS = msgspec.json.Decoder(Controller, dec_hook=_quantity)
@@ -174,12 +183,12 @@ class _Reporter:
         self._done += size * is_done
 
 
-def _indented_list(data: Buffer, reporter: _Reporter) -> tuple[_List, list[Pod | msgspec.Raw]] | None:
-    """Return the list and its items, with the pods decoded. None means that it has to be cut the long way."""
+def _indented_list(data: Buffer, reporter: _Reporter) -> tuple[_List, list[_Item]] | None:
+    """Return the list and its items, with pods and workloads decoded. None means taking the long way."""
     found = IndentedList.find(data) if len(data) > _LARGEST_TYPED else None
     if found is None:
         return None
-    items: list[Pod | msgspec.Raw] = []
+    items: list[_Item] = []
     previous = None
     try:
         whole = _LISTS.decode(found.without_items())
@@ -189,12 +198,13 @@ def _indented_list(data: Buffer, reporter: _Reporter) -> tuple[_List, list[Pod |
             return None
         for run in found.runs():
             pods = _dumped_pods(run)
+            decoded = pods or _dumped_workloads(run)
             # Other items count as progress later, when they are decoded.
-            reporter.advance(len(run), is_done=bool(pods))
+            reporter.advance(len(run), is_done=bool(decoded))
             for pod in pods:
                 share_parts(pod, previous)
                 previous = pod
-            items += pods or found.in_place(_RUNS.decode(run))
+            items += decoded or found.in_place(_RUNS.decode(run))
     except _UNREADABLE:
         return None
     return whole, items
@@ -212,10 +222,30 @@ def _dumped_pods(run: bytes) -> list[Pod]:
     return pods
 
 
+def _dumped_workloads(run: bytes) -> list[Workload]:
+    """Return nothing unless every item is a workload that can be added as it stands."""
+    workloads = []
+    try:
+        stated = _RUNS_OF_TEMPLATES.decode(run)
+        for each, controller in zip(stated, _RUNS_OF_CONTROLLERS.decode(run), strict=True):
+            template = _compact(each.spec.template) if controller.needs_template_json(each.kind) else b""
+            workload = controller.as_workload(each.kind, template)
+            if workload is None or not (controller.metadata.resource_version and controller.metadata.name):
+                return []
+            workloads.append(workload)
+    except (*_UNREADABLE, InputError):
+        return []
+    return workloads
+
+
+def _compact(template: msgspec.Raw) -> bytes:
+    return msgspec.json.format(template, indent=-1) if template else b""
+
+
 def _add_items(
     builder: SnapshotBuilder,
     whole: _List,
-    items: Iterable[Pod | msgspec.Raw],
+    items: Iterable[_Item],
     reporter: _Reporter,
     file: str,
     implied: Kind | None,
@@ -226,6 +256,9 @@ def _add_items(
     for item in items:
         if isinstance(item, Pod):
             builder.add_pod(item)
+            builder.count += 1
+        elif isinstance(item, Workload):
+            builder.add_workload(item)
             builder.count += 1
         else:
             reporter.advance(len(item))
@@ -283,10 +316,9 @@ def _add_typed(builder: SnapshotBuilder, item: msgspec.Raw, implied: str, implie
         controller = _CONTROLLERS.decode(item)
         if not controller.metadata.resource_version:
             return False
-        template = _TEMPLATES.decode(item).spec.template if controller.needs_template_json(name) else b""
-        add_controller(
-            builder, controller, name, msgspec.json.format(template, indent=-1) if template else b""
-        )
+        needs_template = controller.needs_template_json(name)
+        template = _compact(_TEMPLATES.decode(item).spec.template) if needs_template else b""
+        add_controller(builder, controller, name, template)
     else:
         return False
     return True
