@@ -241,7 +241,7 @@ class AllocationManager:
         """The UIDs of the pending resizes, in the order in which they will be tried."""
         if not self._resizer.queue:
             return []
-        with self._guard:
+        with self._guard.lock:
             return list(self._resizer.queue)
 
     @property
@@ -253,11 +253,11 @@ class AllocationManager:
 
     def as_allocated(self, pod: Pod) -> Pod:
         """Return the pod at its allocated size. It is the same object if nothing differs."""
-        with self._guard:
+        with self._guard.lock:
             return self._pods.allocated(pod)
 
     def allocated_pod(self, uid: str) -> Pod | None:
-        with self._guard:
+        with self._guard.lock:
             desired = self._pods.desired.get(uid)
             return desired and self._pods.allocated(desired)
 
@@ -284,16 +284,16 @@ class AllocationManager:
             return shortages(pod, self._pods.node, self._pods.node_info, self.release)
 
     def conditions(self, uid: str) -> tuple[Condition, ...]:
-        with self._guard:
+        with self._guard.lock:
             return self._conditions.of(uid)
 
     def requested_by(self, uid: str) -> NodeUnits:
         """Return the requests that the node counts for this pod. They are empty unless it is active."""
-        with self._guard:
+        with self._guard.lock:
             return dict(self._pods.node_info.requested_by(uid))
 
     def used(self) -> NodeUnits:
-        with self._guard:
+        with self._guard.lock:
             return dict(self._pods.node_info.totals)
 
     def assignments(self, uid: str) -> dict[str, Assignments]:
