@@ -80,7 +80,8 @@ def test_a_dropped_watch_goes_on_where_it_was(proxy, pods, node, fleet):
     pods.run("a", node)
     lists = lists_of_pods(proxy)
     fault = blind(proxy)
-    assert fleet.get("/healthz") == (503, "not watching /api/v1/pods")
+    # The proxy notes a fault before the fleet has received it.
+    eventually(lambda: fleet.get("/healthz") == (503, "not watching /api/v1/pods"))
     pods.resize("a", requests={"cpu": "3"})
     pods.create("b", node, container("2"))
     fault.end()
